@@ -1,0 +1,17 @@
+load("//tools/rules:defs.bzl", "ipu_package", "ipu_py_test")
+
+ipu_py_test(
+    name = "bazel_test",
+    size = "medium",
+    data = [
+        "bazel",
+        "//tools/toolbox",
+    ],
+)
+
+ipu_package(subpackages = [
+    "configure",
+    "rules",
+    "toolbox",
+    "wheel",
+])

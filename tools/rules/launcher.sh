@@ -1,0 +1,38 @@
+#!/usr/bin/env bash
+# Starts a Python target. python.bzl fills in the settings.
+toolbox='' python='' enable_poplar='' test_file=''
+# {settings}
+
+if [[ -n $test_file ]]; then
+  root=$TEST_SRCDIR/$workspace
+  set -- "$test_file" "$ipus" "$@"
+else
+  root=$(realpath "$0").runfiles/$workspace
+  cd "${BUILD_WORKING_DIRECTORY:-.}" || exit
+fi
+
+if [[ -n $toolbox ]]; then
+  exec bash "$root/tools/toolbox/run" "$module" "$@"
+fi
+
+if [[ ! -x $python ]]; then
+  echo "There is no Python environment${python:+ at $python}." \
+    "Run \`bash configure\` in the workspace." >&2
+  exit 1
+fi
+
+if [[ -n $enable_poplar ]]; then
+  unset POPLAR_SDK_ENABLED
+  source "$enable_poplar" >/dev/null
+fi
+
+export PATH=${python%/*}:$PATH
+export PYTHONPATH=$root${PYTHONPATH:+:$PYTHONPATH}
+export PYTHONDONTWRITEBYTECODE=1
+
+# `python -m` would import from the user's directory before the runfiles.
+exec "$python" -c '
+import runpy, sys
+del sys.path[0]
+runpy.run_module(sys.argv.pop(1), run_name="__main__", alter_sys=True)
+' "$module" "$@"

@@ -1,0 +1,92 @@
+"""Rules that run Python in the environment that `configure` made."""
+
+def _quote(text):
+    return "'" + text.replace("'", "'\\''") + "'"
+
+def _module(file):
+    return file.short_path[:-len(".py")].replace("/", ".")
+
+def _runfiles(ctx, extra = []):
+    runfiles = ctx.runfiles(files = ctx.files.srcs + ctx.files.data)
+    for target in ctx.attr.deps + ctx.attr.data + extra:
+        runfiles = runfiles.merge(target[DefaultInfo].default_runfiles)
+    return runfiles
+
+def _write_launcher(ctx, template, **settings):
+    settings["workspace"] = ctx.workspace_name
+    ctx.actions.expand_template(
+        template = template,
+        output = ctx.outputs.executable,
+        substitutions = {"# {settings}": "\n".join([
+            name + "=" + _quote(value)
+            for name, value in settings.items()
+        ])},
+        is_executable = True,
+    )
+
+def _configured(ctx, name):
+    return ctx.var.get("ipu_addons_" + name, "")
+
+def _library_impl(ctx):
+    return [DefaultInfo(files = depset(ctx.files.srcs), runfiles = _runfiles(ctx))]
+
+def _binary_impl(ctx):
+    module = _module(ctx.files.srcs[0])
+    if ctx.attr.toolbox:
+        _write_launcher(ctx, ctx.file._template, module = module, toolbox = "yes")
+        return [DefaultInfo(runfiles = _runfiles(ctx, [ctx.attr._toolbox]))]
+    _write_launcher(
+        ctx,
+        ctx.file._template,
+        module = module,
+        python = _configured(ctx, "python"),
+        enable_poplar = _configured(ctx, "enable_poplar"),
+        identity = _configured(ctx, "identity"),
+    )
+    return [DefaultInfo(runfiles = _runfiles(ctx))]
+
+def _test_impl(ctx):
+    # The launcher is an input of the test, so a new `identity` reruns it.
+    # Poplar's variables come by --test_env, where users can override them.
+    _write_launcher(
+        ctx,
+        ctx.file._template,
+        module = _module(ctx.files._runner[0]),
+        test_file = ctx.files.srcs[0].short_path,
+        ipus = str(ctx.attr.ipus),
+        python = _configured(ctx, "python"),
+        identity = _configured(ctx, "identity"),
+    )
+    return [DefaultInfo(runfiles = _runfiles(ctx, [ctx.attr._runner]))]
+
+_SOURCES = {
+    "data": attr.label_list(allow_files = True),
+    "deps": attr.label_list(),
+    "srcs": attr.label_list(allow_files = [".py"]),
+}
+
+_TEMPLATE = attr.label(default = "//tools/rules:launcher.sh", allow_single_file = True)
+
+python_library = rule(_library_impl, attrs = _SOURCES)
+
+python_binary = rule(
+    _binary_impl,
+    executable = True,
+    attrs = dict(
+        _SOURCES,
+        toolbox = attr.bool(),
+        _template = _TEMPLATE,
+        _toolbox = attr.label(default = "//tools/toolbox"),
+    ),
+)
+
+python_test = rule(
+    _test_impl,
+    test = True,
+    attrs = dict(
+        _SOURCES,
+        ipus = attr.int(),
+        _runner = attr.label(default = "//ipu_tensorflow_addons/testing:runner"),
+        _template = _TEMPLATE,
+    ),
+)

@@ -1,0 +1,3 @@
+"""What Bazel knows about the machine that it runs on."""
+
+HOST_CONSTRAINTS = ["@platforms//os:linux"]

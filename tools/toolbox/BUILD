@@ -1,0 +1,35 @@
+load("//tools/rules:defs.bzl", "ipu_package", "ipu_py_library")
+
+package(default_visibility = ["//visibility:public"])
+
+ipu_py_library(
+    name = "toolbox",
+    srcs = [],
+    data = [
+        "cache.sh",
+        "requirements.txt",
+        "run",
+    ],
+)
+
+ipu_py_library(name = "command")
+
+ipu_py_library(
+    name = "conda",
+    deps = [
+        ":command",
+        ":files",
+    ],
+)
+
+ipu_py_library(name = "files")
+
+ipu_py_library(
+    name = "install_bazel",
+    deps = [
+        ":command",
+        ":conda",
+    ],
+)
+
+ipu_package()

@@ -1,0 +1,54 @@
+"""Installs programs from conda-forge, without conda."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import sys
+from pathlib import Path
+from typing import Callable, Sequence
+
+import rattler
+
+from tools.toolbox import command, files
+
+
+def cache() -> Path:
+  """Returns the toolkit's directory in the user's cache."""
+  return Path(os.environ["IPU_ADDONS_CACHE"])
+
+
+def install(
+  specs: Sequence[str],
+  prefix: Path,
+  finish: Callable[[], None] = lambda: None,
+) -> None:
+  """Installs packages under `prefix`, unless an earlier call completed."""
+  ready = prefix / ".ready"
+  with files.locked(prefix):
+    if ready.exists():
+      return
+    command.say(f"Installing {specs[0]} from conda-forge into {prefix}")
+    try:
+      asyncio.run(_solve_and_install(specs, prefix))
+    except Exception as error:  # rattler's errors share no narrower base.
+      raise command.UserError(
+        f"Could not install {specs[0]}: {str(error).strip()}\n"
+        "Check that conda-forge is reachable and has that version, or install"
+        " the program yourself and put it on PATH."
+      ) from error
+    finish()
+    ready.touch()
+
+
+async def _solve_and_install(specs: Sequence[str], prefix: Path) -> None:
+  packages = await rattler.solve(
+    ["conda-forge"], specs, virtual_packages=rattler.VirtualPackage.detect()
+  )
+  mebibytes = sum(package.size or 0 for package in packages) / 2**20
+  command.say(f"Fetching {len(packages)} packages, {mebibytes:.0f} MiB")
+  await rattler.install(packages, prefix, show_progress=sys.stderr.isatty())
+
+
+if __name__ == "__main__":
+  command.run("conda", lambda: install(sys.argv[2:], Path(sys.argv[1])))

@@ -1,0 +1,39 @@
+"""Usage: install_bazel VERSION PREFIX. Called by tools/bazel."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+import time
+from pathlib import Path
+
+from tools.toolbox import command, conda
+
+_TEN_YEARS = 10 * 365 * 24 * 60 * 60
+
+
+def _postdate(install_base: Path) -> None:
+  """Bazel calls its files corrupt unless they are dated in the future."""
+  date = time.time() + _TEN_YEARS
+  for path in install_base.rglob("*"):
+    os.utime(path, (date, date))
+
+
+def main() -> None:
+  version, prefix = sys.argv[1], Path(sys.argv[2])
+  if not re.fullmatch(r"\d+\.\d+\.\d+", version):
+    raise command.UserError(
+      f"IPU_ADDONS_BAZEL_VERSION must be like 7.7.1, but it is {version!r}."
+    )
+  # The packages allow any later Java, including ones that break Bazel.
+  java = 21 if int(version.split(".")[0]) >= 7 else 11
+  conda.install(
+    [f"bazel=={version}", f"openjdk={java}"],
+    prefix,
+    finish=lambda: _postdate(prefix / "share/bazel/install"),
+  )
+
+
+if __name__ == "__main__":
+  command.run("tools/bazel", main)
