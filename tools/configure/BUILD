@@ -1,0 +1,119 @@
+load("//tools/rules:defs.bzl", "ipu_package", "ipu_py_library", "ipu_py_test")
+
+ipu_py_library(
+    name = "bazelrc",
+    deps = [
+        "//tools/toolbox:command",
+        "//tools/toolbox:files",
+    ],
+)
+
+ipu_py_test(
+    name = "bazelrc_test",
+    size = "small",
+    deps = [
+        ":bazelrc",
+        "//tools/toolbox:command",
+    ],
+)
+
+ipu_py_test(
+    name = "configure_test",
+    size = "medium",
+    deps = [
+        ":main",
+        ":mock_sdk",
+    ],
+)
+
+ipu_py_library(
+    name = "environment",
+    deps = [
+        ":installer",
+        ":interpreter",
+        ":recipe",
+        "//tools/toolbox:command",
+        "//tools/toolbox:files",
+    ],
+)
+
+ipu_py_library(
+    name = "installer",
+    deps = [
+        ":recipe",
+        "//tools/toolbox:command",
+    ],
+)
+
+ipu_py_library(
+    name = "interpreter",
+    deps = [
+        "//tools/toolbox:command",
+        "//tools/toolbox:conda",
+    ],
+)
+
+ipu_py_library(
+    name = "main",
+    deps = [
+        ":bazelrc",
+        ":environment",
+        ":options",
+        ":recipe",
+        "//tools/toolbox:command",
+    ],
+)
+
+ipu_py_library(
+    name = "matching",
+    deps = [
+        ":interpreter",
+        ":poplar",
+        ":wheels",
+        "//tools/toolbox:command",
+    ],
+)
+
+ipu_py_library(name = "mock_sdk")
+
+ipu_py_library(name = "options")
+
+ipu_py_library(
+    name = "poplar",
+    deps = ["//tools/toolbox:command"],
+)
+
+ipu_py_library(
+    name = "recipe",
+    data = [
+        "stacks/current.txt",
+        "stacks/tests.in",
+        "stacks/tf2.6.txt",
+    ],
+    deps = [
+        ":interpreter",
+        ":matching",
+        ":poplar",
+        ":wheels",
+        "//tools/toolbox:command",
+    ],
+)
+
+ipu_py_test(
+    name = "recipe_test",
+    size = "medium",
+    deps = [
+        ":interpreter",
+        ":matching",
+        ":mock_sdk",
+        ":recipe",
+        "//tools/toolbox:command",
+    ],
+)
+
+ipu_py_library(
+    name = "wheels",
+    deps = ["//tools/toolbox:command"],
+)
+
+ipu_package()

@@ -1,0 +1,66 @@
+"""Keeps configure's block in `.bazelrc.user`, above the user's own lines."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+from typing import Iterable
+
+from tools.toolbox import files
+from tools.toolbox.command import UserError
+
+_BEGIN = "# BEGIN configure (format 1): rewritten by each run of configure."
+_END = "# END configure: add your own lines below. They override those above."
+_MARKER = re.compile(
+  r"^[ \t]*#[ \t]*(BEGIN|END) configure[ :].*\n?", re.I | re.M
+)
+
+# Graphcore's configure wrote search paths above this line. They would override
+# ours with those of an environment that is no longer in use.
+_ORIGINAL_MARKER = "### ADD USER DEFINED OPTIONS AFTER THIS LINE ONLY ###"
+_ORIGINAL_PATHS = re.compile(
+  r"^build --test_env=(PATH|LD_LIBRARY_PATH|PYTHONPATH)=.*\n", re.M
+)
+
+
+def option(name: str, value: str) -> str:
+  """Returns the line that gives Bazel `--name=value`, whatever `value` is."""
+  if re.search(r"[\r\n]", value):
+    raise UserError(
+      f"A Bazel rc file cannot hold the line break in {value!r}. Remove it."
+    )
+  if not re.fullmatch(r"[\w@%+=:,./-]+", value, re.ASCII):
+    # Unlike a shell, Bazel reads backslashes as escapes in single quotes too.
+    value = "'" + re.sub(r"([\\'])", r"\\\1", value) + "'"
+  # Bazel applies `test` lines after all `build` lines, wherever they stand, so
+  # only a `build` line can be overridden by both.
+  return f"build --{name}={value}"
+
+
+def users_text(path: Path) -> str:
+  """Returns what the file holds outside our block."""
+  if not path.exists():
+    return ""
+  text = path.read_bytes().decode("utf-8-sig", "surrogateescape")
+  if "\0" in text:
+    raise UserError(
+      f"{path} is not UTF-8, so Bazel cannot read it. Save it so."
+    )
+
+  markers = list(_MARKER.finditer(text))
+  if [marker[1].upper() for marker in markers] not in ([], ["BEGIN", "END"]):
+    raise UserError(
+      f"{path} should have one '# BEGIN configure' line and then one '# END "
+      "configure' line. Delete what is left of that block, and run this again."
+    )
+  if markers:
+    return text[: markers[0].start()] + text[markers[1].end() :]
+  above, marker, below = text.rpartition(_ORIGINAL_MARKER)
+  return _ORIGINAL_PATHS.sub("", above) + marker + below
+
+
+def update(path: Path, lines: Iterable[str]) -> None:
+  text = "\n".join([_BEGIN, *lines, _END, users_text(path)])
+  content = text.encode("utf-8", "surrogateescape")
+  if not path.exists() or path.read_bytes() != content:
+    files.write_atomically(path, content)

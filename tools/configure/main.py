@@ -1,0 +1,83 @@
+"""Usage: main WORKSPACE [ARGUMENTS]. Called by `configure`."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import sys
+from pathlib import Path
+
+from tools.configure import bazelrc, environment, options, recipe
+from tools.toolbox import command
+
+
+def _absolute(path: str | Path) -> Path:
+  return Path(os.path.abspath(os.path.expanduser(path)))
+
+
+def _users_options(arguments: argparse.Namespace) -> list[str]:
+  """Returns the rc lines for the user's variables and cache."""
+  names = [name for name in sorted(os.environ) if name.startswith("IPUOF_")]
+  names += arguments.environment_variables
+  variables = [f"{n}={os.environ[n]}" if n in os.environ else n for n in names]
+  variables += [f"{name}={value}" for name, value in arguments.env]
+  if "TMPDIR" in os.environ:
+    variables.insert(0, "TMPDIR")
+
+  lines = [
+    bazelrc.option(flag, variable)
+    for variable in variables
+    for flag in ("action_env", "test_env")
+  ]
+  if arguments.disk_cache:
+    lines.append(
+      bazelrc.option("disk_cache", str(_absolute(arguments.disk_cache)))
+    )
+  return lines
+
+
+def _environment_options(plan: recipe.Recipe, venv: Path) -> list[str]:
+  """Returns the rc lines that tools/rules reads, and Poplar's variables."""
+  settings = {
+    "python": str(venv / "bin/python"),
+    "identity": environment.identity(plan, venv),
+  }
+  variables = {}
+  if plan.poplar:
+    settings["enable_poplar"] = str(plan.poplar.enable_script)
+    variables = plan.poplar.environment
+  return [
+    *(
+      bazelrc.option("define", f"ipu_addons_{k}={v}")
+      for k, v in settings.items()
+    ),
+    *(
+      bazelrc.option("test_env", f"{k}={v}")
+      for k, v in sorted(variables.items())
+    ),
+  ]
+
+
+def main() -> None:
+  workspace, arguments = Path(sys.argv[1]), options.parse(sys.argv[2:])
+  rc_file = workspace / ".bazelrc.user"
+  venv_path = _absolute(arguments.venv_path or workspace / "venv")
+
+  # Everything that can be refused is, before anything is installed.
+  users_options = _users_options(arguments)
+  if not arguments.no_user_bazelrc:
+    bazelrc.users_text(rc_file)
+  venv = environment.at(venv_path, rebuild=arguments.rm_venv)
+  plan = recipe.plan(arguments.wheels, arguments.stack, venv.python())
+
+  def record(built: Path) -> None:
+    if not arguments.no_user_bazelrc:
+      bazelrc.update(rc_file, _environment_options(plan, built) + users_options)
+
+  venv.provide(plan, record)
+  command.say(f"Configured {plan}, with {plan.poplar or 'no Poplar SDK'}.")
+  command.say(f"The environment is {venv_path}")
+
+
+if __name__ == "__main__":
+  command.run("configure", main)

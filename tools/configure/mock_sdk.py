@@ -1,0 +1,119 @@
+"""Builds, for tests, a directory with the layout and habits of a Poplar SDK.
+
+Its TensorFlow computes nothing. Like the real one, it needs Poplar's Python
+path, and aborts if it finds another Poplar than the one it was built for.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import shlex
+import sys
+import zipfile
+from pathlib import Path
+from typing import Mapping, Sequence
+
+THIS_PYTHON = "cp{0}{1}-cp{0}{1}".format(*sys.version_info)
+
+_ENABLE = """\
+if [ -n "$POPLAR_SDK_ENABLED" ]; then
+  echo "ERROR: A Poplar SDK has already been enabled."
+else
+  root={root}
+  export PATH="$root/bin:$PATH" CPATH="$root/include:$CPATH"
+  export LD_LIBRARY_PATH="$root/lib:$LD_LIBRARY_PATH"
+  export PYTHONPATH="$root/python:$root/lib/python:$PYTHONPATH"
+  export OPAL_PREFIX="$root" POPLAR_SDK_ENABLED="$root"
+fi
+"""
+
+_TENSORFLOW = """\
+import os, sys
+import libpvti
+__version__ = "2.6.3"
+library = os.environ["LD_LIBRARY_PATH"].split(":")[0] + "/libpoplar.so"
+found = open(library).read()
+if found != "{package_hash}":
+  print("F poplar_platform.cc] Poplar package mismatch: built against",
+        "{package_hash}, but the current one is", found, file=sys.stderr)
+  os.abort()
+"""
+
+
+@dataclasses.dataclass(frozen=True)
+class MockSdk:
+  root: Path
+  poplar: Path
+  amd_wheel: Path
+  intel_wheel: Path
+  keras_wheel: Path
+
+
+def wheel(
+  path: Path, files: Mapping[str, str], metadata: Sequence[str] = ()
+) -> Path:
+  """Writes a wheel whose metadata has the plain version from its name."""
+  name, version, *tag = path.stem.split("-")
+  version = version.partition("+")[0]
+  info = f"{name}-{version}.dist-info"
+  headers = ["Metadata-Version: 2.1", f"Name: {name}", f"Version: {version}"]
+  contents = {
+    **files,
+    f"{info}/METADATA": "\n".join([*headers, *metadata, ""]),
+    f"{info}/WHEEL": f"Wheel-Version: 1.0\nTag: {'-'.join(tag)}\n",
+    f"{info}/RECORD": "",
+  }
+  contents[f"{info}/RECORD"] = "".join(f"{file},,\n" for file in contents)
+  path.parent.mkdir(parents=True, exist_ok=True)
+  with zipfile.ZipFile(path, "w") as archive:
+    for file, content in contents.items():
+      archive.writestr(file, content)
+  return path
+
+
+def _write(path: Path, content: str) -> None:
+  path.parent.mkdir(parents=True, exist_ok=True)
+  path.write_text(content)
+  path.chmod(0o755)
+
+
+def build(
+  parent: Path,
+  version: str = "3.3.0",
+  package_hash: str = "b67b751185",
+  python: str = THIS_PYTHON,
+) -> MockSdk:
+  root = parent / f"poplar_sdk-ubuntu_20_04-{version}+1403-208993bbb7"
+  poplar = root / f"poplar-ubuntu_20_04-{version}+7857-{package_hash}"
+  _write(poplar / "enable.sh", _ENABLE.format(root=shlex.quote(str(poplar))))
+  _write(
+    poplar / "bin/popc",
+    f"#!/bin/sh\necho 'POPLAR version {version} (de1f8de2a7)'\n"
+    "echo 'clang version 16.0.0 (2fce0648f3)'\n",
+  )
+  _write(poplar / "bin/gc-info", "#!/bin/sh\necho 16\n")
+  _write(poplar / "lib/libpoplar.so", package_hash)
+  _write(poplar / "lib/python/libpvti.py", "")
+  _write(root / f"popart-ubuntu_20_04-{version}+7857/enable.sh", "")
+
+  def tensorflow(upstream: str, cpu: str) -> Path:
+    build = f"{upstream}+gc{version}+251580+08d96978c7f+{cpu}"
+    return wheel(
+      root / f"tensorflow-{build}-{python}-linux_x86_64.whl",
+      {
+        "tensorflow/__init__.py": _TENSORFLOW.format(package_hash=package_hash),
+        "tensorflow/python/ipu/__init__.py": "",
+      },
+    )
+
+  tensorflow("1.15.5", "amd_znver1")
+  return MockSdk(
+    root,
+    poplar,
+    tensorflow("2.6.3", "amd_znver1"),
+    tensorflow("2.6.3", "intel_skylake512"),
+    wheel(
+      root / f"keras-2.6.0+gc{version}+251582+a3785372-py2.py3-none-any.whl",
+      {"keras/__init__.py": "", "keras/ipu/__init__.py": ""},
+    ),
+  )

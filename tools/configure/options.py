@@ -1,0 +1,125 @@
+"""The command line of `configure`. It imports only the standard library."""
+
+from __future__ import annotations
+
+import argparse
+import re
+import sys
+from typing import NoReturn, Sequence
+
+_DESCRIPTION = """\
+Installs TensorFlow and Keras into a virtual environment, checks that they
+import, and records the environment in .bazelrc.user for Bazel's tests.
+"""
+
+_EPILOG = """\
+environment variables:
+  TF_POPLAR_BASE     a Poplar SDK, or the poplar-* directory inside one
+  TF_POPLAR_SANDBOX  a Poplar source build, which has poplar/bin/popc
+  PYTHON_BIN_PATH    the Python to use
+
+examples:
+  bash configure                        current TensorFlow, with Keras 3
+  bash configure --stack tf2.6          stock TensorFlow 2.6, with Keras 2.6
+  bash configure TF_WHEEL KERAS_WHEEL   stock wheels of your choice
+  TF_POPLAR_BASE=DIR bash configure     an SDK, with the wheels that fit
+  TF_POPLAR_BASE=DIR bash configure TF_WHEEL KERAS_WHEEL
+"""
+
+
+class _Parser(argparse.ArgumentParser):
+  def error(self, message: str) -> NoReturn:
+    sys.exit(f"configure: error: {message}. See `bash configure --help`.")
+
+
+def _variable_name(text: str) -> str:
+  if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", text):
+    raise argparse.ArgumentTypeError(f"{text!r} is not a variable's name")
+  return text
+
+
+def _assignment(text: str) -> tuple[str, str]:
+  name, equals, value = text.partition("=")
+  if not equals:
+    raise argparse.ArgumentTypeError(f"expected NAME=VALUE, not {text!r}")
+  return _variable_name(name), value
+
+
+def _variable_names(text: str) -> list[str]:
+  return [_variable_name(name) for name in text.replace(",", " ").split()]
+
+
+def _parser() -> _Parser:
+  parser = _Parser(
+    prog="configure",
+    usage="bash configure [TF_WHEEL KERAS_WHEEL] [options]",
+    description=_DESCRIPTION,
+    epilog=_EPILOG,
+    formatter_class=argparse.RawDescriptionHelpFormatter,
+  )
+  add = parser.add_argument_group("what to install").add_argument
+  add(
+    "wheels",
+    nargs="*",
+    metavar="TF_WHEEL KERAS_WHEEL",
+    help="the two wheels: paths, or patterns that match one file each",
+  )
+  add("--tf-whl-path", metavar="WHEEL", help="another way to give TF_WHEEL")
+  add("--keras-whl-path", metavar="WHEEL", help="likewise for KERAS_WHEEL")
+  add(
+    "--stack",
+    type=str.lower,
+    choices=["current", "tf2.6"],
+    help="locked stock versions, in place of wheels or an SDK",
+  )
+
+  add = parser.add_argument_group("the virtual environment").add_argument
+  add(
+    "--venv-path",
+    metavar="PATH",
+    help="where it goes (default: venv); one of your own is reused",
+  )
+  add("--rm-venv", action="store_true", help="build it again from nothing")
+
+  add = parser.add_argument_group("what goes in .bazelrc.user").add_argument
+  add(
+    "--env",
+    type=_assignment,
+    action="append",
+    default=[],
+    metavar="NAME=VALUE",
+    help="a variable for tests; may be repeated",
+  )
+  add(
+    "--environment-variables",
+    type=_variable_names,
+    action="extend",
+    default=[],
+    metavar="A,B",
+    help="variables of this shell to pass to tests",
+  )
+  add("-c", "--disk-cache", metavar="DIR", help="a directory for Bazel's cache")
+  add("--no-user-bazelrc", action="store_true", help="leave the file alone")
+  return parser
+
+
+def parse(arguments: Sequence[str]) -> argparse.Namespace:
+  """Returns the options, with `wheels` either empty or [TensorFlow, Keras]."""
+  parser = _parser()
+  options = parser.parse_intermixed_args(arguments)
+  named = [w for w in (options.tf_whl_path, options.keras_whl_path) if w]
+  if named and options.wheels:
+    parser.error("give the wheels by position or by option, not both ways")
+  options.wheels = options.wheels or named
+  if len(options.wheels) not in (0, 2):
+    parser.error(
+      "expected two wheels, TensorFlow's and Keras's, but got "
+      f"{len(options.wheels)}: {', '.join(options.wheels)}"
+    )
+  if options.wheels and options.stack:
+    parser.error("give either wheels or --stack, not both")
+  return options
+
+
+if __name__ == "__main__":
+  parse(sys.argv[1:])

@@ -1,0 +1,110 @@
+"""Reads TensorFlow and Keras wheels, whose names in an SDK are not standard."""
+
+from __future__ import annotations
+
+import dataclasses
+import email
+import glob
+import hashlib
+import os
+import re
+import zipfile
+from pathlib import Path
+
+from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
+from packaging.tags import Tag, parse_tag
+from packaging.version import Version
+
+from tools.toolbox.command import UserError
+
+_FILE_NAME = re.compile(r"(?P<name>[^-]+)-.+-(?P<tags>[^-]+-[^-]+-[^-]+)\.whl")
+_METADATA = re.compile(r"[^/]+\.dist-info/METADATA")
+_IPU_MODULES = ("tensorflow/python/ipu/", "keras/ipu/")
+
+
+@dataclasses.dataclass(frozen=True)
+class Wheel:
+  """A wheel file.
+
+  Attributes:
+    path: Where it is.
+    project: The distribution's name, in lower case.
+    version: The upstream version.
+    tags: The Pythons and platforms that it is for, as in its name.
+    pythons: Its Requires-Python.
+    requirements: Its Requires-Dist.
+    sdk_version: The x.y.z of the SDK that its name gives, if any.
+    for_ipus: Whether it is Graphcore's build, even if it has been renamed.
+    fingerprint: Text that changes when its content does.
+  """
+
+  path: Path
+  project: str
+  version: Version
+  tags: str
+  pythons: SpecifierSet
+  requirements: list[Requirement]
+  sdk_version: str | None
+  for_ipus: bool
+  fingerprint: str
+
+  def __str__(self) -> str:
+    return self.path.name
+
+  @property
+  def parsed_tags(self) -> frozenset[Tag]:
+    return parse_tag(self.tags)
+
+  @property
+  def standard_name(self) -> str:
+    """A file name that pip and uv accept."""
+    return f"{self.project}-{self.version}-{self.tags}.whl"
+
+
+def locate(pattern: str) -> Path:
+  """Returns the one file that a path or a pattern names."""
+  pattern = os.path.expanduser(pattern)
+  matches = [pattern] if os.path.exists(pattern) else sorted(glob.glob(pattern))
+  if not matches:
+    raise UserError(f"There is no wheel at {pattern}. Check the path.")
+  if len(matches) > 1:
+    raise UserError(
+      f"{pattern} matches {len(matches)} files. Name one of these: "
+      + ", ".join(matches)
+    )
+  return Path(matches[0]).absolute()
+
+
+def read(path: Path) -> Wheel:
+  name = _FILE_NAME.fullmatch(path.name)
+  if not name:
+    raise UserError(
+      f"{path} is not named like a wheel (NAME-VERSION-PYTHON-ABI-OS.whl). "
+      "Give the .whl file, under the name that it came with."
+    )
+  sdk_version = re.search(r"\+gc(\d+\.\d+\.\d+)", path.name)
+  try:
+    with zipfile.ZipFile(path) as archive:
+      # The checksums stand for the content, and are quick to read.
+      members = {entry.filename: entry.CRC for entry in archive.infolist()}
+      (metadata_file,) = filter(_METADATA.fullmatch, members)
+      metadata = email.message_from_bytes(archive.read(metadata_file))
+    return Wheel(
+      path=path,
+      project=name["name"].lower(),
+      version=Version(metadata.get("Version", "")),
+      tags=name["tags"],
+      pythons=SpecifierSet(metadata.get("Requires-Python", "")),
+      requirements=list(
+        map(Requirement, metadata.get_all("Requires-Dist", []))
+      ),
+      sdk_version=sdk_version[1] if sdk_version else None,
+      for_ipus=bool(sdk_version)
+      or any(member.startswith(_IPU_MODULES) for member in members),
+      fingerprint=hashlib.sha256(repr(members).encode()).hexdigest(),
+    )
+  except (zipfile.BadZipFile, ValueError) as error:
+    raise UserError(
+      f"{path} is damaged or is not a wheel ({error}). Copy it again."
+    ) from None
