@@ -1,0 +1,20 @@
+"""Keras layers and optimizers for IPUs, which also run on stock TensorFlow.
+
+Importing this package does not import TensorFlow. Importing `keras` does.
+"""
+
+import importlib
+from types import ModuleType
+
+from ipu_tensorflow_addons import _version
+from ipu_tensorflow_addons._version import __version__
+from ipu_tensorflow_addons.sdk import stack as _stack
+
+if "+" in __version__ and _stack.tensorflow_version():
+  _version.check_tensorflow(__version__, str(_stack.tensorflow_version()))
+
+
+def __getattr__(name: str) -> ModuleType:
+  if name == "keras":
+    return importlib.import_module(f"{__name__}.{name}")
+  raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

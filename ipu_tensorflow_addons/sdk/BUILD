@@ -1,0 +1,22 @@
+load("//tools/rules:defs.bzl", "ipu_package", "ipu_py_library", "ipu_py_test")
+
+package(default_visibility = ["//visibility:public"])
+
+ipu_py_library(
+    name = "sdk",
+    srcs = ["__init__.py"],
+)
+
+ipu_py_library(name = "flags")
+
+ipu_py_library(name = "hardware")
+
+ipu_py_test(
+    name = "hardware_test",
+    size = "small",
+    deps = [":hardware"],
+)
+
+ipu_py_library(name = "stack")
+
+ipu_package()

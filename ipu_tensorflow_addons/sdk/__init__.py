@@ -1,0 +1,1 @@
+"""Facts about a Poplar SDK. Nothing here imports TensorFlow."""

@@ -1,0 +1,61 @@
+load("//tools/rules:defs.bzl", "ipu_package", "ipu_py_library", "ipu_py_test")
+
+package(default_visibility = ["//visibility:public"])
+
+ipu_py_library(
+    name = "testing",
+    srcs = ["__init__.py"],
+)
+
+ipu_py_library(name = "arrays")
+
+ipu_py_library(
+    name = "device",
+    deps = [":placement"],
+)
+
+ipu_py_library(
+    name = "placement",
+    deps = [
+        "//ipu_tensorflow_addons/sdk:flags",
+        "//ipu_tensorflow_addons/sdk:hardware",
+        "//ipu_tensorflow_addons/sdk:stack",
+    ],
+)
+
+ipu_py_library(
+    name = "plugin",
+    deps = [":placement"],
+)
+
+ipu_py_library(name = "properties")
+
+ipu_py_library(
+    name = "runner",
+    deps = [
+        ":placement",
+        ":plugin",
+        ":selection",
+        "//ipu_tensorflow_addons:base",
+        "//ipu_tensorflow_addons/sdk:stack",
+    ],
+)
+
+ipu_py_test(
+    name = "runner_test",
+    size = "medium",
+    deps = [":runner"],
+)
+
+ipu_py_library(name = "selection")
+
+ipu_py_test(
+    name = "selection_test",
+    size = "small",
+    deps = [
+        ":properties",
+        ":selection",
+    ],
+)
+
+ipu_package(subpackages = ["reference"])

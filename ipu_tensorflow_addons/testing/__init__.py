@@ -1,0 +1,1 @@
+"""Tools for testing this package, and code that uses it."""

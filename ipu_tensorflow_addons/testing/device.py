@@ -1,0 +1,34 @@
+"""Runs a test's computation on the device that its log names."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any, Callable
+
+import tensorflow as tf
+
+from ipu_tensorflow_addons.testing import placement
+
+
+@functools.lru_cache(maxsize=None)
+def strategy() -> tf.distribute.Strategy:
+  """Returns an IPU strategy if tests have an IPU device, else the default."""
+  if not placement.on_ipu():
+    return tf.distribute.get_strategy()
+  from tensorflow.python import ipu
+
+  config = ipu.config.IPUConfig()
+  config.auto_select_ipus = placement.claimed_ipus() or 1
+  if placement.claimed_ipus():
+    # Wait for IPUs that other tests hold.
+    config.device_connection.type = ipu.config.DeviceConnectionType.ON_DEMAND
+  config.configure_ipu_system()
+  return ipu.ipu_strategy.IPUStrategy()
+
+
+def run(function: Callable[..., Any], *arrays: Any, **constants: Any) -> Any:
+  """Returns `function(*arrays, **constants)` from the device, as NumPy."""
+  traced = tf.function(lambda *tensors: function(*tensors, **constants))
+  tensors = tf.nest.map_structure(tf.convert_to_tensor, arrays)
+  results = strategy().run(traced, tensors)
+  return tf.nest.map_structure(lambda tensor: tensor.numpy(), results)

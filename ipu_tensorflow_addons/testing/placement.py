@@ -1,0 +1,61 @@
+"""Decides which device a test runs on. It does not import TensorFlow."""
+
+from __future__ import annotations
+
+import os
+
+from ipu_tensorflow_addons.sdk import flags, hardware, stack
+
+_IPUS_VARIABLE = "IPU_ADDONS_TEST_IPUS"
+
+
+class NoHardwareError(Exception):
+  """A test needs IPUs that it cannot have."""
+
+
+def claim_ipus(count: int) -> None:
+  """Puts this process's tests on `count` real IPUs."""
+  needs = f"This test needs {count} real IPU{'s' if count > 1 else ''}, but"
+  if flags.use_ipu_model():
+    raise NoHardwareError(
+      f"{needs} TF_POPLAR_FLAGS has --use_ipu_model. Remove that flag."
+    )
+  if not stack.has_sdk():
+    raise NoHardwareError(
+      f"{needs} this TensorFlow has no Poplar SDK. On a machine with IPUs, "
+      "set TF_POPLAR_BASE to the SDK and run `bash configure`."
+    )
+  available = hardware.count_ipus()
+  if available < count:
+    raise NoHardwareError(
+      f"{needs} found {available}. Check `gc-info -l` and the IPUOF_* "
+      "variables, or set TF_IPU_COUNT."
+    )
+  # The SDK's decorators skip every hardware test unless this is set.
+  os.environ["TF_IPU_COUNT"] = str(available)
+  os.environ[_IPUS_VARIABLE] = str(count)
+
+
+def claimed_ipus() -> int:
+  """Returns the `ipus` of this test's target."""
+  return int(os.environ.get(_IPUS_VARIABLE, "0"))
+
+
+def on_ipu() -> bool:
+  """Whether tests have an IPU device, real or modelled."""
+  return bool(claimed_ipus()) or (stack.has_sdk() and flags.use_ipu_model())
+
+
+def _describe_device() -> str:
+  if claimed_ipus():
+    return f"IPU hardware ({claimed_ipus()} of {hardware.count_ipus()} IPUs)"
+  if on_ipu():
+    return "Poplar's IPU Model"
+  if flags.use_ipu_model():
+    return "host, portable back end (--use_ipu_model needs a Poplar SDK)"
+  return "host, portable back end"
+
+
+def header() -> list[str]:
+  """Returns the lines that start every test log."""
+  return [f"stack: {stack.describe()}", f"device: {_describe_device()}"]

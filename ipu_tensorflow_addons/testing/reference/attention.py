@@ -1,0 +1,49 @@
+"""`EffectiveTransformer`, a row and a head at a time."""
+
+from __future__ import annotations
+
+from typing import Callable, Sequence
+
+import numpy as np
+
+from ipu_tensorflow_addons.testing.reference import normalization
+
+_Activation = Callable[[np.ndarray], np.ndarray]
+
+
+def effective_transformer(
+  inputs: Sequence[np.ndarray],
+  weights: Sequence[np.ndarray],
+  heads: int,
+  qkv_activation: _Activation = np.asarray,
+  output_activation: _Activation = np.asarray,
+) -> tuple[np.ndarray, np.ndarray]:
+  """The number of weights tells whether there are a scale and a layer norm."""
+  from_sequences, from_lengths, to_sequences, to_lengths, *q_mask = inputs
+  weights = [np.asarray(weight, np.float64) for weight in weights]
+  scale = weights.pop(0) if len(weights) % 2 else 1.0
+  wq, bq, wk, bk, wv, bv, wo, bo, *norm = weights
+
+  def project(
+    tokens: np.ndarray, length: np.ndarray, kernel: np.ndarray, bias: np.ndarray
+  ) -> np.ndarray:
+    features = qkv_activation(tokens[:, None] @ kernel + bias)
+    features[length.item() :] = 0
+    return features.reshape(len(tokens), heads, -1)
+
+  context = np.zeros((*from_sequences.shape, heads, len(bq) // heads))
+  for row in range(len(context)):
+    q = project(from_sequences[row], from_lengths[row], wq, bq)
+    k = project(to_sequences[row], to_lengths[row], wk, bk)
+    v = project(to_sequences[row], to_lengths[row], wv, bv)
+    for head in range(heads):
+      if q_mask and not q_mask[0][row, head]:
+        continue
+      scores = q[:, head] @ k[:, head].T * scale
+      odds = np.exp(scores - scores.max(1, keepdims=True))
+      context[row, :, head] = odds / odds.sum(1, keepdims=True) @ v[:, head]
+
+  output = output_activation(context.reshape(len(context), -1) @ wo + bo)
+  return normalization.layer_norm(
+    output, *norm[:2]
+  ) if norm else output, context

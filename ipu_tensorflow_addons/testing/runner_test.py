@@ -1,0 +1,185 @@
+"""Runs the runner on small files, with the variables that Bazel sets."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+
+from ipu_tensorflow_addons.testing import runner
+
+ROOT = Path(runner.__file__).parents[2]
+
+MIXED = """
+from absl.testing import absltest, parameterized
+
+class SumTest(parameterized.TestCase):
+  def testFile(self):
+    self.assertEqual(self.create_tempfile(content="a").read_text(), "a")
+
+  @parameterized.parameters(1, 2)
+  def testPositive(self, x):
+    self.assertGreater(x, 0)
+
+def test_plain():
+  assert True
+"""
+MAIN = 'if __name__ == "__main__":\n  absltest.main()\n'
+ALL_CASES = ["testFile", "testPositive0", "testPositive1", "test_plain"]
+
+
+@pytest.fixture
+def run(tmp_path):
+  def run(source, *arguments, ipus=0, **variables):
+    (tmp_path / "sample_test.py").write_text(source)
+    xml = tmp_path / "test.xml"
+    xml.unlink(missing_ok=True)
+    result = subprocess.run(
+      [
+        sys.executable,
+        "-Bm",
+        runner.__name__,
+        "sample_test.py",
+        str(ipus),
+        *arguments,
+      ],
+      cwd=tmp_path,
+      env={
+        "PYTHONPATH": str(ROOT),
+        "TEST_TMPDIR": str(tmp_path),
+        "XML_OUTPUT_FILE": str(xml),
+        **variables,
+      },
+      stdout=subprocess.PIPE,
+      stderr=subprocess.STDOUT,
+      text=True,
+    )
+    cases = ElementTree.parse(xml).iter("testcase") if xml.exists() else []
+    result.cases = {c.get("name"): [part.tag for part in c] for c in cases}
+    return result
+
+  return run
+
+
+@pytest.fixture
+def fake_tensorflow(tmp_path):
+  """Shadows TensorFlow with an empty one. Returns where its `ipu` would be."""
+  (tmp_path / "tensorflow/python").mkdir(parents=True)
+  (tmp_path / "tensorflow/__init__.py").touch()
+  return tmp_path / "tensorflow/python/ipu"
+
+
+@pytest.mark.parametrize("source", [MIXED, MIXED + MAIN], ids=["bare", "main"])
+def test_runs_absl_and_pytest_cases(run, source):
+  result = run(source)
+  assert result.returncode == 0
+  assert result.cases == {name: [] for name in ALL_CASES}
+  stack, device = result.stdout.splitlines()[:2]
+  assert stack.startswith("stack: ") and "TensorFlow 2." in stack
+  assert device == "device: host, portable back end"
+
+
+def test_reports_each_outcome(run):
+  result = run(
+    MIXED + "def test_bad(): assert 1 == 2\n"
+    "def test_later(): raise absltest.SkipTest('later')\n"
+  )
+  assert result.returncode == 1
+  assert result.cases["test_bad"] == ["failure"]
+  assert result.cases["test_later"] == ["skipped"]
+
+
+def test_a_failed_subtest_fails(run):
+  result = run(
+    MIXED + "class T(absltest.TestCase):\n"
+    "  def testParts(self):\n"
+    "    with self.subTest('part'): self.fail()\n"
+  )
+  assert result.returncode == 1
+
+
+def test_a_named_case_runs_once(run):
+  result = run(
+    MIXED + MAIN, "SumTest.testFile", "--tb", "no", "SumTest.testFile"
+  )
+  assert list(result.cases) == ["testFile"]
+  assert "1 passed" in result.stdout
+
+
+def test_shards_of_a_filter(run, tmp_path):
+  results = [
+    run(
+      MIXED,
+      TESTBRIDGE_TEST_ONLY="Positive",
+      TEST_SHARD_INDEX=str(shard),
+      TEST_TOTAL_SHARDS="3",
+      TEST_SHARD_STATUS_FILE=str(tmp_path / "sharded"),
+    )
+    for shard in range(3)
+  ]
+  assert [result.returncode for result in results] == [0, 0, 0]
+  assert [list(r.cases) for r in results] == [
+    ["testPositive0"],
+    ["testPositive1"],
+    [],
+  ]
+  assert (tmp_path / "sharded").exists()
+
+
+@pytest.mark.parametrize(
+  ("source", "arguments", "words"),
+  [
+    (MIXED, ["SumTest.testFiel"], "nearest names are:\n  SumTest.testFile"),
+    ("def tset_sum(): pass", [], "The nearest names are: tset_sum"),
+    ("class SumTest:\n  def test_a(self): pass", [], "are: SumTest.test_a"),
+    ("", [], "sample_test.py has no tests"),
+    ("import missing_module", [], "No module named 'missing_module'"),
+    ("import pytest\ndef test_a(): pytest.skip()", [], "nothing was tested"),
+  ],
+)
+def test_fails_when_nothing_is_tested(run, source, arguments, words):
+  result = run(source, *arguments)
+  assert result.returncode != 0
+  assert words in result.stdout
+
+
+def test_an_early_exit_leaves_bazels_marker(run, tmp_path):
+  marker = tmp_path / "unfinished"
+  run(MIXED, TEST_PREMATURE_EXIT_FILE=str(marker))
+  assert not marker.exists()
+  run("import os\nos._exit(0)", TEST_PREMATURE_EXIT_FILE=str(marker))
+  assert marker.exists()
+
+
+def test_the_model_without_an_sdk_says_so(run, fake_tensorflow):
+  result = run(MIXED, TF_POPLAR_FLAGS="--use_ipu_model")
+  assert result.returncode == 0
+  assert "device: host, portable back end (--use_ipu_model" in result.stdout
+
+
+@pytest.mark.parametrize(
+  ("sdk", "variables", "words"),
+  [
+    (False, {"TF_IPU_COUNT": "16"}, "has no Poplar SDK"),
+    (True, {"PATH": os.devnull}, "needs 4 real IPUs, but found 0"),
+    (True, {"TF_IPU_COUNT": "2"}, "needs 4 real IPUs, but found 2"),
+    (True, {"TF_POPLAR_FLAGS": "--use_ipu_model"}, "Remove that flag"),
+  ],
+)
+def test_a_hardware_test_fails_without_hardware(
+  run, fake_tensorflow, sdk, variables, words
+):
+  if sdk:
+    fake_tensorflow.mkdir()
+  result = run(MIXED, ipus=4, **variables)
+  assert (result.returncode, result.cases) == (1, {})
+  assert words in result.stdout
+
+
+def test_a_hardware_test_runs_with_enough_ipus(run, fake_tensorflow):
+  fake_tensorflow.mkdir()
+  result = run(MIXED, ipus=4, TF_IPU_COUNT="16")
+  assert result.returncode == 0
+  assert "device: IPU hardware (4 of 16 IPUs)" in result.stdout
