@@ -1,0 +1,17 @@
+load("//tools/rules:defs.bzl", "ipu_package", "ipu_py_binary", "ipu_py_test")
+
+ipu_py_binary(
+    name = "digits",
+    deps = [
+        "//ipu_tensorflow_addons/keras/layers",
+        "//ipu_tensorflow_addons/sdk:stack",
+    ],
+)
+
+ipu_py_test(
+    name = "digits_test",
+    size = "small",
+    deps = [":digits"],
+)
+
+ipu_package()

@@ -1,0 +1,38 @@
+load("//tools/rules:defs.bzl", "ipu_package", "ipu_py_library", "ipu_py_test")
+
+package(default_visibility = ["//visibility:public"])
+
+ipu_py_library(
+    name = "base",
+    srcs = [
+        "__init__.py",
+        "_version.py",
+    ],
+    data = ["py.typed"],
+    deps = ["//ipu_tensorflow_addons/sdk:stack"],
+)
+
+ipu_py_test(
+    name = "imports_test",
+    size = "medium",
+    data = [":all_modules"],
+    deps = [":base"],
+)
+
+ipu_package(
+    other_tests = [
+        "//benchmarks:all_tests",
+        "//docs:all_tests",
+        "//examples:all_tests",
+        "//tools:all_tests",
+    ],
+    subpackages = [
+        "backends",
+        "compat",
+        "keras",
+        "ops",
+        "sdk",
+        "testing",
+        "tools/pip_package",
+    ],
+)

@@ -1,0 +1,13 @@
+load("//tools/rules:defs.bzl", "ipu_package", "ipu_py_library")
+
+package(default_visibility = ["//ipu_tensorflow_addons/backends:__subpackages__"])
+
+ipu_py_library(
+    name = "backends",
+    srcs = ["__init__.py"],
+)
+
+ipu_package(subpackages = [
+    "poplar",
+    "portable",
+])

@@ -1,0 +1,16 @@
+load("//tools/rules:defs.bzl", "ipu_package", "ipu_py_library")
+
+package(default_visibility = ["//ipu_tensorflow_addons/ops:__subpackages__"])
+
+ipu_py_library(
+    name = "poplar",
+    srcs = ["__init__.py"],
+)
+
+ipu_py_library(name = "device")
+
+ipu_py_library(name = "dropout")
+
+ipu_py_library(name = "normalization")
+
+ipu_package()

@@ -1,0 +1,1 @@
+"""The operations in stock TensorFlow. They assume checked arguments."""

@@ -1,0 +1,35 @@
+"""Attention over right-padded sequences, in stock TensorFlow."""
+
+from __future__ import annotations
+
+import tensorflow as tf
+
+from ipu_tensorflow_addons.backends.portable import tensors
+
+
+def _zero_padding(heads: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:
+  valid = tf.sequence_mask(lengths, tensors.shape_of(heads)[1])
+  heads = tensors.widen(heads)
+  return tf.where(valid[:, :, None, None], heads, tf.zeros([], heads.dtype))
+
+
+def padded_attention(
+  queries: tf.Tensor,
+  keys: tf.Tensor,
+  values: tf.Tensor,
+  query_lengths: tf.Tensor,
+  key_lengths: tf.Tensor,
+  scale: tf.Tensor | None,
+  head_mask: tf.Tensor | None,
+) -> tf.Tensor:
+  dtype = queries.dtype
+  queries = _zero_padding(queries, query_lengths)
+  keys = _zero_padding(keys, key_lengths)
+  values = _zero_padding(values, key_lengths)
+  if scale is not None:
+    queries *= tf.cast(scale, queries.dtype)
+  probabilities = tf.nn.softmax(tf.einsum("nfhd,nshd->nhfs", queries, keys))
+  context = tf.einsum("nhfs,nshd->nfhd", probabilities, values)
+  if head_mask is not None:
+    context *= tf.cast(head_mask, context.dtype)[:, None, :, None]
+  return tf.cast(context, dtype)

@@ -1,0 +1,26 @@
+"""What the kernels share about shapes and precision."""
+
+from __future__ import annotations
+
+from typing import Union
+
+import tensorflow as tf
+
+Size = Union[int, tf.Tensor]
+
+
+def shape_of(tensor: tf.Tensor) -> list[Size]:
+  """Returns each size as an int where it is known, and else as a tensor."""
+  return [
+    tf.shape(tensor)[axis] if size is None else size
+    for axis, size in enumerate(tensor.shape.as_list())
+  ]
+
+
+def wide_dtype(dtype: tf.DType) -> tf.DType:
+  """Returns the dtype in which to take sums of `dtype`."""
+  return tf.float64 if dtype == tf.float64 else tf.float32
+
+
+def widen(tensor: tf.Tensor) -> tf.Tensor:
+  return tf.cast(tensor, wide_dtype(tensor.dtype))

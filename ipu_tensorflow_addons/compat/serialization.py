@@ -1,0 +1,51 @@
+"""Makes configs that are plain JSON, and classes that load by name."""
+
+from __future__ import annotations
+
+import enum
+from typing import Any, Mapping, TypeVar
+
+import numpy as np
+import tensorflow as tf
+from tensorflow import keras
+
+_Class = TypeVar("_Class", bound=type)
+
+# Saved models hold this prefix, so it can never change. It also keeps our
+# Dropout, Dense and the like apart from Keras's.
+_PACKAGE = "IpuAddons"
+
+
+def register(cls: _Class) -> _Class:
+  """Lets saved models that use `cls` load with no `custom_objects`."""
+  return keras.utils.register_keras_serializable(_PACKAGE)(cls)
+
+
+def plain(value: Any) -> Any:
+  """Returns a constructor's argument in a form that JSON can hold."""
+  if isinstance(value, enum.Enum):
+    return value.value
+  if isinstance(value, tf.DType):
+    return value.name
+  if isinstance(value, (np.ndarray, np.generic)):
+    return value.tolist()
+  if tf.is_tensor(value):
+    return plain(keras.backend.get_value(value))
+  if isinstance(value, Mapping):
+    return {key: plain(item) for key, item in value.items()}
+  if isinstance(value, (list, tuple, tf.TensorShape)):
+    return [plain(item) for item in value]
+  if isinstance(value, type):  # Such as keras.initializers.Ones.
+    return plain(value())
+  if callable(value):
+    return keras.utils.serialize_keras_object(value)
+  return value
+
+
+def activation_config(activation: Any) -> Any:
+  if activation is None or isinstance(activation, str):
+    return activation
+  function = keras.activations.get(activation)
+  if isinstance(function, keras.layers.Layer):
+    return keras.layers.serialize(function)
+  return plain(keras.activations.serialize(function))

@@ -1,0 +1,98 @@
+"""Holds the package to its layering."""
+
+import ast
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import ipu_tensorflow_addons
+from ipu_tensorflow_addons import _version
+
+PACKAGE = Path(ipu_tensorflow_addons.__file__).parent
+MODULES = [
+  path.relative_to(PACKAGE).as_posix()
+  for path in sorted(PACKAGE.rglob("*.py"))
+  if not path.name.endswith("_test.py")
+]
+
+# What each part may import besides itself and `_version`.
+MAY_IMPORT = {
+  "__init__.py": ["sdk"],
+  "_version.py": [],
+  "backends/__init__.py": [],
+  "backends/poplar": [],
+  "backends/portable": [],
+  "compat": [],
+  "keras": ["compat", "ops"],
+  "ops": ["backends", "compat"],
+  "sdk": [],
+  "testing": ["sdk"],
+}
+IPU_MODULES = ("tensorflow.python.ipu", "tensorflow.compiler.plugin.poplar")
+MAY_IMPORT_IPU_MODULES = ("backends/poplar", "testing/device.py")
+
+
+def imports(module):
+  for node in ast.walk(ast.parse((PACKAGE / module).read_text())):
+    if isinstance(node, ast.Import):
+      yield from (alias.name for alias in node.names)
+    elif isinstance(node, ast.ImportFrom):
+      assert not node.level, f"{module} has a relative import"
+      yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+@pytest.mark.parametrize("part", MAY_IMPORT)
+def test_imports_go_one_way(part):
+  allowed = tuple(
+    f"{PACKAGE.name}.{name.replace('/', '.')}"
+    for name in (part, "_version", *MAY_IMPORT[part])
+  )
+  modules = [module for module in MODULES if module.startswith(part)]
+  assert modules
+  for module in modules:
+    for name in imports(module):
+      if name.startswith(PACKAGE.name):
+        assert name.startswith(allowed), f"{module} imports {name}"
+      if name.startswith(IPU_MODULES):
+        assert module.startswith(MAY_IMPORT_IPU_MODULES), f"{module}: {name}"
+
+
+def test_every_module_belongs_to_a_part():
+  assert [m for m in MODULES if not m.startswith(tuple(MAY_IMPORT))] == []
+
+
+def python(code, *flags):
+  return subprocess.run(
+    [sys.executable, *flags, "-c", code],
+    cwd=PACKAGE.parent,
+    capture_output=True,
+    text=True,
+  )
+
+
+def test_the_top_level_and_the_runner_import_no_tensorflow():
+  result = python(
+    "import sys, ipu_tensorflow_addons.testing.runner;"
+    "print('tensorflow' in sys.modules)"
+  )
+  assert result.stdout == "False\n"
+
+
+def test_without_tensorflow_there_is_one_error():
+  result = python("import ipu_tensorflow_addons.keras.layers", "-S")
+  assert result.stderr.count("Traceback") == 1
+  assert "ImportError" in result.stderr
+  assert "pip install tensorflow" in result.stderr
+
+
+@pytest.mark.parametrize("wheel", ["0.1.0", "2.6.3+0.1.0", "2.6+0.1.0"])
+def test_a_wheel_accepts_any_patch_of_its_tensorflow(wheel):
+  assert _version.check_tensorflow(wheel, "2.6.5") is None
+
+
+@pytest.mark.parametrize("found", ["2.60.0", "2.7.0", "3.6.0"])
+def test_a_wheel_refuses_another_minor_version(found):
+  with pytest.raises(ImportError, match=f"2.6.3, but TensorFlow {found}"):
+    _version.check_tensorflow("2.6.3+0.1.0", found)

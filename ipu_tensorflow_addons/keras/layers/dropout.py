@@ -1,0 +1,65 @@
+"""The dropout layer."""
+
+from __future__ import annotations
+
+from typing import Any, Sequence
+
+import tensorflow as tf
+
+from ipu_tensorflow_addons.compat import layer, serialization
+from ipu_tensorflow_addons.ops import dropout
+
+
+@serialization.register
+class Dropout(layer.Layer):
+  """In training, zeroes random elements and divides the rest by `1 - rate`.
+
+  >>> layer = Dropout(0.5, seed=[1, 2])
+  >>> sorted(set(layer(tf.ones([100]), training=True).numpy().tolist()))
+  [0.0, 2.0]
+
+  Args:
+    rate: The probability that an element is dropped, in [0, 1).
+    noise_shape: The mask's shape, with the input's rank. An entry of 1 shares
+      the mask along that axis, and None stands for the input's size.
+    seed: A pair of integers, where stock Keras takes one. With a seed, the
+      mask is **the same on every call**. An IPU's mask is not the host's.
+    **kwargs: Keras's base arguments, and `ref`. On an IPU, `ref=True` (the
+      default) makes the mask again for the gradient in place of storing it.
+  """
+
+  def __init__(
+    self,
+    rate: float,
+    noise_shape: Sequence[int | None] | tf.Tensor | None = None,
+    seed: Sequence[int] | tf.Tensor | None = None,
+    **kwargs: Any,
+  ) -> None:
+    ref = kwargs.pop("ref", True)
+    super().__init__(**kwargs)
+    self.rate = rate
+    self.noise_shape = noise_shape
+    self.seed = seed
+    self.ref = ref
+    self.supports_masking = True
+
+  def build(self, input_shape: Any) -> None:
+    self.built = True
+
+  def call(self, inputs: tf.Tensor, training: Any = None) -> tf.Tensor:
+    """Returns a tensor like `inputs`, which is unchanged unless `training`."""
+    return dropout.dropout(
+      inputs,
+      self.rate,
+      self.noise_shape,
+      self.seed,
+      self.ref,
+      training,
+      self.name,
+    )
+
+  def compute_output_shape(self, input_shape: Any) -> Any:
+    return input_shape
+
+  def get_config(self) -> dict[str, Any]:
+    return self._config("rate", "noise_shape", "seed", "ref")

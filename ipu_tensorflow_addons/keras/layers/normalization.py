@@ -1,0 +1,294 @@
+"""Group, instance and layer normalization."""
+
+from __future__ import annotations
+
+import numbers
+from typing import Any, Sequence
+
+import tensorflow as tf
+from tensorflow import keras
+
+from ipu_tensorflow_addons.compat import serialization
+from ipu_tensorflow_addons.keras.layers import ipu_layer
+from ipu_tensorflow_addons.ops import checks, normalization
+
+_SHARED_ARGUMENTS = (
+  "center",
+  "scale",
+  "epsilon",
+  "beta_initializer",
+  "gamma_initializer",
+)
+
+
+def _sizes(input_shape: Any) -> list[int | None]:
+  shape = tf.TensorShape(input_shape)
+  if shape.rank is None:
+    raise ValueError("The input has undefined rank. Give it a shape.")
+  return shape.as_list()
+
+
+@serialization.register
+class GroupNormalization(ipu_layer.IPULayer):
+  """Normalizes each sample over groups of its C channels (Wu and He, 2018).
+
+  It computes `gamma * (x - mean) / sqrt(variance + epsilon) + beta`. The mean
+  and biased variance are over a group's channels and all other axes but the
+  batch, in float32. The weights `gamma` and `beta` are `[C]`.
+
+  >>> layer = GroupNormalization(groups=2, epsilon=0.0)
+  >>> layer(tf.constant([[1.0, 10.0, 3.0, 30.0]])).numpy().round(3).tolist()
+  [[-1.0, -1.0, 1.0, 1.0]]
+
+  Args:
+    groups: How many groups there are. It must divide C.
+    channels_axis: The channels' axis: 1 or the last.
+    center: Whether there is a `beta`.
+    scale: Whether there is a `gamma`.
+    epsilon: Added to the variance.
+    beta_initializer: Zeros if None.
+    gamma_initializer: Ones if None.
+    strided_channel_grouping: Whether channel c is in group `c % groups`. If
+      not, groups are runs of neighbouring channels, as in stock Keras.
+    trainable: Whether the weights are trained.
+    **kwargs: Keras's base arguments.
+  """
+
+  def __init__(
+    self,
+    groups: int = 2,
+    channels_axis: int = -1,
+    center: bool = True,
+    scale: bool = True,
+    epsilon: float = 1e-3,
+    beta_initializer: Any = None,
+    gamma_initializer: Any = None,
+    strided_channel_grouping: bool = True,
+    trainable: bool = True,
+    **kwargs: Any,
+  ) -> None:
+    super().__init__(trainable=trainable, **kwargs)
+    self.groups = checks.positive_integer("groups", groups)
+    self.channels_axis = channels_axis
+    self.center = center
+    self.scale = scale
+    self.epsilon = epsilon
+    self.beta_initializer = beta_initializer
+    self.gamma_initializer = gamma_initializer
+    self.strided_channel_grouping = strided_channel_grouping
+    self.supports_masking = True
+
+  def build(self, input_shape: Any) -> None:
+    self._find_channels(_sizes(input_shape))
+    if self.groups > self.channels:
+      raise ValueError(
+        f"Invalid groups: there cannot be more than the {self.channels} "
+        f"channels, but groups={self.groups}."
+      )
+    if self.channels % self.groups:
+      raise ValueError(
+        f"The {self.channels} channels of axis {self.channels_axis} are not "
+        f"commensurate with groups={self.groups}, which must divide them."
+      )
+    self._add_weights([self.channels])
+
+  def _find_channels(self, sizes: list[int | None]) -> None:
+    rank = len(sizes)
+    if not -rank <= self.channels_axis < rank:
+      raise ValueError(
+        f"Axis is out of bounds: channels_axis={self.channels_axis}, but the "
+        f"input's shape is {sizes}."
+      )
+    axis = self.channels_axis % rank
+    if axis not in (1, rank - 1) or axis == 0:
+      raise ValueError(
+        "Unsupported data format: the channels must follow the batch or come "
+        f"last, but channels_axis={self.channels_axis} in the shape {sizes}."
+      )
+    channels = sizes[axis]
+    if channels is None:
+      raise ValueError(
+        f"Input shape {sizes} has unknown dimensions, and the size of "
+        f"channels_axis={self.channels_axis} must be known."
+      )
+    self.channels_axis, self.channels = axis, channels
+    self.data_format = "NCHW" if axis == 1 else "NHWC"
+
+  def _add_weights(self, shape: Sequence[int | None]) -> None:
+    def add(name: str, default_initializer: str) -> tf.Variable:
+      initializer = getattr(self, f"{name}_initializer") or default_initializer
+      return self._add_uncast_weight(
+        name=name,
+        shape=tuple(shape),
+        initializer=keras.initializers.get(initializer),
+        regularizer=getattr(self, f"{name}_regularizer", None),
+        constraint=getattr(self, f"{name}_constraint", None),
+      )
+
+    self.gamma = add("gamma", "ones") if self.scale else None
+    self.beta = add("beta", "zeros") if self.center else None
+    self.built = True
+
+  def call(self, inputs: tf.Tensor, training: Any = None) -> tf.Tensor:
+    """Returns a tensor like `inputs`. `training` makes no difference."""
+    return normalization.group_norm(
+      tf.cast(inputs, self.compute_dtype),
+      self.gamma,
+      self.beta,
+      self.groups,
+      channels_first=self.data_format == "NCHW",
+      strided=self.strided_channel_grouping,
+      epsilon=self.epsilon,
+    )
+
+  def compute_output_shape(self, input_shape: Any) -> Any:
+    return input_shape
+
+  def get_config(self) -> dict[str, Any]:
+    return self._config(
+      "groups", "channels_axis", "strided_channel_grouping", *_SHARED_ARGUMENTS
+    )
+
+
+@serialization.register
+class InstanceNormalization(GroupNormalization):
+  """`GroupNormalization` with a group for each channel.
+
+  >>> layer = InstanceNormalization(epsilon=0.0)
+  >>> image = tf.constant([[[1.0, 30.0], [3.0, 10.0]]])
+  >>> layer(image).numpy().round(3).tolist()
+  [[[-1.0, 1.0], [1.0, -1.0]]]
+  """
+
+  def __init__(
+    self,
+    channels_axis: int = -1,
+    center: bool = True,
+    scale: bool = True,
+    epsilon: float = 1e-3,
+    beta_initializer: Any = None,
+    gamma_initializer: Any = None,
+    trainable: bool = True,
+    **kwargs: Any,
+  ) -> None:
+    super().__init__(
+      groups=1,
+      channels_axis=channels_axis,
+      center=center,
+      scale=scale,
+      epsilon=epsilon,
+      beta_initializer=beta_initializer,
+      gamma_initializer=gamma_initializer,
+      trainable=trainable,
+      **kwargs,
+    )
+
+  def build(self, input_shape: Any) -> None:
+    self._find_channels(_sizes(input_shape))
+    self.groups = self.channels
+    self._add_weights([self.channels])
+
+  def get_config(self) -> dict[str, Any]:
+    return self._config("channels_axis", *_SHARED_ARGUMENTS)
+
+
+@serialization.register
+class LayerNormalization(GroupNormalization):
+  """Normalizes over `axis`, for each position on the others (Ba et al., 2016).
+
+  `gamma` and `beta` have the sizes of `axis`, as in stock Keras. The arguments
+  that are not below are those of `GroupNormalization`.
+
+  >>> layer = LayerNormalization(epsilon=0.0)
+  >>> layer(tf.constant([[1.0, 3.0], [30.0, 10.0]])).numpy().round(3).tolist()
+  [[-1.0, 1.0], [1.0, -1.0]]
+
+  Args:
+    axis: An axis or a list of them, whose sizes must be known.
+    beta_regularizer: A Keras regularizer for `beta`.
+    gamma_regularizer: A Keras regularizer for `gamma`.
+    beta_constraint: A Keras constraint for `beta`.
+    gamma_constraint: A Keras constraint for `gamma`.
+  """
+
+  def __init__(
+    self,
+    axis: int | Sequence[int] = -1,
+    epsilon: float = 1e-3,
+    center: bool = True,
+    scale: bool = True,
+    beta_initializer: Any = "zeros",
+    gamma_initializer: Any = "ones",
+    beta_regularizer: Any = None,
+    gamma_regularizer: Any = None,
+    beta_constraint: Any = None,
+    gamma_constraint: Any = None,
+    trainable: bool = True,
+    **kwargs: Any,
+  ) -> None:
+    super().__init__(
+      groups=1,
+      center=center,
+      scale=scale,
+      epsilon=epsilon,
+      beta_initializer=beta_initializer,
+      gamma_initializer=gamma_initializer,
+      trainable=trainable,
+      **kwargs,
+    )
+    axes: Any = axis if isinstance(axis, (list, tuple)) else [axis]
+    if not axes or not all(isinstance(a, numbers.Integral) for a in axes):
+      raise ValueError(
+        f"Expected an int or a list/tuple of ints for `axis`, but got {axis!r}."
+      )
+    self.axis: Any = axis
+    # `build` sorts `axis`, but the order given decides the weights' shape.
+    self._given_axes = tuple(map(int, axes))
+    self.beta_regularizer = keras.regularizers.get(beta_regularizer)
+    self.gamma_regularizer = keras.regularizers.get(gamma_regularizer)
+    self.beta_constraint = keras.constraints.get(beta_constraint)
+    self.gamma_constraint = keras.constraints.get(gamma_constraint)
+
+  def build(self, input_shape: Any) -> None:
+    sizes = _sizes(input_shape)
+    rank, given = len(sizes), list(self._given_axes)
+    if not all(-rank <= axis < rank for axis in given):
+      raise ValueError(f"Invalid axis {given} for an input of shape {sizes}.")
+    axes = [axis % rank for axis in given]
+    if len(set(axes)) < len(axes):
+      raise ValueError(f"Duplicate axis in {given}, for the shape {sizes}.")
+    weight_shape = [sizes[axis] for axis in axes]
+    if None in weight_shape:
+      raise ValueError(
+        f"Input shape {sizes} has unknown dimensions, and the sizes of axis "
+        f"{given} must be known."
+      )
+    self.axis = sorted(axes)
+    self._find_channels([None, tf.TensorShape(weight_shape).num_elements()])
+    self._add_weights(weight_shape)
+
+  def call(self, inputs: tf.Tensor, training: Any = None) -> tf.Tensor:
+    """Returns a tensor like `inputs`. `training` makes no difference."""
+    return normalization.layer_norm(
+      tf.cast(inputs, self.compute_dtype),
+      self.gamma,
+      self.beta,
+      self.axis,
+      self.epsilon,
+    )
+
+  def get_config(self) -> dict[str, Any]:
+    axes = self._given_axes
+    return self._config(
+      *_SHARED_ARGUMENTS,
+      "beta_regularizer",
+      "gamma_regularizer",
+      "beta_constraint",
+      "gamma_constraint",
+      axis=axes[0] if len(axes) == 1 else axes,
+    )
+
+
+GroupNorm = GroupNormalization
+InstanceNorm = InstanceNormalization
+LayerNorm = LayerNormalization

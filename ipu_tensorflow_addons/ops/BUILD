@@ -1,0 +1,50 @@
+load("//tools/rules:defs.bzl", "ipu_package", "ipu_py_library", "ipu_py_test")
+
+package(default_visibility = ["//ipu_tensorflow_addons:__subpackages__"])
+
+ipu_py_library(
+    name = "ops",
+    srcs = ["__init__.py"],
+    deps = ["//ipu_tensorflow_addons/compat"],
+)
+
+ipu_py_library(
+    name = "attention",
+    deps = [
+        "//ipu_tensorflow_addons/backends/portable:attention",
+        "//ipu_tensorflow_addons/backends/portable:tensors",
+    ],
+)
+
+ipu_py_library(name = "checks")
+
+ipu_py_library(
+    name = "dropout",
+    deps = [
+        "//ipu_tensorflow_addons/backends/poplar:device",
+        "//ipu_tensorflow_addons/backends/poplar:dropout",
+        "//ipu_tensorflow_addons/backends/portable:dropout",
+        "//ipu_tensorflow_addons/backends/portable:tensors",
+    ],
+)
+
+ipu_py_test(
+    name = "lowering_test",
+    size = "medium",
+    deps = [
+        ":dropout",
+        ":normalization",
+    ],
+)
+
+ipu_py_library(
+    name = "normalization",
+    deps = [
+        "//ipu_tensorflow_addons/backends/poplar:device",
+        "//ipu_tensorflow_addons/backends/poplar:normalization",
+        "//ipu_tensorflow_addons/backends/portable:normalization",
+        "//ipu_tensorflow_addons/backends/portable:tensors",
+    ],
+)
+
+ipu_package()

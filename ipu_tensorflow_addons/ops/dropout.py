@@ -1,0 +1,77 @@
+"""Dropout."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import tensorflow as tf
+
+from ipu_tensorflow_addons.backends.poplar import device
+from ipu_tensorflow_addons.backends.poplar import dropout as poplar
+from ipu_tensorflow_addons.backends.portable import dropout as portable
+from ipu_tensorflow_addons.backends.portable import tensors
+
+
+def dropout(
+  inputs: tf.Tensor,
+  rate: float,
+  noise_shape: Any = None,
+  seed: Any = None,
+  ref: bool = True,
+  training: bool | tf.Tensor | None = True,
+  name: str | None = None,
+) -> tf.Tensor:
+  """Zeroes elements with probability `rate`, and scales up the others.
+
+  The arguments are those of the `Dropout` layer.
+  """
+  inputs = tf.convert_to_tensor(inputs)
+
+  def drop() -> tf.Tensor:
+    if not 0 <= rate < 1:
+      raise ValueError(f"The rate must be in the range [0, 1), but was {rate}.")
+    sizes = None if noise_shape is None else _noise_sizes(noise_shape, inputs)
+    pair = None if seed is None else _seed_pair(seed)
+    if rate == 0:
+      return inputs
+    if device.accepts(inputs) and not any(map(tf.is_tensor, sizes or ())):
+      return poplar.dropout(inputs, rate, sizes, pair, ref, name)
+    return portable.dropout(inputs, float(rate), sizes, pair)
+
+  if tf.is_tensor(training):
+    return tf.cond(tf.cast(training, tf.bool), drop, lambda: inputs)
+  return drop() if training else inputs
+
+
+def _seed_pair(seed: Any) -> tf.Tensor:
+  pair = tf.convert_to_tensor(seed)
+  if pair.shape != [2] or not pair.dtype.is_integer:
+    raise ValueError(
+      "Expected the seed to have a shape [2] and hold integers, as [42, 0] "
+      f"does, but it was {seed!r}."
+    )
+  return tf.cast(pair, tf.int32)
+
+
+def _noise_sizes(noise_shape: Any, inputs: tf.Tensor) -> list[tensors.Size]:
+  entries = (
+    tf.unstack(noise_shape) if tf.is_tensor(noise_shape) else noise_shape
+  )
+  if len(entries) != inputs.shape.rank:
+    raise ValueError(
+      "The length of noise_shape must equal the rank of the input, but "
+      f"noise_shape is {noise_shape} and the input's shape is {inputs.shape}."
+    )
+  sizes = []
+  for entry, size in zip(entries, tensors.shape_of(inputs)):
+    known = None if entry is None else tf.get_static_value(entry)
+    if known is None:
+      sizes.append(size if entry is None else tf.cast(entry, tf.int32))
+    elif tf.is_tensor(size) or known in (1, size):
+      sizes.append(int(known))
+    else:
+      raise ValueError(
+        "Dimension mismatch: each entry of noise_shape must be 1, None or the "
+        f"input's size, but it is {noise_shape} for a shape of {inputs.shape}."
+      )
+  return sizes
