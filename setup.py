@@ -1,0 +1,21 @@
+"""The two things that pyproject.toml cannot tell setuptools."""
+
+from __future__ import annotations
+
+import setuptools
+from setuptools.command.build_py import build_py
+
+
+class BuildWithoutTests(build_py):
+  def find_package_modules(
+    self, package: str, package_dir: str
+  ) -> list[tuple[str, str, str]]:
+    modules = super().find_package_modules(package, package_dir)
+    return [module for module in modules if not module[1].endswith("_test")]
+
+
+setuptools.setup(
+  cmdclass={"build_py": BuildWithoutTests},
+  # No spelling of this in pyproject.toml suits both old and new setuptools.
+  license="Apache-2.0",
+)

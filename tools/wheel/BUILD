@@ -1,0 +1,26 @@
+load("//tools/rules:defs.bzl", "ipu_package", "ipu_py_library", "ipu_py_test")
+
+package(default_visibility = ["//ipu_tensorflow_addons/tools:__subpackages__"])
+
+ipu_py_library(
+    name = "build_pip_package",
+    data = ["//:project_files"],
+    deps = [
+        "//ipu_tensorflow_addons:all_modules",
+        "//ipu_tensorflow_addons:base",
+        "//tools/toolbox:command",
+        "//tools/toolbox:files",
+    ],
+)
+
+ipu_py_test(
+    name = "build_pip_package_test",
+    size = "medium",
+    deps = [
+        ":build_pip_package",
+        "//ipu_tensorflow_addons:base",
+        "//ipu_tensorflow_addons/sdk:stack",
+    ],
+)
+
+ipu_package()
