@@ -36,7 +36,7 @@ def launch(tmp_path):
     (tmp_path / "bin" / program).symlink_to(shutil.which(program))
 
   cached = tmp_path / ".cache/ipu_tensorflow_addons"
-  for version in ("7.7.1", "4.0.0"):
+  for version in ("9.0.0", "4.0.0"):
     fake_bazel(cached / f"bazel-{version}/bin/bazel", version)
     (cached / f"bazel-{version}/.ready").touch()
 
@@ -55,7 +55,7 @@ def launch(tmp_path):
 
 
 def test_prefers_the_users_bazel_unless_a_version_is_named(launch, tmp_path):
-  assert launch("info").stdout == "7.7.1\ninfo\n"
+  assert launch("info").stdout == "9.0.0\ninfo\n"
   fake_bazel(tmp_path / "bin/bazel", "mine")
   assert launch("info", "a b").stdout == "mine\ninfo\na b\n"
   assert (
@@ -67,14 +67,14 @@ def test_prefers_the_users_bazel_unless_a_version_is_named(launch, tmp_path):
 def test_a_launcher_that_hands_over_does_not_loop(launch, tmp_path, command):
   real = tmp_path / "real"
   script(tmp_path / "bin/bazel", f'BAZEL_REAL={real} exec tools/bazel "$@"')
-  assert launch("info", command=command).stdout == "7.7.1\ninfo\n"
+  assert launch("info", command=command).stdout == "9.0.0\ninfo\n"
   fake_bazel(real, "real")
   assert launch("info", command=command).stdout == "real\ninfo\n"
 
 
 def test_it_may_itself_be_on_path(launch, tmp_path):
   (tmp_path / "bin/bazel").symlink_to(tmp_path / "work space/tools/bazel")
-  assert launch("info", command="bazel").stdout == "7.7.1\ninfo\n"
+  assert launch("info", command="bazel").stdout == "9.0.0\ninfo\n"
 
 
 def test_goes_round_condas_script(launch, tmp_path):

@@ -101,7 +101,7 @@ ipu_py_library(
 
 ipu_py_test(
     name = "recipe_test",
-    size = "medium",
+    size = "small",
     deps = [
         ":interpreter",
         ":matching",

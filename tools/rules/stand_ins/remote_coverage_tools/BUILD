@@ -1,4 +1,5 @@
-filegroup(
-    name = "coverage_report_generator",
-    visibility = ["//visibility:public"],
-)
+package(default_visibility = ["//visibility:public"])
+
+filegroup(name = "coverage_report_generator")
+
+filegroup(name = "lcov_merger")
