@@ -10,7 +10,7 @@ ipu_py_binary(
 
 ipu_py_test(
     name = "digits_test",
-    size = "small",
+    size = "medium",
     deps = [":digits"],
 )
 

@@ -36,8 +36,6 @@ def build_model() -> tf.keras.Model:
     num_attention_heads=2,
     attention_head_size=4,
     layer_norm_output=False,
-    # Large queries and keys tell dark pixels from light ones from the start.
-    embedding_initializer="he_normal",
   )([pixels, lengths, pixels, lengths])
   features = layers.LayerNormalization()(features)
   features = tf.keras.layers.ReLU()(features)

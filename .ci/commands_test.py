@@ -1,0 +1,269 @@
+"""Types the users' commands into a copy of the checkout, on each Bazel.
+
+These tests start Bazel and reach package registries, so they are no Bazel
+target. Run them in a configured checkout: venv/bin/python -m pytest .ci
+"""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+
+from ipu_tensorflow_addons import __version__
+from tools.configure import mock_sdk
+
+ROOT = Path(__file__).parents[1]
+PRELUDE = r"""
+bazel() { tools/bazel --output_base="$OUTPUT_BASE" "$@"; }
+WHEEL=//ipu_tensorflow_addons/tools/pip_package:build_pip_package
+ALL=//ipu_tensorflow_addons:all_tests
+ONE=//ipu_tensorflow_addons/keras/layers:effective_transformer_test
+COMMON=(--test_env=TF_POPLAR_VLOG_LEVEL=1 --test_size_filters=small,medium,large
+  --test_output=errors)
+THREADS="--max_infeed_threads=8 --max_compilation_threads=1"
+MODEL=("${COMMON[@]}" --test_timeout="240,360,900,3600"
+  --test_env=TF_POPLAR_FLAGS="$THREADS --use_ipu_model --ipu_model_tiles=8")
+HARDWARE=("${COMMON[@]}" --test_timeout="1200,1200,1200,1200"
+  --test_env=TF_POPLAR_FLAGS="$THREADS")
+"""
+AWKWARD = """a b 'c' "d" [e] #f $g \\h \\"""
+
+
+class Checkout:
+  def __init__(self, directory, bazel_version):
+    self.bazel_version = bazel_version
+    # Bazel 4 refuses a checkout whose path has a space.
+    self.path = directory / ("clone" if bazel_version < "5" else "a clone")
+    files = subprocess.check_output(
+      ["git", "ls-files", "--cached", "--others", "--exclude-standard"],
+      cwd=ROOT,
+      text=True,
+    )
+    self.files = [file for file in files.splitlines() if (ROOT / file).exists()]
+    for file in self.files:
+      (self.path / file).parent.mkdir(parents=True, exist_ok=True)
+      shutil.copy(ROOT / file, self.path / file)
+    self._variables = {
+      **os.environ,
+      "IPU_ADDONS_BAZEL_VERSION": bazel_version,
+      "OUTPUT_BASE": str(directory / "output_base"),
+    }
+
+  def run(self, command, status=0, **variables):
+    result = subprocess.run(
+      ["bash", "-ec", PRELUDE + command],
+      cwd=self.path,
+      env={**self._variables, **{k: str(v) for k, v in variables.items()}},
+      stdout=subprocess.PIPE,
+      stderr=subprocess.STDOUT,
+      text=True,
+      errors="replace",
+    )
+    assert result.returncode == status, result.stdout
+    assert not re.search(r"Download(ing)? from|Fetching http", result.stdout)
+    return result.stdout
+
+  def use_the_roots_environment(self):
+    shutil.copy(ROOT / ".bazelrc.user", self.path)
+
+  def write(self, files):
+    for name, content in files.items():
+      (self.path / name).parent.mkdir(exist_ok=True)
+      (self.path / name).write_text(content)
+
+
+@pytest.fixture(scope="module", params=["4.0.0", "7.7.1", "9.0.0"])
+def shared_checkout(request, tmp_path_factory):
+  checkout = Checkout(tmp_path_factory.mktemp("bazel"), request.param)
+  yield checkout
+  checkout.run("bazel clean --expunge")
+
+
+@pytest.fixture
+def checkout(shared_checkout):
+  yield shared_checkout
+  shared_checkout.run("rm -rf .bazelrc.user scratch")
+
+
+def results(log):
+  """Returns the names of the tests that ran, as opposed to being cached."""
+  return set(re.findall(r"^//\S*:(\S+) +(?:PASSED|FAILED) in", log, re.M))
+
+
+def test_the_wheel_before_configure(checkout):
+  checkout.run("""
+    bazel run $WHEEL out/1 2.6.3
+    (cd docs; ../tools/bazel --output_base="$OUTPUT_BASE" run $WHEEL -- ../out/2 2.6.3)
+    bazel build $WHEEL
+    bash bazel-bin/ipu_tensorflow_addons/tools/pip_package/build_pip_package 'out/3 x' 2.6.3
+  """)  # noqa: E501
+  wheels = list(checkout.path.glob(f"out/*/*-2.6.3+{__version__}-*.whl"))
+  assert len(wheels) == 3
+  assert len({wheel.read_bytes() for wheel in wheels}) == 1
+  assert {
+    n for n in zipfile.ZipFile(wheels[0]).namelist() if n.endswith(".py")
+  } == {
+    file
+    for file in checkout.files
+    if re.fullmatch(r"ipu_tensorflow_addons/.*(?<!_test)\.py", file)
+  }
+  assert "OUTPUT_DIR [TF_VERSION]" in checkout.run("bazel run $WHEEL -- --help")
+  assert "TF_WHEEL KERAS_WHEEL" in checkout.run("bash configure --help")
+  assert not (checkout.path / ".bazelrc.user").exists()
+
+
+def test_every_file_has_a_target_and_every_test_is_in_all_tests(checkout):
+  labels = checkout.run("bazel query 'kind(\"source file\", deps(//...))'")
+  owned = {label[2:].replace(":", "/").lstrip("/") for label in labels.split()}
+  python_files = {f for f in checkout.files if re.fullmatch(r"[^.].*\.py", f)}
+  assert python_files - owned == set()
+  strays = checkout.run(
+    'bazel query "tests(//...) - tests($ALL) - attr(tags, manual, //...)"'
+  )
+  assert not re.search("^//", strays, re.M)
+
+
+def test_a_file_with_no_target_fails(checkout):
+  checkout.use_the_roots_environment()
+  stray = checkout.path / "ipu_tensorflow_addons/ops/stray_test.py"
+  stray.touch()
+  log = checkout.run("bazel test $ALL --test_size_filters=small", status=3)
+  stray.unlink()
+  assert "ops/stray_test.py has no target" in log
+
+
+def test_the_model_commands(checkout):
+  checkout.use_the_roots_environment()
+  # .ci/run has run the larger tests already.
+  log = checkout.run('bazel test $ALL "${MODEL[@]}" --test_size_filters=small')
+  assert "selection_test" in results(log)
+
+  log = checkout.run('bazel test "${MODEL[@]}" $ONE')
+  assert results(log) == {"effective_transformer_test"}
+
+  case = "IPUEffectiveTransformerLayerTest.testMismatchedSequenceLen"
+  logs = "bazel-testlogs/ipu_tensorflow_addons/keras/layers"
+  log = checkout.run(f"""
+    bazel test "${{MODEL[@]}}" $ONE --test_arg {case}
+    cat {logs}/effective_transformer_test/test.{{log,xml}}
+  """)
+  assert re.search("^stack: stock TensorFlow.*\ndevice: ", log, re.M)
+  assert re.findall(r'<testcase [^>]* name="(\w+)"', log) == [
+    case.split(".")[1]
+  ]
+
+
+def test_the_hardware_commands_fail_without_hardware(checkout):
+  checkout.use_the_roots_environment()
+  log = checkout.run(
+    'bazel test $ALL --test_tag_filters=hw_poplar_test "${HARDWARE[@]}"',
+    status=3,
+  )
+  assert results(log) == {f"layers_{n}_ipus_test" for n in (1, 2, 4, 8, 16)}
+  assert "this TensorFlow has no Poplar SDK" in log
+  log = checkout.run(
+    'bazel test "${HARDWARE[@]}" --test_tag_filters=hw_poplar_test_4_ipus '
+    '--test_env="TF_IPU_COUNT=16" --jobs 4 $ALL',
+    status=3,
+  )
+  assert results(log) == {"layers_4_ipus_test"}
+
+
+SCRATCH_BUILD = """
+load("//tools/rules:defs.bzl", "ipu_py_library", "ipu_py_test")
+ipu_py_library(name = "library")
+ipu_py_test(name = "user_test", deps = [":library"], shard_count = 3)
+ipu_py_test(name = "sdk_test", ipus = 4)
+"""
+SDK_TEST = f"""
+import os
+import tensorflow
+
+def test_environment():
+  assert os.environ["TF_IPU_COUNT"] == "16"
+  assert os.environ["AWKWARD"] == os.environ["IPUOF_CONFIG_PATH"] == {AWKWARD!r}
+  assert os.environ["OPAL_PREFIX"] == "the user's"
+"""
+
+
+def test_a_mock_sdk_and_what_reruns(checkout, tmp_path):
+  sdk = mock_sdk.build(tmp_path / "it's an [sdk]")
+  checkout.write(
+    {
+      ".bazelrc.user": 'build --test_env="OPAL_PREFIX=the user\'s"\n',
+      "scratch/BUILD": SCRATCH_BUILD,
+      "scratch/library.py": "ONE = 1",
+      "scratch/user_test.py": "from scratch.library import ONE\n"
+      "def test_one(): assert ONE == 1\ndef test_two(): assert ONE + 1 == 2",
+      "scratch/sdk_test.py": SDK_TEST,
+    }
+  )
+
+  def configure():
+    checkout.run(
+      'bash ./configure "$TF_WHEEL" "$KERAS_WHEEL" --env "AWKWARD=$AWKWARD_"',
+      TF_POPLAR_BASE=sdk.poplar,
+      TF_WHEEL=sdk.amd_wheel,
+      KERAS_WHEEL=sdk.keras_wheel,
+      PYTHON_BIN_PATH=sys.executable,
+      AWKWARD_=AWKWARD,
+      IPUOF_CONFIG_PATH=AWKWARD,
+    )
+
+  def rerun():
+    return results(checkout.run("bazel test //scratch:all --test_tag_filters="))
+
+  configure()
+  assert rerun() == {"user_test", "sdk_test"}
+  configure()
+  assert rerun() == set()
+  checkout.write({"scratch/library.py": "ONE = 2 - 1"})
+  assert rerun() == {"user_test"}
+  (sdk.poplar / "lib/libpopops.so").touch()
+  configure()
+  assert rerun() == {"user_test", "sdk_test"}
+
+  log = checkout.run(
+    "bazel test //scratch:user_test --test_filter=test_tow", status=3
+  )
+  assert "nearest names are:\n  test_two" in log
+
+
+def test_it_installs_from_a_git_url(tmp_path):
+  checkout = Checkout(tmp_path, "9.0.0")
+  log = checkout.run(
+    """
+    git init -q . && git add . && git -c user.name=CI -c user.email=ci commit -qm.
+    cd .. && cp "a clone/examples/digits.py" . && mv "a clone" repository
+    "$PYTHON" -m pip install -q --target site "git+file://$PWD/repository"
+    rm -rf repository
+    PYTHONPATH=site "$PYTHON" digits.py --epochs 1
+    """,  # noqa: E501
+    PYTHON=sys.executable,
+  )
+  assert "Held-out accuracy" in log
+  assert list(tmp_path.glob("site/**/*_test.py")) == []
+
+
+def test_plain_pytest_finds_the_same_files():
+  listing = subprocess.check_output(
+    [sys.executable, "-m", "pytest", "--collect-only", "-qq"],
+    cwd=ROOT,
+    text=True,
+  )
+  targets = subprocess.check_output(
+    [
+      *("tools/bazel", "query"),
+      "labels(srcs, tests(//...) - attr(tags, hw_poplar_test, //...))",
+    ],
+    cwd=ROOT,
+    text=True,
+  )
+  assert set(re.findall(r"^(\S+\.py): \d+$", listing, re.M)) == {
+    label[2:].replace(":", "/") for label in targets.split()
+  }

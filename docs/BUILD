@@ -1,0 +1,19 @@
+load("//tools/rules:defs.bzl", "ipu_package", "ipu_py_binary", "ipu_py_library")
+load(":sphinx.bzl", "sphinx_html")
+
+sphinx_html(
+    name = "docs",
+    srcs = glob([
+        "*.inc",
+        "*.rst",
+    ]) + ["conf.py"],
+)
+
+ipu_py_binary(
+    name = "build_html",
+    deps = ["//ipu_tensorflow_addons:all_modules"],
+)
+
+ipu_py_library(name = "conf")
+
+ipu_package()

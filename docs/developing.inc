@@ -1,0 +1,32 @@
+Developing
+----------
+
+The repository holds a toolkit (`configure` and `tools/`), which never imports
+TensorFlow, and the package that it builds. In the package, imports go one way,
+which `imports_test.py` and Bazel's visibility enforce:
+
+`keras`
+   The public classes. They own arguments, weights and configs, and call `ops`.
+
+`ops`
+   One function for each operation. It checks arguments, then uses
+   `backends/poplar` if it is being traced for an IPU and Poplar has that form,
+   and otherwise `backends/portable`.
+
+`compat`
+   Every difference between Keras 2 and Keras 3.
+
+`sdk`, `testing`
+   Facts about an SDK; the test runner, and NumPy references to test against.
+
+A test sits beside its module as `NAME_test.py`, and stays out of the wheel.
+
+`bash .ci/lint [--fix]`
+   Runs ruff, mypy and buildifier. `pre-commit install` runs it on each commit.
+
+`bash .ci/run`
+   Runs the linters, the README's commands, `all_tests` on both stacks, and the
+   users' commands on each supported Bazel.
+
+`tools/update_locks`
+   Moves the lock files to the newest versions.
