@@ -158,6 +158,20 @@ def test_rm_venv_builds_again(workspace):
   assert workspace.builds().isdisjoint(before)
 
 
+def test_without_the_rc_file_the_configured_environment_stays(workspace):
+  workspace.configure()
+  for _ in range(2):
+    workspace.configure("--no-user-bazelrc", "--rm-venv")
+  workspace.assert_works()
+
+
+def test_a_rerun_repairs_an_environment_that_lost_its_python(workspace):
+  workspace.configure()
+  (workspace.path / "venv/bin/python").unlink()
+  workspace.configure()
+  workspace.assert_works()
+
+
 @pytest.mark.parametrize("users_own", [False, True])
 def test_an_abort_on_import_leaves_the_old_configuration(
   workspace, tmp_path, users_own

@@ -29,9 +29,9 @@ def identity(recipe: Recipe, venv: Path) -> str:
   return digest(recipe.identity, *(package.name for package in packages))
 
 
-def at(path: Path, *, rebuild: bool) -> ManagedVenv | UsersVenv:
+def at(path: Path, rc_file: Path, *, rebuild: bool) -> ManagedVenv | UsersVenv:
   """Returns the kind of environment that suits what is at `path` now."""
-  managed = ManagedVenv(path, rebuild)
+  managed = ManagedVenv(path, rc_file, rebuild)
   if managed.owns_link() or not (path.exists() or path.is_symlink()):
     return managed
   if rebuild:
@@ -52,8 +52,9 @@ def at(path: Path, *, rebuild: bool) -> ManagedVenv | UsersVenv:
 class ManagedVenv:
   """A link to one of the environments that configure built."""
 
-  def __init__(self, link: Path, rebuild: bool) -> None:
+  def __init__(self, link: Path, rc_file: Path, rebuild: bool) -> None:
     self._link = link
+    self._rc_file = rc_file
     self._rebuild = rebuild
     self._builds = link.with_name(f".{link.name}-builds")
 
@@ -67,6 +68,9 @@ class ManagedVenv:
     """Builds the environment unless it exists, then calls `record` with it."""
     with files.locked(self._builds):
       builds = [mark.parent for mark in self._builds.glob(f"*/{_OURS}")]
+      builds.sort(
+        key=lambda build: (build / _OURS).stat().st_mtime, reverse=True
+      )
       usable = [b for b in builds if _holds(b, recipe) and not self._rebuild]
       build = usable[0] if usable else _build(recipe, self._builds)
       previous = self._link.resolve().name
@@ -76,8 +80,13 @@ class ManagedVenv:
       if not usable:
         # Keeping the previous one makes switching back immediate.
         for old in builds:
-          if old.name != previous or _holds(old, recipe):
+          is_spare = old.name == previous and not _holds(old, recipe)
+          if not is_spare and not self._is_configured(old):
             shutil.rmtree(old)
+
+  def _is_configured(self, build: Path) -> bool:
+    rc_file = self._rc_file
+    return rc_file.exists() and build.name.encode() in rc_file.read_bytes()
 
 
 class UsersVenv:
@@ -110,7 +119,11 @@ class UsersVenv:
 
 def _holds(venv: Path, recipe: Recipe) -> bool:
   stamp = venv / _RECIPE
-  return stamp.exists() and stamp.read_text() == recipe.identity
+  return (
+    stamp.exists()
+    and stamp.read_text() == recipe.identity
+    and (venv / "bin/python").exists()
+  )
 
 
 def _build(recipe: Recipe, parent: Path) -> Path:

@@ -67,7 +67,7 @@ def main() -> None:
   users_options = _users_options(arguments)
   if not arguments.no_user_bazelrc:
     bazelrc.users_text(rc_file)
-  venv = environment.at(venv_path, rebuild=arguments.rm_venv)
+  venv = environment.at(venv_path, rc_file, rebuild=arguments.rm_venv)
   plan = recipe.plan(arguments.wheels, arguments.stack, venv.python())
 
   def record(built: Path) -> None:

@@ -35,7 +35,8 @@ library = os.environ["LD_LIBRARY_PATH"].split(":")[0] + "/libpoplar.so"
 found = open(library).read()
 if found != "{package_hash}":
   print("F poplar_platform.cc] Poplar package mismatch: built against",
-        "{package_hash}, but the current one is", found, file=sys.stderr)
+        "{package_hash}, but the current one is", found,
+        file=sys.stderr, flush=True)
   os.abort()
 """
 
