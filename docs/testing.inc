@@ -23,8 +23,9 @@ Without an SDK it is the host, and the log says so.
    Parts of names, or glob patterns, separated by commas or spaces.
 
 A target fails if the request matches nothing, if its file has no tests, or if
-every case that it ran was skipped. `venv/bin/python -m pytest` runs the same
-tests without Bazel.
+every case was skipped (which separate shards cannot tell).
+`venv/bin/python -m pytest` runs the same tests without Bazel. With an SDK,
+source its `enable` script first.
 
 Hardware tests
 ~~~~~~~~~~~~~~

@@ -66,7 +66,7 @@ class _BazelSession:
     self._shard = int(os.environ.get("TEST_SHARD_INDEX", "0"))
     self._shards = int(os.environ.get("TEST_TOTAL_SHARDS", "1"))
     self._problem = ""
-    self._shard_is_empty = False
+    self._other_shards_test = False
     self._any_passed = False
 
   def pytest_configure(self, config: pytest.Config) -> None:
@@ -81,21 +81,21 @@ class _BazelSession:
     if session.testsfailed:
       return
     if not items:
-      self._problem = _no_tests(self._test_file)
+      asked = session.config.option.keyword or session.config.option.markexpr
+      self._problem = (
+        f"No test case matches {asked!r}."
+        if asked
+        else _no_tests(self._test_file)
+      )
       return
     cases = {_case_name(item): item for item in items}
     try:
-      chosen = selection.select(
-        list(cases),
-        self._names,
-        os.environ.get("TESTBRIDGE_TEST_ONLY", ""),
-        self._shard,
-        self._shards,
-      )
+      test_filter = os.environ.get("TESTBRIDGE_TEST_ONLY", "")
+      chosen = selection.select(list(cases), self._names, test_filter)
     except selection.SelectionError as error:
       self._problem, chosen = str(error), []
-    items[:] = [cases[name] for name in chosen]
-    self._shard_is_empty = not chosen
+    items[:] = [cases[name] for name in chosen[self._shard :: self._shards]]
+    self._other_shards_test = len(items) < len(chosen)
 
   def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
     if report.when == "call" and (report.passed or hasattr(report, "wasxfail")):
@@ -105,11 +105,14 @@ class _BazelSession:
     """Returns the argument for `sys.exit`."""
     if self._problem:
       return self._problem
-    if self._shard_is_empty:
+    if pytest_status not in (
+      pytest.ExitCode.OK,
+      pytest.ExitCode.NO_TESTS_COLLECTED,
+    ):
+      return int(pytest_status)
+    if self._any_passed or self._other_shards_test:
       return 0
-    if pytest_status == pytest.ExitCode.OK and not self._any_passed:
-      return "Every selected case was skipped, so nothing was tested."
-    return int(pytest_status)
+    return "Every selected case was skipped, so nothing was tested."
 
 
 def run(test_file: str, ipus: int, arguments: Sequence[str]) -> int | str:

@@ -134,6 +134,7 @@ def test_shards_of_a_filter(run, tmp_path):
     (MIXED, ["SumTest.testFiel"], "nearest names are:\n  SumTest.testFile"),
     ("def tset_sum(): pass", [], "The nearest names are: tset_sum"),
     ("class SumTest:\n  def test_a(self): pass", [], "are: SumTest.test_a"),
+    (MIXED, ["-k", "absent"], "No test case matches 'absent'"),
     ("", [], "sample_test.py has no tests"),
     ("import missing_module", [], "No module named 'missing_module'"),
     ("import pytest\ndef test_a(): pytest.skip()", [], "nothing was tested"),
@@ -143,6 +144,12 @@ def test_fails_when_nothing_is_tested(run, source, arguments, words):
   result = run(source, *arguments)
   assert result.returncode != 0
   assert words in result.stdout
+
+
+def test_a_shard_may_skip_all_of_its_share(run):
+  source = "import pytest\ndef test_a(): pytest.skip()\ndef test_b(): pass"
+  result = run(source, TEST_SHARD_INDEX="0", TEST_TOTAL_SHARDS="2")
+  assert (result.returncode, result.cases) == (0, {"test_a": ["skipped"]})
 
 
 def test_an_early_exit_leaves_bazels_marker(run, tmp_path):

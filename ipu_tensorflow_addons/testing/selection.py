@@ -1,9 +1,10 @@
-"""Picks the test cases that --test_arg, --test_filter and sharding ask for."""
+"""Picks the test cases that --test_arg and --test_filter ask for."""
 
 from __future__ import annotations
 
 import difflib
 import fnmatch
+import re
 from typing import Sequence
 
 
@@ -15,6 +16,16 @@ def _is_named(case: str, name: str) -> bool:
   """A name is a case, a class or a method, with or without its parameters."""
   unparameterized = case.partition("[")[0]
   return name in (case, unparameterized, *unparameterized.split("."))
+
+
+def _named(cases: Sequence[str], name: str) -> set[str]:
+  # absl adds a number or a name to the methods that it parameterizes.
+  variant = re.compile(rf"(.*\.)?{re.escape(name)}(\d+|_\w+)")
+  found = [case for case in cases if _is_named(case, name)]
+  found = found or [c for c in cases if "." in c and variant.fullmatch(c)]
+  if not found:
+    raise _no_match("--test_arg", name, cases)
+  return set(found)
 
 
 def _matches(case: str, pattern: str) -> bool:
@@ -40,8 +51,6 @@ def select(
   cases: Sequence[str],
   names: Sequence[str] = (),
   test_filter: str = "",
-  shard: int = 0,
-  shards: int = 1,
 ) -> list[str]:
   """Returns the cases to run, each once and in their original order.
 
@@ -50,15 +59,12 @@ def select(
     names: If there are any, only these cases run.
     test_filter: Substrings or glob patterns, separated by spaces or commas.
       If there are any, only cases that match one run.
-    shard: Which share of the selected cases to return.
-    shards: How many shares there are.
   """
-  names = [name.replace("::", ".") for name in names]
-  for name in names:
-    if not any(_is_named(case, name) for case in cases):
-      raise _no_match("--test_arg", name, cases)
   if names:
-    cases = [c for c in cases if any(_is_named(c, name) for name in names)]
+    named = {
+      c for name in names for c in _named(cases, name.replace("::", "."))
+    }
+    cases = [case for case in cases if case in named]
 
   patterns = test_filter.replace("::", ".").replace(",", " ").split()
   if patterns:
@@ -66,4 +72,4 @@ def select(
     if not matching:
       raise _no_match("--test_filter", test_filter, cases)
     cases = matching
-  return list(cases[shard::shards])
+  return list(cases)

@@ -33,15 +33,13 @@ def test_no_match_suggests_the_nearest_first(request_):
     selection.select(CASES, **request_)
 
 
+def test_a_method_stands_for_absls_variants_of_it():
+  cases = ["A.testP0", "A.testP1", "A.testPQ", "A.testN_a", "A.testN_b"]
+  assert selection.select(cases, ["A.testP"]) == cases[:2]
+  assert selection.select(cases, ["testN"]) == cases[3:]
+
+
 @properties.quick
-@given(
-  shards=st.integers(1, 8), names=st.lists(st.sampled_from(CASES), min_size=1)
-)
-def test_shards_share_out_each_case_once(shards, names):
-  shares = [
-    selection.select(CASES, names, "", i, shards) for i in range(shards)
-  ]
-  assert sorted(case for share in shares for case in share) == sorted(
-    set(names)
-  )
-  assert max(map(len, shares)) - min(map(len, shares)) <= 1
+@given(names=st.lists(st.sampled_from(CASES), min_size=1))
+def test_each_named_case_comes_once_and_in_order(names):
+  assert selection.select(CASES, names) == sorted(set(names), key=CASES.index)
