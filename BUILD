@@ -1,4 +1,4 @@
-load("//tools/rules:defs.bzl", "ipu_py_library")
+load("//tools/rules:defs.bzl", "ipu_package", "ipu_py_library")
 
 ipu_py_library(name = "conftest")
 
@@ -12,3 +12,10 @@ filegroup(
     ],
     visibility = ["//tools/wheel:__pkg__"],
 )
+
+ipu_package(subpackages = [
+    "benchmarks",
+    "docs",
+    "examples",
+    "tools",
+])

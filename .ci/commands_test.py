@@ -132,9 +132,11 @@ def test_a_file_with_no_target_fails(checkout):
   checkout.use_the_roots_environment()
   stray = checkout.path / "ipu_tensorflow_addons/ops/stray_test.py"
   stray.touch()
+  checkout.write({"scratch/lost.py": ""})
   log = checkout.run("bazel test $ALL --test_size_filters=small", status=3)
   stray.unlink()
   assert "ops/stray_test.py has no target" in log
+  assert "scratch/lost.py has no target" in log
 
 
 def test_the_model_commands(checkout):

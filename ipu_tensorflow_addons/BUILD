@@ -21,10 +21,7 @@ ipu_py_test(
 
 ipu_package(
     other_tests = [
-        "//benchmarks:all_tests",
-        "//docs:all_tests",
-        "//examples:all_tests",
-        "//tools:all_tests",
+        "//:all_tests",
     ],
     subpackages = [
         "backends",

@@ -20,6 +20,9 @@ _complaint_test = rule(
 def _files(rules):
     return [label.lstrip(":") for rule in rules for label in rule.get("srcs", [])]
 
+def _path(relative):
+    return (native.package_name() + "/" + relative).lstrip("/")
+
 def _problems(subpackages):
     package = native.package_name()
     rules = native.existing_rules().values()
@@ -31,18 +34,21 @@ def _problems(subpackages):
         for rule in rules
         if rule["kind"] == "python_test"
     ]
+
+    # A deeper search from the root would wander into Bazel's outputs.
+    patterns = ["**/*.py"] if package else ["*.py", "*/*.py"]
     problems = []
-    for file in native.glob(["**/*.py"], allow_empty = True):
+    for file in native.glob(patterns, exclude = [".*/*", "bazel-*/*"], allow_empty = True):
         is_test = file.endswith("_test.py")
         if file not in (tested if is_test else owned):
-            problems.append("{} has no target. Add an {} for it to {}/BUILD.".format(
-                package + "/" + file,
+            problems.append("{} has no target. Add an {} for it to {}.".format(
+                _path(file),
                 "ipu_py_test" if is_test else "ipu_py_library",
-                package,
+                _path("BUILD"),
             ))
 
-    # Bazel 4 cannot list subpackages.
-    if hasattr(native, "subpackages"):
+    # Bazel 4 cannot list subpackages. Those of the root may be the user's own.
+    if package and hasattr(native, "subpackages"):
         problems += [
             "{0}/{1} is not in all_tests. Add it to `subpackages` in {0}/BUILD.".format(package, child)
             for child in native.subpackages(include = ["**"], allow_empty = True)
@@ -66,7 +72,7 @@ def ipu_package(name = "all_tests", subpackages = [], other_tests = []):
     if problems:
         _complaint_test(name = "layout_test", size = "small", problems = problems)
 
-    children = ["//{}/{}".format(native.package_name(), child) for child in subpackages]
+    children = ["//" + _path(child) for child in subpackages]
     rules = native.existing_rules().values()
     native.test_suite(
         name = name,
