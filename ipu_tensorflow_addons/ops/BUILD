@@ -19,11 +19,52 @@ ipu_py_library(
 ipu_py_library(name = "checks")
 
 ipu_py_library(
+    name = "ctc",
+    deps = [
+        ":checks",
+        "//ipu_tensorflow_addons/backends/poplar:ctc",
+        "//ipu_tensorflow_addons/backends/poplar:device",
+        "//ipu_tensorflow_addons/backends/portable:ctc_loss",
+        "//ipu_tensorflow_addons/backends/portable:ctc_search",
+        "//ipu_tensorflow_addons/backends/portable:tensors",
+    ],
+)
+
+ipu_py_library(
     name = "dropout",
     deps = [
         "//ipu_tensorflow_addons/backends/poplar:device",
         "//ipu_tensorflow_addons/backends/poplar:dropout",
         "//ipu_tensorflow_addons/backends/portable:dropout",
+        "//ipu_tensorflow_addons/backends/portable:tensors",
+    ],
+)
+
+ipu_py_library(
+    name = "f8_ops",
+    visibility = ["//visibility:public"],
+    deps = [
+        "//ipu_tensorflow_addons/backends/poplar:device",
+        "//ipu_tensorflow_addons/backends/poplar:f8",
+        "//ipu_tensorflow_addons/backends/portable:f8",
+        "//ipu_tensorflow_addons/backends/portable:tensors",
+    ],
+)
+
+ipu_py_library(
+    name = "hints",
+    deps = [
+        "//ipu_tensorflow_addons/backends/poplar:device",
+        "//ipu_tensorflow_addons/backends/poplar:hints",
+    ],
+)
+
+ipu_py_library(
+    name = "linear",
+    deps = [
+        "//ipu_tensorflow_addons/backends/poplar:device",
+        "//ipu_tensorflow_addons/backends/poplar:linear",
+        "//ipu_tensorflow_addons/backends/portable:embedding",
         "//ipu_tensorflow_addons/backends/portable:tensors",
     ],
 )
@@ -46,5 +87,19 @@ ipu_py_library(
         "//ipu_tensorflow_addons/backends/portable:tensors",
     ],
 )
+
+ipu_py_library(
+    name = "recurrent",
+    deps = [
+        ":checks",
+        "//ipu_tensorflow_addons/backends:cells",
+        "//ipu_tensorflow_addons/backends/poplar:device",
+        "//ipu_tensorflow_addons/backends/poplar:recurrent",
+        "//ipu_tensorflow_addons/backends/portable:recurrent",
+        "//ipu_tensorflow_addons/backends/portable:tensors",
+    ],
+)
+
+ipu_py_library(name = "update_rules")
 
 ipu_package()

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import numbers
-from typing import Any
+from typing import Any, Sequence
+
+import tensorflow as tf
 
 
 def positive_integer(name: str, value: Any) -> int:
@@ -15,3 +17,19 @@ def positive_integer(name: str, value: Any) -> int:
 def sizes_differ(first: int | None, second: int | None) -> bool:
   """Whether two sizes are both known, and are not the same."""
   return None not in (first, second) and first != second
+
+
+def invalid_argument(message: str) -> tf.errors.InvalidArgumentError:
+  """Returns the error that Poplar's ops raise for the same mistake."""
+  return tf.errors.InvalidArgumentError(None, None, message)
+
+
+def shape(
+  name: str, tensor: tf.Tensor, sizes: Sequence[int | None]
+) -> tf.Tensor:
+  """Returns `tensor`, if it can have these sizes."""
+  if not tensor.shape.is_compatible_with(sizes):
+    raise invalid_argument(
+      f"`{name}` needs to be of shape {list(sizes)}, but it is {tensor.shape}."
+    )
+  return tensor

@@ -14,7 +14,7 @@ from ipu_tensorflow_addons.backends.portable import tensors
 
 def dropout(
   inputs: tf.Tensor,
-  rate: float,
+  rate: float | tf.Tensor,
   noise_shape: Any = None,
   seed: Any = None,
   ref: bool = True,
@@ -25,18 +25,19 @@ def dropout(
 
   The arguments are those of the `Dropout` layer.
   """
-  inputs = tf.convert_to_tensor(inputs)
+  fixed_rate = not tf.is_tensor(rate)
 
   def drop() -> tf.Tensor:
-    if not 0 <= rate < 1:
+    if fixed_rate and not 0 <= rate < 1:
       raise ValueError(f"The rate must be in the range [0, 1), but was {rate}.")
     sizes = None if noise_shape is None else _noise_sizes(noise_shape, inputs)
     pair = None if seed is None else _seed_pair(seed)
-    if rate == 0:
+    if fixed_rate and rate == 0:
       return inputs
-    if device.accepts(inputs) and not any(map(tf.is_tensor, sizes or ())):
+    is_static = fixed_rate and not any(map(tf.is_tensor, sizes or ()))
+    if is_static and device.accepts(inputs):
       return poplar.dropout(inputs, rate, sizes, pair, ref, name)
-    return portable.dropout(inputs, float(rate), sizes, pair)
+    return portable.dropout(inputs, rate, sizes, pair)
 
   if tf.is_tensor(training):
     return tf.cond(tf.cast(training, tf.bool), drop, lambda: inputs)
@@ -67,8 +68,10 @@ def _noise_sizes(noise_shape: Any, inputs: tf.Tensor) -> list[tensors.Size]:
     known = None if entry is None else tf.get_static_value(entry)
     if known is None:
       sizes.append(size if entry is None else tf.cast(entry, tf.int32))
-    elif tf.is_tensor(size) or known in (1, size):
-      sizes.append(int(known))
+    elif known == 1:
+      sizes.append(1)
+    elif tf.is_tensor(size) or known == size:
+      sizes.append(size)
     else:
       raise ValueError(
         "Dimension mismatch: each entry of noise_shape must be 1, None or the "

@@ -54,10 +54,13 @@ def poplar(monkeypatch):
   return functions
 
 
+# TensorFlow 2.6 empties the tensors of a function that nothing refers to.
+TRACED = []
+
+
 def under_strategy(function, x=X):
-  return Strategy("/cpu:0").run(
-    tf.function(function, autograph=False), [tf.constant(x)]
-  )
+  TRACED.append(tf.function(function, autograph=False))
+  return Strategy("/cpu:0").run(TRACED[-1], [tf.constant(x)])
 
 
 def layer_norm(x):

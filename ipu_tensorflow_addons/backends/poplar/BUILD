@@ -7,10 +7,23 @@ ipu_py_library(
     srcs = ["__init__.py"],
 )
 
+ipu_py_library(name = "ctc")
+
 ipu_py_library(name = "device")
 
 ipu_py_library(name = "dropout")
 
+ipu_py_library(name = "f8")
+
+ipu_py_library(name = "hints")
+
+ipu_py_library(name = "linear")
+
 ipu_py_library(name = "normalization")
+
+ipu_py_library(
+    name = "recurrent",
+    deps = ["//ipu_tensorflow_addons/backends:cells"],
+)
 
 ipu_package()

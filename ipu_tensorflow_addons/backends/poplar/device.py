@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 import sys
+import warnings
+from typing import Collection, Mapping
 
 import tensorflow as tf
-
-_DTYPES = (tf.float16, tf.float32)
 
 
 def tracing_for_ipu() -> bool:
@@ -21,10 +22,32 @@ def tracing_for_ipu() -> bool:
   return tf.DeviceSpec.from_string(tf.no_op().device).device_type == "IPU"
 
 
-def accepts(data: tf.Tensor) -> bool:
-  """Whether this is for an IPU, with a dtype and shape that Poplar takes."""
-  return (
-    data.dtype in _DTYPES
-    and data.shape.is_fully_defined()
-    and tracing_for_ipu()
+def accepts(
+  data: tf.Tensor,
+  dtypes: Collection[tf.DType] = (tf.float16, tf.float32),
+  lacks: Mapping[str, bool] | None = None,
+) -> bool:
+  """Whether this is for an IPU, and is in a form that Poplar has.
+
+  Args:
+    data: The operation's main input.
+    dtypes: Those that Poplar's form takes.
+    lacks: Features that Poplar's form lacks, and whether each is wanted.
+  """
+  if not (
+    data.dtype in dtypes and data.shape.is_fully_defined() and tracing_for_ipu()
+  ):
+    return False
+  missing = [feature for feature, wanted in (lacks or {}).items() if wanted]
+  for feature in missing:
+    _warn_once(feature)
+  return not missing
+
+
+@functools.lru_cache(maxsize=None)
+def _warn_once(feature: str) -> None:
+  warnings.warn(
+    f"Poplar has no {feature}, so the IPU will run the portable kernel, which "
+    "may take more time and memory.",
+    stacklevel=2,
   )

@@ -13,13 +13,57 @@ ipu_py_library(
 )
 
 ipu_py_library(
+    name = "ctc_loss",
+    deps = [
+        ":log_space",
+        ":loops",
+        ":tensors",
+    ],
+)
+
+ipu_py_library(
+    name = "ctc_search",
+    deps = [
+        ":log_space",
+        ":loops",
+        ":tensors",
+    ],
+)
+
+ipu_py_library(
     name = "dropout",
+    deps = [":tensors"],
+)
+
+ipu_py_library(
+    name = "embedding",
+    deps = [":tensors"],
+)
+
+ipu_py_library(name = "f8")
+
+ipu_py_library(
+    name = "log_space",
+    deps = [":tensors"],
+)
+
+ipu_py_library(
+    name = "loops",
     deps = [":tensors"],
 )
 
 ipu_py_library(
     name = "normalization",
     deps = [":tensors"],
+)
+
+ipu_py_library(
+    name = "recurrent",
+    deps = [
+        ":loops",
+        ":tensors",
+        "//ipu_tensorflow_addons/backends:cells",
+    ],
 )
 
 ipu_py_library(name = "tensors")

@@ -25,7 +25,7 @@ def _scramble(bits: tf.Tensor) -> tf.Tensor:
 
 
 def _keep_mask(
-  shape: Sequence[tensors.Size], rate: float, seed: tf.Tensor
+  shape: Sequence[tensors.Size], rate: tf.Tensor, seed: tf.Tensor
 ) -> tf.Tensor:
   # TensorFlow's stateless generators give other bits under XLA. A hash of each
   # element's position is the same everywhere.
@@ -35,17 +35,18 @@ def _keep_mask(
   positions = tf.range(tf.reduce_prod(sizes))
   bits = _scramble(_scramble(positions + first_key) + second_key)
   draws = tf.reshape(_shift_right(bits, 32 - _RANDOM_BITS), sizes)
-  return draws >= int(rate * 2**_RANDOM_BITS)
+  return draws >= tf.cast(rate * 2**_RANDOM_BITS, tf.int32)
 
 
 def dropout(
   inputs: tf.Tensor,
-  rate: float,
+  rate: float | tf.Tensor,
   noise_shape: Sequence[tensors.Size] | None,
   seed: tf.Tensor | None,
 ) -> tf.Tensor:
   if seed is None:
     seed = tf.random.uniform([2], maxval=tf.int32.max, dtype=tf.int32)
+  rate = tf.cast(rate, tensors.wide_dtype(inputs.dtype))
   keep = _keep_mask(noise_shape or tf.shape(inputs), rate, seed)
   scaled = tf.cast(tensors.widen(inputs) / (1 - rate), inputs.dtype)
   return tf.where(keep, scaled, tf.zeros([], inputs.dtype))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Union
 
 import tensorflow as tf
@@ -24,3 +25,11 @@ def wide_dtype(dtype: tf.DType) -> tf.DType:
 
 def widen(tensor: tf.Tensor) -> tf.Tensor:
   return tf.cast(tensor, wide_dtype(tensor.dtype))
+
+
+def matmul(inputs: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
+  """Multiplies `[..., K]` by `[K, N]` as one matrix. The result is wide."""
+  *leading, features = shape_of(inputs)
+  rows = tf.reshape(widen(inputs), [math.prod(leading), features])
+  product = tf.matmul(rows, widen(kernel))
+  return tf.reshape(product, [*leading, kernel.shape[-1]])

@@ -12,6 +12,14 @@ ipu_py_library(
     deps = [":normalization"],
 )
 
+ipu_py_library(name = "ctc")
+
+ipu_py_library(name = "f8")
+
 ipu_py_library(name = "normalization")
+
+ipu_py_library(name = "optimizers")
+
+ipu_py_library(name = "recurrent")
 
 ipu_package()

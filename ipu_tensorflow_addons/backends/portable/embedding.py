@@ -1,0 +1,15 @@
+"""Embedding lookup in stock TensorFlow."""
+
+from __future__ import annotations
+
+import tensorflow as tf
+
+from ipu_tensorflow_addons.backends.portable import tensors
+
+
+def embedding_lookup(table: tf.Tensor, ids: tf.Tensor) -> tf.Tensor:
+  known = (ids >= 0) & (ids < table.shape[0])
+  # The reshape makes the gradient dense, as Poplar's is.
+  dense = tf.reshape(tensors.widen(table), table.shape)
+  rows = tf.cast(tf.gather(dense, tf.where(known, ids, 0)), table.dtype)
+  return tf.where(known[..., None], rows, tf.zeros([], table.dtype))

@@ -1,0 +1,132 @@
+"""CTC over T steps of B sequences, with C classes and up to L labels."""
+
+from __future__ import annotations
+
+import math
+
+import tensorflow as tf
+
+from ipu_tensorflow_addons.backends.poplar import ctc as poplar
+from ipu_tensorflow_addons.backends.poplar import device
+from ipu_tensorflow_addons.backends.portable import (
+  ctc_loss,
+  ctc_search,
+  tensors,
+)
+from ipu_tensorflow_addons.ops import checks
+
+
+def mean_loss(
+  labels: tf.Tensor,
+  data: tf.Tensor,
+  label_length: tf.Tensor,
+  data_length: tf.Tensor,
+  blank_index: int,
+  from_logits: bool,
+) -> tf.Tensor:
+  """Returns `[1]`, the batch's mean of `-log P(labels | data)`."""
+  data, data_length, blank = _checked(data, data_length, blank_index)
+  labels = tf.cast(labels, tf.int32)
+  if labels.shape.rank != 2 or checks.sizes_differ(
+    labels.shape[0], data.shape[1]
+  ):
+    raise checks.invalid_argument(
+      "`labels` must be [B, L], with B the batch size in the data, but they "
+      f"are {labels.shape} and the time-major `data` is {data.shape}."
+    )
+  label_length = _lengths("label_length", label_length, data)
+  (steps, _, classes), width = (
+    tensors.shape_of(data),
+    tensors.shape_of(labels)[1],
+  )
+
+  is_class = (labels >= 0) & (labels < classes) & tf.not_equal(labels, blank)
+  is_padding = ~tf.sequence_mask(label_length, width)
+  valid = _require(
+    tf.reduce_all(is_class | is_padding, axis=1),
+    f"`labels` must be classes below {classes} other than the blank, {blank}",
+    labels,
+  )
+  valid &= _require_range("label_length", label_length, width)
+  valid &= _require_range("data_length", data_length, steps)
+
+  kernel = poplar.ctc_loss if device.accepts(data) else ctc_loss.ctc_loss
+  labels = tf.where(is_class, labels, blank)
+  losses = kernel(labels, data, label_length, data_length, blank, from_logits)
+  losses = tf.where(valid, losses, tf.constant(math.nan, losses.dtype))
+  return tf.cast(tf.reduce_mean(losses, keepdims=True), data.dtype)
+
+
+def beam_search(
+  data: tf.Tensor,
+  data_length: tf.Tensor,
+  beam_width: int,
+  top_paths: int,
+  blank_index: int,
+  from_logits: bool,
+) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+  """Returns the best labellings' log-probabilities, lengths and labels."""
+  checks.positive_integer("beam_width", beam_width)
+  if checks.positive_integer("top_paths", top_paths) > beam_width:
+    raise ValueError(
+      f"`top_paths` must not exceed beam_width={beam_width}, "
+      f"but is {top_paths}."
+    )
+  data, data_length, blank = _checked(data, data_length, blank_index)
+  steps = tensors.shape_of(data)[0]
+  _require_range("data_length", data_length, steps)
+  kernel = (
+    poplar.beam_search if device.accepts(data) else ctc_search.beam_search
+  )
+  scores, lengths, labels = kernel(
+    data, data_length, beam_width, top_paths, blank, from_logits
+  )
+  return (
+    scores,
+    lengths,
+    tf.where(tf.sequence_mask(lengths, steps), labels, blank),
+  )
+
+
+def _checked(
+  data: tf.Tensor, data_length: tf.Tensor, blank_index: int
+) -> tuple[tf.Tensor, tf.Tensor, int]:
+  data = tf.convert_to_tensor(data)
+  if data.shape.rank != 3 or data.shape[2] is None:
+    raise checks.invalid_argument(
+      f"`data` must be [T, B, C] with a known C, but it is {data.shape}."
+    )
+  classes = data.shape[2]
+  if not -classes <= blank_index < classes:
+    raise ValueError(
+      f"`blank_index` must be one of the {classes} classes, "
+      f"but is {blank_index}."
+    )
+  return data, _lengths("data_length", data_length, data), blank_index % classes
+
+
+def _lengths(name: str, lengths: tf.Tensor, data: tf.Tensor) -> tf.Tensor:
+  lengths = tf.cast(lengths, tf.int32)
+  if not lengths.shape.is_compatible_with(data.shape[1:2]):
+    raise checks.invalid_argument(
+      f"The `{name}` lengths tensor needs to be of shape {data.shape[1:2]}, "
+      f"the batch size in the data (axis 1), but it is {lengths.shape}."
+    )
+  return lengths
+
+
+def _require_range(
+  name: str, lengths: tf.Tensor, most: tensors.Size
+) -> tf.Tensor:
+  in_range = (lengths >= 0) & (lengths <= most)
+  return _require(in_range, f"`{name}` must be from 0 to {most}", lengths)
+
+
+def _require(holds: tf.Tensor, rule: str, values: tf.Tensor) -> tf.Tensor:
+  """Returns `holds`, `[B]`. Compiled code cannot raise, but eager code does."""
+  if tf.executing_eagerly() and not tf.reduce_all(holds):
+    sample = int(holds.numpy().argmin())
+    raise checks.invalid_argument(
+      f"{rule}, but sample {sample} has {values[sample].numpy()}."
+    )
+  return holds

@@ -1,0 +1,171 @@
+"""8-bit floating point, with the interface of IPU TensorFlow's `f8_ops`.
+
+A value is a pair: uint8 codes, and one uint8 of metadata that gives their
+format and a scale. Each code stands for its number times `2**scale`. Code 0x80
+is NaN, and there is no infinity or negative zero. Nothing here has a gradient.
+
+>>> metadata = create_metadata(Format.F143, scale=1)
+>>> packed = convert_to_f8([0.5, 19.0, 1000.0], metadata)
+>>> convert_from_f8(packed).numpy().tolist()
+[0.5, 20.0, 480.0]
+"""
+
+from __future__ import annotations
+
+import enum
+from typing import Any, Iterator
+
+import tensorflow as tf
+
+from ipu_tensorflow_addons.backends.poplar import device
+from ipu_tensorflow_addons.backends.poplar import f8 as poplar
+from ipu_tensorflow_addons.backends.portable import f8 as portable
+from ipu_tensorflow_addons.backends.portable import tensors
+
+__all__ = [
+  "Format",
+  "QuarterTensor",
+  "convert_from_f8",
+  "convert_to_f8",
+  "create_metadata",
+  "f8_matmul",
+]
+
+_F143_BIT = 0x80
+_SCALES = 64
+
+
+class Format(enum.IntEnum):
+  """The bits of sign, exponent and mantissa.
+
+  At scale 0, F143 runs from `2**-10` to 240, and F152 from `2**-17` to 57344.
+  """
+
+  F143 = 0
+  F152 = 1
+
+
+def create_metadata(fmt: Format, scale: int = 0) -> int:
+  """Returns the metadata byte. A scale outside -32 to 31 wraps around."""
+  return (_F143_BIT if Format(fmt) == Format.F143 else 0) | scale % _SCALES
+
+
+class QuarterTensor:
+  """uint8 `data` of any shape and a uint8 `metadata`. It unpacks to the two."""
+
+  def __init__(self, data: Any, metadata: Any) -> None:
+    self.data = _as_uint8("data", data)
+    self.metadata = _as_uint8("metadata", metadata)
+
+  @property
+  def shape(self) -> tf.TensorShape:
+    """The shape of `data`."""
+    return self.data.shape
+
+  @property
+  def dtype(self) -> tf.DType:
+    """Always uint8."""
+    return tf.uint8
+
+  def numpy(self) -> list[Any]:
+    """Returns `[data, metadata]` as NumPy values."""
+    return [part.numpy() for part in self]
+
+  def assign(self, new_values: Any, **kwargs: Any) -> None:
+    """Assigns a pair to `data` and `metadata`, which must be variables."""
+    for variable, value in zip(self, new_values):
+      variable.assign(value, **kwargs)
+
+  def __iter__(self) -> Iterator[tf.Tensor]:
+    return iter((self.data, self.metadata))
+
+  def __getitem__(self, index: Any) -> tf.Tensor:
+    return self.data[index]
+
+  def __len__(self) -> int:
+    return self.shape[0]
+
+
+def is_packed(value: Any) -> bool:
+  """Whether this is a pair, or a QuarterTensor of ours or of an SDK."""
+  return isinstance(value, (list, tuple)) or hasattr(value, "metadata")
+
+
+def as_list(value: Any) -> Any:
+  """Returns an 8-bit value as the list that Keras can follow."""
+  if not is_packed(value):
+    return value
+  return [tf.constant(x, tf.uint8) if isinstance(x, int) else x for x in value]
+
+
+def convert_to_f8(
+  values: Any, metadata: Any, name: str | None = None
+) -> QuarterTensor:
+  """Rounds values of any shape to the nearest code, with ties to even.
+
+  Finite values that are too large give the largest code. Infinities give NaN.
+  """
+  with tf.name_scope(name or "convert_to_f8"):
+    metadata = tf.reshape(_as_uint8("metadata", metadata), [])
+    is_f143, scale = _read(metadata)
+    values = tf.cast(values, tf.float32)
+    # Poplar converts through float16. Scaling first keeps what it would lose.
+    scaled = tf.clip_by_value(
+      values * portable.power_of_two(-scale), tf.float16.min, tf.float16.max
+    )
+    scaled = tf.where(tf.math.is_finite(values), scaled, values)
+    encode = poplar.encode if device.accepts(scaled) else portable.encode
+    return QuarterTensor(encode(scaled, is_f143), metadata)
+
+
+def convert_from_f8(
+  packed_input: Any, dtype: Any = tf.half, name: str | None = None
+) -> tf.Tensor:
+  """Returns the values of a QuarterTensor, or of a (data, metadata) pair."""
+  with tf.name_scope(name or "convert_from_f8"):
+    codes, metadata = QuarterTensor(*packed_input)
+    is_f143, scale = _read(metadata)
+    decode = (
+      poplar.decode if device.accepts(codes, [tf.uint8]) else portable.decode
+    )
+    return tf.cast(decode(codes, is_f143) * portable.power_of_two(scale), dtype)
+
+
+def f8_matmul(lhs: Any, rhs: Any, name: str = "f8_matmul") -> tf.Tensor:
+  """Returns the float16 product of `[..., M, K]` and `[K, N]` or `[..., K, N]`.
+
+  Each operand is an 8-bit value or an ordinary tensor.
+  """
+  with tf.name_scope(name):
+    if is_packed(lhs) and is_packed(rhs):
+      lhs, rhs = QuarterTensor(*lhs), QuarterTensor(*rhs)
+      if rhs.shape.rank == 2 and device.accepts(lhs.data, [tf.uint8]):
+        *leading, features = lhs.shape
+        rows = (
+          tf.reshape(lhs.data, [-1, features]),
+          tf.reshape(lhs.metadata, []),
+        )
+        return tf.reshape(poplar.matmul(rows, rhs), [*leading, rhs.shape[1]])
+    lhs, rhs = (
+      convert_from_f8(x, tf.float32) if is_packed(x) else tf.cast(x, tf.float32)
+      for x in (lhs, rhs)
+    )
+    multiply = tensors.matmul if rhs.shape.rank == 2 else tf.matmul
+    return tf.cast(multiply(lhs, rhs), tf.float16)
+
+
+def _as_uint8(name: str, value: Any) -> tf.Tensor:
+  if not isinstance(value, tf.Variable):
+    hint = None if hasattr(value, "dtype") else tf.uint8
+    value = tf.convert_to_tensor(value, dtype_hint=hint)
+  if value.dtype != tf.uint8:
+    raise TypeError(
+      f"For `{name}`, only uint8 are supported, but it is {value.dtype.name}."
+    )
+  return value
+
+
+def _read(metadata: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+  """Returns whether the format is F143, and the scale."""
+  byte = tf.cast(tf.reshape(metadata, []), tf.int32)
+  return byte >= _F143_BIT, (byte + _SCALES // 2) % _SCALES - _SCALES // 2

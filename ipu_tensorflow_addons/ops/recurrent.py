@@ -1,0 +1,159 @@
+"""LSTM, GRU and AUGRU, over T steps of B sequences, from I features to U."""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import Any, Sequence
+
+import tensorflow as tf
+
+from ipu_tensorflow_addons.backends.cells import Cell
+from ipu_tensorflow_addons.backends.poplar import device
+from ipu_tensorflow_addons.backends.poplar import recurrent as poplar
+from ipu_tensorflow_addons.backends.portable import recurrent as portable
+from ipu_tensorflow_addons.backends.portable import tensors
+from ipu_tensorflow_addons.ops import checks
+
+ACTIVATIONS = tuple(portable.ACTIVATIONS)
+LSTM_GATES, GRU_GATES = 4, 3
+
+
+def activation_name(identifier: Any) -> str:
+  """Returns a name as it is, or that of a TensorFlow or Keras function."""
+  if isinstance(identifier, str):
+    return identifier
+  if not callable(identifier):
+    raise TypeError(
+      f"Could not interpret activation function identifier: {identifier!r}. "
+      f"Use one of {ACTIVATIONS}."
+    )
+  module = getattr(identifier, "__module__", None) or ""
+  is_known = module.startswith(("keras.", "tensorflow.", "tf_keras."))
+  if not is_known or not hasattr(identifier, "__name__"):
+    raise TypeError(
+      f"Unrecognized function {identifier!r} as an activation. "
+      f"Use one of {ACTIVATIONS}."
+    )
+  return identifier.__name__.replace("_v2", "")
+
+
+def check_dtype(dtype: Any) -> None:
+  if tf.as_dtype(dtype) not in (tf.float16, tf.float32):
+    raise ValueError(
+      f"Only support float16, float32 for `dtype`, but it is {dtype}."
+    )
+
+
+def input_size(input_shape: Any) -> int:
+  """Returns I."""
+  shape = tf.TensorShape(input_shape)
+  if shape.rank != 3:
+    raise ValueError(f"Expecting input_shape with 3 dims, but it is {shape}.")
+  if shape[-1] is None:
+    raise ValueError(
+      f"The last dimension of the inputs should be defined, "
+      f"but they are {shape}."
+    )
+  return shape[-1]
+
+
+def run(
+  cell: Cell,
+  inputs: tf.Tensor,
+  state: Sequence[tf.Tensor] | None = None,
+  *,
+  mask: tf.Tensor | None = None,
+  lengths: tf.Tensor | None = None,
+  attention: tf.Tensor | None = None,
+  state_dropout: tf.Tensor | None = None,
+  zero_masked_outputs: bool = True,
+  training: bool = True,
+) -> tuple[tf.Tensor, tuple[tf.Tensor, ...]]:
+  """Runs an LSTM if the cell has four gates, and a GRU if it has three.
+
+  Args:
+    cell: The weights and settings.
+    inputs: `[T, B, I]`.
+    state: h and c, or h alone, each `[B, U]`. Zeros by default.
+    mask: `[T, B]`. A step that is false leaves the state as it was.
+    lengths: `[B]`, in place of a mask that is true for the first steps.
+    attention: `[T, B]`, AUGRU's scores. It needs `lengths`.
+    state_dropout: `[B, U]`, which multiplies h before the recurrent product.
+    zero_masked_outputs: If false, a masked step repeats the output before it.
+    training: Whether Poplar must keep what the gradient needs.
+
+  Returns:
+    The outputs, `[T, B, U]`, and the final state.
+  """
+  for name in (cell.activation, cell.recurrent_activation):
+    if name not in ACTIVATIONS:
+      raise checks.invalid_argument(
+        f"Invalid activation type {name!r}. Use one of {ACTIVATIONS}."
+      )
+  steps, batch, _ = tensors.shape_of(inputs)
+  known_steps, known_batch, _ = inputs.shape
+  checks.shape(
+    "inputs", inputs, [known_steps, known_batch, cell.kernel.shape[0]]
+  )
+  is_lstm = cell.kernel.shape[1] == LSTM_GATES * cell.units
+  if state is None:
+    state = [tf.zeros([batch, cell.units], inputs.dtype)] * (
+      2 if is_lstm else 1
+    )
+  state = [
+    checks.shape(
+      "initial_state", tf.cast(s, inputs.dtype), [known_batch, cell.units]
+    )
+    for s in state
+  ]
+  if mask is not None:
+    mask = checks.shape("mask", tf.cast(mask, tf.bool), inputs.shape[:2])
+  if attention is not None:
+    attention = tf.cast(attention, inputs.dtype)
+    attention = checks.shape("attention_score", attention, inputs.shape[:2])
+
+  use_poplar = device.accepts(
+    inputs,
+    lacks={
+      "masks in recurrent layers": mask is not None,
+      "recurrent_dropout": state_dropout is not None,
+      "correct gradient for hard_sigmoid": training
+      and "hard_sigmoid" in (cell.activation, cell.recurrent_activation),
+    },
+  )
+  if lengths is not None:
+    lengths = checks.shape("seq_len", tf.cast(lengths, tf.int32), [known_batch])
+    lengths = tf.clip_by_value(lengths, 0, steps)
+    mask = tf.transpose(tf.sequence_mask(lengths, steps))
+
+  if use_poplar:
+    cell = _with_dtype(cell, inputs.dtype)
+    if is_lstm:
+      outputs, state = poplar.lstm(cell, inputs, state, lengths, training)
+    else:
+      outputs, state = poplar.gru(
+        cell, inputs, state, lengths, training, attention
+      )
+  elif is_lstm:
+    outputs, state = portable.lstm(cell, inputs, state, mask, state_dropout)
+  else:
+    outputs, state = portable.gru(
+      cell, inputs, state, mask, state_dropout, attention
+    )
+
+  if mask is not None:
+    # Before the first valid step, there is no output to repeat.
+    shown = (
+      mask if zero_masked_outputs else tf.cumsum(tf.cast(mask, tf.int32)) > 0
+    )
+    outputs = tf.where(shown[..., None], outputs, tf.zeros([], outputs.dtype))
+  return outputs, state
+
+
+def _with_dtype(cell: Cell, dtype: tf.DType) -> Cell:
+  weights = {
+    name: tf.cast(value, dtype)
+    for name, value in vars(cell).items()
+    if name.endswith(("kernel", "bias")) and value is not None
+  }
+  return dataclasses.replace(cell, **weights)

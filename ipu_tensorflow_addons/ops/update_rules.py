@@ -1,0 +1,81 @@
+"""The optimizers' arithmetic, as pure functions of tensors of one dtype."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import tensorflow as tf
+
+
+class MomentCoefficients(NamedTuple):
+  """What Adam and LAMB need at one step, for all variables."""
+
+  beta_1: tf.Tensor
+  beta_2: tf.Tensor
+  rest_1: tf.Tensor
+  rest_2: tf.Tensor
+  bias_1: tf.Tensor
+  bias_2: tf.Tensor
+  epsilon: tf.Tensor
+
+
+def moment_coefficients(
+  beta_1: tf.Tensor,
+  beta_2: tf.Tensor,
+  epsilon: float,
+  step: tf.Tensor,
+  debiasing: bool,
+  dtype: tf.DType,
+) -> MomentCoefficients:
+  """Returns the coefficients for `step`, which counts from 1."""
+  step = tf.cast(step, beta_1.dtype)
+  biases = [1 - beta**step if debiasing else 1.0 for beta in (beta_1, beta_2)]
+  # The cast comes last, because 1 - 0.9999 is 0 in float16.
+  values = (beta_1, beta_2, 1 - beta_1, 1 - beta_2, *biases, epsilon)
+  return MomentCoefficients(*(tf.cast(value, dtype) for value in values))
+
+
+def adam_direction(
+  c: MomentCoefficients,
+  gradient: tf.Tensor,
+  m: tf.Tensor,
+  v: tf.Tensor,
+  vhat: tf.Tensor | None = None,
+) -> tuple[tf.Tensor, ...]:
+  """Returns the direction of ascent, and the next of each moment given."""
+  m = c.beta_1 * m + c.rest_1 * gradient
+  v = c.beta_2 * v + c.rest_2 * tf.square(gradient)
+  variance = v / c.bias_2
+  if vhat is not None:
+    variance = tf.maximum(vhat, variance)
+  direction = m / c.bias_1 / (tf.sqrt(variance) + c.epsilon)
+  return (direction, m, v) if vhat is None else (direction, m, v, variance)
+
+
+def trust_ratio(
+  weight: tf.Tensor, direction: tf.Tensor, norm_clip: float | None
+) -> tf.Tensor:
+  """Returns LAMB's ratio of the norms, or 1 if either is zero."""
+  wide = tf.float64 if weight.dtype == tf.float64 else tf.float32
+  weight_norm, direction_norm = (
+    tf.sqrt(tf.reduce_sum(tf.square(tf.cast(x, wide))))
+    for x in (weight, direction)
+  )
+  if norm_clip is not None:
+    weight_norm = tf.minimum(weight_norm, norm_clip)
+  return tf.where(
+    (weight_norm > 0) & (direction_norm > 0),
+    weight_norm / direction_norm,
+    tf.ones([], wide),
+  )
+
+
+def momentum_step(
+  descent: tf.Tensor, velocity: tf.Tensor, momentum: tf.Tensor, nesterov: bool
+) -> tuple[tf.Tensor, tf.Tensor]:
+  """Returns the change to the weight, and the next velocity.
+
+  `descent` is plain gradient descent's change, `-learning_rate * gradient`.
+  """
+  velocity = momentum * velocity + descent
+  return momentum * velocity + descent if nesterov else velocity, velocity
