@@ -15,17 +15,45 @@ def shape(*sizes: int | None) -> Any:
   return sizes if KERAS_3 else tf.TensorShape(sizes)
 
 
+def is_shape_list(shapes: Any) -> bool:
+  """Whether `build` was given the shapes of several tensors, or of one."""
+  return isinstance(shapes, (list, tuple)) and any(
+    isinstance(part, (list, tuple, tf.TensorShape)) for part in shapes
+  )
+
+
+def mask_of(inputs: tf.Tensor, mask: Any) -> tf.Tensor | None:
+  """Returns the mask of a layer's first input."""
+  mask = tf.nest.flatten(mask)[0]
+  # Keras 3 passes no mask to a call that has other tensors among its arguments.
+  return getattr(inputs, "_keras_mask", None) if mask is None else mask
+
+
+def assign(variable: tf.Variable, value: Any) -> None:
+  """Sets a variable now, also if Keras 2 is running a session."""
+  if KERAS_3:
+    variable.assign(tf.cast(value, variable.dtype))
+  else:
+    keras.backend.set_value(variable, value)
+
+
+def not_equal(tensor: Any, value: int) -> Any:
+  """Also takes the symbolic tensors that Keras 3 gives to `compute_mask`."""
+  return (keras.ops if KERAS_3 else tf).not_equal(tensor, value)
+
+
 def portable_arguments(arguments: Mapping[str, Any]) -> dict[str, Any]:
   """Rewrites either generation's base arguments for the one in use."""
   arguments = dict(arguments)
   dtype = arguments.get("dtype")
-  if isinstance(dtype, Mapping):  # A serialized policy.
+  if isinstance(dtype, dict):  # A serialized policy.
     arguments["dtype"] = dtype["config"]["name"]
   elif dtype is not None and not isinstance(dtype, str):
     is_policy = hasattr(dtype, "compute_dtype")
     arguments["dtype"] = dtype if is_policy else tf.as_dtype(dtype).name
   if KERAS_3:
-    arguments.pop("batch_size", None)
+    for name in ("batch_size", "dynamic", "weights"):
+      arguments.pop(name, None)
     if "batch_input_shape" in arguments:
       arguments["input_shape"] = tuple(arguments.pop("batch_input_shape"))[1:]
   return arguments
@@ -36,6 +64,45 @@ class Layer(keras.layers.Layer):
 
   def __init__(self, **kwargs: Any) -> None:
     super().__init__(**portable_arguments(kwargs))
+    if KERAS_3:
+      self._allow_non_tensor_positional_args = True
+      # What Keras 2 does with these arguments, and Keras 3 does not.
+      self._initial_weights = kwargs.get("weights")
+      self._batch_input_shape = kwargs.get("batch_input_shape")
+      if "batch_size" in kwargs and "input_shape" in kwargs:
+        self._batch_input_shape = (kwargs["batch_size"], *kwargs["input_shape"])
+
+  def _post_build(self) -> None:
+    """Keras 3 calls this after `build`."""
+    super()._post_build()
+    if self._initial_weights is not None:
+      with tf.init_scope():
+        for weight, value in zip(self.weights, self._initial_weights):
+          weight.value.assign(tf.cast(value, weight.dtype))
+      self._initial_weights = None
+
+  def compute_output_spec(self, *args: Any, **kwargs: Any) -> Any:
+    """Has Keras 3 trace `call` to make a model, as Keras 2 does.
+
+    It would otherwise take every output to have the layer's dtype.
+    """
+    return keras.Operation.compute_output_spec(self, *args, **kwargs)
+
+  def _declared_size(self, axis: int) -> int | None:
+    """Returns a size from the `batch_input_shape` argument, if it was given."""
+    shape = getattr(self, "_batch_input_shape", None)
+    return shape[axis] if shape else None
+
+  def _update(self, assignment: Any) -> None:
+    """Has a session run an assignment that `call` made."""
+    if not KERAS_3:
+      self.add_update(assignment)
+
+  def _checkpoint_list(self, name: str) -> None:
+    """Puts an attribute's variables in checkpoints, but not in `weights`."""
+    if KERAS_3:  # Keras 2 does so for whatever is appended to a list.
+      variables = tf.__internal__.tracking.wrap(list(getattr(self, name)))
+      self._track_trackable(variables, name, overwrite=True)
 
   def _add_uncast_weight(self, **kwargs: Any) -> tf.Variable:
     """Adds a weight that mixed precision does not round when it is read."""
@@ -49,11 +116,28 @@ class Layer(keras.layers.Layer):
 
   def _config(self, *attributes: str, **values: Any) -> dict[str, Any]:
     """Returns the base config with these attributes and values, as JSON."""
+    shape = getattr(self, "_batch_input_shape", None)
     return serialization.plain(
       {
-        **keras.layers.Layer.get_config(self),
+        "name": self.name,
+        "trainable": self.trainable,
         "dtype": self.dtype_policy.name,
+        **({"batch_input_shape": shape} if shape else {}),
         **{name: getattr(self, name) for name in attributes},
         **values,
       }
     )
+
+  def get_config(self) -> dict[str, Any]:
+    return self._config()
+
+
+class Identity(Layer):
+  """The base of layers that return their inputs, with dtypes and masks."""
+
+  def __init__(self, **kwargs: Any) -> None:
+    super().__init__(**{**kwargs, "autocast": False})
+    self.supports_masking = True
+
+  def compute_output_shape(self, input_shape: Any) -> Any:
+    return input_shape

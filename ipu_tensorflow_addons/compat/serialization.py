@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import enum
-from typing import Any, Mapping, TypeVar
+from collections import abc
+from typing import Any, TypeVar
 
 import numpy as np
 import tensorflow as tf
@@ -31,7 +32,7 @@ def plain(value: Any) -> Any:
     return value.tolist()
   if tf.is_tensor(value):
     return plain(keras.backend.get_value(value))
-  if isinstance(value, Mapping):
+  if isinstance(value, abc.Mapping):
     return {key: plain(item) for key, item in value.items()}
   if isinstance(value, (list, tuple, tf.TensorShape)):
     return [plain(item) for item in value]

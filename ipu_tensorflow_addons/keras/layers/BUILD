@@ -21,9 +21,78 @@ ipu_py_library(
     name = "layers",
     srcs = ["__init__.py"],
     deps = [
+        ":assume_equal_across_replicas",
+        ":ctc",
+        ":dense",
         ":dropout",
         ":effective_transformer",
+        ":embedding_lookup",
+        ":f8_convert",
         ":normalization",
+        ":recomputation",
+        ":rnn",
+    ],
+)
+
+ipu_py_library(
+    name = "assume_equal_across_replicas",
+    deps = [
+        "//ipu_tensorflow_addons/compat:layer",
+        "//ipu_tensorflow_addons/compat:serialization",
+        "//ipu_tensorflow_addons/ops:hints",
+    ],
+)
+
+ipu_py_test(
+    name = "assume_equal_across_replicas_test",
+    size = "medium",
+    deps = [
+        ":assume_equal_across_replicas",
+        "//ipu_tensorflow_addons/testing:device",
+    ],
+)
+
+ipu_py_library(
+    name = "ctc",
+    deps = [
+        "//ipu_tensorflow_addons/compat:layer",
+        "//ipu_tensorflow_addons/compat:serialization",
+        "//ipu_tensorflow_addons/ops:ctc",
+    ],
+)
+
+ipu_py_test(
+    name = "ctc_test",
+    size = "medium",
+    deps = [
+        ":ctc",
+        "//ipu_tensorflow_addons/testing:arrays",
+        "//ipu_tensorflow_addons/testing:device",
+        "//ipu_tensorflow_addons/testing:properties",
+        "//ipu_tensorflow_addons/testing/reference:ctc",
+    ],
+)
+
+ipu_py_library(
+    name = "dense",
+    deps = [
+        "//ipu_tensorflow_addons/compat:layer",
+        "//ipu_tensorflow_addons/compat:serialization",
+        "//ipu_tensorflow_addons/ops:checks",
+        "//ipu_tensorflow_addons/ops:f8_ops",
+        "//ipu_tensorflow_addons/ops:linear",
+    ],
+)
+
+ipu_py_test(
+    name = "dense_test",
+    size = "medium",
+    deps = [
+        ":dense",
+        "//ipu_tensorflow_addons/ops:f8_ops",
+        "//ipu_tensorflow_addons/testing:arrays",
+        "//ipu_tensorflow_addons/testing:device",
+        "//ipu_tensorflow_addons/testing/reference:f8",
     ],
 )
 
@@ -50,6 +119,7 @@ ipu_py_test(
 ipu_py_library(
     name = "effective_transformer",
     deps = [
+        ":dense",
         ":dropout",
         ":normalization",
         "//ipu_tensorflow_addons/compat:layer",
@@ -68,6 +138,48 @@ ipu_py_test(
         "//ipu_tensorflow_addons/testing:device",
         "//ipu_tensorflow_addons/testing:properties",
         "//ipu_tensorflow_addons/testing/reference:attention",
+    ],
+)
+
+ipu_py_library(
+    name = "embedding_lookup",
+    deps = [
+        ":ipu_layer",
+        "//ipu_tensorflow_addons/compat:layer",
+        "//ipu_tensorflow_addons/compat:serialization",
+        "//ipu_tensorflow_addons/ops:checks",
+        "//ipu_tensorflow_addons/ops:linear",
+    ],
+)
+
+ipu_py_test(
+    name = "embedding_lookup_test",
+    size = "medium",
+    deps = [
+        ":embedding_lookup",
+        "//ipu_tensorflow_addons/testing:arrays",
+        "//ipu_tensorflow_addons/testing:device",
+    ],
+)
+
+ipu_py_library(
+    name = "f8_convert",
+    deps = [
+        "//ipu_tensorflow_addons/compat:layer",
+        "//ipu_tensorflow_addons/compat:serialization",
+        "//ipu_tensorflow_addons/ops:f8_ops",
+    ],
+)
+
+ipu_py_test(
+    name = "f8_convert_test",
+    size = "medium",
+    deps = [
+        ":f8_convert",
+        "//ipu_tensorflow_addons/ops:f8_ops",
+        "//ipu_tensorflow_addons/testing:device",
+        "//ipu_tensorflow_addons/testing:properties",
+        "//ipu_tensorflow_addons/testing/reference:f8",
     ],
 )
 
@@ -95,6 +207,58 @@ ipu_py_test(
         "//ipu_tensorflow_addons/testing:device",
         "//ipu_tensorflow_addons/testing:properties",
         "//ipu_tensorflow_addons/testing/reference:normalization",
+    ],
+)
+
+ipu_py_library(
+    name = "recomputation",
+    deps = [
+        "//ipu_tensorflow_addons/compat:layer",
+        "//ipu_tensorflow_addons/compat:serialization",
+        "//ipu_tensorflow_addons/ops:hints",
+    ],
+)
+
+ipu_py_test(
+    name = "recomputation_test",
+    size = "medium",
+    deps = [
+        ":recomputation",
+        "//ipu_tensorflow_addons/testing:device",
+    ],
+)
+
+ipu_py_library(
+    name = "rnn",
+    deps = [
+        ":rnn_base",
+        "//ipu_tensorflow_addons/compat:serialization",
+        "//ipu_tensorflow_addons/ops:recurrent",
+    ],
+)
+
+ipu_py_library(
+    name = "rnn_base",
+    deps = [
+        ":ipu_layer",
+        "//ipu_tensorflow_addons/compat:bidirectional",
+        "//ipu_tensorflow_addons/compat:layer",
+        "//ipu_tensorflow_addons/compat:serialization",
+        "//ipu_tensorflow_addons/ops:checks",
+        "//ipu_tensorflow_addons/ops:dropout",
+        "//ipu_tensorflow_addons/ops:recurrent",
+    ],
+)
+
+ipu_py_test(
+    name = "rnn_test",
+    size = "medium",
+    deps = [
+        ":rnn",
+        "//ipu_tensorflow_addons/testing:arrays",
+        "//ipu_tensorflow_addons/testing:device",
+        "//ipu_tensorflow_addons/testing:properties",
+        "//ipu_tensorflow_addons/testing/reference:recurrent",
     ],
 )
 

@@ -96,6 +96,24 @@ def test_training_may_be_a_tensor():
   assert not step(ONES, tf.constant(True)).numpy().all()
 
 
+def test_the_rate_may_be_a_variable():
+  rate = tf.Variable(0.0)
+  layer = Dropout(rate)
+  step = tf.function(lambda x: layer(x, training=True))
+  assert step(ONES).numpy().all()
+  rate.assign(0.5)
+  assert_share(step(ONES).numpy() == 0, 0.5)
+
+
+def test_a_mask_follows_a_size_that_is_known_only_at_run_time():
+  layer = Dropout(0.5, noise_shape=[4, 100])
+  step = tf.function(
+    lambda x: layer(x, training=True),
+    input_signature=[tf.TensorSpec([None, 100])],
+  )
+  assert step(ONES[:1]).shape == (1, 100)
+
+
 def test_passes_a_keras_mask_on():
   masked = tf.keras.layers.Masking()(tf.constant([[[1.0], [0.0]]]))
   result = Dropout(0.5)(masked, training=True)

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any, Sequence
 
 import tensorflow as tf
-from tensorflow import keras
 
 from ipu_tensorflow_addons.compat import layer, serialization
-from ipu_tensorflow_addons.keras.layers import dropout, normalization
+from ipu_tensorflow_addons.keras.layers import dense, dropout, normalization
 from ipu_tensorflow_addons.ops import attention, checks
 
 
@@ -29,11 +29,11 @@ class EffectiveTransformer(layer.Layer):
   ((2, 8), (2, 4, 3, 1))
 
   Args:
-    output_layer_size: O.
+    output_layer_size: The size of the output, O.
     max_batch_size: At least `sequences_per_iter`. Neither affects the results.
     use_scale: Whether a learned `scale` multiplies the scores.
-    num_attention_heads: H.
-    attention_head_size: D.
+    num_attention_heads: The number of heads, H.
+    attention_head_size: The size of each head, D.
     sequences_per_iter: See `max_batch_size`.
     qkv_activation: Applied to the queries, keys and values.
     attention_dropout_prob: The rate of dropout on the context.
@@ -93,8 +93,14 @@ class EffectiveTransformer(layer.Layer):
   def _add_sublayers(self) -> None:
     # Checkpoints hold these attributes' names, and weights come in this order.
     policy = self.dtype_policy
+    # Keras 3's own Dense would give its kernel another path than Keras 2's.
+    whole_dense = functools.partial(
+      dense.SerialDense,
+      serialization_factor=1,
+      serialization_dimension="kernel_rows",
+    )
     self._q_layer, self._k_layer, self._v_layer = (
-      keras.layers.Dense(
+      whole_dense(
         self.num_attention_heads * self.attention_head_size,
         activation=self.qkv_activation,
         kernel_initializer=self.embedding_initializer,
@@ -104,7 +110,7 @@ class EffectiveTransformer(layer.Layer):
       )
       for name in ("query_layer", "key_layer", "value_layer")
     )
-    self._output_layer = keras.layers.Dense(
+    self._output_layer = whole_dense(
       self.output_layer_size,
       activation=self.output_activation,
       kernel_initializer=self.output_initializer,
@@ -125,12 +131,8 @@ class EffectiveTransformer(layer.Layer):
       )
 
   def __call__(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:
-    if not isinstance(inputs, (list, tuple)):
-      raise _wrong_input_count(1)
     # Keras finds no shapes in a list that holds None.
-    if len(inputs) == 5 and inputs[4] is None:
-      inputs = inputs[:4]
-    return super().__call__(inputs, *args, **kwargs)
+    return super().__call__(_present(inputs), *args, **kwargs)
 
   def build(self, input_shape: Sequence[Any]) -> None:
     self._check_shapes(input_shape)
@@ -166,6 +168,7 @@ class EffectiveTransformer(layer.Layer):
     Returns:
       The output, `[N, O]`, and the context, `[N, F, H, D]`.
     """
+    inputs = _present(inputs)
     self._check_shapes([tensor.shape for tensor in inputs])
     from_sequences, from_lengths, to_sequences, to_lengths, *q_mask = inputs
     if from_sequences.dtype != to_sequences.dtype:
@@ -251,6 +254,12 @@ class EffectiveTransformer(layer.Layer):
       qkv_activation=serialization.activation_config(self.qkv_activation),
       output_activation=serialization.activation_config(self.output_activation),
     )
+
+
+def _present(inputs: Any) -> Sequence[tf.Tensor]:
+  if not isinstance(inputs, (list, tuple)):
+    raise _wrong_input_count(1)
+  return inputs[:4] if len(inputs) == 5 and inputs[4] is None else inputs
 
 
 def _wrong_input_count(count: int) -> ValueError:

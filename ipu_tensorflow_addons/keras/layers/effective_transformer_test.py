@@ -141,21 +141,13 @@ class IPUEffectiveTransformerLayerTest(
     arrays.randomize_weights(copy, seed=1)
     tf.train.Checkpoint(layer=copy).read(path).assert_consumed()
     self.assertAllClose(layer.get_weights(), copy.get_weights())
-    self.assertContainsSubset(
-      [
-        "scale",
-        "_q_layer",
-        "_k_layer",
-        "_v_layer",
-        "_output_layer",
-        "_output_layer_norm",
-      ],
-      [
-        key.split("/")[1]
-        for key, _ in tf.train.list_variables(path)
-        if "/" in key
-      ],
-    )
+    keys = [key for key, _ in tf.train.list_variables(path)]
+    for weight in (
+      "scale",
+      *(f"_{name}_layer/kernel" for name in ("q", "k", "v", "output")),
+      "_output_layer_norm/gamma",
+    ):
+      self.assertIn(f"layer/{weight}/.ATTRIBUTES/VARIABLE_VALUE", keys)
 
   def testConfigIsJsonAndWhole(self):
     layer = make_layer(

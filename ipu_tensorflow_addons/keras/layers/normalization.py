@@ -112,6 +112,7 @@ class GroupNormalization(ipu_layer.IPULayer):
         f"channels_axis={self.channels_axis} must be known."
       )
     self.channels_axis, self.channels = axis, channels
+    self.input_spec = keras.layers.InputSpec(ndim=rank, axes={axis: channels})
     self.data_format = "NCHW" if axis == 1 else "NHWC"
 
   def _add_weights(self, shape: Sequence[int | None]) -> None:
@@ -265,6 +266,8 @@ class LayerNormalization(GroupNormalization):
       )
     self.axis = sorted(axes)
     self._find_channels([None, tf.TensorShape(weight_shape).num_elements()])
+    known_sizes = dict(zip(axes, weight_shape))
+    self.input_spec = keras.layers.InputSpec(ndim=rank, axes=known_sizes)
     self._add_weights(weight_shape)
 
   def call(self, inputs: tf.Tensor, training: Any = None) -> tf.Tensor:
@@ -285,8 +288,16 @@ class LayerNormalization(GroupNormalization):
       "gamma_regularizer",
       "beta_constraint",
       "gamma_constraint",
-      axis=axes[0] if len(axes) == 1 else axes,
+      # Keras 3's reader of h5 files drops an `axis` that has several entries.
+      **({"axis": axes[0]} if len(axes) == 1 else {"axis": axes, "axes": axes}),
     )
+
+  @classmethod
+  def from_config(cls, config: dict[str, Any]) -> LayerNormalization:
+    arguments = dict(config)
+    if "axes" in arguments:
+      arguments.setdefault("axis", arguments.pop("axes"))
+    return cls(**arguments)
 
 
 GroupNorm = GroupNormalization

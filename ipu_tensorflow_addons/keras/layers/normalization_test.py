@@ -114,6 +114,15 @@ def test_the_batch_and_other_sizes_may_be_unknown(norm):
   np.testing.assert_allclose(step(x), norm()(x), atol=1e-6)
 
 
+@pytest.mark.parametrize("norm", NORMS)
+@pytest.mark.parametrize("shape", [(2, 4, 4), (2, 8)])
+def test_a_built_layer_refuses_another_rank_or_width(norm, shape):
+  layer = norm()
+  layer(tf.ones([2, 4]))
+  with pytest.raises(ValueError, match="incompatible"):
+    layer(tf.ones(shape))
+
+
 def test_an_unsorted_axis_reloads_with_the_same_weights():
   x = arrays.normal(2, 3, 4)
   layer = LayerNormalization([2, 1], name="n")

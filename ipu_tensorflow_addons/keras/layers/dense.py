@@ -1,0 +1,258 @@
+"""Dense layers: one that runs in pieces, and one for 8-bit inputs."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import tensorflow as tf
+from tensorflow import keras
+
+from ipu_tensorflow_addons.compat import layer, serialization
+from ipu_tensorflow_addons.ops import checks, f8_ops, linear
+
+
+def _input_features(dense: layer.Layer, input_shape: Any) -> int:
+  if not tf.as_dtype(dense.compute_dtype).is_floating:
+    raise TypeError(
+      f"Unable to build {dense.name} with the non-floating point dtype "
+      f"{dense.compute_dtype}."
+    )
+  shape = tf.TensorShape(input_shape)
+  if (shape.rank or 0) < 2 or shape[-1] is None:
+    raise ValueError(
+      "The inputs need at least two dimensions, and their last dimension "
+      f"should be defined, but they are {shape}."
+    )
+  return shape[-1]
+
+
+@serialization.register
+class SerialDense(layer.Layer):
+  """A dense layer whose product an IPU runs in pieces, to save memory.
+
+  It computes `activation(inputs @ kernel + bias)`, from `[..., M, K]` to
+  `[..., M, units]`. The weights, and the arguments that are not below, are
+  those of stock Keras's `Dense`.
+
+  >>> layer = SerialDense(6, 3, "kernel_rows")
+  >>> tuple(layer(tf.ones([4, 5])).shape)
+  (4, 6)
+
+  Args:
+    serialization_factor: The number of pieces. It must divide what is split.
+    serialization_dimension: `input_columns` splits M,
+      `input_rows_kernel_columns` splits K, and `kernel_rows` splits `units`.
+  """
+
+  def __init__(
+    self,
+    units: int,
+    serialization_factor: int,
+    serialization_dimension: str,
+    activation: Any = None,
+    use_bias: bool = True,
+    kernel_initializer: Any = "glorot_uniform",
+    bias_initializer: Any = "zeros",
+    kernel_regularizer: Any = None,
+    bias_regularizer: Any = None,
+    activity_regularizer: Any = None,
+    kernel_constraint: Any = None,
+    bias_constraint: Any = None,
+    **kwargs: Any,
+  ) -> None:
+    super().__init__(**kwargs)
+    self.units = checks.positive_integer("units", units)
+    self.serialization_factor = serialization_factor
+    self.serialization_dimension = serialization_dimension
+    self.activation = keras.activations.get(activation)
+    self.use_bias = use_bias
+    self.kernel_initializer = keras.initializers.get(kernel_initializer)
+    self.bias_initializer = keras.initializers.get(bias_initializer)
+    self.kernel_regularizer = keras.regularizers.get(kernel_regularizer)
+    self.bias_regularizer = keras.regularizers.get(bias_regularizer)
+    self.activity_regularizer = keras.regularizers.get(activity_regularizer)
+    self.kernel_constraint = keras.constraints.get(kernel_constraint)
+    self.bias_constraint = keras.constraints.get(bias_constraint)
+    self.supports_masking = True
+
+  def build(self, input_shape: Any) -> None:
+    self.kernel = self.add_weight(
+      name="kernel",
+      shape=(_input_features(self, input_shape), self.units),
+      initializer=self.kernel_initializer,
+      regularizer=self.kernel_regularizer,
+      constraint=self.kernel_constraint,
+    )
+    self.bias = _add_bias(self, self.dtype)
+    self.built = True
+
+  def call(self, inputs: tf.Tensor, **kwargs: Any) -> tf.Tensor:
+    """Returns `[..., M, units]`."""
+    if isinstance(inputs, tf.SparseTensor):
+      raise TypeError(
+        "SerialDense does not take sparse inputs. Use tf.sparse.to_dense."
+      )
+    outputs = linear.serialized_matmul(
+      tf.cast(inputs, self.compute_dtype),
+      self.kernel,
+      self.serialization_factor,
+      self.serialization_dimension,
+    )
+    return _finish(self, outputs)
+
+  def compute_output_shape(self, input_shape: Any) -> Any:
+    return layer.shape(*input_shape[:-1], self.units)
+
+  def get_config(self) -> dict[str, Any]:
+    return self._config(
+      "units",
+      "serialization_factor",
+      "serialization_dimension",
+      "use_bias",
+      "kernel_initializer",
+      "bias_initializer",
+      "kernel_regularizer",
+      "bias_regularizer",
+      "activity_regularizer",
+      "kernel_constraint",
+      "bias_constraint",
+      activation=serialization.activation_config(self.activation),
+    )
+
+
+@serialization.register
+class Dense(layer.Layer, keras.layers.Dense):
+  """Stock Keras's `Dense`, which also takes 8-bit inputs.
+
+  Given the pair `[data, metadata]` from `ConvertToF8`, with `data` of shape
+  `[..., K]`, it returns float16 `[..., units]`. Its weights are then
+  `kernel_data` (uint8, `[K, units]`), `kernel_metadata` (a uint8 scalar) and
+  `bias` (float16). Only the bias can be trained.
+
+  >>> metadata = f8_ops.create_metadata(f8_ops.Format.F143)
+  >>> packed = f8_ops.convert_to_f8([[1.0, 2.0]], metadata)
+  >>> Dense(1, kernel_initializer="ones")(packed).numpy().tolist()
+  [[3.0]]
+
+  Args:
+    units: The size of the output.
+    kernel_format: The 8-bit kernel's format.
+    kernel_scale: Its scale, from -32 to 31.
+    kernel_data_initializer: For its codes. By default they are those nearest
+      to what `kernel_initializer` gives.
+    **kwargs: The other arguments of stock `Dense`.
+  """
+
+  def __init__(
+    self,
+    units: int,
+    kernel_format: f8_ops.Format = f8_ops.Format.F143,
+    kernel_scale: int = 0,
+    kernel_data_initializer: Any = None,
+    **kwargs: Any,
+  ) -> None:
+    super().__init__(units=units, **kwargs)
+    if not -32 <= kernel_scale <= 31:
+      raise ValueError(
+        f"`kernel_scale` should be in the range [-32, 31], not {kernel_scale}."
+      )
+    self.kernel_format = f8_ops.Format(kernel_format)
+    self.kernel_scale = kernel_scale
+    self.kernel_data_initializer = kernel_data_initializer
+    self.input_spec = None  # Stock's would refuse a pair.
+    self._is_f8 = False
+
+  def __call__(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:
+    return super().__call__(f8_ops.as_list(inputs), *args, **kwargs)
+
+  def build(self, input_shape: Any) -> None:
+    self._is_f8 = layer.is_shape_list(input_shape)
+    features = _input_features(
+      self, input_shape[0] if self._is_f8 else input_shape
+    )
+    if not self._is_f8:
+      super().build(input_shape)
+      return
+    metadata = f8_ops.create_metadata(self.kernel_format, self.kernel_scale)
+
+    def nearest_codes(shape: Any, dtype: Any = None) -> tf.Tensor:
+      values = self.kernel_initializer(shape, "float32")
+      return f8_ops.convert_to_f8(values, metadata).data
+
+    self.kernel_data = self.add_weight(
+      name="kernel_data",
+      shape=(features, self.units),
+      dtype="uint8",
+      initializer=keras.initializers.get(
+        self.kernel_data_initializer or nearest_codes
+      ),
+      trainable=False,
+    )
+    self.kernel_metadata = self.add_weight(
+      name="kernel_metadata",
+      shape=(),
+      dtype="uint8",
+      initializer=keras.initializers.Constant(metadata),
+      trainable=False,
+    )
+    self.bias = _add_bias(self, "float16")
+    self.built = True
+
+  @property
+  def weights(self) -> list[tf.Variable]:
+    # Keras would put the bias first, as the only one that is trainable.
+    return sorted(super().weights, key=lambda w: w.dtype != "uint8")
+
+  def call(self, inputs: Any) -> tf.Tensor:
+    """Returns `[..., units]`."""
+    if f8_ops.is_packed(inputs) != self._is_f8:
+      kinds = ("ordinary", "8-bit")
+      raise ValueError(
+        f"{self.name} was built for {kinds[self._is_f8]} inputs, but these are "
+        f"{kinds[not self._is_f8]}. Use another layer for them."
+      )
+    if not self._is_f8:
+      return super().call(inputs)
+    kernel = (self.kernel_data, self.kernel_metadata)
+    return _finish(self, f8_ops.f8_matmul(inputs, kernel))
+
+  def compute_output_shape(self, input_shape: Any) -> Any:
+    shape = input_shape[0] if layer.is_shape_list(input_shape) else input_shape
+    return layer.shape(*shape[:-1], self.units)
+
+  def save_own_variables(self, store: Any) -> None:
+    self._owner_of_variables().save_own_variables(self, store)
+
+  def load_own_variables(self, store: Any) -> None:
+    self._owner_of_variables().load_own_variables(self, store)
+
+  def _owner_of_variables(self) -> Any:
+    """Keras 3's Dense saves a `kernel`, whatever other weights there are."""
+    return keras.layers.Layer if self._is_f8 else keras.layers.Dense
+
+  def get_config(self) -> dict[str, Any]:
+    return {
+      **serialization.plain(keras.layers.Dense.get_config(self)),
+      **self._config(
+        "kernel_format", "kernel_scale", "kernel_data_initializer"
+      ),
+    }
+
+
+def _add_bias(dense: Dense | SerialDense, dtype: str) -> tf.Variable | None:
+  if not dense.use_bias:
+    return None
+  return dense.add_weight(
+    name="bias",
+    shape=(dense.units,),
+    dtype=dtype,
+    initializer=dense.bias_initializer,
+    regularizer=dense.bias_regularizer,
+    constraint=dense.bias_constraint,
+  )
+
+
+def _finish(dense: Dense | SerialDense, product: tf.Tensor) -> tf.Tensor:
+  if dense.use_bias:
+    product += tf.cast(dense.bias, product.dtype)
+  return dense.activation(product)

@@ -1,0 +1,113 @@
+"""The embedding layer."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import tensorflow as tf
+from tensorflow import keras
+
+from ipu_tensorflow_addons.compat import layer, serialization
+from ipu_tensorflow_addons.keras.layers import ipu_layer
+from ipu_tensorflow_addons.ops import checks, linear
+
+
+@serialization.register
+class Embedding(ipu_layer.IPULayer):
+  """Turns ids `[B, L]` into rows of a table, `[B, L, output_dim]`.
+
+  The weight, `embeddings`, is stock Keras's, but its gradient is dense. An id
+  outside the table gives zeros, except on an IPU with a `serialization_factor`
+  of 1, where its result is undefined.
+
+  >>> layer = Embedding(10, 2, embeddings_initializer="ones")
+  >>> layer(tf.constant([[3, 7]])).numpy().tolist()
+  [[[1.0, 1.0], [1.0, 1.0]]]
+
+  Args:
+    input_dim: The number of rows in the table.
+    output_dim: The size of a row.
+    embeddings_initializer: For the table.
+    embeddings_regularizer: For the table.
+    activity_regularizer: For the output.
+    embeddings_constraint: For the table.
+    mask_zero: Whether id 0 is padding, which later layers should skip.
+    input_length: The length L, if it is fixed.
+    serialization_factor: An IPU looks up in this many blocks of rows in turn,
+      to save memory. It must divide `input_dim`.
+    **kwargs: Keras's base arguments.
+  """
+
+  def __init__(
+    self,
+    input_dim: int,
+    output_dim: int,
+    embeddings_initializer: Any = "uniform",
+    embeddings_regularizer: Any = None,
+    activity_regularizer: Any = None,
+    embeddings_constraint: Any = None,
+    mask_zero: bool = False,
+    input_length: int | None = None,
+    serialization_factor: int = 1,
+    **kwargs: Any,
+  ) -> None:
+    if input_length and not {"input_shape", "batch_input_shape"} & set(kwargs):
+      kwargs["input_shape"] = (input_length,)
+    # float16 cannot hold the ids above 2048.
+    super().__init__(**{**kwargs, "autocast": False})
+    self.input_dim = checks.positive_integer("input_dim", input_dim)
+    self.output_dim = checks.positive_integer("output_dim", output_dim)
+    self.embeddings_initializer = embeddings_initializer
+    self.embeddings_regularizer = keras.regularizers.get(embeddings_regularizer)
+    self.activity_regularizer = keras.regularizers.get(activity_regularizer)
+    self.embeddings_constraint = keras.constraints.get(embeddings_constraint)
+    self.mask_zero = self.supports_masking = mask_zero
+    self.input_length = input_length
+    self.serialization_factor = serialization_factor
+
+  def build(self, input_shape: Any) -> None:
+    shape = tf.TensorShape(input_shape)
+    if shape.rank != 2 or checks.sizes_differ(shape[1], self.input_length):
+      raise ValueError(
+        "The input shape should be a tensor of shape [batch, input_length], "
+        f"but it is {shape} and input_length={self.input_length}."
+      )
+    self.embeddings = self._add_uncast_weight(
+      name="embeddings",
+      shape=(self.input_dim, self.output_dim),
+      initializer=keras.initializers.get(self.embeddings_initializer),
+      regularizer=self.embeddings_regularizer,
+      constraint=self.embeddings_constraint,
+    )
+    self.built = True
+
+  def call(
+    self,
+    inputs: tf.Tensor,
+    inputs_are_sorted: bool = False,
+    training: Any = None,
+  ) -> tf.Tensor:
+    """Returns the rows. An IPU is faster if told that the ids are sorted."""
+    rows = linear.embedding_lookup(
+      self.embeddings, inputs, self.serialization_factor, inputs_are_sorted
+    )
+    return tf.cast(rows, self.compute_dtype)
+
+  def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
+    return layer.not_equal(inputs, 0) if self.mask_zero else None
+
+  def compute_output_shape(self, input_shape: Any) -> Any:
+    return layer.shape(*input_shape, self.output_dim)
+
+  def get_config(self) -> dict[str, Any]:
+    return self._config(
+      "input_dim",
+      "output_dim",
+      "embeddings_initializer",
+      "embeddings_regularizer",
+      "activity_regularizer",
+      "embeddings_constraint",
+      "mask_zero",
+      "input_length",
+      "serialization_factor",
+    )

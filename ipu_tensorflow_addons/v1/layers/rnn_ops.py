@@ -1,0 +1,361 @@
+"""Time-major recurrent layers: T steps of B sequences, from I features to U."""
+
+from __future__ import annotations
+
+from typing import Any, Mapping
+
+import tensorflow as tf
+
+from ipu_tensorflow_addons.compat import v1
+from ipu_tensorflow_addons.ops import checks, recurrent
+
+LSTMStateTuple = v1.LSTMStateTuple
+
+
+class _Recurrent(v1.Layer):
+  """What the LSTMs and GRUs share."""
+
+  _GATES: int
+  built: bool
+
+  def __init__(
+    self,
+    num_units: int,
+    dtype: Any = tf.float32,
+    partials_dtype: Any = tf.float32,
+    seed: int | None = None,
+    weights_initializer: Any = None,
+    bias_initializer: Any = None,
+    activation: Any = "tanh",
+    recurrent_activation: Any = "sigmoid",
+    return_state: bool = True,
+    name: str | None = None,
+    options: Mapping[str, Any] | None = None,
+    options_bwd: Mapping[str, Any] | None = None,
+  ) -> None:
+    recurrent.check_dtype(dtype)
+    super().__init__(dtype=tf.as_dtype(dtype).name, name=name)
+    self._num_units = checks.positive_integer("num_units", num_units)
+    self._seed = seed
+    self._weights_initializer = weights_initializer
+    self._bias_initializer = bias_initializer
+    self._return_state = return_state
+    self._activation = recurrent.activation_name(activation)
+    self._recurrent_activation = recurrent.activation_name(recurrent_activation)
+    self._partials_dtype = tf.as_dtype(partials_dtype)
+    self._options, self._options_bwd = options, options_bwd
+
+  @property
+  def num_layers(self) -> int:
+    """Always 1."""
+    return 1
+
+  @property
+  def num_units(self) -> int:
+    """The size of the state, U."""
+    return self._num_units
+
+  @property
+  def saveable(self) -> bool:
+    """Always false: the variables need no special saver."""
+    return False
+
+  @property
+  def input_size(self) -> int:
+    """The number of input features, I."""
+    if not self.built:
+      raise ValueError(
+        f"{type(self).__name__} has not been built. Call it first."
+      )
+    return self.kernel.shape[0] - self.num_units
+
+  @property
+  def canonical_weight_shape(self) -> list[int]:
+    """The shape of `kernel`."""
+    if not self.built:
+      raise RuntimeError(
+        "canonical_weight_shape was invoked before input shape is known. "
+        "Call the layer first."
+      )
+    return self.kernel.shape.as_list()
+
+  @property
+  def canonical_bias_shapes(self) -> list[int]:
+    """The shape of `biases`."""
+    return [self._GATES, self.num_units]
+
+  def build(self, input_shape: Any) -> None:
+    if self.built:
+      return
+    rows = recurrent.input_size(input_shape) + self.num_units
+    initializer = self._weights_initializer
+    if initializer is None:
+      initializer = tf.compat.v1.glorot_uniform_initializer(self._seed)
+    self.kernel = self.add_weight(
+      "kernel", [rows, self._GATES * self.num_units], initializer=initializer
+    )
+    self._add_biases()
+    self.built = True
+
+  def _add_biases(self) -> None:
+    self.biases = self._add_bias("biases", self.canonical_bias_shapes, 0)
+
+  def _add_bias(
+    self, name: str, shape: list[int], default: float, trainable: bool = True
+  ) -> tf.Variable:
+    initializer = self._bias_initializer
+    if initializer is None:
+      initializer = tf.compat.v1.constant_initializer(default)
+    return self.add_weight(
+      name, shape, initializer=initializer, trainable=trainable
+    )
+
+  def _run(
+    self,
+    inputs: tf.Tensor,
+    state: Any,
+    training: Any,
+    bias: tf.Tensor,
+    recurrent_bias: tf.Tensor | None = None,
+    **sequences: Any,
+  ) -> tuple[tf.Tensor, tuple[tf.Tensor, ...]]:
+    kernel, recurrent_kernel = tf.split(
+      self.kernel, [self.input_size, self.num_units]
+    )
+    cell = recurrent.Cell(
+      kernel,
+      recurrent_kernel,
+      tf.reshape(bias, [-1]),
+      None if recurrent_bias is None else tf.reshape(recurrent_bias, [-1]),
+      self._activation,
+      self._recurrent_activation,
+      self._partials_dtype,
+      self._options,
+      self._options_bwd,
+    )
+    inputs = tf.cast(inputs, self.dtype)
+    return recurrent.run(
+      cell, inputs, state, training=training is not False, **sequences
+    )
+
+
+class PopnnLSTM(_Recurrent):
+  """An LSTM whose variables come from `get_variable` in the layer's scope.
+
+  They are `kernel`, `[I + U, 4U]` with the inputs' rows first, and `biases`,
+  `[4, U]`, in the gate order i, f, g, o. The state is `LSTMStateTuple(c, h)`,
+  in the opposite order to the Keras layer's.
+
+  >>> outputs, state = PopnnLSTM(5)(tf.ones([7, 2, 3]))
+  >>> tuple(outputs.shape), tuple(state.c.shape)
+  ((7, 2, 5), (2, 5))
+
+  Args:
+    num_units: The size of the state, U.
+    dtype: float16 or float32.
+    partials_dtype: In which an IPU accumulates products. Elsewhere, float32.
+    seed: For the default `weights_initializer`.
+    weights_initializer: For `kernel`. Glorot uniform by default.
+    bias_initializer: For `biases`. Zeros by default.
+    activation: `tanh`, `relu`, `sigmoid`, `softmax` or `hard_sigmoid`.
+    recurrent_activation: The gates' activation: one of the same.
+    return_state: Whether to return `(outputs, state)`, or the outputs alone.
+    name: The name of the variable scope.
+    options: Poplar's options for the forward pass, as a dict.
+    options_bwd: Poplar's options for the backward pass.
+  """
+
+  _GATES = recurrent.LSTM_GATES
+
+  def state_shape(self, batch_size: int) -> tuple[list[int], list[int]]:
+    """Returns the shapes of c and h."""
+    return [batch_size, self.num_units], [batch_size, self.num_units]
+
+  def call(
+    self, inputs: tf.Tensor, initial_state: Any = None, training: bool = True
+  ) -> Any:
+    """Takes `[T, B, I]` to `[T, B, U]`. An IPU's gradient needs `training`."""
+    return self._lstm(inputs, None, initial_state, training)
+
+  def _lstm(
+    self,
+    inputs: tf.Tensor,
+    seq_len: tf.Tensor | None,
+    state: Any,
+    training: bool,
+  ) -> Any:
+    if state is not None:
+      # There is more than one LSTMStateTuple class.
+      if getattr(state, "_fields", None) != ("c", "h"):
+        raise ValueError(
+          f"Invalid initial_state type {type(state).__name__}. Use "
+          "ipu_tensorflow_addons.v1.layers.LSTMStateTuple(c, h)."
+        )
+      state = (state.h, state.c)
+    outputs, (h, c) = self._run(
+      inputs, state, training, self.biases, lengths=seq_len
+    )
+    return (outputs, LSTMStateTuple(c, h)) if self._return_state else outputs
+
+
+class PopnnDynamicLSTM(PopnnLSTM):
+  """A `PopnnLSTM` for sequences of different lengths.
+
+  >>> outputs, _ = PopnnDynamicLSTM(1)(tf.ones([3, 1, 2]), tf.constant([2]))
+  >>> (outputs[:, 0, 0] == 0).numpy().tolist()
+  [False, False, True]
+  """
+
+  def call(  # type: ignore[override]
+    self,
+    inputs: tf.Tensor,
+    seq_len: tf.Tensor,
+    initial_state: Any = None,
+    training: bool = True,
+  ) -> Any:
+    """Past `seq_len`, `[B]`, the outputs are zero and the state stays."""
+    return self._lstm(inputs, seq_len, initial_state, training)
+
+
+class PopnnGRU(_Recurrent):
+  """A GRU whose variables come from `get_variable` in the layer's scope.
+
+  They are `kernel`, `[I + U, 3U]` with the inputs' rows first, and `biases`,
+  `[3, U]`, in the gate order z, r, n. The state is `[B, U]`. The arguments that
+  are not below are those of `PopnnLSTM`.
+
+  >>> outputs, state = PopnnGRU(5)(tf.ones([7, 2, 3]))
+  >>> tuple(outputs.shape), tuple(state.shape)
+  ((7, 2, 5), (2, 5))
+
+  Args:
+    reset_after: Whether the reset gate applies after the recurrent product.
+      If so, `biases` is `[3, 2, U]`, with a row for each product.
+  """
+
+  _GATES = recurrent.GRU_GATES
+
+  def __init__(
+    self,
+    num_units: int,
+    dtype: Any = tf.float32,
+    partials_dtype: Any = tf.float32,
+    seed: int | None = None,
+    weights_initializer: Any = None,
+    bias_initializer: Any = None,
+    activation: Any = "tanh",
+    recurrent_activation: Any = "sigmoid",
+    return_state: bool = True,
+    name: str | None = None,
+    reset_after: bool = False,
+    options: Mapping[str, Any] | None = None,
+    options_bwd: Mapping[str, Any] | None = None,
+  ) -> None:
+    super().__init__(
+      *(num_units, dtype, partials_dtype, seed, weights_initializer),
+      *(bias_initializer, activation, recurrent_activation, return_state),
+      *(name, options, options_bwd),
+    )
+    self._reset_after = reset_after
+
+  @property
+  def canonical_bias_shapes(self) -> list[int]:
+    """The shape of `biases`."""
+    return [self._GATES, *([2] if self._reset_after else []), self.num_units]
+
+  def state_shape(self, batch_size: int) -> list[int]:
+    """Returns the shape of the state."""
+    return [batch_size, self.num_units]
+
+  def call(
+    self, inputs: tf.Tensor, initial_state: Any = None, training: bool = True
+  ) -> Any:
+    """Takes `[T, B, I]` to `[T, B, U]`. An IPU's gradient needs `training`."""
+    return self._gru(inputs, initial_state, training)
+
+  def _biases(self) -> list[tf.Tensor]:
+    """Returns the bias of the input product, and any of the recurrent one."""
+    return (
+      tf.unstack(self.biases, axis=1) if self._reset_after else [self.biases]
+    )
+
+  def _gru(
+    self, inputs: tf.Tensor, state: Any, training: bool, **sequences: tf.Tensor
+  ) -> Any:
+    state = None if state is None else [state]
+    outputs, (h,) = self._run(
+      inputs, state, training, *self._biases(), **sequences
+    )
+    return (outputs, h) if self._return_state else outputs
+
+
+class PopnnDynamicGRU(PopnnGRU):
+  """A `PopnnGRU` for sequences of different lengths.
+
+  >>> layer = PopnnDynamicGRU(5, return_state=False)
+  >>> lengths = tf.constant([7, 4])
+  >>> tuple(layer(tf.ones([2, 7, 3]), lengths, time_major=False).shape)
+  (7, 2, 5)
+  """
+
+  def call(  # type: ignore[override]
+    self,
+    inputs: tf.Tensor,
+    seq_len: tf.Tensor,
+    initial_state: Any = None,
+    training: bool = True,
+    time_major: bool = True,
+  ) -> Any:
+    """Past `seq_len`, `[B]`, the outputs are zero and the state stays.
+
+    Without `time_major` the inputs are `[B, T, I]`, but the outputs are still
+    `[T, B, U]`.
+    """
+    if not time_major:
+      inputs = tf.transpose(inputs, [1, 0, 2])
+    return self._gru(inputs, initial_state, training, lengths=seq_len)
+
+
+class PopnnAUGRU(PopnnGRU):
+  """A dynamic GRU whose update gate z becomes `(1 - attention) * z`.
+
+  Its biases are `bias_r_u`, `[2, U]` with the rows z and r, and `bias_c`,
+  `[1, U]`. Without a `bias_initializer` they start as ones and zeros. With
+  `reset_after`, both products use them. `biases` exists for checkpoints' sake,
+  and is neither used nor trained.
+
+  >>> scores, lengths = tf.fill([7, 2], 0.5), tf.constant([7, 4])
+  >>> tuple(PopnnAUGRU(5)(tf.ones([7, 2, 3]), lengths, scores)[0].shape)
+  (7, 2, 5)
+  """
+
+  def _add_biases(self) -> None:
+    shape = self.canonical_bias_shapes
+    self.biases = self._add_bias("biases", shape, 0, trainable=False)
+    self._gate_biases = self._add_bias("bias_r_u", [2, self.num_units], 1)
+    self._candidate_bias = self._add_bias("bias_c", [1, self.num_units], 0)
+
+  def _biases(self) -> list[tf.Tensor]:
+    stacked = tf.concat([self._gate_biases, self._candidate_bias], axis=0)
+    return [stacked, stacked] if self._reset_after else [stacked]
+
+  def call(  # type: ignore[override]
+    self,
+    inputs: tf.Tensor,
+    seq_len: tf.Tensor,
+    attention_score: tf.Tensor,
+    initial_state: Any = None,
+    training: bool = True,
+    time_major: bool = True,
+  ) -> Any:
+    """As `PopnnDynamicGRU`, with scores `[T, B]`, or else `[B, T]`."""
+    if not time_major:
+      inputs = tf.transpose(inputs, [1, 0, 2])
+      attention_score = tf.transpose(attention_score)
+    return self._gru(
+      inputs,
+      initial_state,
+      training,
+      lengths=seq_len,
+      attention=attention_score,
+    )
