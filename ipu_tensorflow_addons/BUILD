@@ -13,16 +13,20 @@ ipu_py_library(
 )
 
 ipu_py_test(
-    name = "imports_test",
+    name = "doctest_test",
     size = "medium",
+    deps = [":all_modules"],
+)
+
+ipu_py_test(
+    name = "imports_test",
+    size = "small",
     data = [":all_modules"],
     deps = [":base"],
 )
 
 ipu_package(
-    other_tests = [
-        "//:all_tests",
-    ],
+    other_tests = ["//:all_tests"],
     subpackages = [
         "backends",
         "compat",
@@ -31,5 +35,6 @@ ipu_package(
         "sdk",
         "testing",
         "tools/pip_package",
+        "v1",
     ],
 )

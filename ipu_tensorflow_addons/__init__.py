@@ -1,6 +1,6 @@
 """Keras layers and optimizers for IPUs, which also run on stock TensorFlow.
 
-Importing this package does not import TensorFlow. Importing `keras` does.
+Importing this package does not import TensorFlow. `keras` and `v1` do.
 """
 
 import importlib
@@ -15,6 +15,6 @@ if "+" in __version__ and _stack.tensorflow_version():
 
 
 def __getattr__(name: str) -> ModuleType:
-  if name == "keras":
+  if name in ("keras", "v1"):
     return importlib.import_module(f"{__name__}.{name}")
   raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

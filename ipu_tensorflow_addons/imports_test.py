@@ -22,13 +22,15 @@ MAY_IMPORT = {
   "__init__.py": ["sdk"],
   "_version.py": [],
   "backends/__init__.py": [],
-  "backends/poplar": [],
-  "backends/portable": [],
+  "backends/cells.py": [],
+  "backends/poplar": ["backends/cells"],
+  "backends/portable": ["backends/cells"],
   "compat": [],
   "keras": ["compat", "ops"],
   "ops": ["backends", "compat"],
   "sdk": [],
   "testing": ["sdk"],
+  "v1": ["compat", "ops"],
 }
 IPU_MODULES = ("tensorflow.python.ipu", "tensorflow.compiler.plugin.poplar")
 MAY_IMPORT_IPU_MODULES = ("backends/poplar", "testing/device.py")

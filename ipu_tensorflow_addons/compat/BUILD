@@ -1,11 +1,29 @@
 load("//tools/rules:defs.bzl", "ipu_package", "ipu_py_library")
 
-package(default_visibility = ["//ipu_tensorflow_addons:__subpackages__"])
+package(default_visibility = [
+    "//conformance:__subpackages__",
+    "//ipu_tensorflow_addons:__subpackages__",
+])
 
 ipu_py_library(
     name = "compat",
     srcs = ["__init__.py"],
     deps = ["//ipu_tensorflow_addons:base"],
+)
+
+ipu_py_library(
+    name = "bidirectional",
+    deps = [":compat"],
+)
+
+ipu_py_library(name = "keras2_optimizer")
+
+ipu_py_library(
+    name = "keras3_optimizer",
+    deps = [
+        ":compat",
+        ":serialization",
+    ],
 )
 
 ipu_py_library(
@@ -16,6 +34,20 @@ ipu_py_library(
     ],
 )
 
+ipu_py_library(
+    name = "optimizer",
+    deps = [
+        ":compat",
+        ":keras2_optimizer",
+        ":keras3_optimizer",
+    ],
+)
+
 ipu_py_library(name = "serialization")
+
+ipu_py_library(
+    name = "v1",
+    deps = [":compat"],
+)
 
 ipu_package()

@@ -8,7 +8,11 @@ ipu_py_library(
     deps = [
         "//ipu_tensorflow_addons/compat",
         "//ipu_tensorflow_addons/keras/layers",
+        "//ipu_tensorflow_addons/keras/optimizers",
     ],
 )
 
-ipu_package(subpackages = ["layers"])
+ipu_package(subpackages = [
+    "layers",
+    "optimizers",
+])

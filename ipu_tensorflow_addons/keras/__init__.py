@@ -2,6 +2,6 @@
 
 # First, for its check of TensorFlow.
 from ipu_tensorflow_addons import compat as _compat  # noqa: F401
-from ipu_tensorflow_addons.keras import layers
+from ipu_tensorflow_addons.keras import layers, optimizers
 
-__all__ = ["layers"]
+__all__ = ["layers", "optimizers"]

@@ -1,0 +1,395 @@
+"""Keras 2's optimizer interface, as a Keras 3 optimizer."""
+
+from __future__ import annotations
+
+import dataclasses
+import inspect
+from typing import Any, Callable, Iterable, List, Sequence, Tuple
+
+import numpy as np
+import tensorflow as tf
+from tensorflow import keras
+
+from ipu_tensorflow_addons.compat import serialization
+
+_Pairs = List[Tuple[Any, tf.Variable]]
+_Schedule = keras.optimizers.schedules.LearningRateSchedule
+
+_CLIPS = ("clipvalue", "clipnorm", "global_clipnorm")
+_KERAS_2_OPTIONS = (*_CLIPS, "decay", "lr")
+_KERAS_3_OPTIONS = {
+  "weight_decay": None,
+  "use_ema": False,
+  "ema_momentum": 0.99,
+  "ema_overwrite_frequency": None,
+  "loss_scale_factor": None,
+  "gradient_accumulation_steps": None,
+}
+
+
+@dataclasses.dataclass
+class _State:
+  """Keras and TensorFlow do not look in here, so nothing is saved twice."""
+
+  hypers: dict[str, Any] = dataclasses.field(default_factory=dict)
+  slots: dict[tuple[str, str], keras.Variable] = dataclasses.field(
+    default_factory=dict
+  )
+  paths: dict[str, str] = dataclasses.field(default_factory=dict)
+  # Slots that a checkpoint made, in an order of its own.
+  unordered: set[tuple[str, str]] = dataclasses.field(default_factory=set)
+  # Weights from an h5 file, which wait for their slots to be made.
+  pending_weights: Sequence[Any] | None = None
+
+
+class _Variables(list):
+  """`variables` is a method in Keras 2, and a list in Keras 3."""
+
+  def __call__(self) -> list[keras.Variable]:
+    return list(self)
+
+
+def _raw(variable: Any) -> tf.Variable:
+  """Keras 2's hooks take TensorFlow's variables."""
+  return variable._value if isinstance(variable, keras.Variable) else variable
+
+
+class Optimizer(keras.optimizers.Optimizer):
+  """A Keras 3 optimizer that runs the hooks of Keras 2's."""
+
+  _use_locking = True
+
+  def __init__(
+    self,
+    name: str,
+    gradient_aggregator: Callable[[_Pairs], _Pairs] | None = None,
+    gradient_transformers: Sequence[Callable[[_Pairs], _Pairs]] | None = None,
+    **kwargs: Any,
+  ) -> None:
+    for key, value in kwargs.items():
+      if key not in (*_KERAS_2_OPTIONS, *_KERAS_3_OPTIONS):
+        raise TypeError(
+          f"Unexpected keyword argument passed to optimizer: {key}"
+        )
+      if key in _KERAS_2_OPTIONS and value is not None and value < 0:
+        raise ValueError(f"`{key}` must not be negative, but is {value}.")
+    if None not in (kwargs.get("clipnorm"), kwargs.get("global_clipnorm")):
+      raise ValueError("Give either `clipnorm` or `global_clipnorm`, not both.")
+
+    # Not super(): stock Adam and SGD are bases only for `isinstance`'s sake. A
+    # function for the rate keeps Keras from making a variable beside ours.
+    keras.optimizers.Optimizer.__init__(
+      self,
+      learning_rate=lambda: 0.0,
+      name=name,
+      **{key: kwargs[key] for key in _KERAS_3_OPTIONS if key in kwargs},
+    )
+    self._state = _State()
+    self._name = name
+    self._initial_decay = kwargs.get("decay") or 0.0
+    self.gradient_aggregator = (
+      gradient_aggregator or self._all_reduce_sum_gradients
+    )
+    self.gradient_transformers = list(gradient_transformers or ())
+    for clip in _CLIPS:
+      setattr(self, clip, kwargs.get(clip))
+    self._delete_tracking("_iterations")
+    self._track_trackable(self._iterations, "iter")
+
+  def _check_super_called(self) -> None:
+    """Keras 2 lets a subclass set attributes before it calls `__init__`."""
+
+  # Hyperparameters.
+
+  @property
+  def _hyper(self) -> dict[str, Any]:
+    return self.__dict__["_state"].hypers if "_state" in self.__dict__ else {}
+
+  def _set_hyper(self, name: str, value: Any) -> None:
+    is_number = not (callable(value) or tf.is_tensor(value))
+    current = self._hyper.get(name)
+    if isinstance(current, tf.Variable) and not callable(value):
+      current.assign(tf.cast(value, current.dtype))
+      return
+    if is_number and not isinstance(value, keras.Variable):
+      with tf.init_scope():
+        value = tf.Variable(
+          tf.cast(value, tf.float32),
+          trainable=False,
+          name=name,
+          aggregation=tf.VariableAggregation.ONLY_FIRST_REPLICA,
+        )
+    if isinstance(value, tf.Variable):
+      self._track_trackable(value, name, overwrite=True)
+    self._hyper[name] = value
+
+  def _get_hyper(self, name: str, dtype: Any = None) -> Any:
+    value = self._hyper[name]
+    if isinstance(value, _Schedule):
+      return value
+    value = value() if callable(value) else value
+    return tf.cast(value, dtype) if dtype else value
+
+  def _serialize_hyperparameter(self, name: str) -> Any:
+    return serialization.plain(self._get_hyper(name))
+
+  def __getattr__(self, name: str) -> Any:
+    name = "learning_rate" if name == "lr" else name
+    if name not in self._hyper:
+      raise AttributeError(f"{type(self).__name__!r} has no attribute {name!r}")
+    return self._get_hyper(name)
+
+  def __setattr__(self, name: str, value: Any) -> None:
+    name = "learning_rate" if name == "lr" else name
+    if name in self._hyper:
+      self._set_hyper(name, value)
+    else:
+      super().__setattr__(name, value)
+
+  def _get_current_learning_rate(self) -> Any:
+    if "learning_rate" not in self._hyper:
+      return 0.0
+    rate = self._get_hyper("learning_rate")
+    return rate(self.iterations) if isinstance(rate, _Schedule) else rate
+
+  # Slots and weights.
+
+  def build(self, variables: Sequence[Any]) -> None:
+    if not self.built:
+      keras.optimizers.Optimizer.build(self, variables)
+    self._create_all_weights(variables)
+
+  def _check_variables_are_known(self, variables: Sequence[Any]) -> None:
+    """Keras 2 takes new variables at any step."""
+    if any(self._var_key(v) not in self._state.paths for v in variables):
+      if self.use_ema or self.gradient_accumulation_steps or self.weight_decay:
+        super()._check_variables_are_known(variables)
+      self._create_all_weights(variables)
+
+  def _create_all_weights(self, var_list: Sequence[Any]) -> None:
+    for variable in var_list:
+      path = getattr(variable, "path", variable.name)
+      self._state.paths[self._var_key(variable)] = path
+    with tf.init_scope():
+      self._create_slots([_raw(variable) for variable in var_list])
+      if self._state.pending_weights is not None:
+        weights, self._state.pending_weights = self._state.pending_weights, None
+        self.set_weights(weights)
+
+  def _create_slots(self, var_list: Sequence[tf.Variable]) -> None:
+    pass
+
+  def _variable_name(self, var: tf.Variable) -> str:
+    return self._state.paths.get(self._var_key(var), var.name)
+
+  def add_slot(
+    self,
+    var: tf.Variable,
+    slot_name: str,
+    initializer: Any = "zeros",
+    shape: Any = None,
+    dtype: Any = None,
+  ) -> tf.Variable:
+    var, slots = _raw(var), self._state.slots
+    key = (self._var_key(var), slot_name)
+    slot = slots.pop(key) if key in self._state.unordered else slots.get(key)
+    self._state.unordered.discard(key)
+    if slot is None:
+      if not self._distribution_strategy.extended.variable_created_in_scope(
+        var
+      ):
+        raise ValueError(
+          f"The optimizer's scope is different from the scope of {var.name}. "
+          "Make the optimizer in the scope that the model was made in."
+        )
+      if isinstance(initializer, str) or callable(initializer):
+        initializer = keras.initializers.get(initializer)
+      else:
+        shape, initializer = tf.shape(initializer), tf.cast(initializer, dtype)
+      with tf.init_scope(), self._distribution_strategy.scope():
+        slot = keras.Variable(
+          initializer,
+          tuple(map(int, var.shape if shape is None else shape)),
+          dtype.name,
+          trainable=False,
+          autocast=False,
+          name=slot_name,
+        )
+      # h5 files need unique paths, which a model's variables may not have.
+      name = self._variable_name(var).partition(":")[0]
+      is_taken = any(s.path == f"{name}/{slot_name}" for s in slots.values())
+      slot._path = f"{name}{f'_{len(slots)}' if is_taken else ''}/{slot_name}"
+    slots[key] = slot
+    return _raw(slot)
+
+  def add_weight(
+    self,
+    name: str,
+    shape: Any,
+    dtype: Any = None,
+    initializer: Any = "zeros",
+    **_: Any,
+  ) -> tf.Variable:
+    dtype = tf.as_dtype(dtype or tf.float32).name
+    return _raw(self.add_variable(shape, initializer, dtype, name=name))
+
+  def get_slot(self, var: tf.Variable, slot_name: str) -> tf.Variable:
+    return _raw(self._state.slots[self._var_key(var), slot_name])
+
+  def get_slot_names(self) -> list[str]:
+    return list(dict.fromkeys(name for _, name in self._state.slots))
+
+  def _create_or_restore_slot_variable(
+    self, slot_variable_position: Any, slot_name: str, variable: tf.Variable
+  ) -> tf.Variable:
+    """TensorFlow calls this as it reads a checkpoint."""
+    key = (self._var_key(variable), slot_name)
+    if key not in self._state.slots:
+      self.add_slot(
+        variable, slot_name, shape=slot_variable_position.value_shape()
+      )
+      self._state.unordered.add(key)
+    return self.get_slot(variable, slot_name)
+
+  @property
+  def variables(self) -> _Variables:
+    return _Variables([*self._variables, *self._state.slots.values()])
+
+  @property
+  def weights(self) -> list[keras.Variable]:
+    return self.variables()
+
+  def get_weights(self) -> list[Any]:
+    return [variable.numpy() for variable in self.variables]
+
+  def set_weights(self, weights: Sequence[Any]) -> None:
+    if self.built and not self._state.paths:
+      # Keras 3's reader of h5 files builds optimizers for no variables.
+      self._state.pending_weights = [np.array(weight) for weight in weights]
+      self._iterations.assign(np.array(weights[0]))
+      return
+    expected = [tuple(variable.shape) for variable in self.variables]
+    given = [np.shape(weight) for weight in weights]
+    if given != expected:
+      raise ValueError(
+        f"`weights` must have the shapes {expected}, but has {given}. An "
+        "optimizer has slots only after its first step, or `build`."
+      )
+    for variable, weight in zip(self.variables, weights):
+      variable.assign(weight)
+
+  # A step.
+
+  def minimize(
+    self,
+    loss: Any,
+    var_list: Any,
+    grad_loss: Any = None,
+    name: str | None = None,
+    tape: tf.GradientTape | None = None,
+  ) -> Any:
+    if not callable(loss) and tape is None:
+      raise ValueError("`tape` is required when `loss` is a tensor.")
+    tape = tape or tf.GradientTape()
+    if callable(loss):
+      with tape:
+        if not callable(var_list):
+          tape.watch([_raw(v) for v in tf.nest.flatten(var_list)])
+        loss = loss()
+    variables = tf.nest.flatten(var_list() if callable(var_list) else var_list)
+    gradients = tape.gradient(loss, variables, grad_loss)
+    return self.apply_gradients(zip(gradients, variables), name=name)
+
+  def apply_gradients(
+    self,
+    grads_and_vars: Iterable[Any],
+    name: str | None = None,
+    experimental_aggregate_gradients: bool = True,
+  ) -> Any:
+    aggregator = self.gradient_aggregator
+    if not experimental_aggregate_gradients:
+      self.gradient_aggregator = list
+    try:
+      return super().apply_gradients(grads_and_vars)
+    finally:
+      self.gradient_aggregator = aggregator
+
+  def _clip_gradients(self, grads: Any) -> Any:
+    """Keras 2 clips after it aggregates, in `_transform_gradients`."""
+    return grads
+
+  def _transform_gradients(self, grads_and_vars: _Pairs) -> _Pairs:
+    gradients, variables = map(list, zip(*grads_and_vars))
+    if self.clipvalue is not None:
+      gradients = [
+        tf.clip_by_value(g, -self.clipvalue, self.clipvalue) for g in gradients
+      ]
+    if self.clipnorm is not None:
+      gradients = [tf.clip_by_norm(g, self.clipnorm) for g in gradients]
+    if self.global_clipnorm is not None:
+      gradients, _ = tf.clip_by_global_norm(gradients, self.global_clipnorm)
+    grads_and_vars = list(zip(gradients, variables))
+    for transform in self.gradient_transformers:
+      grads_and_vars = list(transform(grads_and_vars))
+    return grads_and_vars
+
+  def _backend_update_step(
+    self, grads: Any, trainable_variables: Any, learning_rate: Any
+  ) -> None:
+    variables = [_raw(variable) for variable in trainable_variables]
+    apply_state = self._prepare(variables)
+    pairs = self._transform_gradients(
+      self.gradient_aggregator(list(zip(grads, variables)))
+    )
+
+    def update_all(strategy: tf.distribute.Strategy, pairs: _Pairs) -> None:
+      for gradient, variable in pairs:
+        strategy.extended.update(
+          variable, self._update, args=(gradient, apply_state), group=False
+        )
+
+    tf.__internal__.distribute.interim.maybe_merge_call(
+      update_all, tf.distribute.get_strategy(), pairs
+    )
+
+  def _update(self, var: tf.Variable, gradient: Any, apply_state: Any) -> None:
+    if isinstance(gradient, tf.IndexedSlices):
+      indices, places = tf.unique(gradient.indices)
+      values = tf.math.unsorted_segment_sum(
+        gradient.values, places, tf.size(indices)
+      )
+      hook, arguments = self._resource_apply_sparse, [values, var, indices]
+    else:
+      hook, arguments = self._resource_apply_dense, [gradient, var]
+    takes_state = "apply_state" in inspect.signature(hook).parameters
+    hook(*arguments, **({"apply_state": apply_state} if takes_state else {}))
+
+  def _prepare(self, var_list: Sequence[tf.Variable]) -> dict[Any, Any]:
+    apply_state: dict[Any, Any] = {
+      (var.device, var.dtype.base_dtype): {} for var in var_list
+    }
+    for device, dtype in apply_state:
+      self._prepare_local(device, dtype, apply_state)
+    return apply_state
+
+  def _prepare_local(
+    self, var_device: str, var_dtype: tf.DType, apply_state: Any
+  ) -> None:
+    if "learning_rate" in self._hyper:
+      apply_state[var_device, var_dtype]["lr_t"] = self._decayed_lr(var_dtype)
+
+  def _fallback_apply_state(self, var_device: str, var_dtype: tf.DType) -> Any:
+    apply_state: dict[Any, Any] = {(var_device, var_dtype): {}}
+    self._prepare_local(var_device, var_dtype, apply_state)
+    return apply_state[var_device, var_dtype]
+
+  def get_config(self) -> dict[str, Any]:
+    defaults = {**dict.fromkeys(_CLIPS), **_KERAS_3_OPTIONS}
+    return {
+      "name": self.name,
+      **{
+        k: getattr(self, k)
+        for k, v in defaults.items()
+        if getattr(self, k) != v
+      },
+    }

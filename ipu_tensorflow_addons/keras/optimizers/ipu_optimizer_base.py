@@ -1,0 +1,213 @@
+"""The base class of the optimizers."""
+
+from __future__ import annotations
+
+from typing import Any, Callable, Mapping, Sequence
+
+import tensorflow as tf
+from tensorflow import keras
+
+from ipu_tensorflow_addons.compat import optimizer, serialization
+from ipu_tensorflow_addons.ops import hints
+
+
+def optional_dtype(dtype: Any) -> tf.DType | None:
+  return None if dtype is None else tf.as_dtype(dtype)
+
+
+def _wide(dtype: tf.DType) -> tf.DType:
+  return tf.float64 if dtype == tf.float64 else tf.float32
+
+
+@serialization.register
+class IpuOptimizerBase(optimizer.Optimizer):
+  """The base of optimizers that choose their precision.
+
+  Subclasses use Keras 2's hooks on either Keras: `_set_hyper`, `_create_slots`,
+  `_prepare_local`, `_resource_apply_dense` and `_serialize_hyperparameter`.
+  Sparse gradients are made dense, unless there is a `_resource_apply_sparse`.
+
+  >>> class SignDescent(IpuOptimizerBase):
+  ...   def __init__(self, learning_rate=0.5, name="SignDescent", **kwargs):
+  ...     super().__init__(name, **kwargs)
+  ...     self._set_hyper("learning_rate", learning_rate)
+  ...
+  ...   def _resource_apply_dense(self, grad, var):
+  ...     return var.assign_sub(self._decayed_lr(var.dtype) * tf.sign(grad))
+  >>> x = tf.Variable(3.0)
+  >>> _ = SignDescent().minimize(lambda: x**2, [x])
+  >>> float(x)
+  2.5
+
+  Args:
+    name: The optimizer's name.
+    optimizer_compute_precisions: The dtypes of the arithmetic, which become
+      `opt_dtypes`.
+    outline_apply_gradients: Whether an IPU shares the code of the updates
+      between variables, to save memory.
+    outline_apply_gradients_kwargs: For `ipu.outlined_function`.
+    **kwargs: Keras 2's `clipnorm`, `clipvalue`, `global_clipnorm`, `decay`,
+      `lr`, `gradient_aggregator` and `gradient_transformers`. On Keras 3, also
+      the options of its base optimizer.
+  """
+
+  def __init__(
+    self,
+    name: str,
+    optimizer_compute_precisions: Sequence[Any] = (tf.float32,),
+    outline_apply_gradients: bool = False,
+    outline_apply_gradients_kwargs: Mapping[str, Any] | None = None,
+    **kwargs: Any,
+  ) -> None:
+    super().__init__(name=name, **kwargs)
+    precisions = optimizer_compute_precisions
+    if not isinstance(precisions, (list, tuple)) or not precisions:
+      raise ValueError(
+        "`optimizer_compute_precisions` must be a list of dtypes, but is "
+        f"{precisions!r}."
+      )
+    self.opt_dtypes = tuple(map(tf.as_dtype, precisions))
+    self.outline_apply_gradients = outline_apply_gradients
+    self.outline_apply_gradients_kwargs = dict(
+      outline_apply_gradients_kwargs or {}
+    )
+
+  def get_slot_dtype(self, var: tf.Variable, slot_name: str) -> tf.DType | None:
+    """Returns the dtype asked for a slot. None means the variable's."""
+    return tf.as_dtype(var.dtype)
+
+  def add_slot(
+    self,
+    var: tf.Variable,
+    slot_name: str,
+    initializer: Any = "zeros",
+    shape: Any = None,
+    dtype: Any = None,
+  ) -> tf.Variable:
+    """Returns a variable's slot, making it if there is none."""
+    dtype = tf.as_dtype(
+      dtype or self.get_slot_dtype(var, slot_name) or var.dtype
+    )
+    return super().add_slot(var, slot_name, initializer, shape, dtype)
+
+  def add_slot_with_dtype(
+    self,
+    var: tf.Variable,
+    slot_name: str,
+    dtype: Any,
+    initializer: Any = "zeros",
+  ) -> tf.Variable:
+    """Is `add_slot` with its arguments in another order."""
+    return self.add_slot(var, slot_name, initializer, dtype=dtype)
+
+  def _add_slots(self, var_list: Sequence[tf.Variable], *names: str) -> None:
+    for name in names:
+      for var in var_list:
+        self.add_slot(var, name)
+
+  def _set_hypers(
+    self, learning_rate: Any, options: Mapping[str, Any], **others: Any
+  ) -> None:
+    self._set_hyper("learning_rate", options.get("lr", learning_rate))
+    self._set_hyper("decay", self._initial_decay)
+    for name, value in others.items():
+      self._set_hyper(name, value)
+
+  def _decayed_lr(self, var_dtype: tf.DType) -> tf.Tensor:
+    # float16 holds neither small rates nor the steps past 65504.
+    step = tf.cast(self.iterations, _wide(var_dtype))
+    rate = self._get_hyper("learning_rate", step.dtype)
+    if isinstance(rate, keras.optimizers.schedules.LearningRateSchedule):
+      rate = tf.cast(rate(step), step.dtype)
+    return tf.cast(rate / (1 + self._initial_decay * step), var_dtype)
+
+  def _transform_gradients(self, grads_and_vars: Any) -> Any:
+    # Before clipping, which would miscount an index that comes twice.
+    if (
+      type(self)._resource_apply_sparse
+      is IpuOptimizerBase._resource_apply_sparse
+    ):
+      grads_and_vars = [(tf.convert_to_tensor(g), v) for g, v in grads_and_vars]
+    return super()._transform_gradients(grads_and_vars)
+
+  def _resource_apply_dense(
+    self, grad: tf.Tensor, var: tf.Variable, apply_state: Any = None
+  ) -> Any:
+    raise NotImplementedError("Must be implemented in subclasses.")
+
+  def _resource_apply_sparse(
+    self,
+    grad: tf.Tensor,
+    var: tf.Variable,
+    indices: tf.Tensor,
+    apply_state: Any = None,
+  ) -> Any:
+    """Is reached only if a gradient transformer makes a gradient sparse."""
+    dense = tf.convert_to_tensor(tf.IndexedSlices(grad, indices, tf.shape(var)))
+    return self._resource_apply_dense(dense, var, apply_state)
+
+  def _prepare_local(
+    self, var_device: str, var_dtype: tf.DType, apply_state: Any
+  ) -> None:
+    super()._prepare_local(var_device, var_dtype, apply_state)
+    state = apply_state[var_device, var_dtype]
+    state["wide_dtype"] = _wide(self.opt_dtypes[0])
+    if "learning_rate" in self._hyper:
+      state["rate"] = self._decayed_lr(state["wide_dtype"])
+    # Only here is it known whether the step is for an IPU.
+    if self.outline_apply_gradients:
+      state["outline"] = hints.outliner(**self.outline_apply_gradients_kwargs)
+
+  def _step_state(self, var: tf.Variable, apply_state: Any) -> dict[str, Any]:
+    key = (var.device, var.dtype.base_dtype)
+    return (apply_state or {}).get(key) or self._fallback_apply_state(*key)
+
+  def _apply_rule(
+    self,
+    rule: Callable[..., Sequence[tf.Tensor]],
+    grad: tf.Tensor,
+    var: tf.Variable,
+    slot_names: Sequence[str],
+    state: Mapping[str, Any],
+  ) -> tf.Operation:
+    """Runs `change, *slots = rule(gradient, weight, *slots)` and assigns."""
+    slots = [self.get_slot(var, name) for name in slot_names]
+
+    def in_precision(*tensors: tf.Tensor) -> list[tf.Tensor]:
+      results = rule(
+        *(tf.cast(tensor, self.opt_dtypes[0]) for tensor in tensors)
+      )
+      return [tf.cast(r, v.dtype) for r, v in zip(results, (var, *slots))]
+
+    compute = (state.get("outline") or (lambda function: function))(
+      in_precision
+    )
+    change, *values = compute(*map(tf.convert_to_tensor, (grad, var, *slots)))
+    return tf.group(
+      var.assign_add(change, read_value=False),
+      *(slot.assign(v, read_value=False) for slot, v in zip(slots, values)),
+    )
+
+  def _config(self, hypers: Sequence[str], *attributes: str) -> dict[str, Any]:
+    return serialization.plain(
+      {
+        **IpuOptimizerBase.get_config(self),
+        **{name: self._serialize_hyperparameter(name) for name in hypers},
+        **{name: getattr(self, name) for name in attributes},
+      }
+    )
+
+  def _serialize_hyperparameter(self, hyperparameter_name: str) -> Any:
+    return serialization.plain(
+      super()._serialize_hyperparameter(hyperparameter_name)
+    )
+
+  def get_config(self) -> dict[str, Any]:
+    return serialization.plain(
+      {
+        **super().get_config(),
+        "optimizer_compute_precisions": self.opt_dtypes,
+        "outline_apply_gradients": self.outline_apply_gradients,
+        "outline_apply_gradients_kwargs": self.outline_apply_gradients_kwargs,
+      }
+    )

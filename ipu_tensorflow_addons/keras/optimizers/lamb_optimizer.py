@@ -1,0 +1,133 @@
+"""LAMB."""
+
+from __future__ import annotations
+
+import re
+from typing import Any, Sequence
+
+import tensorflow as tf
+
+from ipu_tensorflow_addons.compat import serialization
+from ipu_tensorflow_addons.keras.optimizers import moments
+from ipu_tensorflow_addons.ops import update_rules
+
+
+def _patterns(argument: str, patterns: Any) -> list[str] | None:
+  if patterns is None:
+    return None
+  try:
+    if not isinstance(patterns, str):
+      return [re.compile(pattern).pattern for pattern in patterns]
+  except (re.error, TypeError):
+    pass
+  raise ValueError(
+    f"`{argument}` must be a list of regular expressions, but is {patterns!r}."
+  )
+
+
+@serialization.register
+class LAMBIpuOptimizer(moments.MomentOptimizer):
+  """LAMB (You et al., 2020): Adam, with each step scaled to its variable.
+
+  With u the sum of Adam's direction and `weight_decay_rate * w`, a step
+  subtracts `learning_rate * u * norm(w) / norm(u)`. The ratio is 1 if either
+  norm is zero. The arguments that are not below are `AdamIpuOptimizer`'s.
+
+  >>> x = tf.Variable(10.0)
+  >>> _ = LAMBIpuOptimizer(0.1).minimize(lambda: x**2, [x])
+  >>> round(float(x), 4)
+  9.0
+
+  Args:
+    weight_decay_rate: The share of the weight that joins the direction.
+    exclude_from_weight_decay: Regular expressions, searched for in names such
+      as `dense/kernel`. Variables that match do not decay.
+    exclude_from_layer_adaptation: Likewise, for variables whose ratio is 1. It
+      does not default to the other list.
+    weight_norm_clip: The most that `norm(w)` counts for.
+    optimizer_compute_precisions: Two dtypes: that of the moments and the
+      direction, and that of the final product.
+  """
+
+  def __init__(
+    self,
+    learning_rate: Any = 0.001,
+    beta_1: Any = 0.9,
+    beta_2: Any = 0.999,
+    epsilon: float | None = 1e-6,
+    weight_decay_rate: Any = 0.0,
+    exclude_from_weight_decay: Sequence[str] | None = None,
+    exclude_from_layer_adaptation: Sequence[str] | None = None,
+    name: str = "LAMB",
+    debiasing: bool = True,
+    m_dtype: Any = None,
+    v_dtype: Any = None,
+    weight_norm_clip: float | None = None,
+    optimizer_compute_precisions: Sequence[Any] = (tf.float32, tf.float32),
+    **kwargs: Any,
+  ) -> None:
+    precisions = optimizer_compute_precisions
+    if not isinstance(precisions, (list, tuple)) or len(precisions) != 2:
+      raise ValueError(
+        "`optimizer_compute_precisions` must be a list of two elements, but "
+        f"is {precisions!r}."
+      )
+    super().__init__(name, precisions, **kwargs)
+    self._set_hypers(learning_rate, kwargs, weight_decay_rate=weight_decay_rate)
+    self._set_moments(
+      beta_1, beta_2, epsilon, debiasing, m_dtype=m_dtype, v_dtype=v_dtype
+    )
+    self.exclude_from_weight_decay = _patterns(
+      "exclude_from_weight_decay", exclude_from_weight_decay
+    )
+    self.exclude_from_layer_adaptation = _patterns(
+      "exclude_from_layer_adaptation", exclude_from_layer_adaptation
+    )
+    self.weight_norm_clip = weight_norm_clip
+
+  def _create_slots(self, var_list: Sequence[tf.Variable]) -> None:
+    self._add_slots(var_list, "m", "v")
+
+  def _prepare_local(
+    self, var_device: str, var_dtype: tf.DType, apply_state: Any
+  ) -> None:
+    super()._prepare_local(var_device, var_dtype, apply_state)
+    apply_state[var_device, var_dtype]["weight_decay_rate"] = self._get_hyper(
+      "weight_decay_rate", self.opt_dtypes[0]
+    )
+
+  def _matches(self, var: tf.Variable, patterns: Sequence[str] | None) -> bool:
+    name = re.sub(r":\d+$", "", self._variable_name(var))
+    return any(re.search(pattern, name) for pattern in patterns or ())
+
+  def _resource_apply_dense(
+    self, grad: tf.Tensor, var: tf.Variable, apply_state: Any = None
+  ) -> tf.Operation:
+    state = self._step_state(var, apply_state)
+    decays = not self._matches(var, self.exclude_from_weight_decay)
+    adapts = not self._matches(var, self.exclude_from_layer_adaptation)
+
+    def rule(
+      gradient: tf.Tensor, weight: tf.Tensor, m: tf.Tensor, v: tf.Tensor
+    ) -> Sequence[tf.Tensor]:
+      direction, m, v = update_rules.adam_direction(
+        state["moments"], gradient, m, v
+      )
+      if decays:
+        direction += state["weight_decay_rate"] * weight
+      rate = state["rate"]
+      if adapts:
+        rate *= update_rules.trust_ratio(
+          weight, direction, self.weight_norm_clip
+        )
+      final = self.opt_dtypes[1]
+      return -tf.cast(rate, final) * tf.cast(direction, final), m, v
+
+    return self._apply_rule(rule, grad, var, ("m", "v"), state)
+
+  def get_config(self) -> dict[str, Any]:
+    return self._config(
+      (*moments.HYPERS, "weight_decay_rate"),
+      *("epsilon", "m_dtype", "v_dtype", "debiasing", "weight_norm_clip"),
+      *("exclude_from_weight_decay", "exclude_from_layer_adaptation"),
+    )
