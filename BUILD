@@ -15,6 +15,7 @@ filegroup(
 
 ipu_package(subpackages = [
     "benchmarks",
+    "conformance",
     "docs",
     "examples",
     "tools",

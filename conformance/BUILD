@@ -1,0 +1,82 @@
+load("//tools/rules:defs.bzl", "ipu_package", "ipu_py_library", "ipu_py_test")
+
+ipu_py_library(
+    name = "case",
+    deps = ["//ipu_tensorflow_addons/testing:arrays"],
+)
+
+ipu_py_test(
+    name = "config_test",
+    size = "medium",
+    deps = [
+        ":table",
+        "//ipu_tensorflow_addons/compat:serialization",
+        "//ipu_tensorflow_addons/keras",
+        "//ipu_tensorflow_addons/v1",
+    ],
+)
+
+ipu_py_test(
+    name = "layers_test",
+    size = "large",
+    deps = [
+        ":case",
+        ":table",
+        "//ipu_tensorflow_addons/testing:arrays",
+        "//ipu_tensorflow_addons/testing:device",
+    ],
+)
+
+ipu_py_test(
+    name = "optimizers_test",
+    size = "medium",
+    deps = [
+        ":table",
+        "//ipu_tensorflow_addons/testing:arrays",
+        "//ipu_tensorflow_addons/testing:device",
+    ],
+)
+
+ipu_py_library(
+    name = "reload",
+    deps = [":users_optimizer"],
+)
+
+ipu_py_test(
+    name = "saving_test",
+    size = "large",
+    deps = [
+        ":case",
+        ":reload",
+        ":table",
+        "//ipu_tensorflow_addons/compat",
+        "//ipu_tensorflow_addons/keras/layers",
+        "//ipu_tensorflow_addons/testing:arrays",
+    ],
+)
+
+ipu_py_library(
+    name = "table",
+    deps = [
+        ":case",
+        ":users_optimizer",
+        "//ipu_tensorflow_addons/keras/layers",
+        "//ipu_tensorflow_addons/keras/optimizers",
+        "//ipu_tensorflow_addons/testing:arrays",
+        "//ipu_tensorflow_addons/testing:device",
+        "//ipu_tensorflow_addons/testing/reference:attention",
+        "//ipu_tensorflow_addons/testing/reference:ctc",
+        "//ipu_tensorflow_addons/testing/reference:f8",
+        "//ipu_tensorflow_addons/testing/reference:normalization",
+        "//ipu_tensorflow_addons/testing/reference:optimizers",
+        "//ipu_tensorflow_addons/testing/reference:recurrent",
+        "//ipu_tensorflow_addons/v1/layers",
+    ],
+)
+
+ipu_py_library(
+    name = "users_optimizer",
+    deps = ["//ipu_tensorflow_addons/keras/optimizers"],
+)
+
+ipu_package()

@@ -1,0 +1,81 @@
+"""The two kinds of row in the conformance table."""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import Any, Callable, Mapping, Sequence
+
+import numpy as np
+import tensorflow as tf
+
+from ipu_tensorflow_addons.testing import arrays
+
+
+@dataclasses.dataclass(frozen=True)
+class Case:
+  """A public class, and arguments for it that are not its defaults."""
+
+  cls: type
+  arguments: Mapping[str, Any]
+
+  def __str__(self) -> str:
+    return ("v1_" if self.is_v1 else "") + self.cls.__name__
+
+  @property
+  def is_v1(self) -> bool:
+    return ".v1." in self.cls.__module__
+
+  def make(self, **overrides: Any) -> Any:
+    return self.cls(**{**self.arguments, **overrides})
+
+
+@dataclasses.dataclass(frozen=True)
+class LayerCase(Case):
+  """A layer, with inputs and what it should give for them.
+
+  Attributes:
+    inputs: The arrays that `call` takes.
+    reference: Maps the list of weights, then the inputs, to the outputs.
+    call: Maps the layer, then the inputs, to the outputs. It may use only
+      layers, so that it can also build a Keras model.
+    differentiable: Whether the outputs have gradients.
+    tolerance: The absolute error allowed in float32.
+  """
+
+  inputs: Sequence[np.ndarray]
+  reference: Callable[..., Any]
+  call: Callable[..., Any] = dataclasses.field(
+    default=lambda layer, *inputs: layer(*inputs)
+  )
+  differentiable: bool = True
+  tolerance: float = 2e-5
+
+  def built(self, **overrides: Any) -> Any:
+    """Returns the layer, with random weights."""
+    layer = self.make(**overrides)
+    self.outputs(layer, *map(tf.constant, self.inputs))
+    arrays.randomize_weights(layer)
+    return layer
+
+  def outputs(self, layer: Any, *inputs: Any) -> list[Any]:
+    return tf.nest.flatten(self.call(layer, *inputs))
+
+  def expected(
+    self, weights: Sequence[np.ndarray], inputs: Sequence[np.ndarray]
+  ) -> list[np.ndarray]:
+    wide_weights, wide_inputs = (
+      [a.astype(np.float64) if is_float(a) else a for a in group]
+      for group in (weights, inputs)
+    )
+    return tf.nest.flatten(self.reference(wide_weights, *wide_inputs))
+
+
+@dataclasses.dataclass(frozen=True)
+class OptimizerCase(Case):
+  """An optimizer. `reference` takes a weight through all gradients."""
+
+  reference: Callable[[np.ndarray, Sequence[np.ndarray]], np.ndarray]
+
+
+def is_float(array: Any) -> bool:
+  return bool(tf.as_dtype(array.dtype).is_floating)

@@ -1,0 +1,120 @@
+"""Each layer's values, gradients, modes of execution and dtypes."""
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from conformance import table
+from conformance.case import is_float
+from ipu_tensorflow_addons.testing import arrays, device
+
+each_layer = pytest.mark.parametrize("case", table.LAYERS, ids=str)
+
+
+def assert_all_close(results, expected, tolerance):
+  assert len(results) == len(expected)
+  for result, value in zip(results, expected):
+    assert result.shape == value.shape
+    np.testing.assert_allclose(result, value, rtol=tolerance, atol=tolerance)
+
+
+def on_device(case, layer, inputs):
+  return device.run(lambda *tensors: case.outputs(layer, *tensors), *inputs)
+
+
+def with_gradients(case, layer):
+  """Returns a function that adds the gradients of `loss` to the outputs."""
+
+  def compute(*inputs):
+    floats = [tensor for tensor in inputs if is_float(tensor)]
+    with tf.GradientTape() as tape:
+      tape.watch(floats)
+      outputs = case.outputs(layer, *inputs)
+      total = loss(outputs, tf.reduce_sum)
+    sources = [*floats, *layer.trainable_weights] if case.differentiable else []
+    gradients = tape.gradient(total, sources) if sources else []
+    return outputs, [tf.convert_to_tensor(gradient) for gradient in gradients]
+
+  return compute
+
+
+def loss(outputs, total):
+  return [
+    total(
+      output
+      * arrays.normal(*output.shape, seed=9 + index).astype(np.float16).tolist()
+    )
+    for index, output in enumerate(outputs)
+    if is_float(output)
+  ]
+
+
+@each_layer
+def test_values(case):
+  layer = case.built()
+  expected = case.expected(layer.get_weights(), case.inputs)
+  assert_all_close(
+    on_device(case, layer, case.inputs), expected, case.tolerance
+  )
+
+
+@pytest.mark.parametrize(
+  "case", [c for c in table.LAYERS if c.differentiable], ids=str
+)
+def test_gradients_match_finite_differences_of_the_reference(case):
+  layer = case.built()
+  _, gradients = device.run(with_gradients(case, layer), *case.inputs)
+
+  count = len(case.inputs)
+  values = [*case.inputs, *layer.get_weights()]
+  places = [place for place in range(count) if is_float(values[place])]
+  places += range(count, count + len(layer.trainable_weights))
+  assert len(places) == len(gradients) > 0
+
+  def moved_loss(place, step):
+    moved = list(values)
+    moved[place] = values[place] + step
+    return sum(loss(case.expected(moved[count:], moved[:count]), np.sum))
+
+  for place, gradient in zip(places, gradients):
+    direction = arrays.normal(*gradient.shape, seed=place).astype(np.float64)
+    change = moved_loss(place, 1e-6 * direction) - moved_loss(
+      place, -1e-6 * direction
+    )
+    assert (gradient * direction).sum() == pytest.approx(
+      change / 2e-6, rel=2e-4, abs=2e-5
+    )
+
+
+@each_layer
+def test_eager_graph_and_xla_agree(case):
+  compute = with_gradients(case, case.built())
+  inputs = [tf.constant(array) for array in case.inputs]
+  eager, graph, xla = (
+    [tensor.numpy() for tensor in tf.nest.flatten(function(*inputs))]
+    for function in (
+      compute,
+      tf.function(compute),
+      tf.function(compute, jit_compile=True),
+    )
+  )
+  assert_all_close(graph, eager, case.tolerance)
+  assert_all_close(xla, eager, case.tolerance)
+
+
+@pytest.mark.parametrize(
+  ("case", "policy"),
+  [(case, "float16") for case in table.LAYERS]
+  + [(case, "mixed_float16") for case in table.KERAS_LAYERS],
+  ids=str,
+)
+def test_half_precision(case, policy):
+  layer = case.built(dtype=policy)
+  inputs = [x.astype(np.float16) if is_float(x) else x for x in case.inputs]
+  outputs, gradients = device.run(with_gradients(case, layer), *inputs)
+  assert_all_close(outputs, case.expected(layer.get_weights(), inputs), 1e-2)
+  assert {y.dtype.name for y in outputs if is_float(y)} <= {"float16"}
+  assert all(np.isfinite(gradient).all() for gradient in gradients)
+  if case.differentiable:
+    variable_dtype = "float16" if policy == "float16" else "float32"
+    assert {w.dtype.name for w in layer.get_weights()} <= {variable_dtype}
