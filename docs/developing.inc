@@ -5,7 +5,7 @@ The repository holds a toolkit (`configure` and `tools/`), which never imports
 TensorFlow, and the package that it builds. In the package, imports go one way,
 which `imports_test.py` and Bazel's visibility enforce:
 
-`keras`
+`keras`, `v1`
    The public classes. They own arguments, weights and configs, and call `ops`.
 
 `ops`
@@ -20,6 +20,11 @@ which `imports_test.py` and Bazel's visibility enforce:
    Facts about an SDK; the test runner, and NumPy references to test against.
 
 A test sits beside its module as `NAME_test.py`, and stays out of the wheel.
+
+`conformance/table.py` has a row for each public class, and a class without one
+fails a test. Each row is checked for values against float64 NumPy, gradients
+against finite differences of that, agreement between eager, graph and XLA
+execution, half precision, its config, and loading in a new process.
 
 `bash .ci/lint [--fix]`
    Runs ruff, mypy and buildifier. `pre-commit install` runs it on each commit.

@@ -6,17 +6,46 @@ Differences
 From Graphcore's package
 ~~~~~~~~~~~~~~~~~~~~~~~~
 
-Every layer
-   Runs on any device. Configs are plain JSON, with the name and dtype.
+Every class
+   Runs on any device, in float32, float16 or mixed precision. Configs are plain
+   JSON and hold every argument. Once the package is imported, saved models load
+   with no `custom_objects`. Those saved by Graphcore's package still need them.
 
-`Dropout`
-   Takes None entries or a tensor for `noise_shape`, passes masks on, and has a
-   gradient with `ref=False`.
+`PopnnLSTM`, `PopnnGRU`
+   Take masks, `go_backwards`, `recurrent_dropout`, `use_bias=False`, `unroll`,
+   regularizers, constraints and Keras's activation functions, and work in
+   `Bidirectional`. Dropout applies only in training, `seed` seeds the kernels,
+   and there is a `reset_states`.
+
+   Poplar has no masks or recurrent dropout, and its gradient of `hard_sigmoid`
+   is wrong. For those an IPU runs the portable kernel, after one warning.
+
+`v1` layers
+   Outputs past `seq_len` are always zero, and a length of 0 keeps the initial
+   state. `PopnnDynamicGRU` takes `reset_after`. `PopnnAUGRU` follows
+   `bias_initializer`, and its unused `biases` is not trainable.
 
 Normalization
    `gamma` and `beta` start as ones and zeros, not as random values. Only the
    sizes of the channels, or of `axis`, must be known. `LayerNormalization` takes
    regularizers and constraints, and an unsorted `axis` reloads.
+
+`Dropout`, `AssumeEqualAcrossReplicas`
+   Always have a gradient, and pass masks on. `noise_shape` may be a tensor, or
+   have None entries.
+
+`Embedding`
+   Takes ids of any dtype, `mask_zero`, `input_length`, regularizers and a
+   constraint.
+
+`Dense`, `ConvertToF8`, `ConvertFromF8`
+   `build` makes the 8-bit weights, from `kernel_initializer`, and they are not
+   trainable. Inputs may have any rank, and be a tuple or a `QuarterTensor`.
+   float32 values beyond float16's range survive if the scale covers them.
+
+CTC
+   `CTCPredictionsLayer` returns the most probable path whatever `top_paths` is.
+   A negative `blank_index` counts from the end.
 
 `EffectiveTransformer`
    Every row gets its context and its gradient. The original gave zeros for the
@@ -24,18 +53,62 @@ Normalization
    lengths of shape `[N]` work. Rows are not packed into chunks, so
    `max_batch_size` and `sequences_per_iter` do not limit memory.
 
+Optimizers
+   Take sparse gradients, as their dense sums. The learning rate and the step
+   never pass through float16. AMSGrad takes any `vhat_dtype`, and LAMB an
+   `epsilon` of None. LAMB refuses a string in place of a list of patterns.
+
 From stock Keras
 ~~~~~~~~~~~~~~~~
 
 Programs and trained weights depend on these, so they stay.
 
-`Dropout`
-   `seed` is a pair of integers, and makes the mask the same on every call.
+`PopnnLSTM`, `PopnnGRU`
+   The third weight is `biases`, and none is nested in a cell. So `set_weights`
+   takes stock weights, but checkpoints differ. `hard_sigmoid` is always
+   Keras 2's. One dropout mask serves all gates.
 
 `GroupNormalization`
    Channel c is in group `c % groups`, unless `strided_channel_grouping=False`.
    The default is 2 groups, not 32.
 
+`Dropout`
+   `seed` is a pair of integers, and makes the mask the same on every call.
+
+`Embedding`
+   Takes only `[batch, length]`. Its gradient is dense, and an id outside the
+   table is no error.
+
+CTC
+   The blank is class 0 by default, and the data is log-probabilities.
+
 `EffectiveTransformer`
    Padded keys take part in the softmax, scores are not scaled, and `training`
    is true by default. A length beyond the width of a row means the whole row.
+
+`AdamIpuOptimizer`
+   Adds `epsilon` after debiasing, and `vhat` holds the debiased maximum.
+
+`LAMBIpuOptimizer`
+   The two lists of exclusions are independent, and match the layer's name too.
+
+Limits of each Keras
+~~~~~~~~~~~~~~~~~~~~
+
+Keras 3
+   - `tf.compat.v1.nn.rnn_cell.LSTMStateTuple` raises an error. Import the class
+     from `ipu_tensorflow_addons.v1.layers`.
+   - Models have no `reset_states`. Call each layer's.
+   - `Bidirectional` cannot return the sequences of a `time_major` layer, and
+     says so.
+   - The optimizers lack TensorFlow 1's `get_updates` and `get_gradients`.
+   - `model.export` writes a SavedModel for inference alone.
+
+Keras 2.6
+   - `load_model` starts the optimizer of a SavedModel afresh. Follow it with
+     `model.load_weights(path)` to resume, or use `.h5`, which needs nothing.
+   - It cannot load a SavedModel whose slots have other dtypes than their
+     variables. Use `.h5`, or save with `include_optimizer=False`.
+
+As with stock layers, `.keras` and `.h5` files hold neither the `states` of a
+stateful layer nor the position of the random generator.

@@ -1,6 +1,21 @@
 load("//tools/rules:defs.bzl", "ipu_package", "ipu_py_binary", "ipu_py_test")
 
 ipu_py_binary(
+    name = "digit_strips",
+    deps = [
+        "//ipu_tensorflow_addons/keras/layers",
+        "//ipu_tensorflow_addons/keras/optimizers",
+        "//ipu_tensorflow_addons/sdk:stack",
+    ],
+)
+
+ipu_py_test(
+    name = "digit_strips_test",
+    size = "medium",
+    deps = [":digit_strips"],
+)
+
+ipu_py_binary(
     name = "digits",
     deps = [
         "//ipu_tensorflow_addons/keras/layers",
