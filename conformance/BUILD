@@ -39,7 +39,21 @@ ipu_py_test(
 
 ipu_py_library(
     name = "reload",
-    deps = [":users_optimizer"],
+    deps = [
+        ":users_optimizer",
+        "//ipu_tensorflow_addons/keras",
+    ],
+)
+
+ipu_py_test(
+    name = "resuming_test",
+    size = "medium",
+    deps = [
+        "//ipu_tensorflow_addons/compat",
+        "//ipu_tensorflow_addons/keras/layers",
+        "//ipu_tensorflow_addons/keras/optimizers",
+        "//ipu_tensorflow_addons/testing:arrays",
+    ],
 )
 
 ipu_py_test(

@@ -14,8 +14,9 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-# For what importing it registers.
+# For what importing them registers.
 from conformance import users_optimizer  # noqa: F401
+from ipu_tensorflow_addons import keras  # noqa: F401
 
 
 def results(model: Any, inputs: list[np.ndarray]) -> list[np.ndarray]:

@@ -8,8 +8,9 @@ From Graphcore's package
 
 Every class
    Runs on any device, in float32, float16 or mixed precision. Configs are plain
-   JSON and hold every argument. Once the package is imported, saved models load
-   with no `custom_objects`. Those saved by Graphcore's package still need them.
+   JSON and hold every argument. Once `ipu_tensorflow_addons.keras` is imported,
+   saved models load with no `custom_objects`. Those saved by Graphcore's
+   package still need them.
 
 `PopnnLSTM`, `PopnnGRU`
    Take masks, `go_backwards`, `recurrent_dropout`, `use_bias=False`, `unroll`,
@@ -66,7 +67,8 @@ Programs and trained weights depend on these, so they stay.
 `PopnnLSTM`, `PopnnGRU`
    The third weight is `biases`, and none is nested in a cell. So `set_weights`
    takes stock weights, but checkpoints differ. `hard_sigmoid` is always
-   Keras 2's. One dropout mask serves all gates.
+   Keras 2's. One dropout mask serves all gates. A mask is followed even where
+   Keras 3's layers lose it, as when `initial_state` is given.
 
 `GroupNormalization`
    Channel c is in group `c % groups`, unless `strided_channel_grouping=False`.
@@ -102,13 +104,18 @@ Keras 3
    - `Bidirectional` cannot return the sequences of a `time_major` layer, and
      says so.
    - The optimizers lack TensorFlow 1's `get_updates` and `get_gradients`.
+   - An `.h5` file does not restore an optimizer with loss scaling, which is
+     usual in mixed precision. It warns. Use `.keras`.
+   - A `v1` layer cannot be part of a Keras model, and says so.
    - `model.export` writes a SavedModel for inference alone.
 
 Keras 2.6
    - `load_model` starts the optimizer of a SavedModel afresh. Follow it with
-     `model.load_weights(path)` to resume, or use `.h5`, which needs nothing.
+     `model.load_weights(path)` to resume, or use `.h5`.
    - It cannot load a SavedModel whose slots have other dtypes than their
      variables. Use `.h5`, or save with `include_optimizer=False`.
 
-As with stock layers, `.keras` and `.h5` files hold neither the `states` of a
-stateful layer nor the position of the random generator.
+`.keras` and `.h5` files hold neither the `states` of a stateful layer nor the
+position of the random generator. Keras restores an optimizer from them only if
+it has slots for exactly the trainable weights, so not after freezing a layer
+that it has trained.

@@ -19,10 +19,18 @@ ipu_py_library(
 ipu_py_library(name = "keras2_optimizer")
 
 ipu_py_library(
-    name = "keras3_optimizer",
+    name = "keras3_hypers",
     deps = [
         ":compat",
         ":serialization",
+    ],
+)
+
+ipu_py_library(
+    name = "keras3_optimizer",
+    deps = [
+        ":compat",
+        ":keras3_hypers",
     ],
 )
 

@@ -4,34 +4,33 @@ from __future__ import annotations
 
 import dataclasses
 import inspect
+import warnings
 from typing import Any, Callable, Iterable, List, Sequence, Tuple
 
 import numpy as np
 import tensorflow as tf
 from tensorflow import keras
 
-from ipu_tensorflow_addons.compat import serialization
+from ipu_tensorflow_addons.compat import keras3_hypers
 
 _Pairs = List[Tuple[Any, tf.Variable]]
-_Schedule = keras.optimizers.schedules.LearningRateSchedule
 
 _CLIPS = ("clipvalue", "clipnorm", "global_clipnorm")
 _KERAS_2_OPTIONS = (*_CLIPS, "decay", "lr")
-_KERAS_3_OPTIONS = {
-  "weight_decay": None,
-  "use_ema": False,
-  "ema_momentum": 0.99,
-  "ema_overwrite_frequency": None,
-  "loss_scale_factor": None,
-  "gradient_accumulation_steps": None,
-}
+_KERAS_3_OPTIONS = (
+  "weight_decay",
+  "use_ema",
+  "ema_momentum",
+  "ema_overwrite_frequency",
+  "loss_scale_factor",
+  "gradient_accumulation_steps",
+)
 
 
 @dataclasses.dataclass
 class _State:
   """Keras and TensorFlow do not look in here, so nothing is saved twice."""
 
-  hypers: dict[str, Any] = dataclasses.field(default_factory=dict)
   slots: dict[tuple[str, str], keras.Variable] = dataclasses.field(
     default_factory=dict
   )
@@ -39,7 +38,9 @@ class _State:
   # Slots that a checkpoint made, in an order of its own.
   unordered: set[tuple[str, str]] = dataclasses.field(default_factory=set)
   # Weights from an h5 file, which wait for their slots to be made.
-  pending_weights: Sequence[Any] | None = None
+  pending: list[keras.Variable] | None = None
+  # Those of Keras 3's options that were given. A subclass may reuse the names.
+  options: dict[str, Any] = dataclasses.field(default_factory=dict)
 
 
 class _Variables(list):
@@ -54,7 +55,7 @@ def _raw(variable: Any) -> tf.Variable:
   return variable._value if isinstance(variable, keras.Variable) else variable
 
 
-class Optimizer(keras.optimizers.Optimizer):
+class Optimizer(keras3_hypers.WithHypers):
   """A Keras 3 optimizer that runs the hooks of Keras 2's."""
 
   _use_locking = True
@@ -78,13 +79,11 @@ class Optimizer(keras.optimizers.Optimizer):
 
     # Not super(): stock Adam and SGD are bases only for `isinstance`'s sake. A
     # function for the rate keeps Keras from making a variable beside ours.
+    options = {key: kwargs[key] for key in _KERAS_3_OPTIONS if key in kwargs}
     keras.optimizers.Optimizer.__init__(
-      self,
-      learning_rate=lambda: 0.0,
-      name=name,
-      **{key: kwargs[key] for key in _KERAS_3_OPTIONS if key in kwargs},
+      self, learning_rate=lambda: 0.0, name=name, **options
     )
-    self._state = _State()
+    self._state = _State(options=options)
     self._name = name
     self._initial_decay = kwargs.get("decay") or 0.0
     self.gradient_aggregator = (
@@ -99,59 +98,6 @@ class Optimizer(keras.optimizers.Optimizer):
   def _check_super_called(self) -> None:
     """Keras 2 lets a subclass set attributes before it calls `__init__`."""
 
-  # Hyperparameters.
-
-  @property
-  def _hyper(self) -> dict[str, Any]:
-    return self.__dict__["_state"].hypers if "_state" in self.__dict__ else {}
-
-  def _set_hyper(self, name: str, value: Any) -> None:
-    is_number = not (callable(value) or tf.is_tensor(value))
-    current = self._hyper.get(name)
-    if isinstance(current, tf.Variable) and not callable(value):
-      current.assign(tf.cast(value, current.dtype))
-      return
-    if is_number and not isinstance(value, keras.Variable):
-      with tf.init_scope():
-        value = tf.Variable(
-          tf.cast(value, tf.float32),
-          trainable=False,
-          name=name,
-          aggregation=tf.VariableAggregation.ONLY_FIRST_REPLICA,
-        )
-    if isinstance(value, tf.Variable):
-      self._track_trackable(value, name, overwrite=True)
-    self._hyper[name] = value
-
-  def _get_hyper(self, name: str, dtype: Any = None) -> Any:
-    value = self._hyper[name]
-    if isinstance(value, _Schedule):
-      return value
-    value = value() if callable(value) else value
-    return tf.cast(value, dtype) if dtype else value
-
-  def _serialize_hyperparameter(self, name: str) -> Any:
-    return serialization.plain(self._get_hyper(name))
-
-  def __getattr__(self, name: str) -> Any:
-    name = "learning_rate" if name == "lr" else name
-    if name not in self._hyper:
-      raise AttributeError(f"{type(self).__name__!r} has no attribute {name!r}")
-    return self._get_hyper(name)
-
-  def __setattr__(self, name: str, value: Any) -> None:
-    name = "learning_rate" if name == "lr" else name
-    if name in self._hyper:
-      self._set_hyper(name, value)
-    else:
-      super().__setattr__(name, value)
-
-  def _get_current_learning_rate(self) -> Any:
-    if "learning_rate" not in self._hyper:
-      return 0.0
-    rate = self._get_hyper("learning_rate")
-    return rate(self.iterations) if isinstance(rate, _Schedule) else rate
-
   # Slots and weights.
 
   def build(self, variables: Sequence[Any]) -> None:
@@ -162,8 +108,14 @@ class Optimizer(keras.optimizers.Optimizer):
   def _check_variables_are_known(self, variables: Sequence[Any]) -> None:
     """Keras 2 takes new variables at any step."""
     if any(self._var_key(v) not in self._state.paths for v in variables):
-      if self.use_ema or self.gradient_accumulation_steps or self.weight_decay:
+      if any(self._state.options.values()):
         super()._check_variables_are_known(variables)
+      if not self._state.paths and self._state.pending is None:
+        warnings.warn(
+          f"{self.name} starts afresh: Keras 3 restores no state from an h5 "
+          "file for an optimizer with loss scaling. Save as .keras.",
+          stacklevel=2,
+        )
       self._create_all_weights(variables)
 
   def _create_all_weights(self, var_list: Sequence[Any]) -> None:
@@ -172,9 +124,9 @@ class Optimizer(keras.optimizers.Optimizer):
       self._state.paths[self._var_key(variable)] = path
     with tf.init_scope():
       self._create_slots([_raw(variable) for variable in var_list])
-      if self._state.pending_weights is not None:
-        weights, self._state.pending_weights = self._state.pending_weights, None
-        self.set_weights(weights)
+      if self._state.pending is not None:
+        pending, self._state.pending = self._state.pending, None
+        self.set_weights([v.numpy() for v in (self._iterations, *pending)])
 
   def _create_slots(self, var_list: Sequence[tf.Variable]) -> None:
     pass
@@ -253,7 +205,14 @@ class Optimizer(keras.optimizers.Optimizer):
 
   @property
   def variables(self) -> _Variables:
+    if self._state.pending is not None:
+      return _Variables([self._iterations, *self._state.pending])
     return _Variables([*self._variables, *self._state.slots.values()])
+
+  @property
+  def _weights(self) -> list[Any]:
+    """Subclasses append to this what `add_weight` has recorded already."""
+    return self.weights
 
   @property
   def weights(self) -> list[keras.Variable]:
@@ -265,8 +224,12 @@ class Optimizer(keras.optimizers.Optimizer):
   def set_weights(self, weights: Sequence[Any]) -> None:
     if self.built and not self._state.paths:
       # Keras 3's reader of h5 files builds optimizers for no variables.
-      self._state.pending_weights = [np.array(weight) for weight in weights]
-      self._iterations.assign(np.array(weights[0]))
+      step, *arrays = map(np.array, weights)
+      self._iterations.assign(step)
+      self._state.pending = [
+        keras.Variable(array, dtype=array.dtype.name, name=f"pending_{index}")
+        for index, array in enumerate(arrays)
+      ]
       return
     expected = [tuple(variable.shape) for variable in self.variables]
     given = [np.shape(weight) for weight in weights]
@@ -279,6 +242,18 @@ class Optimizer(keras.optimizers.Optimizer):
       variable.assign(weight)
 
   # A step.
+
+  def _apply_weight_decay(self, variables: Any) -> None:
+    if "weight_decay" in self._state.options:
+      super()._apply_weight_decay(variables)
+
+  def _resource_scatter_add(self, x: tf.Variable, i: Any, v: Any) -> tf.Tensor:
+    return tf.identity(x.scatter_add(tf.IndexedSlices(v, i)))
+
+  def _resource_scatter_update(
+    self, x: tf.Variable, i: Any, v: Any
+  ) -> tf.Tensor:
+    return tf.identity(x.scatter_update(tf.IndexedSlices(v, i)))
 
   def minimize(
     self,
@@ -384,12 +359,9 @@ class Optimizer(keras.optimizers.Optimizer):
     return apply_state[var_device, var_dtype]
 
   def get_config(self) -> dict[str, Any]:
-    defaults = {**dict.fromkeys(_CLIPS), **_KERAS_3_OPTIONS}
+    clips = {clip: getattr(self, clip) for clip in _CLIPS}
     return {
       "name": self.name,
-      **{
-        k: getattr(self, k)
-        for k, v in defaults.items()
-        if getattr(self, k) != v
-      },
+      **{clip: value for clip, value in clips.items() if value is not None},
+      **self._state.options,
     }

@@ -9,6 +9,9 @@ from tensorflow import keras
 
 from ipu_tensorflow_addons.compat import KERAS_3, serialization
 
+# Keras 3's reader of h5 files renames `batch_input_shape`, and misreads it.
+_SHAPE_COPY = "ipu_batch_input_shape"
+
 
 def shape(*sizes: int | None) -> Any:
   """Returns a shape of the type that `compute_output_shape` should give."""
@@ -45,6 +48,9 @@ def not_equal(tensor: Any, value: int) -> Any:
 def portable_arguments(arguments: Mapping[str, Any]) -> dict[str, Any]:
   """Rewrites either generation's base arguments for the one in use."""
   arguments = dict(arguments)
+  if _SHAPE_COPY in arguments:
+    arguments.pop("input_shape", None)
+    arguments["batch_input_shape"] = arguments.pop(_SHAPE_COPY)
   dtype = arguments.get("dtype")
   if isinstance(dtype, dict):  # A serialized policy.
     arguments["dtype"] = dtype["config"]["name"]
@@ -63,12 +69,17 @@ class Layer(keras.layers.Layer):
   """What every layer of this package derives from."""
 
   def __init__(self, **kwargs: Any) -> None:
+    regularizer = kwargs.get("activity_regularizer")
+    if regularizer is not None:  # Keras 2 takes only the object.
+      kwargs["activity_regularizer"] = keras.regularizers.get(regularizer)
     super().__init__(**portable_arguments(kwargs))
     if KERAS_3:
       self._allow_non_tensor_positional_args = True
       # What Keras 2 does with these arguments, and Keras 3 does not.
       self._initial_weights = kwargs.get("weights")
-      self._batch_input_shape = kwargs.get("batch_input_shape")
+      self._batch_input_shape = kwargs.get(
+        "batch_input_shape", kwargs.get(_SHAPE_COPY)
+      )
       if "batch_size" in kwargs and "input_shape" in kwargs:
         self._batch_input_shape = (kwargs["batch_size"], *kwargs["input_shape"])
 
@@ -117,12 +128,15 @@ class Layer(keras.layers.Layer):
   def _config(self, *attributes: str, **values: Any) -> dict[str, Any]:
     """Returns the base config with these attributes and values, as JSON."""
     shape = getattr(self, "_batch_input_shape", None)
+    regularizer = self.activity_regularizer
     return serialization.plain(
       {
         "name": self.name,
         "trainable": self.trainable,
         "dtype": self.dtype_policy.name,
         **({"batch_input_shape": shape} if shape else {}),
+        **({_SHAPE_COPY: shape} if shape and KERAS_3 else {}),
+        **({"activity_regularizer": regularizer} if regularizer else {}),
         **{name: getattr(self, name) for name in attributes},
         **values,
       }

@@ -39,8 +39,18 @@ def plain(value: Any) -> Any:
   if isinstance(value, type):  # Such as keras.initializers.Ones.
     return plain(value())
   if callable(value):
-    return keras.utils.serialize_keras_object(value)
+    return plain(keras.utils.serialize_keras_object(_keras_counterpart(value)))
   return value
+
+
+def _keras_counterpart(value: Any) -> Any:
+  """Keras 3 saves TensorFlow's own initializers, but cannot load them."""
+  if not type(value).__module__.startswith("tensorflow.python.ops.init_ops"):
+    return value
+  words = type(value).__name__.replace("_initializer", "").split("_")
+  name = "".join(word[0].upper() + word[1:] for word in words)
+  config = {k: v for k, v in value.get_config().items() if k != "dtype"}
+  return getattr(keras.initializers, name).from_config(config)
 
 
 def activation_config(activation: Any) -> Any:
@@ -49,4 +59,9 @@ def activation_config(activation: Any) -> Any:
   function = keras.activations.get(activation)
   if isinstance(function, keras.layers.Layer):
     return keras.layers.serialize(function)
+  name = getattr(function, "__name__", "").replace("_v2", "")
+  if function.__module__.startswith("tensorflow.") and hasattr(
+    keras.activations, name
+  ):
+    return name  # Such as tf.nn.relu, which Keras 3 would not load.
   return plain(keras.activations.serialize(function))

@@ -62,6 +62,7 @@ ipu_py_library(
 ipu_py_library(
     name = "linear",
     deps = [
+        ":checks",
         "//ipu_tensorflow_addons/backends/poplar:device",
         "//ipu_tensorflow_addons/backends/poplar:linear",
         "//ipu_tensorflow_addons/backends/portable:embedding",

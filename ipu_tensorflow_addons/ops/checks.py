@@ -14,6 +14,18 @@ def positive_integer(name: str, value: Any) -> int:
   return int(value)
 
 
+def integer(name: str, value: Any) -> int:
+  if not isinstance(value, numbers.Integral):
+    raise ValueError(f"`{name}` must be an integer, but was {value!r}.")
+  return int(value)
+
+
+def not_negative(name: str, value: Any) -> Any:
+  if not isinstance(value, numbers.Real) or not float(value) >= 0:
+    raise ValueError(f"`{name}` must be a number from 0 up, but was {value!r}.")
+  return value
+
+
 def sizes_differ(first: int | None, second: int | None) -> bool:
   """Whether two sizes are both known, and are not the same."""
   return None not in (first, second) and first != second

@@ -28,10 +28,7 @@ def dropout(
   fixed_rate = not tf.is_tensor(rate)
 
   def drop() -> tf.Tensor:
-    if fixed_rate and not 0 <= rate < 1:
-      raise ValueError(f"The rate must be in the range [0, 1), but was {rate}.")
-    sizes = None if noise_shape is None else _noise_sizes(noise_shape, inputs)
-    pair = None if seed is None else _seed_pair(seed)
+    sizes, pair = checked(inputs, rate, noise_shape, seed)
     if fixed_rate and rate == 0:
       return inputs
     is_static = fixed_rate and not any(map(tf.is_tensor, sizes or ()))
@@ -42,6 +39,18 @@ def dropout(
   if tf.is_tensor(training):
     return tf.cond(tf.cast(training, tf.bool), drop, lambda: inputs)
   return drop() if training else inputs
+
+
+def checked(
+  inputs: tf.Tensor, rate: Any, noise_shape: Any, seed: Any
+) -> tuple[list[tensors.Size] | None, tf.Tensor | None]:
+  """Returns the mask's sizes and the seed, as the kernels take them."""
+  if not tf.is_tensor(rate) and not 0 <= rate < 1:
+    raise ValueError(f"The rate must be in the range [0, 1), but was {rate}.")
+  return (
+    None if noise_shape is None else _noise_sizes(noise_shape, inputs),
+    None if seed is None else _seed_pair(seed),
+  )
 
 
 def _seed_pair(seed: Any) -> tf.Tensor:

@@ -155,6 +155,8 @@ def f8_matmul(lhs: Any, rhs: Any, name: str = "f8_matmul") -> tf.Tensor:
 
 
 def _as_uint8(name: str, value: Any) -> tf.Tensor:
+  if isinstance(value, int) and not 0 <= value <= 0xFF:
+    raise ValueError(f"`{name}` must be a byte, but is {value}.")
   if not isinstance(value, tf.Variable):
     hint = None if hasattr(value, "dtype") else tf.uint8
     value = tf.convert_to_tensor(value, dtype_hint=hint)

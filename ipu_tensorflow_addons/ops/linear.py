@@ -5,45 +5,70 @@ The pieces do not change the result, so the portable kernels run them whole.
 
 from __future__ import annotations
 
+from typing import Collection
+
 import tensorflow as tf
 
 from ipu_tensorflow_addons.backends.poplar import device
 from ipu_tensorflow_addons.backends.poplar import linear as poplar
 from ipu_tensorflow_addons.backends.portable import embedding, tensors
+from ipu_tensorflow_addons.ops import checks
 
-# Each name's counterpart in Poplar, and Poplar's words for what it splits.
-_DIMENSIONS = {
-  "input_columns": ("a_columns", "columns dimension of 'a'"),
-  "input_rows_kernel_columns": ("a_rows_b_columns", "rows dimension of 'a'"),
-  "kernel_rows": ("b_rows", "rows dimension of 'b'"),
+_POPLAR_NAMES = {
+  "input_columns": "a_columns",
+  "input_rows_kernel_columns": "a_rows_b_columns",
+  "kernel_rows": "b_rows",
 }
 
 
 def _check_factor(factor: int, size: int | None, requirement: str) -> None:
-  if factor < 1:
+  if checks.integer("serialization_factor", factor) < 1:
     raise ValueError(
       f"serialization_factor has to be at least 1, not {factor}."
     )
   if size is not None and size % factor:
     raise ValueError(
-      f"serialization_factor {requirement}, which is {size}, but it is {factor}."
+      f"serialization_factor {requirement}, {size}, but it is {factor}."
     )
+
+
+def _check_dimension(dimension: str, choices: Collection[str]) -> None:
+  if dimension not in choices:
+    raise ValueError(
+      f"Invalid serialization_dimension {dimension!r}. "
+      f"Use one of {list(choices)}."
+    )
+
+
+def check_matmul_factor(
+  factor: int, dimension: str, a: tf.Tensor, b: tf.Tensor
+) -> None:
+  """`dimension` is Poplar's name, and the messages use Poplar's words."""
+  splits = {
+    "a_columns": (a.shape[-2], "columns dimension of 'a'"),
+    "a_rows_b_columns": (a.shape[-1], "rows dimension of 'a'"),
+    "b_rows": (b.shape[-1], "rows dimension of 'b'"),
+  }
+  _check_dimension(dimension, splits)
+  size, words = splits[dimension]
+  _check_factor(factor, size, f"has to divide the {words}")
+
+
+def check_table_factor(factor: int, table: tf.Tensor) -> None:
+  _check_factor(
+    factor,
+    table.shape[0],
+    "must divide the size of the 0th dimension of the table",
+  )
 
 
 def serialized_matmul(
   inputs: tf.Tensor, kernel: tf.Tensor, factor: int, dimension: str
 ) -> tf.Tensor:
   """Multiplies `[..., M, K]` by `[K, N]`, as `SerialDense` describes."""
-  if dimension not in _DIMENSIONS:
-    raise ValueError(
-      f"Invalid serialization_dimension {dimension!r}. "
-      f"Use one of {tuple(_DIMENSIONS)}."
-    )
-  poplar_name, words = _DIMENSIONS[dimension]
-  sizes = dict(zip(_DIMENSIONS, (inputs.shape[-2], *kernel.shape)))
-  _check_factor(
-    factor, sizes[dimension], f"has to divide the {words} ({dimension})"
-  )
+  _check_dimension(dimension, _POPLAR_NAMES)
+  poplar_name = _POPLAR_NAMES[dimension]
+  check_matmul_factor(factor, poplar_name, inputs, kernel)
   kernel = tf.cast(kernel, inputs.dtype)
   if device.accepts(inputs):
     return poplar.serialized_matmul(inputs, kernel, factor, poplar_name)
@@ -58,11 +83,7 @@ def embedding_lookup(
 ) -> tf.Tensor:
   """Returns rows of `table`, whose gradient is dense."""
   table, ids = tf.convert_to_tensor(table), tf.cast(ids, tf.int32)
-  _check_factor(
-    factor,
-    table.shape[0],
-    "must divide the size of the 0th dimension (input_dim)",
-  )
+  check_table_factor(factor, table)
   if device.accepts(table) and ids.shape.is_fully_defined():
     return poplar.embedding_lookup(table, ids, factor, ids_are_sorted)
   return embedding.embedding_lookup(table, ids)

@@ -35,8 +35,6 @@ def group_norm(
       a run of neighbouring channels.
     epsilon: Added to the variance.
   """
-  if not epsilon >= 0:
-    raise ValueError(f"`epsilon` must not be negative, but was {epsilon}.")
   channels = inputs.shape[1 if channels_first else -1]
   gamma = (
     tf.ones([channels]) if gamma is None else tf.reshape(gamma, [channels])

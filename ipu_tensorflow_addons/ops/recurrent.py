@@ -37,11 +37,17 @@ def activation_name(identifier: Any) -> str:
   return identifier.__name__.replace("_v2", "")
 
 
-def check_dtype(dtype: Any) -> None:
-  if tf.as_dtype(dtype) not in (tf.float16, tf.float32):
-    raise ValueError(
-      f"Only support float16, float32 for `dtype`, but it is {dtype}."
-    )
+def check_settings(
+  dtype: Any, partials_dtype: Any, options: Any, options_bwd: Any
+) -> None:
+  for name, value in (("dtype", dtype), ("partials_dtype", partials_dtype)):
+    if tf.as_dtype(value) not in (tf.float16, tf.float32):
+      raise ValueError(
+        f"Only support float16, float32 for `{name}`, not {value}."
+      )
+  for name, value in (("options", options), ("options_bwd", options_bwd)):
+    if not isinstance(value or {}, dict):
+      raise ValueError(f"`{name}` must be a dictionary, but is {value!r}.")
 
 
 def input_size(input_shape: Any) -> int:

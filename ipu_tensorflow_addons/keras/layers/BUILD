@@ -57,6 +57,7 @@ ipu_py_library(
     deps = [
         "//ipu_tensorflow_addons/compat:layer",
         "//ipu_tensorflow_addons/compat:serialization",
+        "//ipu_tensorflow_addons/ops:checks",
         "//ipu_tensorflow_addons/ops:ctc",
     ],
 )

@@ -7,7 +7,7 @@ from typing import Any
 import tensorflow as tf
 
 from ipu_tensorflow_addons.compat import layer, serialization
-from ipu_tensorflow_addons.ops import ctc
+from ipu_tensorflow_addons.ops import checks, ctc
 
 
 @serialization.register
@@ -34,7 +34,7 @@ class CTCLoss(layer.Layer):
     self, blank_index: int = 0, from_logits: bool = False, **kwargs: Any
   ) -> None:
     super().__init__(**{**kwargs, "autocast": False})
-    self.blank_index = blank_index
+    self.blank_index = checks.integer("blank_index", blank_index)
     self.from_logits = from_logits
 
   def call(
@@ -77,7 +77,7 @@ class _Decoder(layer.Layer):
     **kwargs: Any,
   ) -> None:
     super().__init__(**{**kwargs, "autocast": False})
-    self.blank_index = blank_index
+    self.blank_index = checks.integer("blank_index", blank_index)
     self.beam_width = beam_width
     self.top_paths = top_paths
     self.from_logits = from_logits

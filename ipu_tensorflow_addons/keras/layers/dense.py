@@ -152,9 +152,13 @@ class Dense(layer.Layer, keras.layers.Dense):
     **kwargs: Any,
   ) -> None:
     super().__init__(units=units, **kwargs)
-    if not -32 <= kernel_scale <= 31:
+    if not -32 <= checks.integer("kernel_scale", kernel_scale) <= 31:
       raise ValueError(
         f"`kernel_scale` should be in the range [-32, 31], not {kernel_scale}."
+      )
+    if kernel_format not in list(f8_ops.Format):
+      raise ValueError(
+        f"`kernel_format` must be a Format, not {kernel_format!r}."
       )
     self.kernel_format = f8_ops.Format(kernel_format)
     self.kernel_scale = kernel_scale
@@ -234,7 +238,12 @@ class Dense(layer.Layer, keras.layers.Dense):
     return {
       **serialization.plain(keras.layers.Dense.get_config(self)),
       **self._config(
-        "kernel_format", "kernel_scale", "kernel_data_initializer"
+        "kernel_format",
+        "kernel_scale",
+        "kernel_data_initializer",
+        "kernel_initializer",
+        "bias_initializer",
+        activation=serialization.activation_config(self.activation),
       ),
     }
 

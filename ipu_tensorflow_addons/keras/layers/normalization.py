@@ -67,12 +67,13 @@ class GroupNormalization(ipu_layer.IPULayer):
     trainable: bool = True,
     **kwargs: Any,
   ) -> None:
-    super().__init__(trainable=trainable, **kwargs)
+    # Values too large for float16 are small once they are normalized.
+    super().__init__(trainable=trainable, **{**kwargs, "autocast": False})
     self.groups = checks.positive_integer("groups", groups)
-    self.channels_axis = channels_axis
+    self.channels_axis = checks.integer("channels_axis", channels_axis)
     self.center = center
     self.scale = scale
-    self.epsilon = epsilon
+    self.epsilon = checks.not_negative("epsilon", epsilon)
     self.beta_initializer = beta_initializer
     self.gamma_initializer = gamma_initializer
     self.strided_channel_grouping = strided_channel_grouping
@@ -132,8 +133,8 @@ class GroupNormalization(ipu_layer.IPULayer):
 
   def call(self, inputs: tf.Tensor, training: Any = None) -> tf.Tensor:
     """Returns a tensor like `inputs`. `training` makes no difference."""
-    return normalization.group_norm(
-      tf.cast(inputs, self.compute_dtype),
+    outputs = normalization.group_norm(
+      self._as_float(inputs),
       self.gamma,
       self.beta,
       self.groups,
@@ -141,6 +142,11 @@ class GroupNormalization(ipu_layer.IPULayer):
       strided=self.strided_channel_grouping,
       epsilon=self.epsilon,
     )
+    return tf.cast(outputs, self.compute_dtype)
+
+  def _as_float(self, inputs: tf.Tensor) -> tf.Tensor:
+    is_kept = inputs.dtype == tf.float32 and self.compute_dtype != "float64"
+    return inputs if is_kept else tf.cast(inputs, self.compute_dtype)
 
   def compute_output_shape(self, input_shape: Any) -> Any:
     return input_shape
@@ -272,13 +278,14 @@ class LayerNormalization(GroupNormalization):
 
   def call(self, inputs: tf.Tensor, training: Any = None) -> tf.Tensor:
     """Returns a tensor like `inputs`. `training` makes no difference."""
-    return normalization.layer_norm(
-      tf.cast(inputs, self.compute_dtype),
+    outputs = normalization.layer_norm(
+      self._as_float(inputs),
       self.gamma,
       self.beta,
       self.axis,
       self.epsilon,
     )
+    return tf.cast(outputs, self.compute_dtype)
 
   def get_config(self) -> dict[str, Any]:
     axes = self._given_axes

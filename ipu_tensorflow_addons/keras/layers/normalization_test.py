@@ -175,3 +175,8 @@ def test_regularizers_and_constraints_apply():
 def test_refusals(make, shape, words):
   with pytest.raises(ValueError, match=words):
     make().build(shape)
+
+
+def test_mixed_precision_takes_float32_beyond_float16s_range():
+  result = LayerNormalization(dtype="mixed_float16")(tf.constant([[1e5, 3e5]]))
+  assert (result.dtype, result.numpy().tolist()) == (tf.float16, [[-1, 1]])

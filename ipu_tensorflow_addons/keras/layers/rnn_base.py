@@ -60,7 +60,9 @@ class RecurrentLayer(bidirectional.Wrappable, ipu_layer.IPULayer):
     self.units: int = checks.positive_integer("units", self.units)
     self.bias_initializer: Any = self.bias_initializer or "zeros"
     self.partials_dtype: tf.DType = tf.as_dtype(self.partials_dtype)
-    recurrent.check_dtype(self.compute_dtype)
+    recurrent.check_settings(
+      self.compute_dtype, self.partials_dtype, self.options, self.options_bwd
+    )
     if self.implementation not in (1, 2):
       raise self._unsupported(
         f"implementation={self.implementation}. Use 1 or 2"
@@ -230,6 +232,9 @@ class RecurrentLayer(bidirectional.Wrappable, ipu_layer.IPULayer):
     if inputs.shape.rank != 3:
       raise ValueError(f"The inputs must be 3D, but they are {inputs.shape}.")
     mask = layer.mask_of(inputs, mask)
+    if mask is not None:
+      mask = tf.squeeze(mask, 2) if len(mask.shape) == 3 else mask
+      checks.shape("mask", tf.convert_to_tensor(mask), inputs.shape[:2])
     if initial_state is not None:
       initial_state = self._state_parts("initial_state", initial_state)
     elif self.stateful:
@@ -251,7 +256,7 @@ class RecurrentLayer(bidirectional.Wrappable, ipu_layer.IPULayer):
     if self.return_sequences:
       output = outputs if self.time_major else tf.transpose(outputs, [1, 0, 2])
     else:
-      output = state[0] if mask is None else outputs[-1]
+      output = state[0] if mask is None else tf.reduce_sum(outputs[-1:], 0)
     return self._with_state(output, state) if self.return_state else output
 
   def _in_reading_order(self, sequence: tf.Tensor) -> tf.Tensor:

@@ -297,3 +297,12 @@ def test_refused_inputs():
     tf.errors.InvalidArgumentError, match="needs to be of shape"
   ):
     layer(X, initial_state=[tf.zeros([1, 2])] * 2)
+
+
+def test_a_mask_may_be_empty_or_have_a_last_axis():
+  layer, _ = pair("LSTM")
+  assert_same(
+    layer(X, mask=tf.constant(MASK[..., None])),
+    layer(X, mask=tf.constant(MASK)),
+  )
+  assert_same(layer(X[:, :0], mask=tf.constant(MASK[:, :0])), np.zeros((3, 2)))

@@ -39,6 +39,7 @@ ipu_py_library(
     deps = [
         "//ipu_tensorflow_addons/compat:optimizer",
         "//ipu_tensorflow_addons/compat:serialization",
+        "//ipu_tensorflow_addons/ops:checks",
         "//ipu_tensorflow_addons/ops:hints",
     ],
 )
@@ -58,6 +59,7 @@ ipu_py_library(
     deps = [
         ":moments",
         "//ipu_tensorflow_addons/compat:serialization",
+        "//ipu_tensorflow_addons/ops:checks",
         "//ipu_tensorflow_addons/ops:update_rules",
     ],
 )
@@ -76,6 +78,7 @@ ipu_py_library(
     name = "moments",
     deps = [
         ":ipu_optimizer_base",
+        "//ipu_tensorflow_addons/ops:checks",
         "//ipu_tensorflow_addons/ops:update_rules",
     ],
 )

@@ -8,10 +8,14 @@ import tensorflow as tf
 from tensorflow import keras
 
 from ipu_tensorflow_addons.compat import optimizer, serialization
-from ipu_tensorflow_addons.ops import hints
+from ipu_tensorflow_addons.ops import checks, hints
 
 
-def optional_dtype(dtype: Any) -> tf.DType | None:
+def optional_dtype(name: str, dtype: Any) -> tf.DType | None:
+  if dtype is not None and not tf.as_dtype(dtype).is_floating:
+    raise ValueError(
+      f"`{name}` must be a floating-point dtype, but is {dtype}."
+    )
   return None if dtype is None else tf.as_dtype(dtype)
 
 
@@ -108,9 +112,11 @@ class IpuOptimizerBase(optimizer.Optimizer):
   def _set_hypers(
     self, learning_rate: Any, options: Mapping[str, Any], **others: Any
   ) -> None:
-    self._set_hyper("learning_rate", options.get("lr", learning_rate))
-    self._set_hyper("decay", self._initial_decay)
-    for name, value in others.items():
+    rate = options.get("lr", learning_rate)
+    hypers = {"learning_rate": rate, "decay": self._initial_decay, **others}
+    for name, value in hypers.items():
+      if not (callable(value) or tf.is_tensor(value)):
+        checks.not_negative(name, value)
       self._set_hyper(name, value)
 
   def _decayed_lr(self, var_dtype: tf.DType) -> tf.Tensor:

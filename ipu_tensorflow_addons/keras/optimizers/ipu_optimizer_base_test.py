@@ -144,7 +144,7 @@ def test_variables_may_join_after_the_first_step():
 def test_a_subclass_may_take_sparse_gradients_itself():
   class Counter(IpuOptimizerBase):
     def _resource_apply_sparse(self, grad, var, indices):
-      return var.scatter_add(tf.IndexedSlices(grad, indices))
+      return self._resource_scatter_add(var, indices, grad)
 
   sparse = tf.IndexedSlices(tf.constant([2.0, 3]), tf.constant([1, 1]))
   assert change(Counter("counter"), sparse) == [0, 5]
@@ -162,3 +162,18 @@ def test_refusals():
     optimizer = AdamIpuOptimizer()
     with pytest.raises(ValueError, match="different from the scope"):
       optimizer.add_slot(weight, "m")
+
+
+def test_a_subclass_may_have_its_own_weight_decay():
+  class Decay(IpuOptimizerBase):
+    def __init__(self):
+      super().__init__("decay")
+      self._set_hyper("learning_rate", 1.0)
+      self.weight_decay = 0.25
+
+    def _resource_apply_dense(self, grad, var):
+      return var.assign_sub(self.weight_decay * var)
+
+  weight = tf.Variable(1.0)
+  Decay().apply_gradients([(tf.constant(0.0), weight)])
+  assert weight.numpy() == 0.75

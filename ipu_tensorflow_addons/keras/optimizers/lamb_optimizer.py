@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from ipu_tensorflow_addons.compat import serialization
 from ipu_tensorflow_addons.keras.optimizers import moments
-from ipu_tensorflow_addons.ops import update_rules
+from ipu_tensorflow_addons.ops import checks, update_rules
 
 
 def _patterns(argument: str, patterns: Any) -> list[str] | None:
@@ -83,6 +83,7 @@ class LAMBIpuOptimizer(moments.MomentOptimizer):
     self.exclude_from_layer_adaptation = _patterns(
       "exclude_from_layer_adaptation", exclude_from_layer_adaptation
     )
+    checks.not_negative("weight_norm_clip", weight_norm_clip or 0)
     self.weight_norm_clip = weight_norm_clip
 
   def _create_slots(self, var_list: Sequence[tf.Variable]) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 import tensorflow as tf
 
 from ipu_tensorflow_addons.keras.optimizers import ipu_optimizer_base
-from ipu_tensorflow_addons.ops import update_rules
+from ipu_tensorflow_addons.ops import checks, update_rules
 
 HYPERS = ("learning_rate", "decay", "beta_1", "beta_2")
 
@@ -30,10 +30,12 @@ class MomentOptimizer(ipu_optimizer_base.IpuOptimizerBase):
       if isinstance(beta, (int, float)) and not 0 <= beta < 1:
         raise ValueError(f"`{name}` must be in [0, 1), but is {beta}.")
       self._set_hyper(name, beta)
-    self.epsilon = epsilon or tf.keras.backend.epsilon()
+    self.epsilon = checks.not_negative(
+      "epsilon", epsilon or tf.keras.backend.epsilon()
+    )
     self.debiasing = debiasing
     for name, dtype in dtypes.items():
-      setattr(self, name, ipu_optimizer_base.optional_dtype(dtype))
+      setattr(self, name, ipu_optimizer_base.optional_dtype(name, dtype))
 
   def get_slot_dtype(self, var: tf.Variable, slot_name: str) -> tf.DType | None:
     return getattr(self, f"{slot_name}_dtype", None)

@@ -49,7 +49,7 @@ class SGDIpuOptimizer(ipu_optimizer_base.IpuOptimizerBase, optimizer.stock.SGD):
     self._set_hypers(learning_rate, kwargs, momentum=momentum)
     self.nesterov = nesterov
     self.momentum_accum_dtype = ipu_optimizer_base.optional_dtype(
-      momentum_accum_dtype
+      "momentum_accum_dtype", momentum_accum_dtype
     )
 
   def get_slot_dtype(self, var: tf.Variable, slot_name: str) -> tf.DType | None:

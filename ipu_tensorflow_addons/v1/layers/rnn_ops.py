@@ -12,7 +12,7 @@ from ipu_tensorflow_addons.ops import checks, recurrent
 LSTMStateTuple = v1.LSTMStateTuple
 
 
-class _Recurrent(v1.Layer):
+class RecurrentLayer(v1.Layer):
   """What the LSTMs and GRUs share."""
 
   _GATES: int
@@ -33,7 +33,7 @@ class _Recurrent(v1.Layer):
     options: Mapping[str, Any] | None = None,
     options_bwd: Mapping[str, Any] | None = None,
   ) -> None:
-    recurrent.check_dtype(dtype)
+    recurrent.check_settings(dtype, partials_dtype, options, options_bwd)
     super().__init__(dtype=tf.as_dtype(dtype).name, name=name)
     self._num_units = checks.positive_integer("num_units", num_units)
     self._seed = seed
@@ -139,7 +139,7 @@ class _Recurrent(v1.Layer):
     )
 
 
-class PopnnLSTM(_Recurrent):
+class PopnnLSTM(RecurrentLayer):
   """An LSTM whose variables come from `get_variable` in the layer's scope.
 
   They are `kernel`, `[I + U, 4U]` with the inputs' rows first, and `biases`,
@@ -217,7 +217,7 @@ class PopnnDynamicLSTM(PopnnLSTM):
     return self._lstm(inputs, seq_len, initial_state, training)
 
 
-class PopnnGRU(_Recurrent):
+class PopnnGRU(RecurrentLayer):
   """A GRU whose variables come from `get_variable` in the layer's scope.
 
   They are `kernel`, `[I + U, 3U]` with the inputs' rows first, and `biases`,

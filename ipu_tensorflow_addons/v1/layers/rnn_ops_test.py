@@ -123,3 +123,24 @@ def test_refusals():
     rnn_ops.PopnnGRU(2, activation="elu")(x)
   with pytest.raises(invalid, match="`seq_len` needs to be of shape"):
     rnn_ops.PopnnDynamicGRU(2)(x, LENGTHS[:2])
+
+
+def test_a_keras_layer_either_trains_one_or_refuses_it():
+  class Wrapper(tf.keras.layers.Layer):
+    def __init__(self):
+      super().__init__()
+      self.gru = rnn_ops.PopnnGRU(2)
+
+    def build(self, _):
+      self.built = True
+
+    def call(self, inputs):
+      return self.gru(inputs)
+
+  wrapper = Wrapper()
+  if hasattr(tf.keras, "ops"):
+    with pytest.raises(NotImplementedError, match="Keras 3 cannot train"):
+      wrapper(tf.constant(X))
+  else:
+    wrapper(tf.constant(X))
+    assert len(wrapper.trainable_weights) == 2

@@ -1,0 +1,84 @@
+"""Keras 2's hyperparameters, for a Keras 3 optimizer."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from tensorflow import keras
+
+from ipu_tensorflow_addons.compat import serialization
+
+_Schedule = keras.optimizers.schedules.LearningRateSchedule
+
+
+class WithHypers(keras.optimizers.Optimizer):
+  """Numbers become variables, which are attributes but are not weights."""
+
+  @property
+  def _hyper(self) -> dict[str, Any]:
+    # Unlike an attribute, this is hidden from what tracks variables.
+    return self.__dict__.setdefault("_hypers", {})
+
+  def _set_hyper(self, name: str, value: Any) -> None:
+    is_number = not (callable(value) or tf.is_tensor(value))
+    current = self._hyper.get(name)
+    if isinstance(current, tf.Variable) and not callable(value):
+      current.assign(tf.cast(value, current.dtype))
+      return
+    if is_number and not isinstance(value, keras.Variable):
+      with tf.init_scope():
+        value = tf.Variable(
+          tf.cast(value, tf.float32),
+          trainable=False,
+          name=name,
+          aggregation=tf.VariableAggregation.ONLY_FIRST_REPLICA,
+        )
+    if isinstance(value, tf.Variable):
+      self._track_trackable(value, name, overwrite=True)
+    self._hyper[name] = value
+
+  def _get_hyper(self, name: str, dtype: Any = None) -> Any:
+    value = self._hyper[name]
+    if isinstance(value, _Schedule):
+      return value
+    value = value() if callable(value) else value
+    return tf.cast(value, dtype) if dtype else value
+
+  def _serialize_hyperparameter(self, name: str) -> Any:
+    return serialization.plain(self._get_hyper(name))
+
+  def __getattr__(self, name: str) -> Any:
+    name = "learning_rate" if name == "lr" else name
+    if name not in self._hyper:
+      raise AttributeError(f"{type(self).__name__!r} has no attribute {name!r}")
+    return self._get_hyper(name)
+
+  def __setattr__(self, name: str, value: Any) -> None:
+    name = "learning_rate" if name == "lr" else name
+    if name in self._hyper:
+      self._set_hyper(name, value)
+    else:
+      super().__setattr__(name, value)
+
+  def _get_current_learning_rate(self) -> Any:
+    if "learning_rate" not in self._hyper:
+      return 0.0
+    rate = self._get_hyper("learning_rate")
+    return rate(self.iterations) if isinstance(rate, _Schedule) else rate
+
+  def _hyper_variables(self) -> dict[str, tf.Variable]:
+    return {k: v for k, v in self._hyper.items() if isinstance(v, tf.Variable)}
+
+  def save_own_variables(self, store: Any) -> None:
+    super().save_own_variables(store)
+    for name, variable in self._hyper_variables().items():
+      store[name] = variable.numpy()
+
+  def load_own_variables(self, store: Any) -> None:
+    names = list(store.keys())
+    for name, variable in self._hyper_variables().items():
+      if name in names:
+        variable.assign(np.array(store[name]))
+    super().load_own_variables({k: store[k] for k in names if k.isdecimal()})
