@@ -9,6 +9,15 @@ ipu_py_library(
 
 ipu_py_library(name = "flags")
 
+ipu_py_test(
+    name = "flags_test",
+    size = "small",
+    deps = [
+        ":flags",
+        "//ipu_tensorflow_addons/testing:properties",
+    ],
+)
+
 ipu_py_library(name = "hardware")
 
 ipu_py_test(

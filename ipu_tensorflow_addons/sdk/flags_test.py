@@ -1,0 +1,68 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from ipu_tensorflow_addons.sdk import flags
+from ipu_tensorflow_addons.testing import properties
+
+
+def changed(text):
+  return {k: v for k, v in flags.parse(text).items() if v != flags.DEFAULTS[k]}
+
+
+@pytest.mark.parametrize(
+  ("text", "expected"),
+  [
+    (" \t", {}),
+    (
+      "--use_ipu_model\r\n\t--ipu_model_tiles=8",
+      {"use_ipu_model": True, "ipu_model_tiles": 8},
+    ),
+    ("--allow_nans --allow_nans=false --help=true", {"help": True}),
+    ("--help stop --allow_nans --unknown", {"help": True}),
+    (r"--executable_cache_path='a \b'", {"executable_cache_path": r"a \b"}),
+    ("--on_demand_device_poll_time=5", {"on_demand_device_poll_time": 100}),
+  ],
+)
+def test_parses(text, expected):
+  assert changed(text) == expected
+
+
+@properties.quick
+@given(st.text(min_size=1))
+def test_double_quotes_carry_any_text(value):
+  escaped = value.replace("\\", "\\\\").replace('"', '\\"')
+  text = f'--tensor_map_file_path="{escaped}" --help'
+  assert changed(text) == {"tensor_map_file_path": value, "help": True}
+
+
+@pytest.mark.parametrize(
+  "bad", ["--use_ipu_model=1", "--use_ipu_models", "--ipu_model_tiles=8x"]
+)
+def test_a_bad_value_warns_and_hides_unknown_flags(bad):
+  with pytest.warns(UserWarning, match="Couldn't interpret value"):
+    assert changed(f"{bad} --unknown") == {}
+
+
+@pytest.mark.parametrize(
+  ("text", "words"),
+  [
+    ("-use_ipu_model", "Unknown flag"),
+    ("--nouse_ipu_model", "Unknown flag"),
+    ("--use-ipu-model", "Unknown flag"),
+    ("--ipu_model_tiles 8", "Unknown flag"),
+    ("--save_vertex_graph", "Unknown flag"),
+    ("--synthetic_data_categories=infeed,x", "category 'x'"),
+    ("--synthetic_data_initializer=1", "needs --use_synthetic_data"),
+    ("use_ipu_model", "names a file"),
+  ],
+)
+def test_fatal_flags(text, words):
+  with pytest.raises(flags.FlagsError, match=words):
+    flags.parse(text)
+
+
+def test_a_file_of_flags(tmp_path):
+  path = tmp_path / "my flags"
+  path.write_bytes(b"\xef\xbb\xbf--help\r\n\r\n--ipu_model_tiles=4\r\n")
+  assert changed(str(path)) == {"help": True, "ipu_model_tiles": 4}
