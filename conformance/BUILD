@@ -1,5 +1,15 @@
 load("//tools/rules:defs.bzl", "ipu_package", "ipu_py_library", "ipu_py_test")
 
+ipu_py_test(
+    name = "back_ends_test",
+    size = "medium",
+    deps = [
+        ":fixtures",
+        ":table",
+        "//ipu_tensorflow_addons/backends/poplar:device",
+    ],
+)
+
 ipu_py_library(
     name = "case",
     deps = ["//ipu_tensorflow_addons/testing:arrays"],
@@ -14,6 +24,12 @@ ipu_py_test(
         "//ipu_tensorflow_addons/keras",
         "//ipu_tensorflow_addons/v1",
     ],
+)
+
+ipu_py_library(
+    name = "fixtures",
+    visibility = ["//ipu_tensorflow_addons:__subpackages__"],
+    deps = ["//ipu_tensorflow_addons/ipu_model"],
 )
 
 ipu_py_test(

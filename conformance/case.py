@@ -60,6 +60,22 @@ class LayerCase(Case):
   def outputs(self, layer: Any, *inputs: Any) -> list[Any]:
     return tf.nest.flatten(self.call(layer, *inputs))
 
+  def with_gradients(self, layer: Any) -> Callable[..., Any]:
+    """Returns a function that gives the outputs, and `loss`'s gradients."""
+
+    def compute(*inputs: tf.Tensor) -> Any:
+      floats = [tensor for tensor in inputs if is_float(tensor)]
+      with tf.GradientTape() as tape:
+        tape.watch(floats)
+        outputs = self.outputs(layer, *inputs)
+        total = loss(outputs, tf.reduce_sum)
+      if not self.differentiable:
+        return outputs, []
+      gradients = tape.gradient(total, [*floats, *layer.trainable_weights])
+      return outputs, list(map(tf.convert_to_tensor, gradients))
+
+    return compute
+
   def expected(
     self, weights: Sequence[np.ndarray], inputs: Sequence[np.ndarray]
   ) -> list[np.ndarray]:
@@ -79,3 +95,14 @@ class OptimizerCase(Case):
 
 def is_float(array: Any) -> bool:
   return bool(tf.as_dtype(array.dtype).is_floating)
+
+
+def loss(outputs: Sequence[Any], total: Callable[[Any], Any]) -> list[Any]:
+  """Returns a random projection of each float output, tensor or array."""
+  return [
+    total(
+      y * arrays.normal(*y.shape, seed=9 + index).astype(np.float16).tolist()
+    )
+    for index, y in enumerate(outputs)
+    if is_float(y)
+  ]

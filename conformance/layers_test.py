@@ -5,7 +5,7 @@ import pytest
 import tensorflow as tf
 
 from conformance import table
-from conformance.case import is_float
+from conformance.case import is_float, loss
 from ipu_tensorflow_addons.testing import arrays, device
 
 each_layer = pytest.mark.parametrize("case", table.LAYERS, ids=str)
@@ -22,33 +22,6 @@ def on_device(case, layer, inputs):
   return device.run(lambda *tensors: case.outputs(layer, *tensors), *inputs)
 
 
-def with_gradients(case, layer):
-  """Returns a function that adds the gradients of `loss` to the outputs."""
-
-  def compute(*inputs):
-    floats = [tensor for tensor in inputs if is_float(tensor)]
-    with tf.GradientTape() as tape:
-      tape.watch(floats)
-      outputs = case.outputs(layer, *inputs)
-      total = loss(outputs, tf.reduce_sum)
-    sources = [*floats, *layer.trainable_weights] if case.differentiable else []
-    gradients = tape.gradient(total, sources) if sources else []
-    return outputs, [tf.convert_to_tensor(gradient) for gradient in gradients]
-
-  return compute
-
-
-def loss(outputs, total):
-  return [
-    total(
-      output
-      * arrays.normal(*output.shape, seed=9 + index).astype(np.float16).tolist()
-    )
-    for index, output in enumerate(outputs)
-    if is_float(output)
-  ]
-
-
 @each_layer
 def test_values(case):
   layer = case.built()
@@ -63,7 +36,7 @@ def test_values(case):
 )
 def test_gradients_match_finite_differences_of_the_reference(case):
   layer = case.built()
-  _, gradients = device.run(with_gradients(case, layer), *case.inputs)
+  _, gradients = device.run(case.with_gradients(layer), *case.inputs)
 
   count = len(case.inputs)
   values = [*case.inputs, *layer.get_weights()]
@@ -88,7 +61,7 @@ def test_gradients_match_finite_differences_of_the_reference(case):
 
 @each_layer
 def test_eager_graph_and_xla_agree(case):
-  compute = with_gradients(case, case.built())
+  compute = case.with_gradients(case.built())
   inputs = [tf.constant(array) for array in case.inputs]
   eager, graph, xla = (
     [tensor.numpy() for tensor in tf.nest.flatten(function(*inputs))]
@@ -111,7 +84,7 @@ def test_eager_graph_and_xla_agree(case):
 def test_half_precision(case, policy):
   layer = case.built(dtype=policy)
   inputs = [x.astype(np.float16) if is_float(x) else x for x in case.inputs]
-  outputs, gradients = device.run(with_gradients(case, layer), *inputs)
+  outputs, gradients = device.run(case.with_gradients(layer), *inputs)
   assert_all_close(outputs, case.expected(layer.get_weights(), inputs), 1e-2)
   assert {y.dtype.name for y in outputs if is_float(y)} <= {"float16"}
   assert all(np.isfinite(gradient).all() for gradient in gradients)

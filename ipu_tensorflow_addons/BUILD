@@ -12,6 +12,11 @@ ipu_py_library(
     deps = ["//ipu_tensorflow_addons/sdk:stack"],
 )
 
+ipu_py_library(
+    name = "__main__",
+    deps = ["//ipu_tensorflow_addons/cli:main"],
+)
+
 ipu_py_test(
     name = "doctest_test",
     size = "medium",
@@ -29,7 +34,9 @@ ipu_package(
     other_tests = ["//:all_tests"],
     subpackages = [
         "backends",
+        "cli",
         "compat",
+        "ipu_model",
         "keras",
         "ops",
         "sdk",

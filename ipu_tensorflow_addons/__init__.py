@@ -15,6 +15,6 @@ if "+" in __version__ and _stack.tensorflow_version():
 
 
 def __getattr__(name: str) -> ModuleType:
-  if name in ("keras", "v1"):
+  if name in ("ipu_model", "keras", "v1"):
     return importlib.import_module(f"{__name__}.{name}")
   raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

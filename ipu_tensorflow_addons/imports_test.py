@@ -20,16 +20,26 @@ MODULES = [
 # What each part may import besides itself and `_version`.
 MAY_IMPORT = {
   "__init__.py": ["sdk"],
+  "__main__.py": ["cli"],
   "_version.py": [],
   "backends/__init__.py": [],
   "backends/cells.py": [],
   "backends/poplar": ["backends/cells"],
   "backends/portable": ["backends/cells"],
+  "cli": ["ipu_model", "sdk"],
   "compat": [],
+  "ipu_model": [
+    "backends/cells",
+    "backends/portable",
+    "compat",
+    "keras/optimizers",
+    "ops",
+    "sdk",
+  ],
   "keras": ["compat", "ops"],
   "ops": ["backends", "compat"],
   "sdk": [],
-  "testing": ["sdk"],
+  "testing": ["ipu_model", "sdk"],
   "v1": ["compat", "ops"],
 }
 IPU_MODULES = ("tensorflow.python.ipu", "tensorflow.compiler.plugin.poplar")
@@ -55,7 +65,7 @@ def test_imports_go_one_way(part):
   assert modules
   for module in modules:
     for name in imports(module):
-      if name.startswith(PACKAGE.name):
+      if name.startswith(f"{PACKAGE.name}."):
         assert name.startswith(allowed), f"{module} imports {name}"
       if name.startswith(IPU_MODULES):
         assert module.startswith(MAY_IMPORT_IPU_MODULES), f"{module}: {name}"

@@ -2,6 +2,7 @@ load("//tools/rules:defs.bzl", "ipu_package", "ipu_py_library")
 
 package(default_visibility = [
     "//ipu_tensorflow_addons/backends:__subpackages__",
+    "//ipu_tensorflow_addons/ipu_model:__subpackages__",
     "//ipu_tensorflow_addons/ops:__subpackages__",
 ])
 

@@ -16,6 +16,11 @@ ipu_py_library(
     deps = [":compat"],
 )
 
+ipu_py_library(
+    name = "internals",
+    deps = [":compat"],
+)
+
 ipu_py_library(name = "keras2_optimizer")
 
 ipu_py_library(

@@ -25,7 +25,11 @@ ipu_py_library(
 
 ipu_py_library(
     name = "plugin",
-    deps = [":placement"],
+    deps = [
+        ":placement",
+        "//ipu_tensorflow_addons/ipu_model",
+        "//ipu_tensorflow_addons/sdk:flags",
+    ],
 )
 
 ipu_py_library(name = "properties")

@@ -43,16 +43,17 @@ def claimed_ipus() -> int:
 
 def on_ipu() -> bool:
   """Whether tests have an IPU device, real or modelled."""
-  return bool(claimed_ipus()) or (stack.has_sdk() and flags.use_ipu_model())
+  return bool(claimed_ipus()) or flags.use_ipu_model()
 
 
 def _describe_device() -> str:
   if claimed_ipus():
     return f"IPU hardware ({claimed_ipus()} of {hardware.count_ipus()} IPUs)"
   if on_ipu():
-    return "Poplar's IPU Model"
-  if flags.use_ipu_model():
-    return "host, portable back end (--use_ipu_model needs a Poplar SDK)"
+    owner = (
+      "Poplar's IPU Model" if stack.has_sdk() else "the built-in IPU model"
+    )
+    return f"{owner}, on the host"
   return "host, portable back end"
 
 

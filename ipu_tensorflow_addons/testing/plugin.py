@@ -1,4 +1,4 @@
-"""A pytest plugin that runs absl's and TensorFlow's test classes properly."""
+"""A pytest plugin for absl's and TensorFlow's tests, and for the IPU model."""
 
 from __future__ import annotations
 
@@ -6,7 +6,18 @@ import sys
 
 import pytest
 
+from ipu_tensorflow_addons import ipu_model
+from ipu_tensorflow_addons.sdk import flags
 from ipu_tensorflow_addons.testing import placement
+
+
+def pytest_configure() -> None:
+  if flags.use_ipu_model():
+    try:
+      flags.from_environment()
+    except flags.FlagsError as error:
+      raise pytest.UsageError(str(error)) from None
+    ipu_model.install()
 
 
 def pytest_report_header() -> list[str]:

@@ -160,10 +160,18 @@ def test_an_early_exit_leaves_bazels_marker(run, tmp_path):
   assert marker.exists()
 
 
-def test_the_model_without_an_sdk_says_so(run, fake_tensorflow):
-  result = run(MIXED, TF_POPLAR_FLAGS="--use_ipu_model")
+def test_without_an_sdk_the_model_is_the_built_in_one(run):
+  source = "from tensorflow.python import ipu\n"
+  source += "def test_model(): assert ipu.utils.running_on_ipu_model()"
+  result = run(source, TF_POPLAR_FLAGS="--use_ipu_model")
   assert result.returncode == 0
-  assert "device: host, portable back end (--use_ipu_model" in result.stdout
+  assert "device: the built-in IPU model" in result.stdout
+
+
+def test_flags_that_an_sdk_would_abort_on_fail(run):
+  result = run(MIXED, TF_POPLAR_FLAGS="--use_ipu_model --tiles=4")
+  assert result.returncode != 0
+  assert "Unknown flag in TF_POPLAR_FLAGS: --tiles=4" in result.stdout
 
 
 @pytest.mark.parametrize(

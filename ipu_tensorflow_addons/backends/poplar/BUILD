@@ -1,6 +1,9 @@
 load("//tools/rules:defs.bzl", "ipu_package", "ipu_py_library")
 
-package(default_visibility = ["//ipu_tensorflow_addons/ops:__subpackages__"])
+package(default_visibility = [
+    "//conformance:__subpackages__",
+    "//ipu_tensorflow_addons/ops:__subpackages__",
+])
 
 ipu_py_library(
     name = "poplar",

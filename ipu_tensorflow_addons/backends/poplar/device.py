@@ -16,6 +16,8 @@ def tracing_for_ipu() -> bool:
   ipu = sys.modules.get("tensorflow.python.ipu")
   if ipu is None or tf.executing_eagerly():
     return False
+  if hasattr(ipu, "_model_is_tracing"):  # The built-in model has no device.
+    return ipu._model_is_tracing()
   # A tf.function does not record the device of its caller, so ask the strategy.
   if isinstance(tf.distribute.get_strategy(), ipu.ipu_strategy.IPUStrategyV1):
     return not tf.distribute.in_cross_replica_context()

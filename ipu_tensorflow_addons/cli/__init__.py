@@ -1,0 +1,1 @@
+"""The `ipu-addons` command, with a module for each subcommand."""

@@ -1,0 +1,20 @@
+"""Parses the command line. It imports no TensorFlow, so help comes at once."""
+
+from __future__ import annotations
+
+import argparse
+
+import ipu_tensorflow_addons
+from ipu_tensorflow_addons.cli import run
+
+
+def main() -> None:
+  parser = argparse.ArgumentParser(
+    "ipu-addons", description="Tools for Keras programs written for IPUs."
+  )
+  parser.add_argument(
+    "--version", action="version", version=ipu_tensorflow_addons.__version__
+  )
+  run.add_to(parser.add_subparsers(required=True, metavar="COMMAND"))
+  arguments = parser.parse_args()
+  arguments.command(arguments)

@@ -1,0 +1,175 @@
+load("//tools/rules:defs.bzl", "ipu_package", "ipu_py_library", "ipu_py_test")
+
+package(default_visibility = ["//visibility:public"])
+
+ipu_py_library(
+    name = "ipu_model",
+    srcs = ["__init__.py"],
+    deps = [
+        ":installation",
+        ":system",
+        "//ipu_tensorflow_addons/compat",
+        "//ipu_tensorflow_addons/sdk:stack",
+    ],
+)
+
+ipu_py_library(
+    name = "config",
+    deps = [
+        ":options",
+        ":system",
+        "//ipu_tensorflow_addons/sdk:flags",
+    ],
+)
+
+ipu_py_test(
+    name = "config_test",
+    size = "medium",
+    deps = ["//conformance:fixtures"],
+)
+
+ipu_py_library(
+    name = "installation",
+    deps = [
+        ":config",
+        ":ipu_infeed_queue",
+        ":ipu_outfeed_queue",
+        ":ipu_strategy",
+        ":keras2_idioms",
+        ":loops",
+        ":optimizers",
+        ":patching",
+        ":scopes",
+        ":single_process",
+        ":system",
+        ":test_utils",
+        ":unmodelled",
+        ":utils",
+        "//ipu_tensorflow_addons/compat",
+        "//ipu_tensorflow_addons/ipu_model/keras:extensions",
+        "//ipu_tensorflow_addons/ipu_model/ops:array_ops",
+        "//ipu_tensorflow_addons/ipu_model/ops:cross_replica_ops",
+        "//ipu_tensorflow_addons/ipu_model/ops:f8_ops",
+        "//ipu_tensorflow_addons/ipu_model/ops:gen_popnn_ops",
+        "//ipu_tensorflow_addons/ipu_model/ops:nn_ops",
+        "//ipu_tensorflow_addons/ipu_model/ops:pipelining_ops",
+    ],
+)
+
+ipu_py_library(
+    name = "ipu_infeed_queue",
+    deps = [
+        ":ipu_strategy",
+        ":patching",
+    ],
+)
+
+ipu_py_library(
+    name = "ipu_outfeed_queue",
+    deps = [":system"],
+)
+
+ipu_py_library(
+    name = "ipu_strategy",
+    deps = [
+        ":replicas",
+        ":system",
+        "//ipu_tensorflow_addons/ipu_model/ops:cross_replica_ops",
+    ],
+)
+
+ipu_py_test(
+    name = "ipu_strategy_test",
+    size = "medium",
+    deps = [
+        "//conformance:fixtures",
+        "//ipu_tensorflow_addons/testing:arrays",
+    ],
+)
+
+ipu_py_library(
+    name = "keras2_idioms",
+    deps = [
+        ":keras2_optimizers",
+        ":patching",
+        "//ipu_tensorflow_addons/compat:v1",
+    ],
+)
+
+ipu_py_test(
+    name = "keras2_idioms_test",
+    size = "medium",
+    deps = ["//conformance:fixtures"],
+)
+
+ipu_py_library(
+    name = "keras2_optimizers",
+    deps = [
+        ":patching",
+        "//ipu_tensorflow_addons/compat:keras3_optimizer",
+        "//ipu_tensorflow_addons/keras/optimizers:ipu_optimizer_base",
+    ],
+)
+
+ipu_py_library(name = "lockstep")
+
+ipu_py_library(name = "loops")
+
+ipu_py_library(
+    name = "optimizers",
+    deps = ["//ipu_tensorflow_addons/ipu_model/ops:cross_replica_ops"],
+)
+
+ipu_py_library(name = "options")
+
+ipu_py_library(name = "patching")
+
+ipu_py_library(
+    name = "replicas",
+    deps = [
+        ":lockstep",
+        ":system",
+    ],
+)
+
+ipu_py_library(
+    name = "scopes",
+    deps = [
+        ":replicas",
+        ":system",
+    ],
+)
+
+ipu_py_library(
+    name = "single_process",
+    deps = [":unmodelled"],
+)
+
+ipu_py_library(name = "system")
+
+ipu_py_library(
+    name = "test_utils",
+    deps = [
+        ":options",
+        ":unmodelled",
+        "//ipu_tensorflow_addons/sdk:flags",
+    ],
+)
+
+ipu_py_library(
+    name = "unmodelled",
+    deps = [":patching"],
+)
+
+ipu_py_library(
+    name = "utils",
+    deps = [
+        ":config",
+        ":system",
+    ],
+)
+
+ipu_package(subpackages = [
+    "keras",
+    "ops",
+])

@@ -1,0 +1,33 @@
+"""A model of IPU TensorFlow and IPU Keras that needs only stock TensorFlow.
+
+It reproduces what a program computes and what it is refused. It was built from
+Graphcore's published sources, and has not been compared with hardware.
+"""
+
+from __future__ import annotations
+
+from ipu_tensorflow_addons.sdk import stack
+
+__all__ = ["install"]
+
+
+def install(ipus: int | None = None) -> bool:
+  """Provides `tensorflow.python.ipu` and `keras.ipu` in this process.
+
+  Call it before the program imports them. It cannot be undone.
+
+  Args:
+    ipus: A configuration that asks for more IPUs than this is refused.
+
+  Returns:
+    Whether the model is in use. With a Poplar SDK, it does nothing.
+  """
+  if stack.has_sdk():
+    return False
+  # First, for its check of TensorFlow.
+  from ipu_tensorflow_addons import compat  # noqa: F401
+  from ipu_tensorflow_addons.ipu_model import installation, system
+
+  system.state.available_ipus = ipus
+  installation.install()
+  return True

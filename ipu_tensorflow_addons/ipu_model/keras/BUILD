@@ -1,0 +1,108 @@
+load("//tools/rules:defs.bzl", "ipu_package", "ipu_py_library", "ipu_py_test")
+
+package(default_visibility = ["//ipu_tensorflow_addons:__subpackages__"])
+
+ipu_py_library(
+    name = "keras",
+    srcs = ["__init__.py"],
+)
+
+ipu_py_library(
+    name = "assignments",
+    deps = [
+        ":layer_calls",
+        ":settings",
+    ],
+)
+
+ipu_py_test(
+    name = "assignments_test",
+    size = "medium",
+    deps = ["//conformance:fixtures"],
+)
+
+ipu_py_library(
+    name = "extensions",
+    deps = [
+        ":assignments",
+        ":layer_calls",
+        ":plans",
+        ":settings",
+        ":training",
+        "//ipu_tensorflow_addons/compat",
+        "//ipu_tensorflow_addons/compat:internals",
+        "//ipu_tensorflow_addons/ipu_model:ipu_strategy",
+        "//ipu_tensorflow_addons/ipu_model:optimizers",
+        "//ipu_tensorflow_addons/ipu_model:patching",
+        "//ipu_tensorflow_addons/ipu_model:unmodelled",
+        "//ipu_tensorflow_addons/keras/optimizers:ipu_optimizer_base",
+    ],
+)
+
+ipu_py_library(
+    name = "feeds",
+    deps = ["//ipu_tensorflow_addons/ipu_model:ipu_infeed_queue"],
+)
+
+ipu_py_library(
+    name = "layer_calls",
+    deps = [
+        "//ipu_tensorflow_addons/compat:internals",
+        "//ipu_tensorflow_addons/ipu_model:ipu_strategy",
+        "//ipu_tensorflow_addons/ipu_model:patching",
+        "//ipu_tensorflow_addons/ipu_model:replicas",
+    ],
+)
+
+ipu_py_library(
+    name = "plans",
+    deps = [
+        ":assignments",
+        ":layer_calls",
+        ":settings",
+        "//ipu_tensorflow_addons/ipu_model:optimizers",
+        "//ipu_tensorflow_addons/ipu_model:patching",
+        "//ipu_tensorflow_addons/ipu_model:system",
+        "//ipu_tensorflow_addons/ipu_model/ops:pipelining_ops",
+    ],
+)
+
+ipu_py_library(
+    name = "programs",
+    deps = [
+        ":plans",
+        "//ipu_tensorflow_addons/ipu_model:ipu_strategy",
+        "//ipu_tensorflow_addons/ipu_model:optimizers",
+        "//ipu_tensorflow_addons/ipu_model:replicas",
+        "//ipu_tensorflow_addons/ipu_model:system",
+    ],
+)
+
+ipu_py_library(
+    name = "settings",
+    deps = [
+        "//ipu_tensorflow_addons/ipu_model:ipu_strategy",
+        "//ipu_tensorflow_addons/ipu_model:optimizers",
+    ],
+)
+
+ipu_py_library(
+    name = "training",
+    deps = [
+        ":feeds",
+        ":plans",
+        ":programs",
+    ],
+)
+
+ipu_py_test(
+    name = "training_test",
+    size = "medium",
+    deps = [
+        "//conformance:fixtures",
+        "//ipu_tensorflow_addons/testing:arrays",
+        "//ipu_tensorflow_addons/testing:properties",
+    ],
+)
+
+ipu_package()

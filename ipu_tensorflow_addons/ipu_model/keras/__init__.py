@@ -1,0 +1,1 @@
+"""What IPU Keras adds to models that are made in an IPUStrategy."""

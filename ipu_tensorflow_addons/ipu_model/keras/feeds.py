@@ -1,0 +1,179 @@
+"""Turns the arguments of fit, evaluate and predict into an IPU's dataset."""
+
+from __future__ import annotations
+
+import collections.abc
+from typing import Any, Mapping
+
+import numpy as np
+import tensorflow as tf
+from tensorflow import keras
+
+from ipu_tensorflow_addons.ipu_model import ipu_infeed_queue
+
+_DEFAULT_BATCH_SIZE = 32
+
+
+def _is_number_list(value: Any) -> bool:
+  return (
+    isinstance(value, list)
+    and bool(value)
+    and (np.isscalar(value[0]) or _is_number_list(value[0]))
+  )
+
+
+def _tensors(data: Any) -> Any:
+  if data is None:
+    return None
+  if isinstance(data, dict):
+    return {key: _tensors(value) for key, value in data.items()}
+  if isinstance(data, (list, tuple)) and not _is_number_list(data):
+    return tuple(map(_tensors, data))
+  return _narrowed(
+    tf.convert_to_tensor(data if tf.is_tensor(data) else np.asarray(data))
+  )
+
+
+def _narrowed(tensor: tf.Tensor) -> tf.Tensor:
+  return tf.cast(tensor, tf.float32) if tensor.dtype == tf.float64 else tensor
+
+
+def split(arrays: Any, fraction: float) -> tuple[Any, Any]:
+  """Returns the first samples of each array, and the last `fraction`."""
+  if isinstance(arrays[0], tf.data.Dataset):
+    raise ValueError("`validation_split` needs arrays. Give `validation_data`.")
+  tensors = _tensors(arrays)
+  kept = int(len(tf.nest.flatten(tensors)[0]) * (1 - fraction))
+  first, last = (
+    tf.nest.map_structure(
+      lambda t, part=part: t if t is None else t[part], tensors
+    )
+    for part in (slice(kept), slice(kept, None))
+  )
+  return first, last
+
+
+def _from_arrays(
+  data: Any, batch_size: int | None, steps: int | None, shuffle: Any
+) -> tuple[tf.data.Dataset, int]:
+  sizes = {len(tensor) for tensor in tf.nest.flatten(data)}
+  if len(sizes) != 1:
+    raise ValueError(f"All arrays must have one length, but they have {sizes}.")
+  (samples,) = sizes
+  batch_size = batch_size or (
+    -(-samples // steps) if steps else _DEFAULT_BATCH_SIZE
+  )
+  if samples % batch_size:
+    raise ValueError(
+      f"The data has a partial batch: `batch_size`, {batch_size}, does not "
+      f"divide its {samples} samples. Drop or add some."
+    )
+
+  def order(_: tf.Tensor) -> tf.data.Dataset:
+    indices = (
+      tf.random.shuffle(tf.range(samples)) if shuffle else tf.range(samples)
+    )
+    return tf.data.Dataset.from_tensor_slices(
+      tf.reshape(indices, [-1, batch_size])
+    )
+
+  # Endless, so that each epoch gets another order even with a global seed.
+  indices = tf.data.Dataset.range(1).repeat().flat_map(order)
+  batches = tf.data.Dataset.zip(
+    (indices, tf.data.Dataset.from_tensors(data).repeat())
+  ).map(
+    lambda rows, data: tf.nest.map_structure(lambda t: tf.gather(t, rows), data)
+  )
+  return batches, samples // batch_size
+
+
+class Feed:
+  """A dataset of static batches, and how many of them make an epoch."""
+
+  def __init__(
+    self,
+    x: Any,
+    y: Any = None,
+    sample_weight: Any = None,
+    *,
+    batch_size: int | None = None,
+    steps: int | None = None,
+    epochs: int = 1,
+    shuffle: Any = False,
+    class_weight: Mapping[int, float] | None = None,
+  ) -> None:
+    if isinstance(x, (collections.abc.Iterator, keras.utils.Sequence)):
+      raise ValueError(
+        f"The input, a {type(x).__name__}, is not compatible with the IPU's "
+        "requirement of static shapes. Use a tf.data.Dataset."
+      )
+    self._is_arrays = not isinstance(x, tf.data.Dataset)
+    if self._is_arrays:
+      data = keras.utils.pack_x_y_sample_weight(
+        *_tensors((x, y, sample_weight))
+      )
+      data = (
+        data if isinstance(data, tuple) and y is not None else (_tensors(x),)
+      )
+      dataset, length = _from_arrays(data, batch_size, steps, shuffle)
+    elif y is not None or sample_weight is not None:
+      raise ValueError(
+        "With a dataset, `y` and `sample_weight` go in the dataset."
+      )
+    else:
+      dataset, length = x, int(x.cardinality())
+    ipu_infeed_queue.check_dataset(dataset)
+
+    if steps is None and length < 0:
+      raise ValueError(
+        "Could not infer the size of the data. Give the number of steps."
+      )
+    self.batches = length if steps is None else steps
+    # As in Keras, epochs of only part of a dataset carry on through it.
+    self._restarts = self.batches == length
+    needed = self.batches * (1 if self._restarts or self._is_arrays else epochs)
+    if 0 <= length < needed:
+      raise ValueError(
+        f"The input does not have enough data: it has {length} batches, and "
+        f"{needed} are needed. Use fewer steps, or repeat the dataset."
+      )
+
+    if any(
+      s.dtype == tf.float64 for s in tf.nest.flatten(dataset.element_spec)
+    ):
+      packed = not isinstance(dataset.element_spec, tuple)
+      dataset = dataset.map(
+        lambda *parts: tf.nest.map_structure(
+          _narrowed, parts[0] if packed else parts
+        )
+      )
+    if class_weight:
+      dataset = dataset.map(
+        lambda *parts: _with_class_weights(parts, class_weight)
+      )
+    self._dataset = dataset.prefetch(2) if self._is_arrays else dataset
+    self._iterator: Any = None
+    self.spec = dataset.element_spec
+    self.inputs = keras.utils.unpack_x_y_sample_weight(self.spec)[0]
+
+  def iterator(self, batches_used: int) -> Any:
+    """Returns an epoch's iterator, after epochs that used so many batches."""
+    if self._iterator is None or (self._restarts and not self._is_arrays):
+      self._iterator = iter(self._dataset)
+    elif self._restarts:
+      for _ in range(self.batches - batches_used):
+        next(self._iterator)
+    return self._iterator
+
+
+def _with_class_weights(
+  parts: tuple[Any, ...], weights: Mapping[int, float]
+) -> Any:
+  x, y, sample_weight = keras.utils.unpack_x_y_sample_weight(parts)
+  is_one_hot = y.shape.rank == 2 and y.shape[1] > 1
+  classes = (
+    tf.argmax(y, 1) if is_one_hot else tf.cast(tf.reshape(y, [-1]), tf.int64)
+  )
+  table = [float(weights.get(index, 1)) for index in range(max(weights) + 1)]
+  factor = 1.0 if sample_weight is None else tf.cast(sample_weight, tf.float32)
+  return x, y, tf.gather(table, classes) * factor

@@ -1,0 +1,179 @@
+"""The options that a model has for the IPU."""
+
+from __future__ import annotations
+
+import dataclasses
+import enum
+from typing import Any, Mapping, Sequence
+
+from ipu_tensorflow_addons.ipu_model import ipu_strategy
+from ipu_tensorflow_addons.ipu_model.optimizers import (
+  GradientAccumulationReductionMethod,
+  parse_enum,
+)
+
+_ACCUMULATION_KEYWORDS = """
+  offload_weight_update_variables replicated_optimizer_state_sharding dtype
+""".split()  # noqa: SIM905
+_PIPELINING_KEYWORDS = """
+  pipeline_schedule recomputation_mode gradient_accumulation_dtype
+  forward_propagation_stages_poplar_options weight_update_poplar_options
+  backward_propagation_stages_poplar_options offload_weight_update_variables
+  offload_activations offload_gradient_accumulation_buffers offload_weights
+  replicated_optimizer_state_sharding replicated_weight_sharding
+  accumulate_outfeed_dtype gradient_accumulation_for_captured_grads
+""".split()  # noqa: SIM905
+_INFEED_KEYWORDS = ("device_ordinal", "prefetch_depth", "optimise_latency")
+_OUTFEED_KEYWORDS = ("buffer_depth", "optimise_latency")
+
+_FORMAT = 1
+_SAVED = (
+  "accumulation_steps",
+  "pipelining_steps",
+  "device_mapping",
+  "accumulate_outfeed",
+  "asynchronous",
+  "infeed",
+  "outfeed",
+  "stages",
+)
+
+
+class ReplicatedMetricReductionMethod(enum.Enum):
+  NONE, LIST, SUM, MEAN = range(1, 5)
+
+
+def _keywords(
+  given: Mapping[str, Any], allowed: Sequence[str]
+) -> dict[str, Any]:
+  for name in given:
+    if name not in allowed:
+      raise ValueError(
+        f"Found `{name}` among the keyword arguments, but Keras sets it or "
+        f"does not have it. Use only {sorted(allowed)}."
+      )
+  return dict(given)
+
+
+def _steps(given: Any, earlier: int | None) -> int | None:
+  if given is not None and (type(given) is not int or given < 1):
+    raise ValueError(
+      "Expected `gradient_accumulation_steps_per_replica` to be a positive "
+      f"integer, but it is {given!r}."
+    )
+  return earlier if given is None else given
+
+
+@dataclasses.dataclass
+class Settings:
+  """A model's options. Each `set_` method is also a method of the model."""
+
+  strategy: ipu_strategy.IPUStrategyV1
+  accumulation_steps: int | None = None
+  pipelining_steps: int | None = None
+  reduction: Any = GradientAccumulationReductionMethod.SUM
+  metric_reduction: Any = ReplicatedMetricReductionMethod.NONE
+  device_mapping: list[int] | None = None
+  accumulate_outfeed: bool = False
+  asynchronous: bool = False
+  accumulation: dict[str, Any] = dataclasses.field(default_factory=dict)
+  pipelining: dict[str, Any] = dataclasses.field(default_factory=dict)
+  infeed: dict[str, Any] = dataclasses.field(default_factory=dict)
+  outfeed: dict[str, Any] = dataclasses.field(default_factory=dict)
+  # The stage of each call of a layer, in a list for a nested model. It is empty
+  # after a reset, and None while any PipelineStage scopes decide.
+  stages: list[Any] | None = None
+  steps_per_execution: int = 1
+  programs: dict[str, Any] = dataclasses.field(default_factory=dict)
+
+  def set_gradient_accumulation_options(
+    self,
+    gradient_accumulation_steps_per_replica: int | None = None,
+    gradient_accumulation_reduction_method: Any = "sum",
+    use_v2_gradient_accumulation_optimizer: bool = False,
+    **gradient_accumulation_optimizer_kwargs: Any,
+  ) -> None:
+    steps = _steps(
+      gradient_accumulation_steps_per_replica, self.accumulation_steps
+    )
+    keywords = _keywords(
+      gradient_accumulation_optimizer_kwargs, _ACCUMULATION_KEYWORDS
+    )
+    self.reduction = GradientAccumulationReductionMethod.parse(
+      gradient_accumulation_reduction_method
+    )
+    self.accumulation_steps, self.accumulation = (
+      steps,
+      keywords or self.accumulation,
+    )
+
+  def set_pipelining_options(
+    self,
+    gradient_accumulation_steps_per_replica: int | None = None,
+    device_mapping: list[int] | None = None,
+    accumulate_outfeed: bool | None = None,
+    gradient_accumulation_reduction_method: Any = "sum",
+    **pipelining_kwargs: Any,
+  ) -> None:
+    steps = _steps(
+      gradient_accumulation_steps_per_replica, self.pipelining_steps
+    )
+    keywords = _keywords(pipelining_kwargs, _PIPELINING_KEYWORDS)
+    if device_mapping is not None and not (
+      isinstance(device_mapping, (list, tuple))
+      and all(type(ipu) is int and ipu >= 0 for ipu in device_mapping)
+    ):
+      raise ValueError(
+        "Expected `device_mapping` to be a list of integers, but it is "
+        f"{device_mapping!r}."
+      )
+    self.reduction = GradientAccumulationReductionMethod.parse(
+      gradient_accumulation_reduction_method
+    )
+    self.pipelining_steps, self.pipelining = steps, keywords or self.pipelining
+    if device_mapping is not None:
+      self.device_mapping = list(device_mapping)
+    if accumulate_outfeed is not None:
+      self.accumulate_outfeed = accumulate_outfeed
+
+  def set_replication_options(
+    self, replicated_metric_reduction_method: Any = "NONE"
+  ) -> None:
+    self.metric_reduction = parse_enum(
+      ReplicatedMetricReductionMethod, replicated_metric_reduction_method
+    )
+
+  def set_asynchronous_callbacks(self, asynchronous: bool = False) -> None:
+    self.asynchronous = asynchronous
+
+  def set_infeed_queue_options(self, **kwargs: Any) -> None:
+    self.infeed = _keywords(kwargs, _INFEED_KEYWORDS)
+
+  def set_outfeed_queue_options(self, **kwargs: Any) -> None:
+    self.outfeed = _keywords(kwargs, _OUTFEED_KEYWORDS)
+
+  def to_config(self) -> dict[str, Any]:
+    return {
+      "format": _FORMAT,
+      "reduction": self.reduction.name,
+      "metric_reduction": self.metric_reduction.name,
+      **{name: getattr(self, name) for name in _SAVED},
+    }
+
+  def load_config(self, config: Mapping[str, Any]) -> None:
+    if config["format"] > _FORMAT:
+      raise ValueError(
+        f"This model's IPU options have format {config['format']}. Upgrade "
+        "ipu_tensorflow_addons to load it."
+      )
+    self.reduction = GradientAccumulationReductionMethod.parse(
+      config["reduction"]
+    )
+    self.set_replication_options(config["metric_reduction"])
+    for name in _SAVED:
+      setattr(self, name, config[name])
+
+
+def of(model: Any) -> Settings | None:
+  """Returns the settings of a model that was made in an IPUStrategy's scope."""
+  return vars(model).get("_ipu_settings")

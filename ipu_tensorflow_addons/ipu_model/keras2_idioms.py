@@ -1,0 +1,254 @@
+"""Has Keras 3 and today's TensorFlow accept what programs for 2.6 write."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib
+import os
+import random
+import sys
+import tempfile
+import types
+from pathlib import Path
+from typing import Any, Callable, Iterator
+
+import keras
+import tensorflow as tf
+from tensorflow.python.util import dispatch
+
+from ipu_tensorflow_addons.compat import v1
+from ipu_tensorflow_addons.ipu_model import keras2_optimizers, patching
+
+_Original = Callable[..., Any]
+
+# From under tensorflow.python.training, to under tensorflow.python.
+_MOVED_MODULES = {
+  "training_ops": "ops.gen_training_ops",
+  "tracking.base": "trackable.base",
+  "tracking.data_structures": "trackable.data_structures",
+  "tracking.tracking": "trackable.autotrackable",
+  "tracking.util": "checkpoint.checkpoint",
+}
+# What a path with no extension is a directory of.
+_MODEL_FILE = "model.keras"
+_WEIGHTS_SUFFIX = ".weights.h5"
+
+
+def _namespaces(name: str) -> list[Any]:
+  """Returns `keras.NAME`, and `tf.keras.NAME`, which is another object."""
+  roots = (keras, tf.keras, sys.modules["tensorflow.keras"])
+  found = [getattr(root, name) if name else root for root in roots]
+  with contextlib.suppress(ImportError):
+    found += (
+      [importlib.import_module(f"tensorflow.keras.{name}")] if name else []
+    )
+  return found
+
+
+def _replace(
+  function_name: str, *namespaces: str
+) -> Callable[[_Original], None]:
+  """As `patching.around`, for a function that has several homes."""
+
+  def replace(replacement: _Original) -> None:
+    holder = types.SimpleNamespace(
+      f=getattr(_namespaces(namespaces[0])[0], function_name)
+    )
+    patching.around(holder, "f")(replacement)
+    for namespace in (n for name in namespaces for n in _namespaces(name)):
+      vars(namespace)[function_name] = holder.f
+
+  return replace
+
+
+def _accept_shapes() -> None:
+  @_replace("Input", "", "layers")
+  def _(
+    original: _Original, shape: Any = None, *args: Any, **kwargs: Any
+  ) -> Any:
+    if "batch_input_shape" in kwargs:
+      kwargs["batch_shape"] = kwargs.pop("batch_input_shape")
+    return original(
+      (shape,) if isinstance(shape, int) else shape, *args, **kwargs
+    )
+
+  @patching.around(keras.layers.Layer, "__init__")
+  def _(original: _Original, layer: Any, *args: Any, **kwargs: Any) -> None:
+    if "batch_input_shape" in kwargs:
+      kwargs["input_shape"] = tuple(kwargs.pop("batch_input_shape"))[1:]
+    kwargs.pop("batch_size", None)
+    if isinstance(kwargs.get("dtype"), (tf.DType, type)):
+      kwargs["dtype"] = tf.as_dtype(kwargs["dtype"]).name
+    original(layer, *args, **kwargs)
+
+  @patching.around(keras.layers.Layer, "add_weight")
+  def _(original: _Original, layer: Any, *args: Any, **kwargs: Any) -> Any:
+    if args and isinstance(args[0], str):
+      kwargs.update(zip(("name", "shape", "dtype", "initializer"), args))
+      args = ()
+    return original(layer, *args, **kwargs)
+
+
+class _TensorFlowOp(keras.layers.Layer):
+  """A call of a TensorFlow function on the tensors of a functional model."""
+
+  def __init__(self, function: _Original, arguments: Any) -> None:
+    super().__init__(autocast=False)
+    flat = tf.nest.flatten(arguments)
+    places = [i for i, x in enumerate(flat) if isinstance(x, keras.KerasTensor)]
+
+    def apply(tensors: Any) -> Any:
+      filled = {**dict(enumerate(flat)), **dict(zip(places, tensors))}
+      args, kwargs = tf.nest.pack_sequence_as(arguments, list(filled.values()))
+      return function(*args, **kwargs)
+
+    self._apply = apply
+
+  def call(self, tensors: Any) -> Any:
+    return self._apply(tensors)
+
+
+class _KerasTensorDispatcher(dispatch.GlobalOpDispatcher):
+  def handle(self, op: _Original, args: Any, kwargs: Any) -> Any:
+    arguments = (list(args), dict(kwargs))
+    tensors = [
+      x for x in tf.nest.flatten(arguments) if isinstance(x, keras.KerasTensor)
+    ]
+    return (
+      _TensorFlowOp(op, arguments)(tensors) if tensors else self.NOT_SUPPORTED
+    )
+
+
+@contextlib.contextmanager
+def _under_suffix(path: Path) -> Iterator[str]:
+  """Yields a name that Keras 3 takes for weights, close to `path`."""
+  with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
+    yield os.path.join(scratch, "w" + _WEIGHTS_SUFFIX)
+
+
+def _accept_paths() -> None:
+  def save(
+    original: _Original, model: Any, filepath: Any, *args: Any, **kwargs: Any
+  ) -> Any:
+    for name in ("options", "save_format", "save_traces", "signatures"):
+      kwargs.pop(name, None)
+    if isinstance(filepath, (str, os.PathLike)):
+      path = Path(filepath)
+      if path.suffix not in (".h5", ".hdf5", ".keras"):
+        path.mkdir(parents=True, exist_ok=True)
+        filepath = path / _MODEL_FILE
+    return original(model, filepath, *args, **kwargs)
+
+  def in_directory(filepath: Any) -> Any:
+    if (
+      isinstance(filepath, (str, os.PathLike))
+      and Path(filepath, _MODEL_FILE).is_file()
+    ):
+      return Path(filepath, _MODEL_FILE)
+    return filepath
+
+  patching.around(keras.Model, "save")(save)
+  _replace("save_model", "models")(save)
+
+  @_replace("load_model", "models")
+  def _(original: _Original, filepath: Any, *args: Any, **kwargs: Any) -> Any:
+    return original(in_directory(filepath), *args, **kwargs)
+
+  @patching.around(keras.Model, "save_weights")
+  def _(
+    original: _Original, model: Any, filepath: Any, *args: Any, **kwargs: Any
+  ) -> None:
+    kwargs.pop("save_format", None)
+    path = Path(filepath)
+    if path.name.endswith((_WEIGHTS_SUFFIX, ".weights.json")):
+      original(model, filepath, *args, **kwargs)
+    elif path.suffix in (".h5", ".hdf5"):
+      path.parent.mkdir(parents=True, exist_ok=True)
+      with _under_suffix(path) as name:
+        original(model, name)
+        os.replace(name, path)
+    else:  # As in Keras 2, a TensorFlow checkpoint.
+      tf.train.Checkpoint(model).write(os.fspath(filepath))
+      tf.compat.v1.train.update_checkpoint_state(
+        os.fspath(path.parent), path.name
+      )
+
+  @patching.around(keras.Model, "load_weights")
+  def _(
+    original: _Original, model: Any, filepath: Any, *args: Any, **kwargs: Any
+  ) -> Any:
+    if os.path.exists(f"{filepath}.index"):
+      return (
+        tf.train.Checkpoint(model).read(os.fspath(filepath)).expect_partial()
+      )
+    path = Path(in_directory(filepath))
+    if path.suffix in (".h5", ".hdf5") and _has_keras_3_weights(path):
+      with tempfile.TemporaryDirectory() as scratch:
+        link = Path(scratch, "w" + _WEIGHTS_SUFFIX)
+        link.symlink_to(path.absolute())
+        return original(model, link, *args, **kwargs)
+    return original(model, path, *args, **kwargs)
+
+  @patching.around(keras.callbacks.ModelCheckpoint, "__init__")
+  def _(
+    original: _Original, callback: Any, filepath: Any, *args: Any, **kwargs: Any
+  ) -> None:
+    only_weights = kwargs.get("save_weights_only", args[3:4] and args[3])
+    original(
+      callback,
+      "x" + (_WEIGHTS_SUFFIX if only_weights else ".keras"),
+      *args,
+      **kwargs,
+    )
+    callback.filepath = os.fspath(filepath)
+
+
+def _has_keras_3_weights(path: Path) -> bool:
+  import h5py
+
+  with h5py.File(path) as file:
+    return "vars" in file
+
+
+def _accept_names() -> None:
+  def name(variable: Any) -> str:
+    # Keras itself needs the bare name.
+    bare = vars(variable)["_name"]
+    return bare if patching.called_by_library(1) else f"{variable.path}:0"
+
+  keras.Variable.name = property(name)
+
+
+def _restore_removed() -> None:
+  for old, new in _MOVED_MODULES.items():
+    moved = importlib.import_module(f"tensorflow.python.{new}")
+    patching.provide(f"tensorflow.python.training.{old}", moved)
+  for layers in _namespaces("layers"):
+    vars(layers)["experimental"] = types.SimpleNamespace(preprocessing=layers)
+  for precision in _namespaces("mixed_precision"):
+    vars(precision)["experimental"] = types.SimpleNamespace(
+      Policy=precision.Policy, set_policy=precision.set_global_policy
+    )
+  vars(tf.compat.v1.nn.rnn_cell)["LSTMStateTuple"] = v1.LSTMStateTuple
+
+  def reset_states(model: Any) -> None:
+    for layer in model._flatten_layers(include_self=False):
+      if getattr(layer, "stateful", False) and hasattr(layer, "reset_state"):
+        layer.reset_state()
+
+  keras.Model.reset_states = reset_states
+  keras.metrics.Metric.reset_states = lambda metric: metric.reset_state()
+
+  @patching.around(tf.random, "set_seed")
+  def _(original: _Original, seed: int | None) -> None:
+    original(seed)
+    random.seed(seed)  # Keras 3's initializers and dropout draw seeds from it.
+
+
+def install() -> None:
+  _accept_shapes()
+  _KerasTensorDispatcher().register()
+  _accept_paths()
+  _accept_names()
+  _restore_removed()
+  keras2_optimizers.install()

@@ -1,0 +1,85 @@
+"""Keras 2.6's spellings. On 2.6 itself, this checks that they are right."""
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from conformance import fixtures  # noqa: F401
+
+keras = tf.keras
+X = np.ones((2, 3), np.float32)
+
+
+def small_model():
+  inputs = keras.layers.Input(3)
+  model = keras.Model(inputs, keras.layers.Dense(1, name="head")(inputs))
+  model.compile("adam", keras.losses.MeanSquaredError())
+  return model
+
+
+def test_weights_are_named_for_their_layers():
+  assert [weight.name for weight in small_model().weights] == [
+    "head/kernel:0",
+    "head/bias:0",
+  ]
+
+
+def test_tensorflow_functions_make_a_functional_model():
+  inputs = keras.Input(3)
+  model = keras.Model(
+    inputs, tf.reduce_sum(tf.concat([inputs, inputs], 1), axis=1)
+  )
+  assert model(X).numpy().tolist() == [6, 6]
+
+
+@pytest.mark.parametrize("only_weights", [False, True])
+@pytest.mark.parametrize("name", ["saved", "saved.h5"])
+def test_checkpoints_take_any_path(tmp_path, name, only_weights):
+  model, path = small_model(), str(tmp_path / name)
+  callback = keras.callbacks.ModelCheckpoint(
+    path, save_weights_only=only_weights
+  )
+  model.fit(X, X[:, :1], callbacks=[callback], verbose=0, workers=1)
+  copy = small_model() if only_weights else keras.models.load_model(path)
+  if only_weights:
+    copy.load_weights(path)
+  np.testing.assert_array_equal(copy(X), model(X))
+
+
+def test_stock_optimizers():
+  from keras.optimizer_v2 import gradient_descent
+
+  weight, optimizer = tf.Variable(0.0), gradient_descent.SGD(lr=4, decay=1.0)
+  optimizer.minimize(lambda: 1 * weight, [weight])
+  optimizer._set_hyper("learning_rate", 2.0)
+  optimizer.minimize(lambda: 1 * weight, [weight])
+  assert (weight.numpy(), optimizer.lr.numpy()) == (-5, 2)
+
+
+def test_loss_scaling_by_hand():
+  weight = tf.Variable(3.0)
+  optimizer = keras.mixed_precision.LossScaleOptimizer(
+    keras.optimizers.SGD(0.25), dynamic=False, initial_scale=16
+  )
+  with tf.GradientTape() as tape:
+    loss = optimizer.get_scaled_loss(weight**2)
+  gradients = optimizer.get_unscaled_gradients(tape.gradient(loss, [weight]))
+  optimizer.apply_gradients(zip(gradients, [weight]))
+  assert [x.numpy() for x in (loss, gradients[0], weight)] == [144, 6, 1.5]
+
+
+def test_moved_modules_and_methods():
+  from tensorflow.python.training import training_ops
+  from tensorflow.python.training.tracking import base
+
+  weight = tf.Variable(1.0)
+  training_ops.resource_apply_gradient_descent(weight.handle, 0.5, 4.0)
+  assert weight.numpy() == -1 and isinstance(weight, base.Trackable)
+  assert tf.compat.v1.nn.rnn_cell.LSTMStateTuple(1, 2).h == 2
+  rescale = keras.layers.experimental.preprocessing.Rescaling(
+    2, batch_input_shape=(2, 3)
+  )
+  model = keras.Sequential([rescale])
+  model.reset_states()
+  assert model(X).numpy().sum() == 12
+  assert keras.layers.Layer().add_weight("w", (2,)).shape == (2,)

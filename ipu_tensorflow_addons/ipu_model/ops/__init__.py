@@ -1,0 +1,1 @@
+"""The modules of `ipu.ops`, on the portable kernels."""

@@ -1,0 +1,42 @@
+"""`ipu.utils`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import tensorflow as tf
+
+from ipu_tensorflow_addons.ipu_model import system
+from ipu_tensorflow_addons.ipu_model.config import (  # noqa: F401
+  DeviceConnectionType,
+  ExecutionProfileType,
+  IPUConfig,
+  MergeRemoteBuffersBehaviour,
+  SchedulingAlgorithm,
+  SelectionOrder,
+  configure_ipu_system,
+  get_ipu_config,
+)
+
+
+def reset_ipu_seed(
+  seed: int,
+  device: str = "/device:IPU:0",
+  cpu_device: str = "cpu",
+  experimental_identical_replicas: bool = False,
+) -> None:
+  tf.random.set_seed(seed)
+  # A traced function keeps the seeds that it was traced with.
+  system.state.generation += 1
+
+
+def move_variable_initialization_to_cpu(graph: Any = None) -> None:
+  """Does nothing, as everything is on the CPU already."""
+
+
+def running_on_ipu_model() -> bool:
+  return True
+
+
+def get_num_of_ipus_in_device(ipu_device: str, device: str = "cpu") -> int:
+  return system.ipus_in(ipu_device)
