@@ -16,15 +16,22 @@ which `imports_test.py` and Bazel's visibility enforce:
 `compat`
    Every difference between Keras 2 and Keras 3.
 
-`sdk`, `testing`
-   Facts about an SDK; the test runner, and NumPy references to test against.
+`ipu_model`
+   The built-in IPU model, on the portable kernels. `keras2_idioms.py` and
+   `keras2_optimizers.py` hold all that it adds to Keras 3 for old programs.
+
+`sdk`, `testing`, `cli`
+   Facts about an SDK; the test runner, and NumPy references to test against;
+   the `ipu-addons` command.
 
 A test sits beside its module as `NAME_test.py`, and stays out of the wheel.
 
 `conformance/table.py` has a row for each public class, and a class without one
 fails a test. Each row is checked for values against float64 NumPy, gradients
 against finite differences of that, agreement between eager, graph and XLA
-execution, half precision, its config, and loading in a new process.
+execution, half precision, its config, and loading in a new process. It is also
+run through the Poplar back end, over the model, and compared with the portable
+one.
 
 `bash .ci/lint [--fix]`
    Runs ruff, mypy and buildifier. `pre-commit install` runs it on each commit.

@@ -13,8 +13,8 @@ Testing
      --test_arg IPUEffectiveTransformerLayerTest.testMismatchedSequenceLen
 
 Each log starts with the stack and the device, and each `test.xml` lists the
-cases. With `--use_ipu_model`, the device is Poplar's IPU Model on an SDK.
-Without an SDK it is the host, and the log says so.
+cases. With `--use_ipu_model`, the device is Poplar's IPU Model on an SDK, and
+otherwise the :ref:`built-in one <ipu-model>`.
 
 `--test_arg`
    A case, a class, a method, or one of pytest's options. It may be repeated.

@@ -1,0 +1,105 @@
+.. _ipu-model:
+
+Running IPU programs without an SDK
+-----------------------------------
+
+The built-in IPU model provides `tensorflow.python.ipu`, `keras.ipu` and
+`tf.keras.ipu` on stock TensorFlow, so that a program for IPUs runs unchanged::
+
+   ipu-addons run [--ipus N] SCRIPT [ARGS]
+   python -m ipu_tensorflow_addons run [--ipus N] SCRIPT [ARGS]
+
+That behaves as `python SCRIPT ARGS` would, after one line on stderr. With
+`--ipus`, a configuration that asks for more IPUs is refused.
+`examples/ipu_digits.py` is such a program.
+
+In a notebook, call :func:`ipu_tensorflow_addons.ipu_model.install` first. Tests
+get the model from `--use_ipu_model`. Nothing else turns it on, because programs
+take a successful import of those modules to mean that they have an IPU. With a
+Poplar SDK, `run` and tests use Poplar's own IPU Model.
+
+.. warning::
+
+   The model was built from Graphcore's published sources for SDK 3.4. It has
+   not been compared with hardware, or with Poplar's IPU Model.
+
+What it reproduces
+~~~~~~~~~~~~~~~~~~
+
+Replicas
+   A model has as many as fit the configured IPUs. Batches are dealt to them
+   whole, and their gradients are **summed**. Logs show the last replica's
+   metrics unless `set_replication_options` says otherwise. Cross-replica
+   operations and their gradients exchange values.
+
+Accumulation and pipelines
+   Their arithmetic, stage assignments and schedules' rules, with
+   `steps_per_execution` and the times at which callbacks fire.
+
+Custom loops
+   Infeed and outfeed queues, `loops`, `scopes`, `ipu_compiler.compile` and the
+   TensorFlow 1 optimizers, in graph mode too.
+
+Operations
+   Those of `ipu.ops` that Keras programs use, and the ones that this package's
+   Poplar back end calls. So its layers take the path that they would on an SDK.
+
+Refusals
+   `IPUConfig`, `TF_POPLAR_FLAGS` and Keras raise the SDK's types of error for
+   what an IPU refuses: partial batches, unknown shapes, step counts that do not
+   divide, and so on.
+
+`popdist` behaves as in a single process, and `libpvti` traces nothing.
+
+What it does not
+~~~~~~~~~~~~~~~~
+
+- **Cycles and tile memory.** A model that is too large for an IPU still runs.
+  Options that only steer Poplar's compiler are checked and ignored.
+- **Stochastic rounding**, the precision of partial sums, and an IPU's stream of
+  random numbers. Seeded runs repeat, with TensorFlow's numbers.
+- **Synthetic data.** The flags are checked, and the real data is used.
+- **Distributed batch normalization.** It warns, and each replica uses its own
+  statistics.
+- **Variables that differ between replicas.** Under Keras, replicas share the
+  weights, so each in turn updates moving statistics. In a custom loop each
+  replica starts from the same values, and the first one's changes remain.
+- `tf.device("/device:IPU:0")`. Use `ipu_scope` or the strategy.
+
+C++ custom operations, estimators, multi-process runs, `pva` reports, export for
+serving, automatic loss scaling and `pipelining_ops.pipeline` can be imported.
+Using one raises `NotImplementedError`, with its name.
+
+Keras 2.6 programs on Keras 3
+~~~~~~~~~~~~~~~~~~~~~~~~~~~~~
+
+With the model installed, and only then, Keras 3 also accepts:
+
+- an integer `shape`, `batch_input_shape`, `add_weight` with the name first, and
+  TensorFlow's functions on the tensors of a functional model;
+- `gradient_transformers`, `_set_hyper`, TensorFlow 1 optimizers, and
+  `LossScaleOptimizer(dynamic=False)`;
+- paths with no extension, for saving, checkpoints and loading. A model's
+  directory then holds a `model.keras`, not a SavedModel;
+- patterns matched against a weight's `name`, which includes its layer's;
+- imports of `keras.optimizer_v2`, and of `training_ops` and `tracking` from
+  `tensorflow.python.training`.
+
+What the model costs
+~~~~~~~~~~~~~~~~~~~~
+
+`tools/bazel run //benchmarks:ipu_model` times an epoch of `fit` on three dense
+layers, in turn with stock Keras, and takes the medians of 5 rounds. These are
+from two x86-64 cores, on the current stack.
+
+===== ===================== =============== ================= ===============
+Width `steps_per_execution` Stock, ms/batch 1 replica / stock 16 replicas / 1
+===== ===================== =============== ================= ===============
+64    1                     1.46            0.80              0.34
+64    32                    0.56            0.73              0.75
+512   1                     9.17            0.87              0.64
+===== ===================== =============== ================= ===============
+
+A batch costs less with 16 replicas because they share one update. With 48 MiB
+of weights, the process peaks at 1,037 MiB for one replica and 1,162 MiB for 16.
+Draining 2,000 MiB through an outfeed adds 12 MiB.
