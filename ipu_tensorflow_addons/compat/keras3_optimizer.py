@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import inspect
 import warnings
@@ -134,6 +135,11 @@ class Optimizer(keras3_hypers.WithHypers):
   def _variable_name(self, var: tf.Variable) -> str:
     return self._state.paths.get(self._var_key(var), var.name)
 
+  def _strategy_scope(self) -> Any:
+    if tf.distribute.has_strategy():  # A replica cannot enter it again.
+      return contextlib.nullcontext()
+    return self._distribution_strategy.scope()
+
   def add_slot(
     self,
     var: tf.Variable,
@@ -158,7 +164,7 @@ class Optimizer(keras3_hypers.WithHypers):
         initializer = keras.initializers.get(initializer)
       else:
         shape, initializer = tf.shape(initializer), tf.cast(initializer, dtype)
-      with tf.init_scope(), self._distribution_strategy.scope():
+      with tf.init_scope(), self._strategy_scope():
         slot = keras.Variable(
           initializer,
           tuple(map(int, var.shape if shape is None else shape)),

@@ -164,6 +164,20 @@ def test_refusals():
       optimizer.add_slot(weight, "m")
 
 
+def test_a_replica_makes_the_slots():
+  strategy = tf.distribute.OneDeviceStrategy("/cpu:0")
+  with strategy.scope():
+    weight, optimizer = tf.Variable(1.0), SGDIpuOptimizer(0.25, momentum=0.5)
+
+  @tf.function
+  def step():
+    optimizer.apply_gradients([(tf.constant(1.0), weight)])
+
+  strategy.run(step)
+  strategy.run(step)
+  assert weight.numpy() == 1 - 0.25 - (0.25 + 0.125)
+
+
 def test_a_subclass_may_have_its_own_weight_decay():
   class Decay(IpuOptimizerBase):
     def __init__(self):
