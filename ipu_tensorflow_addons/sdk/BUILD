@@ -23,7 +23,21 @@ ipu_py_library(name = "hardware")
 ipu_py_test(
     name = "hardware_test",
     size = "small",
+    deps = [
+        ":hardware",
+        "//ipu_tensorflow_addons/testing:properties",
+    ],
+)
+
+ipu_py_library(
+    name = "pod",
     deps = [":hardware"],
+)
+
+ipu_py_test(
+    name = "pod_test",
+    size = "small",
+    deps = [":pod"],
 )
 
 ipu_py_library(name = "stack")
