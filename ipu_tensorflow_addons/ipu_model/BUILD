@@ -14,8 +14,28 @@ ipu_py_library(
 )
 
 ipu_py_library(
+    name = "attachment",
+    deps = [
+        "//ipu_tensorflow_addons/sdk:flags",
+        "//ipu_tensorflow_addons/sdk:hardware",
+        "//ipu_tensorflow_addons/sdk:pod",
+    ],
+)
+
+ipu_py_test(
+    name = "attachment_test",
+    size = "medium",
+    deps = [
+        "//conformance:fixtures",
+        "//ipu_tensorflow_addons/sdk:hardware",
+        "//ipu_tensorflow_addons/sdk:pod",
+    ],
+)
+
+ipu_py_library(
     name = "config",
     deps = [
+        ":attachment",
         ":options",
         ":system",
         "//ipu_tensorflow_addons/sdk:flags",

@@ -11,13 +11,15 @@ from ipu_tensorflow_addons.sdk import stack
 __all__ = ["install"]
 
 
-def install(ipus: int | None = None) -> bool:
+def install(ipus: int | None = None, *, simulated_pod: bool = False) -> bool:
   """Provides `tensorflow.python.ipu` and `keras.ipu` in this process.
 
   Call it before the program imports them. It cannot be undone.
 
   Args:
     ipus: A configuration that asks for more IPUs than this is refused.
+    simulated_pod: Whether to attach to the simulated pod's IPUs as if they
+      were hardware. The test runner asks for it.
 
   Returns:
     Whether the model is in use. With a Poplar SDK, it does nothing.
@@ -29,5 +31,6 @@ def install(ipus: int | None = None) -> bool:
   from ipu_tensorflow_addons.ipu_model import installation, system
 
   system.state.available_ipus = ipus
+  system.state.on_pod |= simulated_pod
   installation.install()
   return True

@@ -12,7 +12,7 @@ from typing import Any, Mapping
 
 import tensorflow as tf
 
-from ipu_tensorflow_addons.ipu_model import options, system
+from ipu_tensorflow_addons.ipu_model import attachment, options, system
 from ipu_tensorflow_addons.ipu_model.options import (
   DeviceConnectionType,
   ExecutionProfileType,
@@ -158,11 +158,15 @@ def configure_ipu_system(
       )
     warnings.warn("Resetting the earlier IPU configuration.", stacklevel=2)
   reset_ipu_configuration()
+  if system.state.on_pod:
+    system.state.attachment = attachment.Attachment(config)
   system.state.config = copy.deepcopy(config)
 
 
 def reset_ipu_configuration() -> None:
-  system.state.config = None
+  if system.state.attachment:
+    system.state.attachment.detach()
+  system.state.config = system.state.attachment = None
   system.state.generation += 1
 
 
@@ -170,7 +174,7 @@ def get_ipu_config(session: Any = None) -> list[IPUConfig]:
   config = system.state.config
   if config is None:
     raise RuntimeError("No IPU devices configured. Call configure_ipu_system.")
-  return [copy.deepcopy(config) for _ in config.auto_select_ipus or [1]]
+  return [copy.deepcopy(config) for _ in system.device_sizes()]
 
 
 def _check_options(config: IPUConfig) -> None:
@@ -205,7 +209,7 @@ def _check_selection(config: IPUConfig) -> None:
     raise Exception("Only one of auto_select_ipus and select_ipus can be set.")
   if len(set(ids)) < len(ids):
     raise ValueError(f"The ids in select_ipus must be unique, but are {ids}.")
-  if ids:
+  if ids and not system.state.on_pod:
     raise Exception(
       "The IPU Model does not take select_ipus. Use auto_select_ipus."
     )

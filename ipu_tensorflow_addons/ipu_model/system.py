@@ -16,13 +16,17 @@ class State:
 
   Attributes:
     available_ipus: How many IPUs there are, if that is limited.
+    on_pod: Whether the IPUs are those of the simulated pod.
     config: The configuration in force, if any.
+    attachment: Its devices in the simulated pod.
     generation: Counts the changes after which programs are traced again.
     replicas: How many replicas the latest program has.
   """
 
   available_ipus: int | None = None
+  on_pod: bool = False
   config: Any = None
+  attachment: Any = None
   generation: int = 0
   replicas: int = 1
 
@@ -53,8 +57,14 @@ def tracing_with(**values: Any) -> Iterator[None]:
     vars(tracing).update(before)
 
 
+def device_sizes() -> list[int]:
+  if state.attachment:
+    return list(state.attachment.sizes)
+  return (state.config and state.config.auto_select_ipus) or [1]
+
+
 def ipus_in(device: str = "/device:IPU:0") -> int:
-  counts = (state.config and state.config.auto_select_ipus) or [1]
+  counts = device_sizes()
   index = tf.DeviceSpec.from_string(device).device_index or 0
   if index >= len(counts):
     raise ValueError(
@@ -85,7 +95,15 @@ def only_compiles() -> bool:
       "A program cannot run while device_connection.type is NEVER. Use ALWAYS, "
       "or PRE_COMPILE to compile it only.",
     )
-  return connection == "PRE_COMPILE"
+  if connection == "PRE_COMPILE":
+    return True
+  if state.on_pod:
+    if not state.attachment:
+      raise tf.errors.InvalidArgumentError(
+        None, None, "No IPU is configured. Call configure_ipu_system first."
+      )
+    state.attachment.attach()
+  return False
 
 
 def zeros_for(concrete: Any) -> Any:

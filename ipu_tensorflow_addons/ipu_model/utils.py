@@ -35,7 +35,7 @@ def move_variable_initialization_to_cpu(graph: Any = None) -> None:
 
 
 def running_on_ipu_model() -> bool:
-  return True
+  return not system.state.on_pod
 
 
 def get_num_of_ipus_in_device(ipu_device: str, device: str = "cpu") -> int:
