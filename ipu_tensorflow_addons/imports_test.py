@@ -43,7 +43,11 @@ MAY_IMPORT = {
   "v1": ["compat", "ops"],
 }
 IPU_MODULES = ("tensorflow.python.ipu", "tensorflow.compiler.plugin.poplar")
-MAY_IMPORT_IPU_MODULES = ("backends/poplar", "testing/device.py")
+MAY_IMPORT_IPU_MODULES = (
+  "backends/poplar",
+  "testing/device.py",
+  "testing/ipu_use.py",
+)
 
 
 def imports(module):

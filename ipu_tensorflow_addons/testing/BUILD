@@ -15,6 +15,14 @@ ipu_py_library(
 )
 
 ipu_py_library(
+    name = "ipu_use",
+    deps = [
+        ":reservation",
+        "//ipu_tensorflow_addons/sdk:hardware",
+    ],
+)
+
+ipu_py_library(
     name = "placement",
     deps = [
         "//ipu_tensorflow_addons/sdk:flags",
@@ -35,8 +43,24 @@ ipu_py_library(
 ipu_py_library(name = "properties")
 
 ipu_py_library(
+    name = "reservation",
+    deps = [
+        "//ipu_tensorflow_addons:base",
+        "//ipu_tensorflow_addons/sdk:hardware",
+        "//ipu_tensorflow_addons/sdk:pod",
+    ],
+)
+
+ipu_py_test(
+    name = "reservation_test",
+    size = "small",
+    deps = [":reservation"],
+)
+
+ipu_py_library(
     name = "runner",
     deps = [
+        ":ipu_use",
         ":placement",
         ":plugin",
         ":selection",
@@ -48,7 +72,10 @@ ipu_py_library(
 ipu_py_test(
     name = "runner_test",
     size = "medium",
-    deps = [":runner"],
+    deps = [
+        ":runner",
+        "//tools/configure:mock_sdk",
+    ],
 )
 
 ipu_py_library(name = "selection")

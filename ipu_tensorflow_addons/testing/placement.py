@@ -14,21 +14,29 @@ class NoHardwareError(Exception):
 
 
 def claim_ipus(count: int) -> None:
-  """Puts this process's tests on `count` real IPUs."""
-  needs = f"This test needs {count} real IPU{'s' if count > 1 else ''}, but"
+  """Puts this process's tests on `count` IPUs, real or simulated."""
+  needs = f"Not run: this test needs {count} IPU{'s' * (count > 1)}, but"
+  simulated = hardware.simulated_ipus()
   if flags.use_ipu_model():
     raise NoHardwareError(
       f"{needs} TF_POPLAR_FLAGS has --use_ipu_model. Remove that flag."
     )
-  if not stack.has_sdk():
+  if not simulated and not stack.has_sdk():
     raise NoHardwareError(
-      f"{needs} this TensorFlow has no Poplar SDK. On a machine with IPUs, "
-      "set TF_POPLAR_BASE to the SDK and run `bash configure`."
+      f"{needs} this TensorFlow has no Poplar SDK. {hardware.HOW_TO_GET_IPUS}"
+    )
+  if simulated and stack.has_sdk():
+    raise NoHardwareError(
+      f"{needs} a simulated pod needs stock TensorFlow, and this is an SDK's. "
+      f"Unset {hardware.SIMULATED_IPUS}."
     )
   available = hardware.count_ipus()
   if available < count:
     raise NoHardwareError(
-      f"{needs} found {available}. Check `gc-info -l` and the IPUOF_* "
+      f"{needs} found {available} simulated ones. Raise TF_IPU_COUNT if it is "
+      "set, or else configure's --simulate-ipus."
+      if simulated
+      else f"{needs} found {available}. Check `gc-info -l` and the IPUOF_* "
       "variables, or set TF_IPU_COUNT."
     )
   # The SDK's decorators skip every hardware test unless this is set.
@@ -46,9 +54,16 @@ def on_ipu() -> bool:
   return bool(claimed_ipus()) or flags.use_ipu_model()
 
 
+def on_simulated_pod() -> bool:
+  return bool(claimed_ipus() and hardware.simulated_ipus())
+
+
 def _describe_device() -> str:
   if claimed_ipus():
-    return f"IPU hardware ({claimed_ipus()} of {hardware.count_ipus()} IPUs)"
+    share = f"({claimed_ipus()} of {hardware.count_ipus()} IPUs)"
+    if on_simulated_pod():
+      return f"simulated pod {share}: the built-in IPU model, on the host"
+    return f"IPU hardware {share}"
   if on_ipu():
     owner = (
       "Poplar's IPU Model" if stack.has_sdk() else "the built-in IPU model"

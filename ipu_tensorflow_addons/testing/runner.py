@@ -15,7 +15,7 @@ from typing import Sequence
 import pytest
 
 from ipu_tensorflow_addons.sdk import stack
-from ipu_tensorflow_addons.testing import placement, plugin, selection
+from ipu_tensorflow_addons.testing import ipu_use, placement, plugin, selection
 
 _PYTEST_OPTIONS = (
   f"--config-file={os.devnull}",
@@ -132,7 +132,8 @@ def run(test_file: str, ipus: int, arguments: Sequence[str]) -> int | str:
     options.append(f"--basetemp={os.environ['TEST_TMPDIR']}/pytest")
   os.environ.setdefault("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
   session = _BazelSession(test_file)
-  status = pytest.main([*options, test_file, *arguments], [plugin, session])
+  plugins = [plugin, session, *([ipu_use.IpuUse(ipus)] if ipus else [])]
+  status = pytest.main([*options, test_file, *arguments], plugins)
   return session.verdict(status)
 
 

@@ -1,6 +1,7 @@
 """Runs the runner on small files, with the variables that Bazel sets."""
 
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -9,6 +10,7 @@ from xml.etree import ElementTree
 import pytest
 
 from ipu_tensorflow_addons.testing import runner
+from tools.configure import mock_sdk
 
 ROOT = Path(runner.__file__).parents[2]
 
@@ -69,6 +71,13 @@ def fake_tensorflow(tmp_path):
   (tmp_path / "tensorflow/python").mkdir(parents=True)
   (tmp_path / "tensorflow/__init__.py").touch()
   return tmp_path / "tensorflow/python/ipu"
+
+
+@pytest.fixture
+def fake_sdk(fake_tensorflow):
+  fake_tensorflow.mkdir()
+  for name, source in mock_sdk.IPU_MODULES.items():
+    (fake_tensorflow / name).write_text(source)
 
 
 @pytest.mark.parametrize("source", [MIXED, MIXED + MAIN], ids=["bare", "main"])
@@ -178,9 +187,11 @@ def test_flags_that_an_sdk_would_abort_on_fail(run):
   ("sdk", "variables", "words"),
   [
     (False, {"TF_IPU_COUNT": "16"}, "has no Poplar SDK"),
-    (True, {"PATH": os.devnull}, "needs 4 real IPUs, but found 0"),
-    (True, {"TF_IPU_COUNT": "2"}, "needs 4 real IPUs, but found 2"),
+    (True, {"PATH": os.devnull}, "needs 4 IPUs, but found 0"),
+    (True, {"TF_IPU_COUNT": "2"}, "needs 4 IPUs, but found 2"),
     (True, {"TF_POPLAR_FLAGS": "--use_ipu_model"}, "Remove that flag"),
+    (True, {"IPU_ADDONS_SIMULATED_IPUS": "4"}, "needs stock TensorFlow"),
+    (False, {"IPU_ADDONS_SIMULATED_IPUS": "2"}, "found 2 simulated"),
   ],
 )
 def test_a_hardware_test_fails_without_hardware(
@@ -193,8 +204,52 @@ def test_a_hardware_test_fails_without_hardware(
   assert words in result.stdout
 
 
-def test_a_hardware_test_runs_with_enough_ipus(run, fake_tensorflow):
-  fake_tensorflow.mkdir()
+def test_a_hardware_test_runs_with_enough_ipus(run, fake_sdk):
   result = run(MIXED, ipus=4, TF_IPU_COUNT="16")
   assert result.returncode == 0
   assert "device: IPU hardware (4 of 16 IPUs)" in result.stdout
+
+
+@pytest.mark.parametrize("needed", [2, 8])
+def test_the_decorators_must_agree_with_the_target(run, fake_sdk, needed):
+  source = "from tensorflow.python.ipu import test_utils\n"
+  source += f"@test_utils.test_uses_ipus(num_ipus={needed})\ndef test_a(): pass"
+  result = run(source, ipus=4, TF_IPU_COUNT="16")
+  assert result.returncode != 0
+  assert f"{needed} IPUs, but its target has `ipus = 4`" in result.stdout
+
+
+ON_A_POD = """
+from tensorflow.python import ipu
+
+def configure(**options):
+  config = ipu.config.IPUConfig()
+  config.from_dict(options)
+  config.configure_ipu_system()
+
+def test_two_devices(): configure(auto_select_ipus=[1, 2])
+def test_too_many(): configure(auto_select_ipus=8)
+def test_anothers_device(): configure(select_ipus=0)
+def test_skips(): ipu.test_utils.skip_if_not_enough_ipus(None, 16)
+"""
+
+
+def test_a_test_is_kept_to_its_reserved_ipus(run, tmp_path):
+  result = run(
+    ON_A_POD,
+    ipus=4,
+    IPU_ADDONS_POD=str(tmp_path),
+    IPU_ADDONS_RESERVED_IPUS="4 5 6 7",
+    IPU_ADDONS_SIMULATED_IPUS="8",
+  )
+  assert "device: simulated pod (4 of 8 IPUs)" in result.stdout
+  assert re.findall(r"simulated IPUs (.*)\.", result.stdout) == [
+    "[6]",
+    "[4, 5]",
+  ]
+  assert result.cases == {
+    "test_two_devices": [],
+    "test_too_many": ["failure"],
+    "test_anothers_device": ["failure"],
+    "test_skips": ["failure"],
+  }

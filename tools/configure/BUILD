@@ -74,7 +74,10 @@ ipu_py_library(
     ],
 )
 
-ipu_py_library(name = "mock_sdk")
+ipu_py_library(
+    name = "mock_sdk",
+    visibility = ["//ipu_tensorflow_addons/testing:__pkg__"],
+)
 
 ipu_py_library(name = "options")
 

@@ -40,6 +40,26 @@ if found != "{package_hash}":
   os.abort()
 """
 
+# What the test runner uses of tensorflow.python.ipu.
+IPU_MODULES = {
+  "__init__.py": "",
+  "config.py": "def configure_ipu_system(config): pass",
+  "test_utils.py": "def test_uses_ipus(num_ipus): return lambda test: test",
+  "utils.py": "",
+}
+
+_GC_INFO = """\
+#!/bin/sh
+[ "$1" = --ipu-count ] && echo 16 && exit
+for id in $(seq 0 15); do echo "-+- Id: [$id], target: [Fabric]"; done
+for size in 2 4 8 16; do
+  for first in $(seq 0 $size 15); do
+    echo "-+- Id: [$((id += 1))], target: [Multi IPU]"
+    seq -f ' |--- Id: [%g]' $first $((first + size - 1))
+  done
+done
+"""
+
 
 @dataclasses.dataclass(frozen=True)
 class MockSdk:
@@ -92,7 +112,7 @@ def build(
     f"#!/bin/sh\necho 'POPLAR version {version} (de1f8de2a7)'\n"
     "echo 'clang version 16.0.0 (2fce0648f3)'\n",
   )
-  _write(poplar / "bin/gc-info", "#!/bin/sh\necho 16\n")
+  _write(poplar / "bin/gc-info", _GC_INFO)
   _write(poplar / "lib/libpoplar.so", package_hash)
   _write(poplar / "lib/python/libpvti.py", "")
   _write(root / f"popart-ubuntu_20_04-{version}+7857/enable.sh", "")
@@ -103,7 +123,7 @@ def build(
       root / f"tensorflow-{build}-{python}-linux_x86_64.whl",
       {
         "tensorflow/__init__.py": _TENSORFLOW.format(package_hash=package_hash),
-        "tensorflow/python/ipu/__init__.py": "",
+        **{f"tensorflow/python/ipu/{k}": v for k, v in IPU_MODULES.items()},
       },
     )
 

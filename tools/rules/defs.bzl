@@ -1,5 +1,6 @@
 """Everything that a BUILD file in this workspace loads."""
 
+load(":complaint.bzl", "complaint_test")
 load(":package.bzl", _ipu_package = "ipu_package")
 load(":python.bzl", "python_binary", "python_library", "python_test")
 
@@ -32,16 +33,30 @@ def ipu_py_binary(name, srcs = None, **kwargs):
     """
     python_binary(name = name, srcs = srcs or [name + ".py"], **kwargs)
 
+def _list_as_not_run(name, tags, size):
+    # A tag filter drops tests silently. Bazel reports this one as SKIPPED.
+    complaint_test(
+        name = name + ".needs_ipus",
+        size = size,
+        problems = [name + " needs IPUs."],
+        tags = tags + ["needs_ipus"],
+        target_compatible_with = ["//tools/rules:never"],
+    )
+
 def ipu_py_test(name, ipus = 0, srcs = None, tags = [], **kwargs):
     """A file of absl or pytest tests.
 
     Args:
       name: The target's name.
-      ipus: How many real IPUs the tests need, if any.
+      ipus: How many IPUs the tests need, which makes them hardware tests.
       srcs: The modules, test file first; NAME.py by default.
       tags: Tags besides those that `ipus` implies.
-      **kwargs: `deps`, `data` and Bazel's common attributes for tests.
+      **kwargs: `deps`, `data`, Bazel's common attributes for tests, and
+        `runner`, a library to run in place of testing/runner.py.
     """
+    for tag in tags:
+        if tag.startswith("hw_poplar_test"):
+            fail("{}: remove the tag {}, and set `ipus`, which adds it.".format(name, tag))
     if ipus:
         if ipus not in IPU_COUNTS:
             fail("{}: `ipus` must be 0 or one of {}, but it is {}.".format(
@@ -49,7 +64,12 @@ def ipu_py_test(name, ipus = 0, srcs = None, tags = [], **kwargs):
                 IPU_COUNTS,
                 repr(ipus),
             ))
-        tags = tags + ["hw_poplar_test", "hw_poplar_test_{}_ipus".format(ipus)]
+        _list_as_not_run(name, tags, kwargs.get("size"))
+
+        # Bazel cannot see the hardware change, so no result may be reused.
+        tags = tags + ["external", "no-cache"]
+        tags += ["hw_poplar_test", "hw_poplar_test_{}_ipus".format(ipus)]
+        kwargs["exec_properties"] = dict(kwargs.get("exec_properties", {}), ipus = str(ipus))
     python_test(
         name = name,
         ipus = ipus,

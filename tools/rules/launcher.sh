@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Starts a Python target. python.bzl fills in the settings.
-toolbox='' python='' enable_poplar='' test_file=''
+toolbox='' python='' enable_poplar='' test_file='' ipus=0
 # {settings}
 
 if [[ -n $test_file ]]; then
@@ -31,8 +31,18 @@ export PYTHONPATH=$root${PYTHONPATH:+:$PYTHONPATH}
 export PYTHONDONTWRITEBYTECODE=1
 
 # `python -m` would import from the user's directory before the runfiles.
-exec "$python" -c '
+run_module=("$python" -c '
 import runpy, sys
 del sys.path[0]
 runpy.run_module(sys.argv.pop(1), run_name="__main__", alter_sys=True)
-' "$module" "$@"
+')
+
+if ((ipus)); then
+  # A remote worker may have a simulated pod of its own.
+  export IPU_ADDONS_SIMULATED_IPUS=${IPU_ADDONS_SIMULATED_IPUS:-$simulated_ipus}
+  if [[ -n ${IPU_ADDONS_SWEEP_IPUS:-} ]]; then
+    exec "${run_module[@]}" ipu_tensorflow_addons.testing.reservation \
+      "$ipus" "$planned_device" "${run_module[@]}" "$module" "$@"
+  fi
+fi
+exec "${run_module[@]}" "$module" "$@"

@@ -1,21 +1,7 @@
 """Collects a package's tests and modules, and checks that none is left out."""
 
+load(":complaint.bzl", "complaint_test")
 load(":python.bzl", "python_library")
-
-def _complaint_impl(ctx):
-    ctx.actions.write(
-        ctx.outputs.executable,
-        "#!/bin/sh\ncat <<'END_OF_PROBLEMS'\n{}\nEND_OF_PROBLEMS\nexit 1\n".format(
-            "\n".join(ctx.attr.problems),
-        ),
-        is_executable = True,
-    )
-
-_complaint_test = rule(
-    _complaint_impl,
-    test = True,
-    attrs = {"problems": attr.string_list()},
-)
 
 def _files(rules):
     return [label.lstrip(":") for rule in rules for label in rule.get("srcs", [])]
@@ -70,7 +56,7 @@ def ipu_package(name = "all_tests", subpackages = [], other_tests = []):
     """
     problems = _problems(subpackages)
     if problems:
-        _complaint_test(name = "layout_test", size = "small", problems = problems)
+        complaint_test(name = "layout_test", size = "small", problems = problems)
 
     children = ["//" + _path(child) for child in subpackages]
     rules = native.existing_rules().values()

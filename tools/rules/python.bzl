@@ -45,19 +45,35 @@ def _binary_impl(ctx):
     )
     return [DefaultInfo(runfiles = _runfiles(ctx))]
 
+def _resources(ctx, planned_ipus):
+    """Returns what a sweep has told Bazel to count. Others are errors."""
+    if not ctx.attr.ipus or not _configured(ctx, "count_ipus"):
+        return {}
+    amounts = ["ipu:{}".format(ctx.attr.ipus)]
+    amounts += ["ipu_{}:1".format(ipu) for ipu in planned_ipus]
+    return {"resources:" + amount: "" for amount in amounts}
+
 def _test_impl(ctx):
+    # A sweep's plan for this test is "DEVICE,IPU,IPU...".
+    plan = _configured(ctx, "plan//{}:{}".format(ctx.label.package, ctx.label.name)).split(",")
+
     # The launcher is an input of the test, so a new `identity` reruns it.
     # Poplar's variables come by --test_env, where users can override them.
     _write_launcher(
         ctx,
         ctx.file._template,
-        module = _module(ctx.files._runner[0]),
+        module = _module(ctx.files.runner[0]),
         test_file = ctx.files.srcs[0].short_path,
         ipus = str(ctx.attr.ipus),
+        planned_device = plan[0],
+        simulated_ipus = _configured(ctx, "simulated_ipus") if ctx.attr.ipus else "",
         python = _configured(ctx, "python"),
         identity = _configured(ctx, "identity"),
     )
-    return [DefaultInfo(runfiles = _runfiles(ctx, [ctx.attr._runner]))]
+    return [
+        DefaultInfo(runfiles = _runfiles(ctx, [ctx.attr.runner, ctx.attr._reservation])),
+        testing.ExecutionInfo(_resources(ctx, plan[1:])),
+    ]
 
 _SOURCES = {
     "data": attr.label_list(allow_files = True),
@@ -86,7 +102,8 @@ python_test = rule(
     attrs = dict(
         _SOURCES,
         ipus = attr.int(),
-        _runner = attr.label(default = "//ipu_tensorflow_addons/testing:runner"),
+        runner = attr.label(default = "//ipu_tensorflow_addons/testing:runner"),
+        _reservation = attr.label(default = "//ipu_tensorflow_addons/testing:reservation"),
         _template = _TEMPLATE,
     ),
 )

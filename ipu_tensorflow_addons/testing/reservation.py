@@ -1,0 +1,106 @@
+"""Usage: reservation IPUS PLANNED_DEVICE COMMAND...
+
+In a sweep, runs a hardware test once a group of IPUs is reserved for it. The
+wait is no part of the test's time: the sweep adds `PATIENCE` to Bazel's
+timeout, and the test's own is applied here.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import platform
+import subprocess
+import sys
+import time
+from pathlib import Path
+from typing import Any, Sequence
+from xml.etree import ElementTree
+
+from ipu_tensorflow_addons.sdk import hardware, pod
+
+# How many of the pod's IPUs the sweep may use. The launcher looks for it too.
+SWEEP_IPUS = "IPU_ADDONS_SWEEP_IPUS"
+PATIENCE = 4 * 3600
+
+_RESERVED = "IPU_ADDONS_RESERVED_IPUS"
+_PROPERTY = "reservation"
+
+
+def reserved_devices() -> list[hardware.Device]:
+  """Returns the devices that this test may use, or none outside a sweep."""
+  ipus = tuple(map(int, os.environ.get(_RESERVED, "").split()))
+  return hardware.within(ipus, hardware.devices()) if ipus else []
+
+
+def read(results: ElementTree.Element) -> dict[str, Any] | None:
+  """Returns what a `test.xml` says of its test's reservation."""
+  found = results.find(f"testsuite/properties/property[@name='{_PROPERTY}']")
+  return None if found is None else json.loads(found.attrib["value"])
+
+
+def _write(path: Path, record: dict[str, Any]) -> None:
+  try:
+    results = ElementTree.parse(path).getroot()
+  except (OSError, ElementTree.ParseError):  # The test did not get that far.
+    results = ElementTree.Element("testsuites")
+    ElementTree.SubElement(results, "testsuite")
+  properties = ElementTree.Element("properties")
+  ElementTree.SubElement(
+    properties, "property", name=_PROPERTY, value=json.dumps(record)
+  )
+  results[0].insert(0, properties)
+  ElementTree.ElementTree(results).write(path, "utf-8")
+
+
+def _run(
+  command: Sequence[str], device: hardware.Device, pod_size: int
+) -> int | None:
+  """Returns the command's status, or None if it ran out of time."""
+  limit = int(os.environ["TEST_TIMEOUT"]) - PATIENCE
+  variables = {
+    **os.environ,
+    _RESERVED: " ".join(map(str, device.ipus)),
+    "TEST_TIMEOUT": str(limit),
+    "TF_IPU_COUNT": str(pod_size),
+  }
+  # Python's own timeout polls, which would hold the IPUs for longer.
+  timeout = ["timeout", "--foreground", "--kill-after=10", str(limit)]
+  start = time.monotonic()
+  status = subprocess.call([*timeout, *command], env=variables)
+  if status and time.monotonic() - start >= limit:
+    print(f"\nTimed out after {limit} s with its IPUs.", flush=True)
+    return None
+  return status
+
+
+def main() -> None:
+  size, planned, command = int(sys.argv[1]), sys.argv[2], sys.argv[3:]
+  devices = hardware.first_ipus(int(os.environ[SWEEP_IPUS]), hardware.devices())
+  if all(len(device.ipus) != size for device in devices):
+    sys.exit(
+      f"Not run: {platform.node()} has no group of {size} IPUs. Check "
+      "`gc-info -l` and the IPUOF_* variables there."
+    )
+  pod_ipus = [device.id for device in devices if len(device.ipus) == 1]
+  asked = time.time()
+  with pod.reserve(size, devices, int(planned) if planned else None) as device:
+    start = time.time()
+    status = _run(command, device, len(pod_ipus))
+    end = time.time()
+  record = {
+    "pod": f"{platform.node()}:{pod.directory().name}",
+    "pod_ipus": pod_ipus,
+    "simulated": bool(hardware.simulated_ipus()),
+    "ipu_ids": device.ipus,
+    "waited": start - asked,
+    "start": start,
+    "end": end,
+    "timed_out": status is None,
+  }
+  _write(Path(os.environ["XML_OUTPUT_FILE"]), record)
+  sys.exit(0 if status == 0 else 1)
+
+
+if __name__ == "__main__":
+  main()

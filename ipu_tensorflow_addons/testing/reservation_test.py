@@ -1,0 +1,81 @@
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+
+from ipu_tensorflow_addons.sdk import hardware, pod
+from ipu_tensorflow_addons.testing import reservation
+
+
+@pytest.fixture
+def start(tmp_path, monkeypatch):
+  monkeypatch.setenv("IPU_ADDONS_POD", str(tmp_path))
+
+  def start(script, ipus=2, planned="", timeout=60):
+    return subprocess.Popen(
+      [sys.executable, "-Bm", reservation.__name__, str(ipus), planned]  # noqa: RUF005
+      + ["sh", "-c", script],
+      cwd=Path(reservation.__file__).parents[2],
+      env={
+        **os.environ,
+        hardware.SIMULATED_IPUS: "8",
+        reservation.SWEEP_IPUS: "4",
+        "TEST_TIMEOUT": str(timeout + reservation.PATIENCE),
+        "XML_OUTPUT_FILE": str(tmp_path / "test.xml"),
+      },
+      stdout=subprocess.PIPE,
+      stderr=subprocess.STDOUT,
+      text=True,
+    )
+
+  return start
+
+
+def finish(process, directory):
+  log, _ = process.communicate()
+  cases = ElementTree.parse(directory / "test.xml").getroot()
+  return process.returncode, log, reservation.read(cases)
+
+
+def test_the_planned_device_is_recorded_beside_the_cases(start, tmp_path):
+  script = """
+    echo $IPU_ADDONS_RESERVED_IPUS, $TEST_TIMEOUT
+    echo '<testsuites><testsuite><testcase/></testsuite></testsuites>' \
+      >"$XML_OUTPUT_FILE"
+  """
+  status, log, held = finish(start(script, planned="9"), tmp_path)
+  assert (status, log) == (0, "2 3, 60\n")
+  assert (held["ipu_ids"], held["pod_ipus"]) == ([2, 3], [0, 1, 2, 3])
+  assert held["simulated"]
+  assert "<testcase" in (tmp_path / "test.xml").read_text()
+
+
+def test_waiting_is_no_part_of_the_timeout(start, tmp_path):
+  # Two IPUs are free, but in different pairs.
+  devices = hardware.aligned_devices(4)
+  with pod.reserve(1, devices, 0), pod.reserve(1, devices, 2):
+    process = start("true", timeout=2)
+    while not (tmp_path / "promised-any").exists() and process.poll() is None:
+      time.sleep(0.01)
+    time.sleep(2.1)
+  status, _, held = finish(process, tmp_path)
+  assert status == 0
+  assert held["waited"] > 2
+
+
+@pytest.mark.parametrize(
+  ("script", "timed_out"), [("exec sleep 60", True), ("kill -9 $$", False)]
+)
+def test_a_test_that_does_not_finish_fails(start, tmp_path, script, timed_out):
+  status, _, held = finish(start(script, timeout=1), tmp_path)
+  assert (status, held["timed_out"]) == (1, timed_out)
+
+
+def test_a_test_that_can_never_fit_does_not_wait(start):
+  process = start("true", ipus=8)
+  assert "has no group of 8 IPUs" in process.communicate()[0]
+  assert process.returncode == 1

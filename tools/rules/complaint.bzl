@@ -1,0 +1,16 @@
+"""A test that fails, and says why."""
+
+def _complaint_impl(ctx):
+    ctx.actions.write(
+        ctx.outputs.executable,
+        "#!/bin/sh\ncat <<'END_OF_PROBLEMS'\n{}\nEND_OF_PROBLEMS\nexit 1\n".format(
+            "\n".join(ctx.attr.problems),
+        ),
+        is_executable = True,
+    )
+
+complaint_test = rule(
+    _complaint_impl,
+    test = True,
+    attrs = {"problems": attr.string_list()},
+)
