@@ -1,4 +1,4 @@
-load("//tools/rules:defs.bzl", "ipu_package", "ipu_py_library", "ipu_py_test")
+load("//tools/rules:defs.bzl", "IPU_COUNTS", "ipu_package", "ipu_py_library", "ipu_py_test")
 
 ipu_py_test(
     name = "back_ends_test",
@@ -108,5 +108,26 @@ ipu_py_library(
     name = "users_optimizer",
     deps = ["//ipu_tensorflow_addons/keras/optimizers"],
 )
+
+[
+    ipu_py_test(
+        name = "{}_{}_ipus_test".format(subject, ipus),
+        srcs = [subject + "_hardware_test.py"],
+        ipus = ipus,
+        deps = [
+            "//ipu_tensorflow_addons/keras",
+            "//ipu_tensorflow_addons/testing:arrays",
+            "//ipu_tensorflow_addons/testing:device",
+        ],
+    )
+    for subject, counts in [
+        ("replicas", IPU_COUNTS),
+        (
+            "pipeline",
+            IPU_COUNTS[1:],
+        ),
+    ]
+    for ipus in counts
+]
 
 ipu_package()

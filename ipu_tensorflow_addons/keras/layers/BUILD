@@ -8,10 +8,11 @@ package(default_visibility = ["//visibility:public"])
         srcs = ["layers_hardware_test.py"],
         ipus = ipus,
         deps = [
-            ":normalization",
+            ":layers",
             "//ipu_tensorflow_addons/testing:arrays",
             "//ipu_tensorflow_addons/testing:device",
             "//ipu_tensorflow_addons/testing/reference:normalization",
+            "//ipu_tensorflow_addons/testing/reference:recurrent",
         ],
     )
     for ipus in IPU_COUNTS
