@@ -225,6 +225,20 @@ def test_the_users_own_environment_is_reused_and_never_deleted(workspace):
   assert (venv / "notes.txt").exists()
 
 
+def test_a_remote_service_gets_a_python_outside_the_checkout(
+  workspace, tmp_path
+):
+  workspace.configure(
+    *("--remote-executor", "GRPC://farm:1", "--remote-cache", "https://store"),
+    IPU_ADDONS_CACHE=str(tmp_path / "shared"),
+  )
+  workspace.assert_works()
+  python = Path(workspace.settings("define")["ipu_addons_python"])
+  assert tmp_path / "shared" in python.parents
+  assert list(workspace.settings("remote_executor")) == ["grpc://farm:1"]
+  assert list(workspace.settings("remote_cache")) == ["https://store"]
+
+
 @pytest.mark.parametrize(
   ("arguments", "variables", "words"),
   [
@@ -233,6 +247,10 @@ def test_the_users_own_environment_is_reused_and_never_deleted(workspace):
     (["--stack", "tf1"], {}, "invalid choice"),
     (["--env", "A"], {}, "expected NAME=VALUE"),
     (["--env", "A=1\n2"], {}, "line break"),
+    (["--simulate-ipus", "0"], {}, "expected a number from 1 to 256"),
+    (["--simulate-ipus", "16"], {}, "needs stock TensorFlow"),
+    (["--remote-executor", "https://farm"], {}, "one of grpc, grpcs, unix"),
+    (["--remote-cache", "farm:50051"], {}, "expected a URL"),
     (["--venv-path", ".."], {}, "is not a virtual environment"),
     ([], {"PYTHON_BIN_PATH": "/bin/true"}, "does not run as a Python"),
   ],

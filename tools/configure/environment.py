@@ -6,6 +6,7 @@ is a link to it. So the old one works until `.bazelrc.user` is replaced.
 
 from __future__ import annotations
 
+import os
 import shutil
 import signal
 import tempfile
@@ -27,6 +28,16 @@ def identity(recipe: Recipe, venv: Path) -> str:
   """Returns text that changes with the recipe or the installed packages."""
   packages = sorted(venv.glob("lib/*/site-packages/*.dist-info"))
   return digest(recipe.identity, *(package.name for package in packages))
+
+
+def shared_link(venv: Path, identity: str) -> Path:
+  """Returns a path to such an environment that is the same in any checkout."""
+  link = Path(os.environ["IPU_ADDONS_CACHE"], "environments", identity)
+  with files.locked(link.parent):
+    if not (link / "bin/python").exists():
+      with files.replacing(link) as replacement:
+        replacement.symlink_to(venv)
+  return link
 
 
 def at(path: Path, rc_file: Path, *, rebuild: bool) -> ManagedVenv | UsersVenv:

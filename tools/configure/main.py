@@ -16,7 +16,7 @@ def _absolute(path: str | Path) -> Path:
 
 
 def _users_options(arguments: argparse.Namespace) -> list[str]:
-  """Returns the rc lines for the user's variables and cache."""
+  """Returns the rc lines for the user's variables, caches and executor."""
   names = [name for name in sorted(os.environ) if name.startswith("IPUOF_")]
   names += arguments.environment_variables
   variables = [f"{n}={os.environ[n]}" if n in os.environ else n for n in names]
@@ -33,15 +33,24 @@ def _users_options(arguments: argparse.Namespace) -> list[str]:
     lines.append(
       bazelrc.option("disk_cache", str(_absolute(arguments.disk_cache)))
     )
+  for service in ("remote_executor", "remote_cache"):
+    if getattr(arguments, service):
+      lines.append(bazelrc.option(service, getattr(arguments, service)))
   return lines
 
 
-def _environment_options(plan: recipe.Recipe, venv: Path) -> list[str]:
+def _environment_options(
+  plan: recipe.Recipe, venv: Path, arguments: argparse.Namespace
+) -> list[str]:
   """Returns the rc lines that tools/rules reads, and Poplar's variables."""
-  settings = {
-    "python": str(venv / "bin/python"),
-    "identity": environment.identity(plan, venv),
-  }
+  identity = environment.identity(plan, venv)
+  settings = {"python": str(venv / "bin/python"), "identity": identity}
+  if arguments.remote_executor or arguments.remote_cache:
+    # Python's path is part of a test's cache key.
+    shared = environment.shared_link(venv, identity)
+    settings.update(python=str(shared / "bin/python"), environment=str(venv))
+  if arguments.simulate_ipus:
+    settings["simulated_ipus"] = str(arguments.simulate_ipus)
   variables = {}
   if plan.poplar:
     settings["enable_poplar"] = str(plan.poplar.enable_script)
@@ -69,14 +78,22 @@ def main() -> None:
     bazelrc.users_text(rc_file)
   venv = environment.at(venv_path, rc_file, rebuild=arguments.rm_venv)
   plan = recipe.plan(arguments.wheels, arguments.stack, venv.python())
+  if plan.poplar and arguments.simulate_ipus:
+    raise command.UserError(
+      "--simulate-ipus needs stock TensorFlow, but a Poplar SDK was found. "
+      "Add --stack current, or leave the option out."
+    )
 
   def record(built: Path) -> None:
     if not arguments.no_user_bazelrc:
-      bazelrc.update(rc_file, _environment_options(plan, built) + users_options)
+      lines = _environment_options(plan, built, arguments) + users_options
+      bazelrc.update(rc_file, lines)
 
   venv.provide(plan, record)
   command.say(f"Configured {plan}, with {plan.poplar or 'no Poplar SDK'}.")
   command.say(f"The environment is {venv_path}")
+  if arguments.simulate_ipus:
+    command.say(f"Hardware tests get {arguments.simulate_ipus} simulated IPUs.")
 
 
 if __name__ == "__main__":

@@ -5,7 +5,9 @@ from __future__ import annotations
 import argparse
 import re
 import sys
-from typing import NoReturn, Sequence
+from typing import Callable, NoReturn, Sequence
+
+_MOST_SIMULATED_IPUS = 256
 
 _DESCRIPTION = """\
 Installs TensorFlow and Keras into a virtual environment, checks that they
@@ -47,6 +49,27 @@ def _assignment(text: str) -> tuple[str, str]:
 
 def _variable_names(text: str) -> list[str]:
   return [_variable_name(name) for name in text.replace(",", " ").split()]
+
+
+def _pod_size(text: str) -> int:
+  if not text.isdecimal() or not 1 <= int(text) <= _MOST_SIMULATED_IPUS:
+    raise argparse.ArgumentTypeError(
+      f"expected a number from 1 to {_MOST_SIMULATED_IPUS}, not {text!r}"
+    )
+  return int(text)
+
+
+def _url(*schemes: str) -> Callable[[str], str]:
+  def checked(text: str) -> str:
+    scheme, colon, rest = text.strip().partition(":")
+    if scheme.lower() not in schemes or not re.fullmatch(r"/+[^/\s]\S*", rest):
+      raise argparse.ArgumentTypeError(
+        f"expected a URL such as grpc://HOST:PORT, whose scheme is one of "
+        f"{', '.join(schemes)}, not {text!r}"
+      )
+    return scheme.lower() + colon + rest
+
+  return checked
 
 
 def _parser() -> _Parser:
@@ -99,6 +122,24 @@ def _parser() -> _Parser:
     help="variables of this shell to pass to tests",
   )
   add("-c", "--disk-cache", metavar="DIR", help="a directory for Bazel's cache")
+  add(
+    "--simulate-ipus",
+    type=_pod_size,
+    metavar="N",
+    help="run hardware tests on a simulated pod of N IPUs",
+  )
+  add(
+    "--remote-executor",
+    type=_url("grpc", "grpcs", "unix"),
+    metavar="URL",
+    help="a remote execution service to run tests on",
+  )
+  add(
+    "--remote-cache",
+    type=_url("grpc", "grpcs", "http", "https", "unix"),
+    metavar="URL",
+    help="a remote cache to share results through",
+  )
   add("--no-user-bazelrc", action="store_true", help="leave the file alone")
   return parser
 
