@@ -12,6 +12,7 @@ ipu_py_test(
 ipu_package(subpackages = [
     "configure",
     "rules",
+    "sweep",
     "toolbox",
     "wheel",
 ])

@@ -1,0 +1,122 @@
+load("//tools/rules:defs.bzl", "ipu_package", "ipu_py_binary", "ipu_py_library", "ipu_py_test")
+
+ipu_py_binary(
+    name = "sweep",
+    srcs = ["main.py"],
+    deps = [
+        ":bazel",
+        ":durations",
+        ":ipus",
+        ":options",
+        ":progress",
+        ":report",
+        ":results",
+        ":schedule",
+        ":survey",
+        "//ipu_tensorflow_addons:base",
+        "//ipu_tensorflow_addons/sdk:stack",
+        "//tools/toolbox:command",
+    ],
+)
+
+ipu_py_library(
+    name = "bazel",
+)
+
+ipu_py_library(
+    name = "durations",
+    deps = [
+        "//tools/toolbox:command",
+        "//tools/toolbox:files",
+    ],
+)
+
+ipu_py_library(
+    name = "ipus",
+    deps = [
+        ":survey",
+        "//ipu_tensorflow_addons/sdk:flags",
+        "//ipu_tensorflow_addons/sdk:hardware",
+        "//ipu_tensorflow_addons/sdk:stack",
+        "//tools/toolbox:command",
+    ],
+)
+
+ipu_py_library(
+    name = "options",
+)
+
+ipu_py_library(
+    name = "plan",
+    deps = ["//ipu_tensorflow_addons/sdk:hardware"],
+)
+
+ipu_py_library(
+    name = "progress",
+    deps = [
+        ":ipus",
+        ":report",
+        ":results",
+        "//ipu_tensorflow_addons/sdk:pod",
+    ],
+)
+
+ipu_py_library(
+    name = "report",
+    data = ["index.html.jinja"],
+    deps = [
+        ":results",
+        "//tools/toolbox:files",
+    ],
+)
+
+ipu_py_test(
+    name = "report_test",
+    size = "small",
+    deps = [
+        ":report",
+        ":results",
+    ],
+)
+
+ipu_py_library(
+    name = "results",
+    deps = [
+        ":bazel",
+        "//ipu_tensorflow_addons/testing:reservation",
+    ],
+)
+
+ipu_py_library(
+    name = "schedule",
+    deps = [
+        ":ipus",
+        ":plan",
+        ":survey",
+        "//ipu_tensorflow_addons/testing:reservation",
+    ],
+)
+
+ipu_py_test(
+    name = "schedule_test",
+    size = "small",
+    deps = [
+        ":durations",
+        ":ipus",
+        ":plan",
+        ":schedule",
+        ":survey",
+        "//ipu_tensorflow_addons/sdk:hardware",
+        "//ipu_tensorflow_addons/testing:properties",
+    ],
+)
+
+ipu_py_library(
+    name = "survey",
+    deps = [
+        ":bazel",
+        "//tools/toolbox:command",
+    ],
+)
+
+ipu_package()

@@ -1,0 +1,93 @@
+"""Runs `bazel test`, and follows its Build Event Protocol."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import signal
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+from typing import IO, Any, Callable, Iterator, Sequence
+
+Event = Any
+
+_QUIET = (
+  "--noshow_progress",
+  "--show_result=0",
+  "--curses=no",
+  "--test_output=summary",
+  "--test_summary=none",
+  "--ui_event_filters=-info",
+)
+_SIGNALS = (signal.SIGHUP, signal.SIGINT, signal.SIGTERM)
+_POLL_SECONDS = 0.05
+
+
+class Bazel:
+  """The Bazel that started this program.
+
+  Attributes:
+    interrupted: Whether a signal has stopped a command.
+  """
+
+  def __init__(self, workspace: Path) -> None:
+    # This file is under the output base, so that server is running already.
+    output_base = __file__.rpartition("/execroot/")[0]
+    self._command = [
+      str(workspace / "tools/bazel"),
+      f"--output_base={output_base}",
+      "test",
+    ]
+    self._variables = dict(os.environ)
+    self.interrupted = False
+
+  def test(
+    self,
+    flags: Sequence[str],
+    targets: Sequence[str],
+    follow: Callable[[list[Event]], None],
+    stderr: IO[str] | None = None,
+  ) -> int:
+    """Returns Bazel's status, having often called `follow` with new events."""
+    with tempfile.NamedTemporaryFile(prefix="sweep-events-") as events:
+      command = [
+        *self._command,
+        *_QUIET,
+        *flags,
+        f"--build_event_json_file={events.name}",
+        "--nobuild_event_json_file_path_conversion",
+        *("--", *targets),
+      ]
+      # In a session of its own, it gets one signal for each Ctrl-C, from us.
+      process = subprocess.Popen(
+        command,
+        env=self._variables,
+        stdout=subprocess.DEVNULL,
+        stderr=stderr,
+        start_new_session=True,
+      )
+      with process, self._forwarding_signals(process):
+        running, partial_line = True, b""
+        while running:
+          time.sleep(_POLL_SECONDS)
+          running = process.poll() is None
+          *lines, partial_line = (partial_line + events.read()).split(b"\n")
+          follow([json.loads(line) for line in lines])
+    return process.returncode
+
+  @contextlib.contextmanager
+  def _forwarding_signals(self, process: subprocess.Popen) -> Iterator[None]:
+    def interrupt(*_: Any) -> None:
+      self.interrupted = True
+      process.send_signal(signal.SIGINT)
+
+    handlers = {number: signal.signal(number, interrupt) for number in _SIGNALS}
+    try:
+      yield
+    finally:
+      process.send_signal(signal.SIGINT)  # If it is we who failed.
+      for number, handler in handlers.items():
+        signal.signal(number, handler)

@@ -1,0 +1,85 @@
+"""The command line of the sweep."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from pathlib import Path
+from typing import NoReturn, Sequence
+
+_ALL_TESTS = "//ipu_tensorflow_addons:all_tests"
+
+
+class _Parser(argparse.ArgumentParser):
+  def error(self, message: str) -> NoReturn:
+    sys.exit(
+      f"sweep: error: {message}. Bazel's flags go after a second `--`. See "
+      "`tools/bazel run //tools/sweep -- --help`."
+    )
+
+
+def _count(text: str) -> int:
+  if not text.strip().isdecimal() or not int(text):
+    raise argparse.ArgumentTypeError(f"expected 1 or more, not {text!r}")
+  return int(text)
+
+
+def _counts(text: str) -> list[int]:
+  return [_count(part) for part in text.replace(",", " ").split() or [text]]
+
+
+def _parser() -> _Parser:
+  parser = _Parser(
+    prog="sweep",
+    usage="tools/bazel run //tools/sweep -- [options] [TARGETS] "
+    "[-- BAZEL FLAGS]",
+    description="Runs hardware tests of every size at once, keeping IPUs busy.",
+  )
+  add = parser.add_argument
+  add(
+    "targets",
+    nargs="*",
+    metavar="TARGETS",
+    help=f"where to find hardware tests (default: {_ALL_TESTS})",
+  )
+  add(
+    "--ipus",
+    type=_count,
+    metavar="N",
+    help="how many IPUs to use (default: TF_IPU_COUNT, or all that are found)",
+  )
+  add(
+    "--report",
+    type=lambda text: Path(text).expanduser().absolute(),
+    metavar="DIR",
+    help="where the report goes (default: sweep-report, in the workspace)",
+  )
+  add(
+    "--sizes",
+    type=_counts,
+    metavar="A,B",
+    help="only the tests that need these numbers of IPUs",
+  )
+  add(
+    "--reruns",
+    type=int,
+    choices=range(10),
+    default=0,
+    metavar="N",
+    help="run a failure again up to N times (9 at most); a pass is then flaky",
+  )
+  add("--dry-run", action="store_true", help="show the plan, and run nothing")
+  return parser
+
+
+def parse(arguments: Sequence[str]) -> argparse.Namespace:
+  """Returns the options, with Bazel's in `flags`."""
+  end = arguments.index("--") if "--" in arguments else len(arguments)
+  # argparse would take these for options.
+  excluded = [a for a in arguments[:end] if a.startswith(("-//", "-:"))]
+  options = _parser().parse_intermixed_args(
+    [argument for argument in arguments[:end] if argument not in excluded]
+  )
+  options.targets = (options.targets or [_ALL_TESTS]) + excluded
+  options.flags = list(arguments[end + 1 :])
+  return options

@@ -1,0 +1,157 @@
+"""What became of each test, from Bazel's events and the tests' XML."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+from pathlib import Path
+from typing import Any, Mapping, Sequence
+from urllib import parse
+from xml.etree import ElementTree
+
+from ipu_tensorflow_addons.testing import reservation
+from tools.sweep.bazel import Event
+
+PASSED, FLAKY, FAILED, NOT_RUN = "passed", "flaky", "failed", "not run"
+
+_LOG_BYTES = 100_000
+
+
+@dataclasses.dataclass
+class Attempt:
+  """One process: a try at one shard or one run of a test.
+
+  Attributes:
+    passed: Whether it did.
+    reason: Why it did not.
+    log: The end of its log, if it did not.
+    start: When it got its IPUs, in seconds since 1970.
+    end: When it gave them back.
+    waited: The seconds that it waited for a group, once Bazel had started it.
+    ipu_ids: Its IPUs.
+    pod: Names the machine and the pod.
+    pod_ipus: The IPUs there that the sweep could use.
+    simulated: Whether that is a simulated pod.
+  """
+
+  passed: bool
+  reason: str
+  log: str
+  start: float
+  end: float
+  waited: float = 0
+  ipu_ids: Sequence[int] = ()
+  pod: str = ""
+  pod_ipus: Sequence[int] = ()
+  simulated: bool = False
+
+
+@dataclasses.dataclass
+class Result:
+  """A target. It has no status until Bazel has finished with it."""
+
+  label: str
+  ipus: int
+  status: str = ""
+  reason: str = ""
+  attempts: list[Attempt] = dataclasses.field(default_factory=list)
+
+  @property
+  def seconds(self) -> float:
+    return sum(attempt.end - attempt.start for attempt in self.attempts)
+
+  def conclude(self, status: str, reason: str = "") -> None:
+    self.status, self.reason = status, reason
+
+  def give_up(self, reason: str) -> None:
+    """Concludes a target that Bazel did not finish."""
+    failures = [a.reason for a in self.attempts if not a.passed]
+    if failures:
+      self.conclude(FAILED, failures[-1])
+    else:
+      self.conclude(NOT_RUN, reason)
+
+
+def record(event: Event, results: Mapping[str, Result]) -> Result | None:
+  """Notes what an event says. Returns the result if that concludes it."""
+  ((kind, subject),) = event["id"].items()
+  result = results.get(subject.get("label"))
+  if result is None or result.status:
+    return None
+  outcome = event.get("testResult", {})
+  if _is_cached(outcome):
+    result.conclude(NOT_RUN, "Bazel had a cached result, which is no new run.")
+  elif outcome.get("status") in ("PASSED", "FAILED", "TIMEOUT"):
+    result.attempts.append(_attempt(outcome))
+  elif "testSummary" in event:
+    _summarize(result, event["testSummary"].get("overallStatus"))
+  elif kind == "targetCompleted" and "failureDetail" in event.get(
+    "completed", {}
+  ):
+    result.conclude(FAILED, event["completed"]["failureDetail"]["message"])
+  return result if result.status else None
+
+
+def _is_cached(outcome: Event) -> bool:
+  remotely = outcome.get("executionInfo", {}).get("cachedRemotely")
+  return bool(remotely or outcome.get("cachedLocally"))
+
+
+def _summarize(result: Result, status: str | None) -> None:
+  failures = [attempt for attempt in result.attempts if not attempt.passed]
+  if status == "PASSED":
+    result.conclude(PASSED)
+  elif status == "FLAKY":
+    tally = f"{len(failures)} of {len(result.attempts)} attempts failed."
+    result.conclude(FLAKY, f"{tally} {failures[0].reason}")
+  elif status in ("FAILED", "TIMEOUT") and failures:
+    result.conclude(FAILED, failures[-1].reason)
+  elif status in ("FAILED_TO_BUILD", "REMOTE_FAILURE"):
+    result.conclude(FAILED, f"Bazel could not run it: {status}.")
+
+
+def _attempt(outcome: Event) -> Attempt:
+  outputs = {
+    output["name"]: Path(parse.unquote(parse.urlparse(output["uri"]).path))
+    for output in outcome.get("testActionOutput", [])
+  }
+  try:
+    cases = ElementTree.parse(outputs["test.xml"]).getroot()
+  except (KeyError, OSError, ElementTree.ParseError):
+    cases = ElementTree.Element("testsuites")
+  held = reservation.read(cases) or _bazels_times(outcome)
+  timed_out = held.pop("timed_out")
+  if outcome["status"] == "PASSED":
+    return Attempt(True, "", "", **held)
+  log = _tail(outputs["test.log"]) if "test.log" in outputs else ""
+  reason = "It timed out." if timed_out else _why_failed(cases, log)
+  return Attempt(False, reason, log, **held)
+
+
+def _bazels_times(outcome: Event) -> dict[str, Any]:
+  """Stands in for the reservation of a test that had none, or was killed."""
+  start = int(outcome.get("testAttemptStartMillisEpoch", 0)) / 1000
+  return {
+    "start": start,
+    "end": start + int(outcome.get("testAttemptDurationMillis", 0)) / 1000,
+    "timed_out": outcome["status"] == "TIMEOUT",
+  }
+
+
+def _tail(path: Path) -> str:
+  with open(path, "rb") as log:
+    skipped = log.seek(max(0, log.seek(0, os.SEEK_END) - _LOG_BYTES))
+    text = log.read().decode(errors="replace")
+  return f"[{skipped} bytes are left out.]\n{text}" if skipped else text
+
+
+def _why_failed(cases: ElementTree.Element, log: str) -> str:
+  failed = [
+    case.get("name", "")
+    for case in cases.iter("testcase")
+    if any(part.tag in ("error", "failure") for part in case)
+  ]
+  if failed:
+    more = f" and {len(failed) - 3} more" if failed[3:] else ""
+    return f"{', '.join(failed[:3])}{more} failed."
+  return log.strip().rpartition("\n")[2][:300] or "It failed with no output."

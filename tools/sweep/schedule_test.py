@@ -1,0 +1,124 @@
+"""From Bazel's options and earlier durations to the sweep's own options."""
+
+import os
+from unittest import mock
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from ipu_tensorflow_addons.sdk import hardware
+from ipu_tensorflow_addons.testing import properties, reservation
+from tools.sweep import durations, ipus, plan, schedule
+from tools.sweep.survey import Survey
+from tools.toolbox.command import UserError
+
+POD = ipus.Ipus(hardware.aligned_devices(16))
+SIMULATED = ("define", "ipu_addons_simulated_ipus=8")
+
+
+def survey(*options, version=(9, 0)):
+  return Survey(version, {}, list(options))
+
+
+def busiest(planned, seconds):
+  return max(
+    sum(seconds[test] for test in planned if ipu in planned[test].ipus)
+    for ipu in range(16)
+  )
+
+
+def test_a_long_test_gets_an_ipu_to_itself():
+  seconds = {"long": 30, "a": 10, "b": 10, "c": 10}
+  sizes = {"long": 1, "a": 8, "b": 8, "c": 8}
+  assert busiest(plan.make(sizes, seconds, POD.devices), seconds) == 30
+
+
+@properties.quick
+@given(st.lists(st.floats(1, 100), min_size=1, max_size=80))
+def test_equal_sizes_are_within_grahams_bound(times):
+  seconds = {str(i): time for i, time in enumerate(times)}
+  planned = plan.make(dict.fromkeys(seconds, 4), seconds, POD.devices)
+  assert {len(device.ipus) for device in planned.values()} == {4}
+  slack = max(times) + 0.3 * len(times) / 4
+  assert busiest(planned, seconds) <= sum(times) / 4 + slack
+
+
+@pytest.mark.parametrize(("known", "planned"), [(0, 0), (7, 0), (8, 10)])
+def test_a_plan_needs_most_durations(known, planned):
+  sizes = {f"//a:{i}": 2 for i in range(10)}
+  seconds = dict.fromkeys(list(sizes)[:known], 5)
+  (one,) = schedule.invocations(sizes, POD, survey(), seconds)
+  assert "--local_resources=ipu=16" in one.flags
+  assert sum("ipu_addons_plan//a:" in flag for flag in one.flags) == planned
+
+
+def test_an_old_bazel_gets_a_run_for_each_size():
+  sizes = {"a": 2, "b": 16, "c": 2}
+  runs = schedule.invocations(sizes, POD, survey(version=(6, 5)), {})
+  assert [(run.targets, run.flags[-2]) for run in runs] == [
+    (["b"], "--jobs=1"),
+    (["a", "c"], "--jobs=8"),
+  ]
+
+
+@pytest.mark.parametrize(
+  ("value", "seconds"),
+  [("7", [7] * 4), ("1,-1,3,4", [1, 300, 3, 4]), ("", [60, 300, 900, 3600])],
+)
+def test_the_users_timeouts_are_kept(value, seconds):
+  found = survey(("test_timeout", "99"), ("test_timeout", value))
+  (one,) = schedule.invocations({"a": 1}, POD, found, {})
+  longer = ",".join(str(s + reservation.PATIENCE) for s in seconds)
+  assert f"--test_timeout={longer}" in one.flags
+
+
+def find(*options, wanted=None):
+  with mock.patch.dict(os.environ, {"PATH": os.devnull}, clear=True):
+    return ipus.find(survey(*options), wanted)
+
+
+def test_the_option_wins_over_the_variable_and_that_over_the_pod():
+  claim = ("test_env", "TF_IPU_COUNT=4")
+  assert str(find(SIMULATED)) == "8 simulated IPUs"
+  assert str(find(SIMULATED, claim)) == "4 simulated IPUs"
+  assert str(find(SIMULATED, claim, wanted=1)) == "1 simulated IPU"
+
+
+@pytest.mark.parametrize(
+  ("options", "wanted", "words"),
+  [
+    ([], None, "No IPUs were found.*--simulate-ipus"),
+    ([], 16, "No IPUs were found"),
+    ([SIMULATED], 16, "--ipus is 16, but there are only 8 simulated"),
+    ([SIMULATED, ("test_env", "TF_IPU_COUNT=x")], None, "whole number"),
+    ([("test_env", "TF_POPLAR_FLAGS=--use_ipu_model")], 1, "Remove that flag"),
+    ([("remote_executor", "grpc://farm")], None, "largest worker"),
+  ],
+)
+def test_refusals(options, wanted, words):
+  with pytest.raises(UserError, match=words):
+    find(*options, wanted=wanted)
+
+
+def test_durations_of_version_1_are_added_to(tmp_path):
+  (tmp_path / ".sweep-durations.json").write_text(
+    '\ufeff{"version": 1,\r\n"seconds": {"//a:a": 1, "//a:b": 2}}', "utf-8"
+  )
+  durations.update(tmp_path, {"//a:b": 3.5})
+  assert durations.load(tmp_path) == {"//a:a": 1, "//a:b": 3.5}
+
+
+@pytest.mark.parametrize(
+  "text",
+  [
+    "",
+    "[]",
+    '{"version": 2, "seconds": {}}',
+    '{"version": 1, "seconds": {"a": NaN}}',
+  ],
+)
+def test_other_durations_are_refused(tmp_path, text):
+  (tmp_path / ".sweep-durations.json").write_text(text)
+  with pytest.raises(UserError, match="Delete it"):
+    durations.load(tmp_path)

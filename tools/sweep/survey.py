@@ -1,0 +1,88 @@
+"""Asks Bazel which hardware tests there are, and what options they get."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+import re
+import tempfile
+from typing import Sequence
+
+from tools.sweep.bazel import Bazel, Event
+from tools.toolbox.command import UserError
+
+_SIZE_TAG = re.compile(r"hw_poplar_test_(\d+)_ipus")
+_DEFAULT_TIMEOUTS = (60, 300, 900, 3600)
+
+
+@dataclasses.dataclass
+class Survey:
+  """What Bazel knows before it runs anything.
+
+  Attributes:
+    version: Bazel's, as (major, minor).
+    sizes: How many IPUs each test needs, by label.
+    options: Those of the rc files and the command line, as (name, value).
+  """
+
+  version: tuple[int, ...]
+  sizes: dict[str, int]
+  options: list[tuple[str, str]]
+
+  @classmethod
+  def from_events(cls, events: Sequence[Event]) -> Survey:
+    survey = cls((), {}, [])
+    for event in events:
+      if "started" in event:
+        numbers = re.findall(r"\d+", event["started"]["buildToolVersion"])
+        survey.version = tuple(map(int, numbers[:2]))
+      for tag in event.get("configured", {}).get("tag", []):
+        if size := _SIZE_TAG.fullmatch(tag):
+          survey.sizes[event["id"]["targetConfigured"]["label"]] = int(size[1])
+      for option in event.get("optionsParsed", {}).get("cmdLine", []):
+        name, _, value = option.lstrip("-").partition("=")
+        survey.options.append((name, value))
+    return survey
+
+  def option(self, name: str) -> str:
+    return dict(self.options).get(name, "")
+
+  def assignments(self, name: str) -> dict[str, str]:
+    """Returns the variables of an option such as `test_env` or `define`."""
+    parts = (value.partition("=") for key, value in self.options if key == name)
+    return {
+      variable: value if equals else os.environ.get(variable, "")
+      for variable, equals, value in parts
+    }
+
+  def timeouts(self) -> list[int]:
+    """Returns the seconds for short, moderate, long and eternal tests."""
+    given = re.findall(r"-?\d+", self.option("test_timeout")) or ["-1"]
+    return [
+      int(seconds) if int(seconds) > 0 else default
+      for seconds, default in zip(given * 4, _DEFAULT_TIMEOUTS)
+    ]
+
+
+def take(bazel: Bazel, targets: Sequence[str], flags: Sequence[str]) -> Survey:
+  events: list[Event] = []
+  only_tests = ["--build_tests_only", "--test_tag_filters=hw_poplar_test"]
+  # Even when all is well, this ends with an error: it has run no tests.
+  with tempfile.TemporaryFile("w+", errors="replace") as log:
+    bazel.test(
+      [*only_tests, *flags, "--nobuild"], targets, events.extend, stderr=log
+    )
+    if bazel.interrupted:
+      raise KeyboardInterrupt
+    ends = [event["finished"] for event in events if "finished" in event]
+    if not ends or _has_error(events):
+      log.seek(0)
+      raise UserError(
+        f"Bazel cannot use these targets or flags:\n{log.read().rstrip()}"
+      )
+  return Survey.from_events(events)
+
+
+def _has_error(events: Sequence[Event]) -> bool:
+  reasons = {event.get("aborted", {}).get("reason") for event in events}
+  return bool(reasons & {"ANALYSIS_FAILURE", "LOADING_FAILURE"})
