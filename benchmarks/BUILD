@@ -1,4 +1,14 @@
-load("//tools/rules:defs.bzl", "ipu_package", "ipu_py_binary", "ipu_py_test")
+load("//tools/rules:defs.bzl", "ipu_package", "ipu_py_binary", "ipu_py_library", "ipu_py_test")
+
+ipu_py_library(
+    name = "hold_ipus",
+    visibility = ["//visibility:public"],
+    deps = [
+        "//ipu_tensorflow_addons/sdk:hardware",
+        "//ipu_tensorflow_addons/sdk:pod",
+        "//ipu_tensorflow_addons/testing:reservation",
+    ],
+)
 
 ipu_py_binary(
     name = "ipu_model",
@@ -7,6 +17,8 @@ ipu_py_binary(
         "//ipu_tensorflow_addons/sdk:stack",
     ],
 )
+
+ipu_py_binary(name = "sweep")
 
 ipu_py_binary(
     name = "toolkit",
