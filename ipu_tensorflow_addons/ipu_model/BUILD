@@ -92,6 +92,7 @@ ipu_py_library(
 ipu_py_library(
     name = "ipu_strategy",
     deps = [
+        ":patching",
         ":replicas",
         ":system",
         "//ipu_tensorflow_addons/ipu_model/ops:cross_replica_ops",

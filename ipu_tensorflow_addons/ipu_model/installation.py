@@ -121,6 +121,7 @@ def _provide_tensorflow() -> None:
   )
   unmodelled.module("pva", "pva reports")
   ipu_infeed_queue.install()
+  ipu_strategy.install()
 
 
 def _provide_keras() -> None:

@@ -8,8 +8,9 @@ from typing import Any, Callable, Iterator, Mapping, Sequence
 
 import tensorflow as tf
 from tensorflow.python.distribute import one_device_strategy
+from tensorflow.python.eager import def_function
 
-from ipu_tensorflow_addons.ipu_model import replicas, system
+from ipu_tensorflow_addons.ipu_model import patching, replicas, system
 from ipu_tensorflow_addons.ipu_model.ops import cross_replica_ops
 
 
@@ -105,6 +106,22 @@ def _uncompiled(fn: Callable[..., Any]) -> Callable[..., Any]:
   if not getattr(fn, "_autograph", True):
     return python_function
   return replicas.with_autograph(python_function)
+
+
+def install() -> None:
+  """Has the functions that a program calls run uncompiled, as it does."""
+
+  @patching.around(def_function.Function, "__call__")
+  def _(
+    original: Callable[..., Any], fn: Any, *args: Any, **kwargs: Any
+  ) -> Any:
+    if system.tracing.compiling and fn._jit_compile:
+      if "_ipu_uncompiled" not in vars(fn):
+        fn._ipu_uncompiled = tf.function(
+          fn.python_function, fn.input_signature, autograph=fn._autograph
+        )
+      fn = fn._ipu_uncompiled
+    return original(fn, *args, **kwargs)
 
 
 class _Program:

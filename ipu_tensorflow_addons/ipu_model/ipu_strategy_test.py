@@ -112,6 +112,21 @@ def test_each_replica_has_its_own_variables_and_random_numbers():
   assert seeded_run() == (sums, draws)
 
 
+@pytest.mark.parametrize("replicas", [1, 2])
+def test_a_nested_compiled_function_reaches_the_queues(replicas):
+  strategy, outfeed = fixtures.strategy(replicas), Outfeed()
+
+  @tf.function(jit_compile=True)
+  def relay(iterator):
+    outfeed.enqueue(next(iterator))
+
+  with strategy.scope():
+    strategy.run(tf.function(lambda i: relay(i)), [iter(dataset())])
+  np.testing.assert_array_equal(
+    np.ravel(outfeed.dequeue()), DATA[:replicas].ravel()
+  )
+
+
 @pytest.mark.parametrize(("replicas", "group"), [(1, 1), (2, 1), (2, 3)])
 def test_a_tensorflow_1_program(replicas, group):
   fixtures.strategy(replicas)
