@@ -112,6 +112,22 @@ def test_each_replica_has_its_own_variables_and_random_numbers():
   assert seeded_run() == (sums, draws)
 
 
+def test_each_replica_has_its_own_dropout_and_seeded_runs_repeat():
+  def masks():
+    strategy, outfeed = fixtures.strategy(4), Outfeed()
+    tf.random.set_seed(1)
+    layer = tf.keras.layers.Dropout(0.5)
+    nested = tf.function(lambda: layer(tf.ones([1, 64]), training=True))
+    program = tf.function(lambda: outfeed.enqueue(nested()))
+    for _ in range(2):
+      strategy.run(program)
+    return outfeed.dequeue().numpy().reshape(8, 64)
+
+  first = masks()
+  assert len(np.unique(first, axis=0)) == 8
+  np.testing.assert_array_equal(masks(), first)
+
+
 @pytest.mark.parametrize("replicas", [1, 2])
 def test_a_nested_compiled_function_reaches_the_queues(replicas):
   strategy, outfeed = fixtures.strategy(replicas), Outfeed()

@@ -17,7 +17,7 @@ import tensorflow as tf
 from tensorflow.python.util import dispatch
 
 from ipu_tensorflow_addons.compat import v1
-from ipu_tensorflow_addons.ipu_model import keras2_optimizers, patching
+from ipu_tensorflow_addons.ipu_model import keras2_optimizers, patching, replicas
 
 _Original = Callable[..., Any]
 
@@ -237,7 +237,29 @@ def _restore_removed() -> None:
         layer.reset_state()
 
   keras.Model.reset_states = reset_states
-  keras.metrics.Metric.reset_states = lambda metric: metric.reset_state()
+  keras.layers.Dropout._get_noise_shape = noise_shape
+
+
+def _restore_backend() -> None:
+  def on_tensorflows_variable(
+    original: _Original, x: Any, *args: Any, **kwargs: Any
+  ) -> Any:
+    x = x.value if isinstance(x, keras.Variable) else x
+    return original(x, *args, **kwargs)
+
+  # Only `tf.keras` has kept Keras 2's functions.
+  for name, value in vars(tf.keras.backend).items():
+    vars(keras.backend).setdefault(name, value)
+  for name in ("get_value", "set_value"):
+    _replace(name, "backend")(on_tensorflows_variable)
+
+
+def _seed_as_tensorflow_does() -> None:
+  @patching.around(keras.random.SeedGenerator, "next")
+  def _(original: _Original, generator: Any, *args: Any, **kwargs: Any) -> Any:
+    if isinstance(generator.state.value, tf.Variable):
+      replicas.mark_as_seed(generator.state.value)
+    return original(generator, *args, **kwargs)
 
   @patching.around(tf.random, "set_seed")
   def _(original: _Original, seed: int | None) -> None:

@@ -112,8 +112,12 @@ class Rewriter:
 
   def _joint_nodes(self, function: FunctionDef) -> Iterator[str]:
     for node in function.node_def:
-      if re.search(r"(While|If|Case|PartitionedCall)$", node.op) and any(
-        _is_marker(inner) or inner.op in _IN_TURN
+      # Copies of a call would race for the numbers of one random kernel.
+      is_call = node.op.endswith("PartitionedCall")
+      if (is_call or node.op.endswith(("While", "If", "Case"))) and any(
+        _is_marker(inner)
+        or inner.op in _IN_TURN
+        or (is_call and "seed2" in inner.attr)
         for _, callee in _callees(node)
         for inner in _nodes(self._library[callee.name], self._library)
       ):

@@ -63,7 +63,14 @@ def _register(concrete: Any, functions: Sequence[Any]) -> None:
       tf.graph_util.import_graph_def(definition)
 
 
-def _own_copy(handle: tf.Tensor, made: list[tf.Tensor]) -> tf.Tensor:
+def mark_as_seed(variable: tf.Variable) -> None:
+  """Has each replica's copy of a `[key, counter]` give a stream of its own."""
+  variable.handle._is_seed = True
+
+
+def _own_copy(
+  handle: tf.Tensor, replica: int, made: list[tf.Tensor]
+) -> tf.Tensor:
   """Gives a replica a variable of its own. It shares memory until written."""
   if handle.dtype != tf.resource:
     return handle
@@ -77,6 +84,8 @@ def _own_copy(handle: tf.Tensor, made: list[tf.Tensor]) -> tf.Tensor:
     dtype=variable.dtype, shape=variable.shape, shared_name=uuid.uuid4().hex
   )
   value = tf.raw_ops.ReadVariableOp(resource=handle, dtype=variable.dtype)
+  if getattr(handle, "_is_seed", False):
+    value += [0, replica << 20]
   tf.raw_ops.AssignVariableOp(resource=copy, value=value)
   made.append(copy)
   return copy
@@ -99,7 +108,8 @@ def call(concrete: Any, arguments: Sequence[Any]) -> list[Any]:
   for replica, own in enumerate(arguments):
     inputs += tf.nest.flatten(own, expand_composites=True)
     inputs += [
-      _own_copy(x, copies) if replica else x for x in concrete.captured_inputs
+      _own_copy(x, replica, copies) if replica else x
+      for x in concrete.captured_inputs
     ]
   originals = concrete.outputs
   outputs = tf.raw_ops.StatefulPartitionedCall(
