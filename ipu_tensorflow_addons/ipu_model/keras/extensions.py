@@ -184,6 +184,20 @@ def _keep_in_configs() -> None:
       )
 
 
+def _keep_float16_statistics() -> None:
+  """Unlike IPU Keras, Keras 2 widens a float16 batch norm's weights."""
+  from keras.layers.normalization import batch_normalization
+
+  base = batch_normalization.BatchNormalizationBase
+  base._param_dtype = property(lambda layer: layer.dtype or "float32")
+
+  @patching.around(base, "build")
+  def _(original: _Original, layer: Any, input_shape: Any) -> None:
+    if layer.dtype == "float16":  # The CPU's fused kernel takes only float32.
+      layer.fused = False
+    original(layer, input_shape)
+
+
 def members() -> dict[str, Any]:
   """Returns what `keras.ipu` holds."""
   return {
@@ -205,5 +219,7 @@ def install() -> None:
   _add_methods()
   _track_construction()
   _keep_in_configs()
+  if not KERAS_3:
+    _keep_float16_statistics()
   for name in ("fit", "evaluate", "predict"):
     _replace_loop(name)

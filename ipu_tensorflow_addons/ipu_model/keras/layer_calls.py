@@ -105,11 +105,14 @@ def _with_inner(call: Call) -> Call:
 class _Recorder:
   """Notes the outermost calls of layers, and which made each tensor."""
 
-  def __init__(self) -> None:
+  def __init__(self, model: Any) -> None:
+    self._model = model
     self.calls: list[Call] = []
     self._makers: dict[tf.Operation, Call] = {}
 
   def record(self, layer: Any, arguments: Any, run: Callable[[], Any]) -> Any:
+    if layer is self._model:
+      return run()
     stage = _stage(layer) if _context.stage is None else _context.stage
     index = sum(call.layer is layer for call in self.calls)
     call = Call(layer, index, stage, self._sources(arguments))
@@ -147,18 +150,23 @@ def _traced(model: Any, inputs: Any) -> list[Call]:
       f"The model {model.name} has not been built yet. Call `build` with the "
       "shape of its inputs."
     )
-  recorder = _Recorder()
 
-  def trace(inputs: Any) -> None:
+  def trace(recorder: _Recorder | None) -> None:
+    # Not `call`: `__call__` builds the model and casts its inputs.
+    def run(inputs: Any) -> None:
+      replicas.with_autograph(model)(inputs, training=False)
+
     earlier, _context.recorder = _context.recorder, recorder
     try:
-      replicas.with_autograph(model.call)(inputs)
+      replicas.trace_once(run, inputs)
     finally:
       _context.recorder = earlier
 
-  strategy = ipu_strategy.current() or model.distribute_strategy
-  with strategy.scope():
-    replicas.trace_once(trace, inputs)
+  recorder = _Recorder(model)
+  with (ipu_strategy.current() or model.distribute_strategy).scope():
+    if not model.built:  # Building may call the layers too.
+      trace(None)
+    trace(recorder)
   return recorder.calls
 
 

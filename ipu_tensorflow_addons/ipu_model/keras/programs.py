@@ -66,6 +66,7 @@ class Program:
     if plan.replicas > 1:
       # That trace made the metrics. Each replica needs its own state of them.
       self._metric_variables = [v for m in model.metrics for v in m.variables]
+    if self._build_loss_scale() or plan.replicas > 1:
       self._step = self._trace(spec)
     self._exchanges = plan.replicas > 1 and replicas.depends_on_replica(
       self._step
@@ -74,6 +75,16 @@ class Program:
     self._states = [self._rows_for(state) for state in states]
     self._results = tf.nest.map_structure(self._rows_for, self._outputs)
     self._execute = tf.function(self._execution, autograph=False)
+
+  def _build_loss_scale(self) -> bool:
+    """Until Keras 3 builds the optimizer, a step takes the scale as fixed."""
+    optimizer: Any = self._model.optimizer if self._weights else None
+    if not hasattr(optimizer, "inner_optimizer") or getattr(
+      optimizer, "built", True
+    ):
+      return False
+    optimizer.build(self._weights)
+    return True
 
   def _rows_for(self, tensor: tf.Tensor) -> tf.Variable:
     """Returns a variable with a row like `tensor` for each replica."""

@@ -107,6 +107,47 @@ def test_other_kinds_of_optimizer(wrap):
   np.testing.assert_allclose(model.get_weights()[0], by_hand(2)[0], atol=1e-5)
 
 
+@pytest.mark.parametrize("replicas", [1, 2])
+def test_a_loss_scale_that_changes_leaves_the_gradients_alone(replicas):
+  model = linear(
+    replicas,
+    optimizer=lambda: keras.mixed_precision.LossScaleOptimizer(
+      keras.optimizers.SGD(RATE), initial_scale=2.0, dynamic_growth_steps=2
+    ),
+  )
+  fit(model)
+  np.testing.assert_allclose(
+    model.get_weights()[0], by_hand(replicas)[0], atol=1e-5
+  )
+
+
+@pytest.mark.parametrize("shape", [(3,), (1, 1, 3)])
+def test_a_float16_batch_normalization_keeps_float16_weights(shape):
+  with fixtures.strategy().scope():
+    norm = keras.layers.BatchNormalization(momentum=0.5, dtype="float16")
+    model = keras.Sequential([norm])
+    model.compile("sgd", "mse")
+  x = X.reshape(32, *shape)
+  model.fit(x, x, verbose=0)
+  assert {w.dtype.name for w in model.get_weights()} == {"float16"}
+  np.testing.assert_allclose(model.get_weights()[2], X.mean(0) / 2, atol=1e-3)
+
+
+def test_a_subclass_is_built_and_called_as_keras_would():
+  class Own(keras.Model):
+    def build(self, input_shape):
+      self.dense = keras.layers.Dense(3, dtype="float16")
+
+    def call(self, x, training):
+      return x + self.dense(x)
+
+  with fixtures.strategy().scope():
+    model = Own(dtype="float16")
+    model.compile("sgd", "mse")
+  assert np.isfinite(fit(model)["loss"]).all()
+  assert len(model.get_pipeline_stage_assignment()) == 1
+
+
 def test_a_pipeline_trains_with_the_same_arithmetic():
   model = linear(4, steps=8)
   model.set_pipeline_stage_assignment([0, 1])
