@@ -78,6 +78,8 @@ def _add_methods() -> None:
   for name, function in vars(assignments).items():
     if "_pipeline_stage_assignment" in name:
       _method(name, lambda model, _, f=function: functools.partial(f, model))  # type: ignore[misc]
+  export = unmodelled.stand_in("export_for_ipu_serving", "export for serving")
+  _method("export_for_ipu_serving", lambda *_: export)
 
 
 def _replace_loop(name: str) -> None:
