@@ -56,6 +56,15 @@ def _raw(variable: Any) -> tf.Variable:
   return variable._value if isinstance(variable, keras.Variable) else variable
 
 
+def with_unique_rows(gradient: Any) -> Any:
+  """Sums the slices of a sparse gradient that are for the same row."""
+  if not isinstance(gradient, tf.IndexedSlices):
+    return gradient
+  rows, places = tf.unique(gradient.indices)
+  values = tf.math.unsorted_segment_sum(gradient.values, places, tf.size(rows))
+  return tf.IndexedSlices(values, rows, gradient.dense_shape)
+
+
 class Optimizer(keras3_hypers.WithHypers):
   """A Keras 3 optimizer that runs the hooks of Keras 2's."""
 
@@ -335,11 +344,9 @@ class Optimizer(keras3_hypers.WithHypers):
 
   def _update(self, var: tf.Variable, gradient: Any, apply_state: Any) -> None:
     if isinstance(gradient, tf.IndexedSlices):
-      indices, places = tf.unique(gradient.indices)
-      values = tf.math.unsorted_segment_sum(
-        gradient.values, places, tf.size(indices)
-      )
-      hook, arguments = self._resource_apply_sparse, [values, var, indices]
+      rows = with_unique_rows(gradient)
+      hook = self._resource_apply_sparse
+      arguments = [rows.values, var, rows.indices]
     else:
       hook, arguments = self._resource_apply_dense, [gradient, var]
     takes_state = "apply_state" in inspect.signature(hook).parameters

@@ -143,6 +143,22 @@ def test_a_nested_compiled_function_reaches_the_queues(replicas):
   )
 
 
+@pytest.mark.parametrize("aggregate", [False, True])
+def test_an_optimizer_can_skip_the_sum(aggregate):
+  strategy = fixtures.strategy(2)
+  with strategy.scope():
+    w, optimizer = tf.Variable(0.0), tf.keras.optimizers.SGD(1.0)
+
+  @tf.function
+  def step():
+    optimizer.apply_gradients(
+      [(tf.constant(1.0), w)], experimental_aggregate_gradients=aggregate
+    )
+
+  strategy.run(step)
+  assert w.numpy() == (-2 if aggregate else -1)
+
+
 @pytest.mark.parametrize(("replicas", "group"), [(1, 1), (2, 1), (2, 3)])
 def test_a_tensorflow_1_program(replicas, group):
   fixtures.strategy(replicas)

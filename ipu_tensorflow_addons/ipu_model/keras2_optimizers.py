@@ -40,6 +40,13 @@ class _TensorFlow1Optimizer(ipu_optimizer_base.IpuOptimizerBase):
     )
 
 
+def _decayed(optimizer: Any, rate: Any) -> Any:
+  decay = getattr(optimizer, "_initial_decay", 0)
+  if not decay:
+    return rate
+  return rate / (1 + decay * tf.cast(optimizer.iterations, tf.float32))
+
+
 def _accept_arguments() -> None:
   @patching.around(_Optimizer, "__init__")
   def _(original: _Original, self: Any, *args: Any, **kwargs: Any) -> None:
@@ -60,11 +67,8 @@ def _accept_arguments() -> None:
     pairs = list(zip(grads, variables))
     for transform in getattr(self, "gradient_transformers", ()):
       pairs = list(transform(pairs))
-    if getattr(self, "_initial_decay", 0):
-      rate = rate / (
-        1 + self._initial_decay * tf.cast(self.iterations, tf.float32)
-      )
-    original(self, *map(list, zip(*pairs)), rate)
+    pairs = [(keras3_optimizer.with_unique_rows(g), v) for g, v in pairs]
+    original(self, *map(list, zip(*pairs)), _decayed(self, rate))
 
 
 def _add_methods() -> None:
@@ -73,6 +77,9 @@ def _add_methods() -> None:
 
   _Optimizer._set_hyper = lambda self, name, value: setattr(self, name, value)
   _Optimizer._get_hyper = get_hyper
+  _Optimizer._decayed_lr = lambda self, dtype: tf.cast(
+    _decayed(self, self.learning_rate), dtype
+  )
   _Optimizer.minimize = keras3_optimizer.Optimizer.minimize
   _Optimizer.get_weights = keras3_optimizer.Optimizer.get_weights
   _Optimizer.lr = property(
@@ -86,9 +93,20 @@ def _add_methods() -> None:
 
   @patching.around(_Optimizer, "apply_gradients")
   def _(
-    original: _Original, self: Any, grads_and_vars: Any, name: str | None = None
+    original: _Original,
+    self: Any,
+    grads_and_vars: Any,
+    name: str | None = None,
+    experimental_aggregate_gradients: bool = True,
   ) -> Any:
-    return original(self, grads_and_vars)
+    if experimental_aggregate_gradients:
+      return original(self, grads_and_vars)
+    updater = vars(getattr(self, "inner_optimizer", self))
+    updater["_all_reduce_sum_gradients"] = list
+    try:
+      return original(self, grads_and_vars)
+    finally:
+      del updater["_all_reduce_sum_gradients"]
 
 
 def _accept_loss_scaling() -> None:
@@ -100,6 +118,10 @@ def _accept_loss_scaling() -> None:
     *args: Any,
     **kwargs: Any,
   ) -> None:
+    if args and isinstance(args[0], bool):  # Keras 3 starts with the scale.
+      names = ("dynamic", "initial_scale", "dynamic_growth_steps")
+      kwargs, args = {**dict(zip(names, args)), **kwargs}, ()
+    kwargs = {key: value for key, value in kwargs.items() if value is not None}
     dynamic = kwargs.pop("dynamic", True)
     if not dynamic:  # The scale never grows, and no step ever shrinks it.
       kwargs["dynamic_growth_steps"] = 2**62
@@ -122,14 +144,14 @@ def _accept_loss_scaling() -> None:
     return [rescaled(gradient, 1 / scale(self)) for gradient in grads]
 
   def apply_gradients(
-    self: Any, grads_and_vars: Any, name: str | None = None
+    self: Any, grads_and_vars: Any, *args: Any, **kwargs: Any
   ) -> Any:
     # Keras 3 unscales whatever it is given.
     if vars(self).pop("_takes_unscaled", False):
       grads_and_vars = [
         (rescaled(g, scale(self)), v) for g, v in grads_and_vars
       ]
-    return _Optimizer.apply_gradients(self, grads_and_vars)
+    return _Optimizer.apply_gradients(self, grads_and_vars, *args, **kwargs)
 
   def minimize(self: Any, loss: Any, var_list: Any, **kwargs: Any) -> Any:
     kwargs["grad_loss"] = tf.cast(

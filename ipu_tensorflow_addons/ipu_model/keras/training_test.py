@@ -121,6 +121,16 @@ def test_a_loss_scale_that_changes_leaves_the_gradients_alone(replicas):
   )
 
 
+def test_adam_sums_the_gradients_of_an_id_that_repeats():
+  with fixtures.strategy().scope():
+    table = keras.layers.Embedding(2, 1, embeddings_initializer="ones")
+    model = keras.Sequential([table])
+    model.compile(keras.optimizers.Adam(0.25), "mse")
+  model.fit(np.zeros((2, 1), np.int32), np.zeros((2, 1, 1)), **QUIET)
+  # Adam's first step is its rate, whatever the size of the gradient.
+  np.testing.assert_allclose(table.get_weights()[0], [[0.75], [1]], atol=1e-5)
+
+
 @pytest.mark.parametrize("shape", [(3,), (1, 1, 3)])
 def test_a_float16_batch_normalization_keeps_float16_weights(shape):
   with fixtures.strategy().scope():
