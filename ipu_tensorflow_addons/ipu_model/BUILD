@@ -109,16 +109,69 @@ ipu_py_test(
 )
 
 ipu_py_library(
+    name = "keras2_hooks",
+    deps = [
+        ":patching",
+        "//ipu_tensorflow_addons/compat:keras3_optimizer",
+        "//ipu_tensorflow_addons/keras/optimizers:ipu_optimizer_base",
+    ],
+)
+
+ipu_py_test(
+    name = "keras2_hooks_test",
+    size = "medium",
+    deps = [
+        "//conformance:fixtures",
+        "//ipu_tensorflow_addons/compat",
+    ],
+)
+
+ipu_py_library(
     name = "keras2_idioms",
     deps = [
+        ":keras2_hooks",
+        ":keras2_layers",
+        ":keras2_metrics",
+        ":keras2_op_layers",
         ":keras2_optimizers",
         ":patching",
+        ":replicas",
         "//ipu_tensorflow_addons/compat:v1",
     ],
 )
 
 ipu_py_test(
     name = "keras2_idioms_test",
+    size = "medium",
+    deps = ["//conformance:fixtures"],
+)
+
+ipu_py_library(
+    name = "keras2_layers",
+    deps = [":patching"],
+)
+
+ipu_py_test(
+    name = "keras2_layers_test",
+    size = "medium",
+    deps = ["//conformance:fixtures"],
+)
+
+ipu_py_library(
+    name = "keras2_metrics",
+    deps = [":patching"],
+)
+
+ipu_py_test(
+    name = "keras2_metrics_test",
+    size = "medium",
+    deps = ["//conformance:fixtures"],
+)
+
+ipu_py_library(name = "keras2_op_layers")
+
+ipu_py_test(
+    name = "keras2_op_layers_test",
     size = "medium",
     deps = ["//conformance:fixtures"],
 )

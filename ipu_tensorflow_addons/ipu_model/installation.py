@@ -133,11 +133,17 @@ def _provide_keras() -> None:
     GradientAccumulationOptimizer=extensions.GradientAccumulationOptimizer,
   )
   # `tf.keras` and `import tensorflow.keras` are separate objects.
+  import tensorflow.compat.v1 as tf1
+  import tensorflow.compat.v2 as tf2
   import tensorflow.keras
 
   for package in (
     keras,
     tf.keras,
+    tf.compat.v1.keras,
+    tf.compat.v2.keras,
+    tf1.keras,
+    tf2.keras,
     tensorflow.keras,
     sys.modules["tensorflow.keras"],
   ):

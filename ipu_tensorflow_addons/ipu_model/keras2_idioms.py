@@ -14,10 +14,17 @@ from typing import Any, Callable, Iterator
 
 import keras
 import tensorflow as tf
-from tensorflow.python.util import dispatch
 
 from ipu_tensorflow_addons.compat import v1
-from ipu_tensorflow_addons.ipu_model import keras2_optimizers, patching, replicas
+from ipu_tensorflow_addons.ipu_model import (
+  keras2_hooks,
+  keras2_layers,
+  keras2_metrics,
+  keras2_op_layers,
+  keras2_optimizers,
+  patching,
+  replicas,
+)
 
 _Original = Callable[..., Any]
 
@@ -29,6 +36,14 @@ _MOVED_MODULES = {
   "tracking.tracking": "trackable.autotrackable",
   "tracking.util": "checkpoint.checkpoint",
 }
+_LOSSES = (
+  "kl_divergence",
+  "log_cosh",
+  "mean_absolute_error",
+  "mean_absolute_percentage_error",
+  "mean_squared_error",
+  "mean_squared_logarithmic_error",
+)
 # What a path with no extension is a directory of.
 _MODEL_FILE = "model.keras"
 _WEIGHTS_SUFFIX = ".weights.h5"
@@ -76,47 +91,22 @@ def _accept_shapes() -> None:
   def _(original: _Original, layer: Any, *args: Any, **kwargs: Any) -> None:
     if "batch_input_shape" in kwargs:
       kwargs["input_shape"] = tuple(kwargs.pop("batch_input_shape"))[1:]
-    kwargs.pop("batch_size", None)
+    for unused in ("batch_size", "fused"):
+      kwargs.pop(unused, None)
     if isinstance(kwargs.get("dtype"), (tf.DType, type)):
       kwargs["dtype"] = tf.as_dtype(kwargs["dtype"]).name
     original(layer, *args, **kwargs)
 
-  @patching.around(keras.layers.Layer, "add_weight")
-  def _(original: _Original, layer: Any, *args: Any, **kwargs: Any) -> Any:
+  def add_weight(
+    original: _Original, owner: Any, *args: Any, **kwargs: Any
+  ) -> Any:
     if args and isinstance(args[0], str):
       kwargs.update(zip(("name", "shape", "dtype", "initializer"), args))
       args = ()
-    return original(layer, *args, **kwargs)
+    return original(owner, *args, **kwargs)
 
-
-class _TensorFlowOp(keras.layers.Layer):
-  """A call of a TensorFlow function on the tensors of a functional model."""
-
-  def __init__(self, function: _Original, arguments: Any) -> None:
-    super().__init__(autocast=False)
-    flat = tf.nest.flatten(arguments)
-    places = [i for i, x in enumerate(flat) if isinstance(x, keras.KerasTensor)]
-
-    def apply(tensors: Any) -> Any:
-      filled = {**dict(enumerate(flat)), **dict(zip(places, tensors))}
-      args, kwargs = tf.nest.pack_sequence_as(arguments, list(filled.values()))
-      return function(*args, **kwargs)
-
-    self._apply = apply
-
-  def call(self, tensors: Any) -> Any:
-    return self._apply(tensors)
-
-
-class _KerasTensorDispatcher(dispatch.GlobalOpDispatcher):
-  def handle(self, op: _Original, args: Any, kwargs: Any) -> Any:
-    arguments = (list(args), dict(kwargs))
-    tensors = [
-      x for x in tf.nest.flatten(arguments) if isinstance(x, keras.KerasTensor)
-    ]
-    return (
-      _TensorFlowOp(op, arguments)(tensors) if tensors else self.NOT_SUPPORTED
-    )
+  for cls in (keras.layers.Layer, keras.metrics.Metric):
+    patching.around(cls, "add_weight")(add_weight)
 
 
 @contextlib.contextmanager
@@ -223,8 +213,19 @@ def _restore_removed() -> None:
   for old, new in _MOVED_MODULES.items():
     moved = importlib.import_module(f"tensorflow.python.{new}")
     patching.provide(f"tensorflow.python.training.{old}", moved)
+  experimental = patching.module("tensorflow.keras.layers.experimental")
+  patching.provide(f"{experimental.__name__}.preprocessing", keras.layers)
   for layers in _namespaces("layers"):
-    vars(layers)["experimental"] = types.SimpleNamespace(preprocessing=layers)
+    vars(layers)["experimental"] = experimental
+  schedules = keras.optimizers.schedules
+  for root in _namespaces(""):
+    vars(root)["experimental"] = types.SimpleNamespace(
+      CosineDecay=schedules.CosineDecay,
+      CosineDecayRestarts=schedules.CosineDecayRestarts,
+    )
+  for namespace in (*_namespaces("losses"), *_namespaces("metrics")):
+    for name in _LOSSES:
+      vars(namespace).setdefault(name, keras.losses.get(name))
   for precision in _namespaces("mixed_precision"):
     vars(precision)["experimental"] = types.SimpleNamespace(
       Policy=precision.Policy, set_policy=precision.set_global_policy
@@ -235,6 +236,10 @@ def _restore_removed() -> None:
     for layer in model._flatten_layers(include_self=False):
       if getattr(layer, "stateful", False) and hasattr(layer, "reset_state"):
         layer.reset_state()
+
+  def noise_shape(dropout: Any, inputs: tf.Tensor) -> list[int] | None:
+    sizes = dropout.noise_shape
+    return sizes and [n or inputs.shape[i] for i, n in enumerate(sizes)]
 
   keras.Model.reset_states = reset_states
   keras.layers.Dropout._get_noise_shape = noise_shape
@@ -269,8 +274,13 @@ def _seed_as_tensorflow_does() -> None:
 
 def install() -> None:
   _accept_shapes()
-  _KerasTensorDispatcher().register()
   _accept_paths()
   _accept_names()
   _restore_removed()
+  _restore_backend()
+  _seed_as_tensorflow_does()
+  keras2_hooks.install()
+  keras2_layers.install()
+  keras2_metrics.install()
+  keras2_op_layers.install()
   keras2_optimizers.install()

@@ -24,14 +24,6 @@ def test_weights_are_named_for_their_layers():
   ]
 
 
-def test_tensorflow_functions_make_a_functional_model():
-  inputs = keras.Input(3)
-  model = keras.Model(
-    inputs, tf.reduce_sum(tf.concat([inputs, inputs], 1), axis=1)
-  )
-  assert model(X).numpy().tolist() == [6, 6]
-
-
 @pytest.mark.parametrize("only_weights", [False, True])
 @pytest.mark.parametrize("name", ["saved", "saved.h5"])
 def test_checkpoints_take_any_path(tmp_path, name, only_weights):
@@ -83,3 +75,28 @@ def test_moved_modules_and_methods():
   model.reset_states()
   assert model(X).numpy().sum() == 12
   assert keras.layers.Layer().add_weight("w", (2,)).shape == (2,)
+
+
+def test_loss_scaling_takes_positions_and_a_new_rate():
+  weight = tf.Variable(0.0)
+  optimizer = keras.mixed_precision.LossScaleOptimizer(
+    keras.optimizers.SGD(1.0), False, 16
+  )
+  keras.backend.set_value(optimizer.lr, 0.5)
+  optimizer.minimize(lambda: 1 * weight, [weight])
+  assert (weight.numpy(), optimizer.loss_scale.numpy()) == (-0.5, 16)
+  assert keras.backend.get_value(optimizer.lr) == 0.5
+  assert optimizer.inner_optimizer._decayed_lr(tf.float32).numpy() == 0.5
+
+
+def test_removed_names():
+  import keras as plain
+  import tensorflow.compat.v1 as tf1
+  from tensorflow.keras.layers.experimental import preprocessing
+
+  assert preprocessing.Rescaling and tf1.keras.ipu is keras.ipu
+  assert plain.backend.mean(keras.losses.mean_squared_error(X, 3 * X)) == 4
+  assert keras.experimental.CosineDecay(1.0, 4)(0) == 1
+  assert keras.layers.BatchNormalization(fused=False)
+  dropout = keras.layers.Dropout(0.5, (None, 1))
+  assert np.array(dropout._get_noise_shape(tf.constant(X))).tolist() == [2, 1]

@@ -58,6 +58,20 @@ def around(owner: Any, name: str) -> Callable[[Callable[..., Any]], None]:
   return replace
 
 
+def on_subclass(base: Any, hook: Callable[[Any], None]) -> None:
+  """Calls `hook` with each subclass of `base` that is defined from now on."""
+  earlier = vars(base).get("__init_subclass__")
+
+  def init_subclass(cls: Any, **kwargs: Any) -> None:
+    if earlier:
+      earlier.__func__(cls, **kwargs)
+    else:
+      super(base, cls).__init_subclass__(**kwargs)
+    hook(cls)
+
+  base.__init_subclass__ = classmethod(init_subclass)
+
+
 def called_by_library(depth: int) -> bool:
   """Whether the code `depth` frames above the caller is not the program's."""
   name = sys._getframe(depth + 1).f_globals.get("__name__", "")

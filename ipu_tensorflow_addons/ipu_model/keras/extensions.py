@@ -28,6 +28,16 @@ _Original = Callable[..., Any]
 
 # Keras ignores extra keys in a layer's entry, so stock Keras loads these too.
 _CONFIG_KEY = "ipu_options"
+# In Keras 2's order. Keras 3 has swapped the third and the fourth.
+_COMPILE_ARGUMENTS = (
+  "optimizer",
+  "loss",
+  "metrics",
+  "loss_weights",
+  "weighted_metrics",
+  "run_eagerly",
+  "steps_per_execution",
+)
 # They tune the reading of generators, which an IPU does not take.
 _UNUSED = ("max_queue_size", "use_multiprocessing", "workers")
 
@@ -124,16 +134,17 @@ def _track_construction() -> None:
 
   @patching.around(keras.Model, "compile")
   def _(original: _Original, model: Any, *args: Any, **kwargs: Any) -> None:
+    kwargs.update(zip(_COMPILE_ARGUMENTS, args))
     options = settings.of(model)
     if options is None:
-      return original(model, *args, **kwargs)
+      return original(model, **kwargs)
     options.programs.clear()
     legacy = kwargs.pop("experimental_steps_per_execution", None)
     options.steps_per_execution = kwargs["steps_per_execution"] = int(
       kwargs.get("steps_per_execution") or legacy or 1
     )
     with options.strategy.scope():
-      return original(model, *args, **kwargs)
+      return original(model, **kwargs)
 
 
 def _restore(model: Any, config: Any) -> Any:

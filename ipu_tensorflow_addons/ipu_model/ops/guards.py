@@ -23,7 +23,9 @@ def data(
   if tensor.dtype not in dtypes:
     names = ", ".join(dtype.name for dtype in dtypes)
     raise TypeError(f"{op} takes {names}, but was given {tensor.dtype.name}.")
-  if tf.executing_eagerly() and not system.tracing.on_ipu:
+  # A functional model is built eagerly too, from tensors that have no value.
+  is_eager = isinstance(tensor, tf.Tensor) and tf.executing_eagerly()
+  if is_eager and not system.tracing.on_ipu:
     raise tf.errors.NotFoundError(
       None,
       None,

@@ -1,0 +1,27 @@
+"""TensorFlow's functions on the tensors of a functional model."""
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from conformance import fixtures
+
+keras = tf.keras
+X = np.ones((2, 3), np.float32)
+
+
+@pytest.mark.parametrize("name", ["saved", "saved.h5"])
+def test_they_make_a_model_that_can_be_saved(tmp_path, name):
+  x = keras.Input(3)
+  joined = tf.reshape(tf.concat([x, tf.nn.relu(x)], 1), (-1, 6))
+  model = keras.Model(x, tf.cast(tf.reduce_sum(joined, axis=1), tf.int32))
+  model.save(str(tmp_path / name))
+  for each in (model, keras.models.load_model(str(tmp_path / name))):
+    assert each(X).numpy().tolist() == [6, 6]
+
+
+def test_so_do_the_ipus():
+  with fixtures.strategy().scope():
+    x = keras.Input(3)
+    model = keras.Model(x, fixtures.ipu.nn_ops.gelu(x))
+  np.testing.assert_allclose(model.predict(X, 2), 0.841192, rtol=1e-5)
