@@ -64,6 +64,14 @@ What it does not
 - **Variables that differ between replicas.** Under Keras, replicas share the
   weights, so each in turn updates moving statistics. In a custom loop each
   replica starts from the same values, and the first one's changes remain.
+- **Branches that differ between replicas.** If a branch or loop holds a queue
+  or a cross-replica operation, every replica follows the first one's condition.
+- `reset_ipu_seed(experimental_identical_replicas=True)`. Each replica still
+  draws its own numbers.
+- `train_on_batch`, `test_on_batch` and `predict_on_batch` ignore accumulation
+  and pipelines. Every replica gets the same batch, and gradients are summed.
+- **An optimizer's view of one replica.** In `fit`, gradients are summed before
+  the optimizer sees them, so a `gradient_aggregator` does not replace the sum.
 - `tf.device("/device:IPU:0")`. Use `ipu_scope` or the strategy.
 
 C++ custom operations, estimators, multi-process runs, `pva` reports, export for
@@ -75,15 +83,31 @@ Keras 2.6 programs on Keras 3
 
 With the model installed, and only then, Keras 3 also accepts:
 
-- an integer `shape`, `batch_input_shape`, `add_weight` with the name first, and
+- an integer `shape`, `batch_input_shape`, `as_list()` on a shape, and
   TensorFlow's functions on the tensors of a functional model;
+- `add_weight` with the name first, a layer's `weights` argument, and a
+  `tf.Variable`, or a list or dictionary of them, as a layer's attribute;
 - `gradient_transformers`, `_set_hyper`, TensorFlow 1 optimizers, and
   `LossScaleOptimizer(dynamic=False)`;
+- subclasses of `Adam`, `SGD` and `Optimizer` with Keras 2's hooks, such as
+  `_resource_apply_dense`. Any other base raises `NotImplementedError`, as do
+  the hooks that come before the sum, such as `_transform_loss`;
+- `add_metric` in a layer's `call`, `reset_states`, `lr` in the logs, and Keras
+  2's order of `compile`'s arguments and of `evaluate`'s results;
 - paths with no extension, for saving, checkpoints and loading. A model's
   directory then holds a `model.keras`, not a SavedModel;
 - patterns matched against a weight's `name`, which includes its layer's;
 - imports of `keras.optimizer_v2`, and of `training_ops` and `tracking` from
   `tensorflow.python.training`.
+
+These still need the TensorFlow 2.6 stack:
+
+- private modules such as `keras.engine`, and a `/` in a layer's name;
+- `add_loss` and `add_metric` on the tensors of a functional model;
+- `base_dtype` on a weight's `dtype`, which is a string;
+- `gradient_aggregator`, `variables()` and `get_slot` on a stock optimizer, and
+  resuming one from an h5 file;
+- an optimizer's own `minimize`, which **Keras 3's** `fit` **never calls**.
 
 What the model costs
 ~~~~~~~~~~~~~~~~~~~~
