@@ -52,3 +52,6 @@ async def _solve_and_install(specs: Sequence[str], prefix: Path) -> None:
 
 if __name__ == "__main__":
   command.run("conda", lambda: install(sys.argv[2:], Path(sys.argv[1])))
+  # One of rattler's threads may still be waiting for the GIL, and would crash
+  # the interpreter as it shuts down.
+  os._exit(0)
