@@ -83,11 +83,13 @@ class Session:
 def main() -> None:
   address, ipus, home = sys.argv[1], int(sys.argv[2]), Path(sys.argv[3])
   logging.basicConfig(format="%(asctime)s %(message)s", level=logging.INFO)
-  (home / "pod").mkdir(parents=True, exist_ok=True)
+  # Reports tell pods on one machine apart by this name.
+  pod = home / f"pod-{ipus}"
+  pod.mkdir(parents=True)
   channel = grpc.insecure_channel(address, [("grpc.enable_http_proxy", 0)])
   variables = {
     "IPU_ADDONS_SIMULATED_IPUS": str(ipus),
-    "IPU_ADDONS_POD": str(home / "pod"),
+    "IPU_ADDONS_POD": str(pod),
   }
   runner = actions.Runner(channel, home, variables)
   while True:
