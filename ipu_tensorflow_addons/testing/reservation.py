@@ -1,8 +1,8 @@
 """Usage: reservation IPUS PLANNED_DEVICE COMMAND...
 
 In a sweep, runs a hardware test once a group of IPUs is reserved for it. The
-wait is no part of the test's time: the sweep adds `PATIENCE` to Bazel's
-timeout, and the test's own is applied here.
+wait is no part of the test's time: the sweep lengthens Bazel's timeout, and the
+test's own is applied here.
 """
 
 from __future__ import annotations
@@ -21,7 +21,8 @@ from ipu_tensorflow_addons.sdk import hardware, pod
 
 # How many of the pod's IPUs the sweep may use. The launcher looks for it too.
 SWEEP_IPUS = "IPU_ADDONS_SWEEP_IPUS"
-PATIENCE = 4 * 3600
+# The seconds that the sweep added to the timeout.
+PATIENCE = "IPU_ADDONS_SWEEP_PATIENCE"
 
 _RESERVED = "IPU_ADDONS_RESERVED_IPUS"
 _PROPERTY = "reservation"
@@ -57,7 +58,7 @@ def _run(
   command: Sequence[str], device: hardware.Device, pod_size: int
 ) -> int | None:
   """Returns the command's status, or None if it ran out of time."""
-  limit = int(os.environ["TEST_TIMEOUT"]) - PATIENCE
+  limit = int(os.environ["TEST_TIMEOUT"]) - int(os.environ[PATIENCE])
   variables = {
     **os.environ,
     _RESERVED: " ".join(map(str, device.ipus)),

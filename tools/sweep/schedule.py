@@ -11,6 +11,11 @@ from tools.sweep.survey import Survey
 
 _FIRST_WITH_RESOURCES = (7, 1)
 _MOST_JOBS = 2500  # Bazel warns above this.
+# How many seconds a test may wait for a group, once it has been started.
+_PATIENCE = 4 * 3600
+# A service refuses long timeouts (BuildGrid, those over two hours), but does
+# not count the time in its own queue.
+_REMOTE_PATIENCE = 1800
 
 
 class Invocation(NamedTuple):
@@ -30,12 +35,14 @@ def invocations(
   if not sizes:
     return []
   count = len(ipus.ids)
-  timeouts = (seconds + reservation.PATIENCE for seconds in survey.timeouts())
+  patience = _REMOTE_PATIENCE if ipus.remote else _PATIENCE
+  timeouts = (seconds + patience for seconds in survey.timeouts())
   common = [
     "--keep_going",
     "--cache_test_results=no",
     "--test_tag_filters=",
     f"--test_env={reservation.SWEEP_IPUS}={count}",
+    f"--test_env={reservation.PATIENCE}={patience}",
     f"--test_timeout={','.join(map(str, timeouts))}",
   ]
   # A test that waits for its turn takes up a job.

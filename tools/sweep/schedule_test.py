@@ -69,7 +69,8 @@ def test_an_old_bazel_gets_a_run_for_each_size():
 def test_the_users_timeouts_are_kept(value, seconds):
   found = survey(("test_timeout", "99"), ("test_timeout", value))
   (one,) = schedule.invocations({"a": 1}, POD, found, {})
-  longer = ",".join(str(s + reservation.PATIENCE) for s in seconds)
+  longer = ",".join(str(s + 14400) for s in seconds)
+  assert f"--test_env={reservation.PATIENCE}=14400" in one.flags
   assert f"--test_timeout={longer}" in one.flags
 
 
