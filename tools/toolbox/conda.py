@@ -5,6 +5,8 @@ from __future__ import annotations
 import asyncio
 import os
 import sys
+from concurrent import futures
+from multiprocessing import get_context
 from pathlib import Path
 from typing import Callable, Sequence
 
@@ -29,16 +31,23 @@ def install(
     if ready.exists():
       return
     command.say(f"Installing {specs[0]} from conda-forge into {prefix}")
-    try:
-      asyncio.run(_solve_and_install(specs, prefix))
-    except Exception as error:  # rattler's errors share no narrower base.
-      raise command.UserError(
-        f"Could not install {specs[0]}: {str(error).strip()}\n"
-        "Check that conda-forge is reachable and has that version, or install"
-        " the program yourself and put it on PATH."
-      ) from error
+    # rattler's threads can crash an interpreter that is shutting down. A
+    # forked process exits without doing so.
+    with futures.ProcessPoolExecutor(1, get_context("fork")) as process:
+      process.submit(_install, specs, prefix).result()
     finish()
     ready.touch()
+
+
+def _install(specs: Sequence[str], prefix: Path) -> None:
+  try:
+    asyncio.run(_solve_and_install(specs, prefix))
+  except Exception as error:  # rattler's errors share no narrower base.
+    raise command.UserError(
+      f"Could not install {specs[0]}: {str(error).strip()}\n"
+      "Check that conda-forge is reachable and has that version, or install"
+      " the program yourself and put it on PATH."
+    ) from error
 
 
 async def _solve_and_install(specs: Sequence[str], prefix: Path) -> None:
@@ -52,6 +61,3 @@ async def _solve_and_install(specs: Sequence[str], prefix: Path) -> None:
 
 if __name__ == "__main__":
   command.run("conda", lambda: install(sys.argv[2:], Path(sys.argv[1])))
-  # One of rattler's threads may still be waiting for the GIL, and would crash
-  # the interpreter as it shuts down.
-  os._exit(0)
