@@ -66,8 +66,8 @@ What it does not
   replica starts from the same values, and the first one's changes remain.
 - **Branches that differ between replicas.** If a branch or loop holds a queue
   or a cross-replica operation, every replica follows the first one's condition.
-- `reset_ipu_seed(experimental_identical_replicas=True)`. Each replica still
-  draws its own numbers.
+- `reset_ipu_seed(experimental_identical_replicas=True)`. It warns, and each
+  replica draws its own numbers.
 - `train_on_batch`, `test_on_batch` and `predict_on_batch` ignore accumulation
   and pipelines. Every replica gets the same batch, and gradients are summed.
 - **An optimizer's view of one replica.** In `fit`, gradients are summed before

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from typing import Any
 
 import tensorflow as tf
@@ -25,6 +26,12 @@ def reset_ipu_seed(
   cpu_device: str = "cpu",
   experimental_identical_replicas: bool = False,
 ) -> None:
+  if experimental_identical_replicas:
+    warnings.warn(
+      "The IPU model does not model experimental_identical_replicas: each "
+      "replica draws its own random numbers.",
+      stacklevel=2,
+    )
   tf.random.set_seed(seed)
   # A traced function keeps the seeds that it was traced with.
   system.state.generation += 1
