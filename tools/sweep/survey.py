@@ -74,8 +74,8 @@ def take(bazel: Bazel, targets: Sequence[str], flags: Sequence[str]) -> Survey:
     )
     if bazel.interrupted:
       raise KeyboardInterrupt
-    ends = [event["finished"] for event in events if "finished" in event]
-    if not ends or _has_error(events):
+    finished = any("finished" in event for event in events)
+    if not finished or any(map(_is_error, events)):
       log.seek(0)
       raise UserError(
         f"Bazel cannot use these targets or flags:\n{log.read().rstrip()}"
@@ -83,6 +83,8 @@ def take(bazel: Bazel, targets: Sequence[str], flags: Sequence[str]) -> Survey:
   return Survey.from_events(events)
 
 
-def _has_error(events: Sequence[Event]) -> bool:
-  reasons = {event.get("aborted", {}).get("reason") for event in events}
-  return bool(reasons & {"ANALYSIS_FAILURE", "LOADING_FAILURE"})
+def _is_error(event: Event) -> bool:
+  return "aborted" in event and (
+    "pattern" in event["id"]
+    or event["aborted"].get("reason") in ("ANALYSIS_FAILURE", "LOADING_FAILURE")
+  )
