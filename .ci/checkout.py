@@ -61,5 +61,5 @@ class Checkout:
 
   def write(self, files):
     for name, content in files.items():
-      (self.path / name).parent.mkdir(exist_ok=True)
+      (self.path / name).parent.mkdir(parents=True, exist_ok=True)
       (self.path / name).write_text(content)

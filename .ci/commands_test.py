@@ -9,26 +9,12 @@ import subprocess
 import sys
 import zipfile
 
-import pytest
 from checkout import ROOT, Checkout
 
 from ipu_tensorflow_addons import __version__
 from tools.configure import mock_sdk
 
 AWKWARD = """a b 'c' "d" [e] #f $g \\h \\"""
-
-
-@pytest.fixture(scope="module", params=["4.0.0", "7.7.1", "9.0.0"])
-def shared_checkout(request, tmp_path_factory):
-  checkout = Checkout(tmp_path_factory.mktemp("bazel"), request.param)
-  yield checkout
-  checkout.run("bazel clean --expunge")
-
-
-@pytest.fixture
-def checkout(shared_checkout):
-  yield shared_checkout
-  shared_checkout.run("rm -rf .bazelrc.user scratch")
 
 
 def results(log):
@@ -85,6 +71,8 @@ def test_the_model_commands(checkout):
   # .ci/run has run the larger tests already.
   log = checkout.run('bazel test $ALL "${MODEL[@]}" --test_size_filters=small')
   assert "selection_test" in results(log)
+  log = checkout.run("bazel test $ALL --test_tag_filters=needs_ipus || true")
+  assert re.search(r"replicas_16_ipus_test.needs_ipus +SKIPPED", log)
 
   log = checkout.run('bazel test "${MODEL[@]}" $ONE')
   assert results(log) == {"effective_transformer_test"}
@@ -107,14 +95,20 @@ def test_the_hardware_commands_fail_without_hardware(checkout):
     'bazel test $ALL --test_tag_filters=hw_poplar_test "${HARDWARE[@]}"',
     status=3,
   )
-  assert results(log) == {f"layers_{n}_ipus_test" for n in (1, 2, 4, 8, 16)}
+  assert results(log) == {
+    f"{subject}_{n}_ipus_test"
+    for subject in ("layers", "pipeline", "replicas")
+    for n in (1, 2, 4, 8, 16)
+  } - {"pipeline_1_ipus_test"}
   assert "this TensorFlow has no Poplar SDK" in log
   log = checkout.run(
     'bazel test "${HARDWARE[@]}" --test_tag_filters=hw_poplar_test_4_ipus '
     '--test_env="TF_IPU_COUNT=16" --jobs 4 $ALL',
     status=3,
   )
-  assert results(log) == {"layers_4_ipus_test"}
+  assert results(log) == {
+    f"{subject}_4_ipus_test" for subject in ("layers", "pipeline", "replicas")
+  }
 
 
 SCRATCH_BUILD = """
@@ -164,12 +158,15 @@ def test_a_mock_sdk_and_what_reruns(checkout, tmp_path):
   configure()
   assert rerun() == {"user_test", "sdk_test"}
   configure()
-  assert rerun() == set()
+  assert rerun() == {"sdk_test"}  # A hardware result is never reused.
   checkout.write({"scratch/library.py": "ONE = 2 - 1"})
-  assert rerun() == {"user_test"}
+  assert rerun() == {"user_test", "sdk_test"}
   (sdk.poplar / "lib/libpopops.so").touch()
   configure()
   assert rerun() == {"user_test", "sdk_test"}
+
+  log = checkout.run("bazel run //tools/sweep -- //scratch:all")
+  assert re.search(r"passed +//scratch:sdk_test in .* s on IPUs 0-3", log)
 
   log = checkout.run(
     "bazel test //scratch:user_test --test_filter=test_tow", status=3

@@ -1,0 +1,183 @@
+"""Sweeps tests that only hold IPUs or misbehave, on a simulated pod."""
+
+import concurrent.futures
+import itertools
+import json
+
+import pytest
+from checkout import Checkout
+
+LOAD = 'load("//tools/rules:defs.bzl", "ipu_py_library", "ipu_py_test")\n'
+MIX = """
+[
+  ipu_py_test(name = "hold_%d" % i, ipus = ipus, args = ["0.5"],
+    srcs = ["none.py"], runner = "//benchmarks:hold_ipus")
+  for i, ipus in enumerate([1, 1, 1, 2, 2, 4, 8, 16])
+]
+ipu_py_test(name = "no_hardware", srcs = ["none.py"])
+"""
+TROUBLE = """
+ipu_py_library(name = "trouble")
+[
+  ipu_py_test(name = name, ipus = 2, args = [name], timeout = timeout,
+    srcs = ["none.py"], runner = ":trouble")
+  for name, timeout in [
+    ("fail", "long"), ("flake", "long"), ("hang", "short"), ("good", "long")
+  ]
+]
+"""
+TROUBLE_RUNNER = """
+import os, pathlib, sys, time
+mark = pathlib.Path(os.environ["IPU_ADDONS_POD"], sys.argv[3])
+first = not mark.exists()
+mark.touch()
+if mark.name == "fail" or (mark.name == "flake" and first):
+  sys.exit("It <b>broke</b>.")
+if mark.name == "hang":
+  time.sleep(600)
+"""
+SWEEP = "bazel run //tools/sweep -- --report 'a report' "
+NEWEST = pytest.mark.parametrize("bazel_version", ["9.0.0"])
+
+
+def prepare(checkout, pod):
+  checkout.run("rm -rf 'a report' .sweep-durations.json")
+  checkout.use_the_roots_environment()
+  with open(checkout.path / ".bazelrc.user", "a") as options:
+    print("build --define=ipu_addons_simulated_ipus=8", file=options)
+    print(f"build --test_env=IPU_ADDONS_POD={pod}", file=options)
+  checkout.write(
+    {
+      "scratch/mix/BUILD": LOAD + MIX,
+      "scratch/mix/none.py": "",
+      "scratch/trouble/BUILD": LOAD + TROUBLE,
+      "scratch/trouble/none.py": "",
+      "scratch/trouble/trouble.py": TROUBLE_RUNNER,
+    }
+  )
+  return checkout
+
+
+@pytest.fixture
+def pod(checkout, tmp_path):
+  prepare(checkout, tmp_path)
+  return tmp_path
+
+
+def targets(checkout):
+  report = json.loads((checkout.path / "a report/report.json").read_bytes())
+  assert report["simulated"]
+  return {t["label"].partition(":")[2]: t for t in report["targets"]}
+
+
+def statuses(checkout):
+  return {name: target["status"] for name, target in targets(checkout).items()}
+
+
+def assert_shared_properly(*reports):
+  ran = [t for report in reports for t in report.values() if t["attempts"]]
+  for target in ran:
+    first, size = target["ipu_ids"][0], target["ipus"]
+    assert target["ipu_ids"] == list(range(first, first + size))
+    assert first % size == 0
+  together = [
+    (a, b)
+    for a, b in itertools.combinations(ran, 2)
+    if a["start"] < b["end"] and b["start"] < a["end"]
+  ]
+  assert together
+  for a, b in together:
+    assert set(a["ipu_ids"]).isdisjoint(b["ipu_ids"])
+
+
+def test_a_first_sweep_and_a_planned_one(checkout, pod):
+  methods = ["as IPUs come free", "planned from their durations"]
+  if checkout.bazel_version < "7":
+    methods = ["of 2 IPUs, 4 at a time"]
+  for method in methods:
+    log = checkout.run(SWEEP + "//scratch/mix:all")
+    assert method in log
+    assert "7 passed, 0 flaky, 0 failed, 1 not run" in log
+    found = targets(checkout)
+    assert "needs a group of 16 IPUs" in found["hold_7"]["reason"]
+    assert_shared_properly(found)
+
+
+def test_failures_timeouts_and_flakes(checkout, pod):
+  log = checkout.run(
+    SWEEP + "--reruns 1 //scratch/trouble:all -- --test_timeout=2,60,60,60",
+    status=1,
+  )
+  assert {
+    k: (t["status"], t["reason"]) for k, t in targets(checkout).items()
+  } == {
+    "fail": ("failed", "It <b>broke</b>."),
+    "flake": ("flaky", "1 of 2 attempts failed. It <b>broke</b>."),
+    "good": ("passed", ""),
+    "hang": ("failed", "It timed out."),
+  }, log
+
+
+@NEWEST
+def test_a_dry_run_of_some_sizes(checkout, pod):
+  log = checkout.run(
+    "cd scratch/mix; ../../tools/bazel --output_base=$OUTPUT_BASE run "
+    "//tools/sweep -- --dry-run --sizes 2,4 --ipus 2 :all -:hold_3"
+  )
+  assert [
+    line.split()[2:4] for line in log.splitlines() if " IPUs  " in line
+  ] == [
+    ["//scratch/mix:hold_4"],
+    ["//scratch/mix:hold_5", "not"],
+  ]
+  assert list(pod.iterdir()) == []
+
+
+@NEWEST
+@pytest.mark.parametrize(
+  ("arguments", "words"),
+  [
+    ("//scratch/mix:hold_7", "No test ran"),
+    ("//scratch/mix:no_hardware", "has no hardware tests"),
+    ("//scratch/mix:all //scratch/mix:absent", "no such target"),
+    ("//scratch/mix:all //absent:all -- --keep_going", "no such package"),
+    ("//scratch/mix:all -- --jbos=2", "--jbos"),
+    ("--sizes 3 //scratch/mix:all", "They need [1, 2, 4, 8, 16] IPUs"),
+    ("--report README.md //scratch/mix:all", "Choose another --report"),
+    ("-- --define=ipu_addons_simulated_ipus=", "No IPUs were found"),
+  ],
+)
+def test_refusals(checkout, pod, arguments, words):
+  log = checkout.run(SWEEP + arguments, status=1)
+  assert words in log.partition("sweep: error: ")[2]
+  assert "Traceback" not in log
+
+
+@NEWEST
+def test_ctrl_c_frees_the_ipus_and_writes_the_report(checkout, pod):
+  checkout.run(
+    f"""
+    set -m  # A process group of its own, as a terminal gives.
+    {SWEEP} //scratch/trouble:hang //scratch/trouble:good >log 2>&1 &
+    until [[ -e $POD/hang ]] && grep -q passed log; do sleep 0.1; kill -0 $!; done
+    kill -INT -- -$!
+    while ! grep -q "sweep: interrupted" log; do sleep 0.1; ((++i < 300)); done
+    for lock in "$POD"/reserved-*; do flock --nonblock "$lock" true; done
+    """,  # noqa: E501
+    POD=pod,
+  )
+  assert statuses(checkout) == {"good": "passed", "hang": "not run"}
+
+
+@NEWEST
+def test_two_sweeps_share_a_pod(checkout, pod, tmp_path_factory):
+  other = prepare(Checkout(tmp_path_factory.mktemp("other"), "9.0.0"), pod)
+  try:
+    other.run("bazel build //tools/sweep")
+    with concurrent.futures.ThreadPoolExecutor() as pool:
+      command = SWEEP + "//scratch/mix:all"
+      logs = list(pool.map(lambda c: c.run(command), [checkout, other]))
+    assert all("7 passed" in log for log in logs)
+    assert_shared_properly(targets(checkout), targets(other))
+  finally:
+    other.run("bazel clean --expunge")
