@@ -17,8 +17,8 @@ which `imports_test.py` and Bazel's visibility enforce:
    Every difference between Keras 2 and Keras 3.
 
 `ipu_model`
-   The built-in IPU model, on the portable kernels. `keras2_idioms.py` and
-   `keras2_optimizers.py` hold all that it adds to Keras 3 for old programs.
+   The built-in IPU model, on the portable kernels. The `keras2_*.py` modules
+   hold all that it adds to Keras 3 for old programs.
 
 `sdk`, `testing`, `cli`
    Facts about an SDK; the test runner, and NumPy references to test against;
@@ -37,8 +37,9 @@ one.
    Runs ruff, mypy and buildifier. `pre-commit install` runs it on each commit.
 
 `bash .ci/run`
-   Runs the linters, the README's commands, `all_tests` on both stacks, and the
-   users' commands on each supported Bazel.
+   Runs the linters, the README's commands, `all_tests` and the hardware tests
+   (on a simulated pod) on both stacks, and the users' commands on each
+   supported Bazel.
 
 `tools/update_locks`
    Moves the lock files to the newest versions.

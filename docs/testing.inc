@@ -27,18 +27,6 @@ every case was skipped (which separate shards cannot tell).
 `venv/bin/python -m pytest` runs the same tests without Bazel. With an SDK,
 source its `enable` script first.
 
-Hardware tests
-~~~~~~~~~~~~~~
-
-These run only when a tag filter asks for them::
-
-   tools/bazel test $ALL --test_tag_filters=hw_poplar_test
-   tools/bazel test $ALL --test_tag_filters=hw_poplar_test_4_ipus \
-     --test_env=TF_IPU_COUNT=16 --jobs 4
-
-The number of IPUs comes from `TF_IPU_COUNT`, or else from `gc-info`. With too
-few, or with no SDK, a hardware test fails and says why.
-
 `--config=ipu_model` and `--config=hw` run everything afresh with full output,
 on the IPU model and on 16 IPUs.
 
@@ -53,13 +41,10 @@ Writing a test
 
    ipu_py_test(name = "model_test", deps = [":model"], shard_count = 2)
 
-   ipu_py_test(name = "model_hardware_test", ipus = 2, deps = [":model"])
-
    ipu_package()
 
 A test file holds absl, TensorFlow or pytest tests. Its main block, if any, is
-not run. `ipus` is 1, 2, 4, 8 or 16, and adds the hardware tags. Plain pytest
-leaves out files named `*_hardware_test.py`.
+not run. Setting `ipus` makes it a :ref:`hardware test <sweeping>`.
 
 `ipu_package()` ends each BUILD file and gathers its tests into `all_tests`,
 which fails while a Python file has no target. List a new package in the
