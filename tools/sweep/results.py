@@ -119,7 +119,10 @@ def _attempt(outcome: Event) -> Attempt:
     cases = ElementTree.parse(outputs["test.xml"]).getroot()
   except (KeyError, OSError, ElementTree.ParseError):
     cases = ElementTree.Element("testsuites")
-  held = reservation.read(cases) or _bazels_times(outcome)
+  held = reservation.read(cases)
+  if held is None:
+    held = _bazels_times(outcome)
+    cases.clear()  # Bazel made these up, so only the log has the cause.
   timed_out = held.pop("timed_out")
   if outcome["status"] == "PASSED":
     return Attempt(True, "", "", **held)
