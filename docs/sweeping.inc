@@ -69,6 +69,8 @@ Writing one
 IPUs, or if it configures more. Choose IPUs with `auto_select_ipus`: the sweep
 turns that into the ids of the group that it has reserved.
 
+A hardware test fails if it skips every case, or every case of one shard.
+
 Plain pytest leaves out files named `*_hardware_test.py`.
 
 How IPUs are shared

@@ -95,7 +95,10 @@ class _BazelSession:
     except selection.SelectionError as error:
       self._problem, chosen = str(error), []
     items[:] = [cases[name] for name in chosen[self._shard :: self._shards]]
-    self._other_shards_test = len(items) < len(chosen)
+    # Shards cannot see each other, so on IPUs each must pass a case of its own.
+    self._other_shards_test = len(items) < len(chosen) and not (
+      items and placement.claimed_ipus()
+    )
 
   def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
     if report.when == "call" and (report.passed or hasattr(report, "wasxfail")):
@@ -112,7 +115,8 @@ class _BazelSession:
       return int(pytest_status)
     if self._any_passed or self._other_shards_test:
       return 0
-    return "Every selected case was skipped, so nothing was tested."
+    where = " of this shard" * (self._shards > 1)
+    return f"Every selected case{where} was skipped, so nothing was tested."
 
 
 def run(test_file: str, ipus: int, arguments: Sequence[str]) -> int | str:

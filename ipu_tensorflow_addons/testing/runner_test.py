@@ -161,6 +161,13 @@ def test_a_shard_may_skip_all_of_its_share(run):
   assert (result.returncode, result.cases) == (0, {"test_a": ["skipped"]})
 
 
+@pytest.mark.parametrize(("shard", "status"), [("0", 1), ("2", 0)])
+def test_a_hardware_shard_may_only_be_empty(run, fake_sdk, shard, status):
+  source = "import pytest\ndef test_a(): pytest.skip()\ntest_b = test_a"
+  shards = {"TEST_SHARD_INDEX": shard, "TEST_TOTAL_SHARDS": "3"}
+  assert run(source, ipus=1, TF_IPU_COUNT="1", **shards).returncode == status
+
+
 def test_an_early_exit_leaves_bazels_marker(run, tmp_path):
   marker = tmp_path / "unfinished"
   run(MIXED, TEST_PREMATURE_EXIT_FILE=str(marker))
