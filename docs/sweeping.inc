@@ -69,7 +69,9 @@ Writing one
 IPUs, or if it configures more. Choose IPUs with `auto_select_ipus`: the sweep
 turns that into the ids of the group that it has reserved.
 
-A hardware test fails if it skips every case, or every case of one shard.
+A hardware test fails if it skips every case, or every case of one shard. A
+target with no `ipus` fails if a case skips for want of IPUs, since no hardware
+run would select it.
 
 Plain pytest leaves out files named `*_hardware_test.py`.
 

@@ -1,4 +1,4 @@
-"""Holds a hardware test to the IPUs that its target declares."""
+"""Holds a test to the IPUs that its target declares."""
 
 from __future__ import annotations
 
@@ -46,6 +46,8 @@ class IpuUse:
 
   @pytest.hookimpl(trylast=True)  # After the model is installed.
   def pytest_configure(self) -> None:
+    if not self._ipus:  # Only its skips are watched. It may not use TensorFlow.
+      return
     from tensorflow.python.ipu import config, test_utils, utils
 
     configure = config.configure_ipu_system
@@ -88,6 +90,8 @@ class IpuUse:
       return config
     ids = _listed(config.select_ipus)
     sizes = _listed(config.auto_select_ipus) or [1]
+    if ids:
+      sizes = [len(d.ipus) for d in hardware.devices() if d.id in ids]
     if sum(sizes) > self._ipus:
       pytest.fail(
         f"This test configures {sum(sizes)} IPUs, but its target has "

@@ -136,7 +136,7 @@ def run(test_file: str, ipus: int, arguments: Sequence[str]) -> int | str:
     options.append(f"--basetemp={os.environ['TEST_TMPDIR']}/pytest")
   os.environ.setdefault("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
   session = _BazelSession(test_file)
-  plugins = [plugin, session, *([ipu_use.IpuUse(ipus)] if ipus else [])]
+  plugins = [plugin, session, ipu_use.IpuUse(ipus)]
   status = pytest.main([*options, test_file, *arguments], plugins)
   return session.verdict(status)
 

@@ -226,6 +226,13 @@ def test_the_decorators_must_agree_with_the_target(run, fake_sdk, needed):
   assert f"{needed} IPUs, but its target has `ipus = 4`" in result.stdout
 
 
+def test_a_case_that_needs_ipus_fails_in_a_target_with_none(run):
+  skip = "absltest.SkipTest('Requested 2 IPUs, but only 0 are available.')"
+  result = run(MIXED + f"def test_wide(): raise {skip}")
+  assert (result.returncode, result.cases["test_wide"]) == (1, ["failure"])
+  assert "Its target has `ipus = 0`" in result.stdout
+
+
 ON_A_POD = """
 from tensorflow.python import ipu
 
@@ -236,6 +243,7 @@ def configure(**options):
 
 def test_two_devices(): configure(auto_select_ipus=[1, 2])
 def test_too_many(): configure(auto_select_ipus=8)
+def test_too_many_by_id(): configure(select_ipus=14)
 def test_anothers_device(): configure(select_ipus=0)
 def test_skips(): ipu.test_utils.skip_if_not_enough_ipus(None, 16)
 """
@@ -250,6 +258,7 @@ def test_a_test_is_kept_to_its_reserved_ipus(run, tmp_path):
     IPU_ADDONS_SIMULATED_IPUS="8",
   )
   assert "device: simulated pod (4 of 8 IPUs)" in result.stdout
+  assert result.stdout.count("Failed: This test configures 8 IPUs") >= 2
   assert re.findall(r"simulated IPUs (.*)\.", result.stdout) == [
     "[6]",
     "[4, 5]",
@@ -257,6 +266,7 @@ def test_a_test_is_kept_to_its_reserved_ipus(run, tmp_path):
   assert result.cases == {
     "test_two_devices": [],
     "test_too_many": ["failure"],
+    "test_too_many_by_id": ["failure"],
     "test_anothers_device": ["failure"],
     "test_skips": ["failure"],
   }
