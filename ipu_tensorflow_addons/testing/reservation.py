@@ -10,6 +10,7 @@ from __future__ import annotations
 import json
 import os
 import platform
+import signal
 import subprocess
 import sys
 import time
@@ -72,6 +73,9 @@ def _run(
   if status and time.monotonic() - start >= limit:
     print(f"\nTimed out after {limit} s with its IPUs.", flush=True)
     return None
+  if status < 0:
+    name = signal.strsignal(-status)
+    print(f"\nIt was ended by signal {-status} ({name}).", flush=True)
   return status
 
 

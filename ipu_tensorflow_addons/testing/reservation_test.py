@@ -72,8 +72,9 @@ def test_waiting_is_no_part_of_the_timeout(start, tmp_path):
   ("script", "timed_out"), [("exec sleep 60", True), ("kill -9 $$", False)]
 )
 def test_a_test_that_does_not_finish_fails(start, tmp_path, script, timed_out):
-  status, _, held = finish(start(script, timeout=1), tmp_path)
+  status, log, held = finish(start(script, timeout=1), tmp_path)
   assert (status, held["timed_out"]) == (1, timed_out)
+  assert ("Timed out" if timed_out else "signal 9") in log.splitlines()[-1]
 
 
 def test_a_test_that_can_never_fit_does_not_wait(start):
