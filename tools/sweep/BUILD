@@ -23,6 +23,15 @@ ipu_py_library(
     name = "bazel",
 )
 
+ipu_py_test(
+    name = "bazel_test",
+    size = "small",
+    deps = [
+        ":bazel",
+        ":progress",
+    ],
+)
+
 ipu_py_library(
     name = "durations",
     deps = [

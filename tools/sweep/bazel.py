@@ -89,5 +89,6 @@ class Bazel:
       yield
     finally:
       process.send_signal(signal.SIGINT)  # If it is we who failed.
-      for number, handler in handlers.items():
-        signal.signal(number, handler)
+      if not self.interrupted:  # A second Ctrl-C must not cost the report.
+        for number, handler in handlers.items():
+          signal.signal(number, handler)

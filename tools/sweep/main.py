@@ -22,7 +22,7 @@ from tools.sweep import (
   survey,
 )
 from tools.sweep.bazel import Bazel, Event
-from tools.sweep.progress import Progress
+from tools.sweep.progress import Progress, show
 from tools.sweep.results import Result
 from tools.toolbox import command
 from tools.toolbox.command import UserError
@@ -152,7 +152,7 @@ def main() -> None:
   durations.update(workspace, {r.label: round(r.seconds, 2) for r in passed})
 
   where = " on a simulated pod" * content["simulated"]
-  print(f"{report.summary(content)}{where}. See {directory / 'index.html'}")
+  show(f"{report.summary(content)}{where}. See {directory / 'index.html'}")
   if bazel.interrupted:
     raise KeyboardInterrupt
   counts = content["counts"]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import shutil
 import sys
 import time
@@ -14,6 +15,15 @@ from tools.sweep.results import Result
 
 _ERASE_LINE = "\r\x1b[K"
 _REFRESH_SECONDS = 0.5
+
+
+def show(text: str, end: str = "\n") -> None:
+  """Prints, if anyone still reads. Ctrl-C also ends the `tee` after a sweep."""
+  try:
+    print(text, end=end, flush=True)
+  except OSError:
+    with open(os.devnull, "w") as nowhere:
+      os.dup2(nowhere.fileno(), sys.stdout.fileno())
 
 
 class Progress:
@@ -35,7 +45,7 @@ class Progress:
     if result.reason:
       line += f": {report.printable(result.reason)}"
     self.clear()
-    print(line, flush=True)
+    show(line)
 
   def refresh(self) -> None:
     now = time.monotonic()
@@ -48,8 +58,8 @@ class Progress:
       line += f", {len(busy)} IPUs busy "
       line += "".join("#" if ipu in busy else "." for ipu in self._ipus)
     width = shutil.get_terminal_size().columns - 1
-    print(_ERASE_LINE + line[:width], end="\r", flush=True)
+    show(_ERASE_LINE + line[:width], end="\r")
 
   def clear(self) -> None:
     if sys.stdout.isatty():
-      print(_ERASE_LINE, end="", flush=True)
+      show(_ERASE_LINE, end="")

@@ -1,0 +1,46 @@
+"""Follows a stand-in for Bazel, and outlives signals and a closed pipe."""
+
+import os
+import signal
+import sys
+
+import pytest
+
+from tools.sweep import bazel, progress
+
+
+@pytest.fixture
+def run(tmp_path):
+  def run(script):
+    path = tmp_path / "tools/bazel"
+    path.parent.mkdir()
+    path.write_text(
+      "#!/bin/bash\n"
+      "for a; do [[ $a == *json_file=* ]] && exec >${a#*=}; done\n" + script,
+      "utf-8",
+    )
+    path.chmod(0o755)
+    events = []
+    runner = bazel.Bazel(tmp_path)
+    runner.test([], [], events.extend)
+    return runner, events
+
+  handlers = {number: signal.getsignal(number) for number in bazel._SIGNALS}
+  yield run
+  for number, handler in handlers.items():
+    signal.signal(number, handler)
+
+
+def test_a_second_signal_waits_for_the_report(run):
+  signal.signal(signal.SIGTERM, lambda *_: pytest.fail("It was not held."))
+  runner, _ = run("sleep 0.2; kill $PPID; sleep 0.2")
+  assert runner.interrupted
+  signal.raise_signal(signal.SIGTERM)
+
+
+def test_progress_outlives_its_reader(monkeypatch):
+  reader, writer = os.pipe()
+  os.close(reader)
+  with open(writer, "w") as pipe:
+    monkeypatch.setattr(sys, "stdout", pipe)
+    progress.show("passed")
