@@ -55,7 +55,8 @@ def _resources(ctx, planned_ipus):
 
 def _test_impl(ctx):
     # A sweep's plan for this test is "DEVICE,IPU,IPU...".
-    plan = _configured(ctx, "plan//{}:{}".format(ctx.label.package, ctx.label.name)).split(",")
+    key = "plan//{}:{}".format(ctx.label.package, ctx.label.name).replace("=", ":")
+    plan = _configured(ctx, key).split(",")
 
     # The launcher is an input of the test, so a new `identity` reruns it.
     # Poplar's variables come by --test_env, where users can override them.

@@ -26,6 +26,13 @@ _SIGNALS = (signal.SIGHUP, signal.SIGINT, signal.SIGTERM)
 _POLL_SECONDS = 0.05
 
 
+def _parse(line: bytes) -> Event:
+  try:  # Bazel writes each byte of a name as if it were a Latin-1 character.
+    return json.loads(line.decode().encode("latin-1").decode())
+  except UnicodeError:
+    return json.loads(line)
+
+
 class Bazel:
   """The Bazel that started this program.
 
@@ -75,7 +82,7 @@ class Bazel:
           time.sleep(_POLL_SECONDS)
           running = process.poll() is None
           *lines, partial_line = (partial_line + events.read()).split(b"\n")
-          follow([json.loads(line) for line in lines])
+          follow([_parse(line) for line in lines])
     return process.returncode
 
   @contextlib.contextmanager

@@ -31,6 +31,12 @@ def run(tmp_path):
     signal.signal(number, handler)
 
 
+@pytest.mark.parametrize("written", ["caf\xc3\xa9", "caf\xe9"])
+def test_a_name_need_not_be_ascii(run, written):
+  _, events = run(f"""echo '"{written}"'""")
+  assert events == ["caf\xe9"]
+
+
 def test_a_second_signal_waits_for_the_report(run):
   signal.signal(signal.SIGTERM, lambda *_: pytest.fail("It was not held."))
   runner, _ = run("sleep 0.2; kill $PPID; sleep 0.2")

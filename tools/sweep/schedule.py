@@ -65,7 +65,8 @@ def invocations(
   planned = plan.make(sizes, durations, ipus.devices)
   for test, device in planned.items():
     ids = ",".join(map(str, (device.id, *device.ipus)))
-    flags.append(f"--define=ipu_addons_plan{test}={ids}")
+    # A test's name may have "=", but not ":".
+    flags.append(f"--define=ipu_addons_plan{test.replace('=', ':')}={ids}")
   method = "planned from their durations" if planned else "as IPUs come free"
   return [Invocation(method, list(sizes), flags)]
 

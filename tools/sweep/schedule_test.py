@@ -53,6 +53,11 @@ def test_a_plan_needs_most_durations(known, planned):
   assert sum("ipu_addons_plan//a:" in flag for flag in one.flags) == planned
 
 
+def test_one_tests_plan_is_not_taken_for_anothers():
+  (one,) = schedule.invocations({"//a:b=c": 1}, POD, survey(), {"//a:b=c": 5})
+  assert one.flags[-1] == "--define=ipu_addons_plan//a:b:c=0,0"
+
+
 def test_an_old_bazel_gets_a_run_for_each_size():
   sizes = {"a": 2, "b": 16, "c": 2}
   runs = schedule.invocations(sizes, POD, survey(version=(6, 5)), {})
