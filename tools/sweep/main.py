@@ -119,7 +119,9 @@ def main() -> None:
   selected = _select(found, asked)
   available = ipus.find(found, asked.ipus)
   for result in selected:
-    if reason := available.why_unfit(result.ipus):
+    if result.label in found.incompatible:
+      result.conclude(results.NOT_RUN, "It is incompatible with this platform.")
+    elif reason := available.why_unfit(result.ipus):
       result.conclude(results.NOT_RUN, reason)
   sizes = {r.label: r.ipus for r in selected if not r.status}
   invocations = schedule.invocations(sizes, available, found, known)

@@ -79,6 +79,16 @@ def test_the_users_timeouts_are_kept(value, seconds):
   assert f"--test_timeout={longer}" in one.flags
 
 
+def test_the_survey_tells_incompatible_targets_from_unbuilt_ones():
+  found = Survey.from_events(
+    [
+      {"id": {"targetCompleted": {"label": label}}, "aborted": {"reason": why}}
+      for label, why in [("//a:a", "SKIPPED"), ("//a:b", "NO_BUILD")]
+    ]
+  )
+  assert found.incompatible == {"//a:a"}
+
+
 def find(*options, wanted=None):
   with mock.patch.dict(os.environ, {"PATH": os.devnull}, clear=True):
     return ipus.find(survey(*options), wanted)

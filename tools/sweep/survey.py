@@ -23,11 +23,13 @@ class Survey:
     version: Bazel's, as (major, minor).
     sizes: How many IPUs each test needs, by label.
     options: Those of the rc files and the command line, as (name, value).
+    incompatible: The targets that Bazel skips on this platform.
   """
 
   version: tuple[int, ...]
   sizes: dict[str, int]
   options: list[tuple[str, str]]
+  incompatible: set[str] = dataclasses.field(default_factory=set)
 
   @classmethod
   def from_events(cls, events: Sequence[Event]) -> Survey:
@@ -39,6 +41,9 @@ class Survey:
       for tag in event.get("configured", {}).get("tag", []):
         if size := _SIZE_TAG.fullmatch(tag):
           survey.sizes[event["id"]["targetConfigured"]["label"]] = int(size[1])
+      target = event["id"].get("targetCompleted")
+      if target and event.get("aborted", {}).get("reason") == "SKIPPED":
+        survey.incompatible.add(target["label"])
       for option in event.get("optionsParsed", {}).get("cmdLine", []):
         name, _, value = option.lstrip("-").partition("=")
         survey.options.append((name, value))
