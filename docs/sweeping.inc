@@ -84,7 +84,8 @@ machine respects. Once it has to wait, no later test takes the group that it is
 waiting for. Up to four hours of waiting do not count towards its timeout.
 
 The sweep keeps each test's duration in `.sweep-durations.json`. When it knows
-80% of them, it assigns the groups beforehand, longest test first.
+80% of them, it assigns the groups beforehand, longest test first. Shards, and
+the runs of `--runs_per_test`, take any group that is free.
 
 Before version 7.1 Bazel has no such resources, and the sweep makes one run for
 each size. Processes outside a sweep, and sweeps on other machines, do not see

@@ -57,6 +57,8 @@ def _test_impl(ctx):
     # A sweep's plan for this test is "DEVICE,IPU,IPU...".
     key = "plan//{}:{}".format(ctx.label.package, ctx.label.name).replace("=", ":")
     plan = _configured(ctx, key).split(",")
+    if ctx.attr.shard_count > 1:
+        plan = [""]  # On one device, the shards would run one after another.
 
     # The launcher is an input of the test, so a new `identity` reruns it.
     # Poplar's variables come by --test_env, where users can override them.

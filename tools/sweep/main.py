@@ -151,7 +151,7 @@ def main() -> None:
   )
   report.write(content, directory)
   passed = [result for result in selected if result.status == results.PASSED]
-  durations.update(workspace, {r.label: round(r.seconds, 2) for r in passed})
+  durations.update(workspace, {r.label: round(r.longest, 2) for r in passed})
 
   where = " on a simulated pod" * content["simulated"]
   show(f"{report.summary(content)}{where}. See {directory / 'index.html'}")

@@ -74,6 +74,7 @@ def test_a_flaky_test_and_one_that_did_not_run(attempt, tmp_path):
   wide = results.Result("//a:wide_test", 8, results.NOT_RUN, "Too wide.")
   content, suite, page = write(tmp_path, flaky, wide)
 
+  assert (flaky.seconds, flaky.longest) == (4, 2)
   assert (content["version"], content["simulated"]) == (1, True)
   assert content["utilisation"] == pytest.approx(2 * 2 * 2 / (4 * 10))
   keys = ("status", "reason", "start", "end", "ipu_ids")

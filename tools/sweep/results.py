@@ -60,6 +60,11 @@ class Result:
   def seconds(self) -> float:
     return sum(attempt.end - attempt.start for attempt in self.attempts)
 
+  @property
+  def longest(self) -> float:
+    """The seconds of its longest shard or run."""
+    return max((a.end - a.start for a in self.attempts), default=0)
+
   def conclude(self, status: str, reason: str = "") -> None:
     self.status, self.reason = status, reason
 

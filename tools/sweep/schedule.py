@@ -62,7 +62,9 @@ def invocations(
     ]
 
   flags = [*common, jobs, *_resources(ipus)]
-  planned = plan.make(sizes, durations, ipus.devices)
+  # On one device, the runs of a test would come one after another.
+  repeated = survey.option("runs_per_test") not in ("", "1")
+  planned = {} if repeated else plan.make(sizes, durations, ipus.devices)
   for test, device in planned.items():
     ids = ",".join(map(str, (device.id, *device.ipus)))
     # A test's name may have "=", but not ":".

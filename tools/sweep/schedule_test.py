@@ -53,6 +53,12 @@ def test_a_plan_needs_most_durations(known, planned):
   assert sum("ipu_addons_plan//a:" in flag for flag in one.flags) == planned
 
 
+def test_repeated_runs_are_not_kept_to_one_device():
+  found = survey(("runs_per_test", "16"))
+  (one,) = schedule.invocations({"//a:a": 1}, POD, found, {"//a:a": 5})
+  assert one.method == "as IPUs come free"
+
+
 def test_one_tests_plan_is_not_taken_for_anothers():
   (one,) = schedule.invocations({"//a:b=c": 1}, POD, survey(), {"//a:b=c": 5})
   assert one.flags[-1] == "--define=ipu_addons_plan//a:b:c=0,0"
