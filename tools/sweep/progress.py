@@ -30,6 +30,7 @@ class Progress:
   def __init__(self, results: Collection[Result], ipus: Ipus) -> None:
     self._total = len(results)
     self._done = 0
+    self._kind = "simulated IPUs" if ipus.simulated else "IPUs"
     self._ipus = [] if ipus.remote else ipus.ids
     self._start = self._refreshed = time.monotonic()
 
@@ -55,7 +56,7 @@ class Progress:
     line = f"[{self._done}/{self._total}] {now - self._start:.0f} s"
     if self._ipus:
       busy = pod.reserved(self._ipus)
-      line += f", {len(busy)} IPUs busy "
+      line += f", {len(busy)} {self._kind} busy "
       line += "".join("#" if ipu in busy else "." for ipu in self._ipus)
     width = shutil.get_terminal_size().columns - 1
     show(_ERASE_LINE + line[:width], end="\r")
