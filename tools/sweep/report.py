@@ -31,9 +31,10 @@ def printable(text: str) -> str:
 def name_ipus(ids: Sequence[int]) -> str:
   if len(ids) == 1:
     return f"IPU {ids[0]}"
-  if list(ids) == list(range(ids[0], ids[-1] + 1)):
-    return f"IPUs {ids[0]}-{ids[-1]}"
-  return f"IPUs {', '.join(map(str, ids))}"
+  firsts = [ipu for ipu in ids if ipu - 1 not in ids]
+  lasts = [ipu for ipu in ids if ipu + 1 not in ids]
+  runs = (f"{a}-{b}" if a < b else str(a) for a, b in zip(firsts, lasts))
+  return f"IPUs {', '.join(runs)}"
 
 
 def compose(

@@ -112,3 +112,7 @@ def test_a_long_log_keeps_its_end(attempt):
 def test_a_cached_result_is_no_new_run(attempt, cached):
   result = result_of(attempt("PASSED", **cached), summary("PASSED"))
   assert (result.status, result.attempts) == ("not run", [])
+
+
+def test_neighbouring_ipus_are_named_as_ranges():
+  assert report.name_ipus([0, 1, 2, 3, 6, 8, 9]) == "IPUs 0-3, 6, 8-9"
