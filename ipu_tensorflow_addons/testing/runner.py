@@ -151,6 +151,7 @@ def main() -> None:
   verdict = run(sys.argv[1], int(sys.argv[2]), sys.argv[3:])
   if unfinished:
     Path(unfinished).unlink()
+  sys.stdout.flush()  # A sweep reports the last line, so the verdict is last.
   sys.exit(verdict)
 
 

@@ -165,7 +165,9 @@ def test_a_shard_may_skip_all_of_its_share(run):
 def test_a_hardware_shard_may_only_be_empty(run, fake_sdk, shard, status):
   source = "import pytest\ndef test_a(): pytest.skip()\ntest_b = test_a"
   shards = {"TEST_SHARD_INDEX": shard, "TEST_TOTAL_SHARDS": "3"}
-  assert run(source, ipus=1, TF_IPU_COUNT="1", **shards).returncode == status
+  result = run(source, ipus=1, TF_IPU_COUNT="1", **shards)
+  assert result.returncode == status
+  assert result.stdout.endswith("nothing was tested.\n") == bool(status)
 
 
 def test_an_early_exit_leaves_bazels_marker(run, tmp_path):
