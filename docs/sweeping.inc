@@ -28,7 +28,12 @@ failed or none ran. A test that needs more IPUs than there are is *not run*.
 `--dry-run`
    Lists the tests and Bazel's options, and runs nothing.
 
-Ctrl-C stops the tests, frees their IPUs and writes the report.
+The sweep sets `--jobs` and `--local_test_jobs` itself, and does not print logs
+whatever `--test_output` says. `--test_output=streamed` makes Bazel run one test
+at a time.
+
+Ctrl-C stops the tests, frees their IPUs and writes the report, in which the
+unfinished tests are *not run*.
 
 Bazel alone runs hardware tests too, when a tag filter asks for them::
 

@@ -23,7 +23,8 @@ otherwise the :ref:`built-in one <ipu-model>`.
    Parts of names, or glob patterns, separated by commas or spaces.
 
 A target fails if the request matches nothing, if its file has no tests, or if
-every case was skipped (which separate shards cannot tell).
+every case was skipped (which separate shards cannot tell, so each shard of a
+hardware test must pass one of its cases).
 `venv/bin/python -m pytest` runs the same tests without Bazel. With an SDK,
 source its `enable` script first.
 
