@@ -20,6 +20,7 @@ def main() -> None:
   with pod.Locks("attached") as held:
     if not pod.attach(fitting, held, patience=0, poll=0):
       sys.exit("Another test has these simulated IPUs.")
+    print(f"Holding {ipus} simulated IPUs for {seconds} s")
     time.sleep(seconds)
 
 
