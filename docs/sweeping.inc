@@ -121,3 +121,30 @@ The report
    `reason`, `start`, `end`, `seconds`, `ipu_ids` and `attempts`. An attempt is
    one process, with `passed`, `reason`, `log`, `start`, `end`, `waited`, `pod`,
    `simulated` and `ipu_ids`.
+
+How fast it is
+~~~~~~~~~~~~~~
+
+`tools/bazel run //benchmarks:sweep` times whole commands on a simulated pod,
+here with two x86-64 cores and Bazel 9.0.0. Each test holds its IPUs for a seeded,
+log-normal time (sigma 1). Of the tests, 40, 25, 20, 10 and 5% need 1, 2, 4, 8 and
+16 IPUs. The peer is one Bazel run for each size, with the right `--jobs`. The
+bound is the larger of the longest test and the IPU-seconds for each IPU. The
+second sweep has the durations from the first.
+
+==== ===== ======= ==== ======== ========= =========== ============ ============
+IPUs Tests Mean, s Seed Bound, s Five runs First sweep Second sweep Second sweep
+                                 ÷ bound   ÷ bound     ÷ bound      ÷ five runs
+==== ===== ======= ==== ======== ========= =========== ============ ============
+16   60    6       0    87       1.66      1.31        1.11         0.67
+16   60    6       1    42       2.18      1.41        1.19         0.54
+16   60    6       2    83       1.41      1.17        1.10         0.78
+16   60    12      1    84       1.98      1.20        1.09         0.55
+64   240   6       0    75       2.59      1.52        1.29         0.50
+16   600   1.5     0    217      1.28      1.31        1.31         1.03
+==== ===== ======= ==== ======== ========= =========== ============ ============
+
+For 60 tests the plan itself is within 2% of the bound, and Bazel adds 8 or 9 s:
+about 3.5 s to start and stop, and 0.3 to 1 s for each test on the busiest IPU.
+So a sweep that is short, or has many short tests, is further from the bound.
+With 600 of them it loses to the five runs by 3%.
