@@ -39,6 +39,15 @@ def test_saving_again_before_training(tmp_path):
   np.testing.assert_array_equal(copy.get_weights()[0], model.get_weights()[0])
 
 
+def test_saving_before_the_first_step(tmp_path):
+  model = small_model()
+  model.compile(optimizers.AdamIpuOptimizer(0.1), model.loss)
+  copy = reloaded(model, tmp_path / "a.h5")
+  for each in (model, copy):
+    each.train_on_batch(X, Y)
+  np.testing.assert_array_equal(copy.get_weights()[0], model.get_weights()[0])
+
+
 def test_loss_scaling_resumes_from_h5_or_warns(tmp_path, recwarn):
   scaled = tf.keras.mixed_precision.LossScaleOptimizer(
     optimizers.AdamIpuOptimizer()

@@ -134,8 +134,8 @@ class Optimizer(keras3_hypers.WithHypers):
       self._state.paths[self._var_key(variable)] = path
     with tf.init_scope():
       self._create_slots([_raw(variable) for variable in var_list])
-      if self._state.pending is not None:
-        pending, self._state.pending = self._state.pending, None
+      pending, self._state.pending = self._state.pending, None
+      if pending:  # One that was saved before its first step has none.
         self.set_weights([v.numpy() for v in (self._iterations, *pending)])
 
   def _create_slots(self, var_list: Sequence[tf.Variable]) -> None:
