@@ -1,5 +1,14 @@
 load("//tools/rules:defs.bzl", "ipu_package", "ipu_py_binary", "ipu_py_library", "ipu_py_test")
 
+ipu_py_binary(
+    name = "gradients",
+    deps = [
+        "//conformance:planted",
+        "//ipu_tensorflow_addons/sdk:stack",
+        "//ipu_tensorflow_addons/testing",
+    ],
+)
+
 ipu_py_library(
     name = "hold_ipus",
     visibility = ["//visibility:public"],

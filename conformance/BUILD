@@ -38,7 +38,7 @@ ipu_py_test(
     deps = [
         ":case",
         ":table",
-        "//ipu_tensorflow_addons/testing:arrays",
+        "//ipu_tensorflow_addons/testing",
         "//ipu_tensorflow_addons/testing:device",
     ],
 )
@@ -54,10 +54,10 @@ ipu_py_test(
 )
 
 ipu_py_library(
-    name = "reload",
-    deps = [
-        ":users_optimizer",
-        "//ipu_tensorflow_addons/keras",
+    name = "planted",
+    visibility = [
+        "//benchmarks:__pkg__",
+        "//ipu_tensorflow_addons:__subpackages__",
     ],
 )
 
@@ -76,12 +76,10 @@ ipu_py_test(
     name = "saving_test",
     size = "large",
     deps = [
-        ":case",
-        ":reload",
         ":table",
-        "//ipu_tensorflow_addons/compat",
         "//ipu_tensorflow_addons/keras/layers",
         "//ipu_tensorflow_addons/testing:arrays",
+        "//ipu_tensorflow_addons/testing:serialization",
     ],
 )
 
@@ -102,6 +100,11 @@ ipu_py_library(
         "//ipu_tensorflow_addons/testing/reference:recurrent",
         "//ipu_tensorflow_addons/v1/layers",
     ],
+)
+
+ipu_py_library(
+    name = "users_layers",
+    visibility = ["//ipu_tensorflow_addons:__subpackages__"],
 )
 
 ipu_py_library(

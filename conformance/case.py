@@ -61,14 +61,14 @@ class LayerCase(Case):
     return tf.nest.flatten(self.call(layer, *inputs))
 
   def with_gradients(self, layer: Any) -> Callable[..., Any]:
-    """Returns a function that gives the outputs, and `loss`'s gradients."""
+    """Returns a function that gives the outputs, and a loss's gradients."""
 
     def compute(*inputs: tf.Tensor) -> Any:
       floats = [tensor for tensor in inputs if is_float(tensor)]
       with tf.GradientTape() as tape:
         tape.watch(floats)
         outputs = self.outputs(layer, *inputs)
-        total = loss(outputs, tf.reduce_sum)
+        total = _loss(outputs)
       if not self.differentiable:
         return outputs, []
       gradients = tape.gradient(total, [*floats, *layer.trainable_weights])
@@ -97,10 +97,10 @@ def is_float(array: Any) -> bool:
   return bool(tf.as_dtype(array.dtype).is_floating)
 
 
-def loss(outputs: Sequence[Any], total: Callable[[Any], Any]) -> list[Any]:
-  """Returns a random projection of each float output, tensor or array."""
+def _loss(outputs: Sequence[tf.Tensor]) -> list[tf.Tensor]:
+  """Returns a random projection of each float output."""
   return [
-    total(
+    tf.reduce_sum(
       y * arrays.normal(*y.shape, seed=9 + index).astype(np.float16).tolist()
     )
     for index, y in enumerate(outputs)

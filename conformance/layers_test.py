@@ -5,8 +5,8 @@ import pytest
 import tensorflow as tf
 
 from conformance import table
-from conformance.case import is_float, loss
-from ipu_tensorflow_addons.testing import arrays, device
+from conformance.case import is_float
+from ipu_tensorflow_addons.testing import check_gradients, device
 
 each_layer = pytest.mark.parametrize("case", table.LAYERS, ids=str)
 
@@ -34,29 +34,10 @@ def test_values(case):
 @pytest.mark.parametrize(
   "case", [c for c in table.LAYERS if c.differentiable], ids=str
 )
-def test_gradients_match_finite_differences_of_the_reference(case):
+def test_gradients(case):
   layer = case.built()
-  _, gradients = device.run(case.with_gradients(layer), *case.inputs)
-
-  count = len(case.inputs)
-  values = [*case.inputs, *layer.get_weights()]
-  places = [place for place in range(count) if is_float(values[place])]
-  places += range(count, count + len(layer.trainable_weights))
-  assert len(places) == len(gradients) > 0
-
-  def moved_loss(place, step):
-    moved = list(values)
-    moved[place] = values[place] + step
-    return sum(loss(case.expected(moved[count:], moved[:count]), np.sum))
-
-  for place, gradient in zip(places, gradients):
-    direction = arrays.normal(*gradient.shape, seed=place).astype(np.float64)
-    change = moved_loss(place, 1e-6 * direction) - moved_loss(
-      place, -1e-6 * direction
-    )
-    assert (gradient * direction).sum() == pytest.approx(
-      change / 2e-6, rel=2e-4, abs=2e-5
-    )
+  outputs = tf.function(lambda *inputs: case.outputs(layer, *inputs))
+  check_gradients(outputs, case.inputs)
 
 
 @each_layer

@@ -1,33 +1,48 @@
 """Each row, saved in each format, loads in a new process with no help."""
 
-import subprocess
-import sys
-from pathlib import Path
-
-import numpy as np
 import pytest
 import tensorflow as tf
 
-from conformance import reload, table
-from conformance.case import LayerCase
-from ipu_tensorflow_addons.compat import KERAS_3
+from conformance import table
 from ipu_tensorflow_addons.keras import layers
-from ipu_tensorflow_addons.testing import arrays
-
-FORMATS = ["keras", "h5", "export"] if KERAS_3 else ["h5", "saved_model"]
-CASES = [*table.KERAS_LAYERS, *table.OPTIMIZERS]
+from ipu_tensorflow_addons.testing import arrays, serialization
 
 
-def model_and_inputs(case):
-  if isinstance(case, LayerCase):
-    inputs = [
-      tf.keras.Input(x.shape[1:], dtype=x.dtype.name) for x in case.inputs
-    ]
-    outputs = case.outputs(case.make(), *inputs)
-    model = tf.keras.Model(inputs if len(inputs) > 1 else inputs[0], outputs)
-    arrays.randomize_weights(model)
-    return model, case.inputs
+@pytest.fixture(scope="module")
+def check():
+  with serialization.new_process() as process:
+    yield lambda model, inputs: serialization.Trial(
+      model, inputs, custom_objects={}
+    ).check(process)
 
+
+@pytest.mark.parametrize("case", table.KERAS_LAYERS, ids=str)
+def test_keras_layers(case, check):
+  inputs = [
+    tf.keras.Input(x.shape[1:], dtype=x.dtype.name) for x in case.inputs
+  ]
+  model = tf.keras.Model(inputs, case.outputs(case.make(), *inputs))
+  arrays.randomize_weights(model)
+  assert len(check(model, list(case.inputs))) >= 3
+
+
+class V1Module(tf.Module):
+  def __init__(self, case):
+    layer = case.built()
+    self.weights = list(layer.weights)
+    self.outputs = lambda inputs: case.outputs(layer, *inputs)
+
+  def __call__(self, inputs):
+    return self.outputs(inputs)
+
+
+@pytest.mark.parametrize("case", [c for c in table.LAYERS if c.is_v1], ids=str)
+def test_v1_layers(case, check):
+  assert check(V1Module(case), list(case.inputs)) == ["export"]
+
+
+@pytest.mark.parametrize("case", table.OPTIMIZERS, ids=str)
+def test_optimizers(case, check):
   model = tf.keras.Sequential(
     [
       tf.keras.Input((4,)),
@@ -37,41 +52,6 @@ def model_and_inputs(case):
     ]
   )
   model.compile(case.make(), tf.keras.losses.MeanSquaredError())
-  data = [arrays.normal(5, 4), arrays.normal(5, 3, seed=1)]
-  reload.results(model, data)
-  return model, data
-
-
-@pytest.fixture(scope="module", params=FORMATS)
-def saved(request, tmp_path_factory):
-  """Returns the directory, and what each model gives without being reloaded."""
-  suffix, directory = request.param, tmp_path_factory.mktemp("models")
-  expected = {}
-  for case in CASES:
-    model, inputs = model_and_inputs(case)
-    path = directory / f"{case}.{suffix}"
-    if suffix == "export":  # Keras 3's SavedModel, which is for inference.
-      model.export(str(path), verbose=False)
-      model.optimizer, inputs = None, inputs[: len(model.inputs)]
-    else:
-      model.save(str(path))
-    np.savez(path.with_suffix(".inputs.npz"), *inputs)
-    expected[str(case)] = reload.results(model, inputs)
-  subprocess.run(
-    [sys.executable, "-m", reload.__name__, directory, suffix],
-    cwd=Path(reload.__file__).parents[1],
-    check=True,
-  )
-  return directory, expected
-
-
-@pytest.mark.parametrize("name", [str(case) for case in CASES])
-def test_it_computes_and_trains_as_if_never_saved(saved, name):
-  directory, expected = saved
-  error = directory / f"{name}.error"
-  assert not error.exists(), error.read_text()
-  results = list(np.load(directory / f"{name}.npz").values())
-  assert len(results) == len(expected[name])
-  for result, value in zip(results, expected[name]):
-    assert result.dtype == value.dtype
-    np.testing.assert_allclose(result, value, rtol=1e-6, atol=1e-6)
+  for _ in range(2):
+    model.train_on_batch(arrays.normal(5, 4), arrays.normal(5, 3, seed=1))
+  assert len(check(model, arrays.normal(5, 4, seed=2))) >= 3

@@ -48,6 +48,11 @@ ipu_py_library(
 )
 
 ipu_py_library(
+    name = "models",
+    deps = [":compat"],
+)
+
+ipu_py_library(
     name = "optimizer",
     deps = [
         ":compat",

@@ -5,13 +5,46 @@ package(default_visibility = ["//visibility:public"])
 ipu_py_library(
     name = "testing",
     srcs = ["__init__.py"],
+    deps = [
+        ":gradients",
+        ":serialization",
+    ],
 )
 
 ipu_py_library(name = "arrays")
 
 ipu_py_library(
+    name = "behaviour",
+    deps = [
+        ":subject",
+        "//ipu_tensorflow_addons/compat:models",
+    ],
+)
+
+ipu_py_library(
     name = "device",
     deps = [":placement"],
+)
+
+ipu_py_library(name = "differences")
+
+ipu_py_library(
+    name = "gradients",
+    deps = [
+        ":differences",
+        ":subject",
+    ],
+)
+
+ipu_py_test(
+    name = "gradients_test",
+    size = "medium",
+    deps = [
+        ":arrays",
+        ":properties",
+        ":testing",
+        "//conformance:planted",
+    ],
 )
 
 ipu_py_library(
@@ -20,6 +53,14 @@ ipu_py_library(
         ":reservation",
         "//ipu_tensorflow_addons/sdk:hardware",
     ],
+)
+
+ipu_py_library(name = "isolation")
+
+ipu_py_test(
+    name = "isolation_test",
+    size = "small",
+    deps = [":isolation"],
 )
 
 ipu_py_library(
@@ -87,6 +128,34 @@ ipu_py_test(
         ":properties",
         ":selection",
     ],
+)
+
+ipu_py_library(
+    name = "serialization",
+    deps = [
+        ":behaviour",
+        ":isolation",
+        ":subject",
+        "//ipu_tensorflow_addons/compat:models",
+    ],
+)
+
+ipu_py_test(
+    name = "serialization_test",
+    size = "medium",
+    deps = [
+        ":arrays",
+        ":serialization",
+        ":testing",
+        "//conformance:users_layers",
+        "//ipu_tensorflow_addons/compat",
+        "//ipu_tensorflow_addons/keras/optimizers",
+    ],
+)
+
+ipu_py_library(
+    name = "subject",
+    deps = ["//ipu_tensorflow_addons/compat:models"],
 )
 
 ipu_package(subpackages = ["reference"])

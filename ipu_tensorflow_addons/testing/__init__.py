@@ -1,1 +1,19 @@
 """Tools for testing this package, and code that uses it."""
+
+import importlib
+from typing import Any
+
+__all__ = ["check_gradients", "check_serialization"]
+
+_MODULES = {
+  "check_gradients": "gradients",
+  "check_serialization": "serialization",
+}
+
+
+def __getattr__(name: str) -> Any:
+  # The checks import TensorFlow, and the test runner must not.
+  if name in _MODULES:
+    module = importlib.import_module(f"{__name__}.{_MODULES[name]}")
+    return getattr(module, name)
+  raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

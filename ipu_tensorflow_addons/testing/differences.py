@@ -1,0 +1,88 @@
+"""Central differences that choose their own step, and know their own error."""
+
+from __future__ import annotations
+
+from typing import Callable, NamedTuple
+
+import numpy as np
+
+_RATIO = 4  # Of each step to the next.
+
+
+class Precision(NamedTuple):
+  """What can be asked of a dtype.
+
+  Attributes:
+    epsilon: The spacing of its numbers, at 1.
+    rtol: The relative error allowed in a gradient.
+    largest_step: Relative to an element's size.
+    smallest_step: Likewise.
+  """
+
+  epsilon: float
+  rtol: float
+  largest_step: float
+  smallest_step: float
+
+
+PRECISIONS = {
+  "float64": Precision(2**-52, 1e-6, 2**-5, 2**-23),
+  "float32": Precision(2**-23, 1e-4, 2**-3, 2**-17),
+  "float16": Precision(2**-10, 1e-2, 2**-1, 2**-7),
+  "bfloat16": Precision(2**-7, 1e-1, 2**-1, 2**-5),
+}
+
+
+def size(array: np.ndarray) -> float:
+  """Returns the root of the mean square, or 1 for zeros."""
+  return float(np.sqrt(np.square(array).sum() / max(array.size, 1))) or 1.0
+
+
+def steps(precision: Precision, input_size: float) -> np.ndarray:
+  # A small input may go to a function that needs a step of ordinary size.
+  largest = precision.largest_step / np.clip(input_size, precision.epsilon, 1)
+  count = round(np.log(largest / precision.smallest_step) / np.log(_RATIO)) + 1
+  return precision.smallest_step * float(_RATIO) ** np.arange(count)[::-1]
+
+
+def slopes(
+  function: Callable[[float], np.ndarray],
+  centre: np.ndarray,
+  rounding: np.ndarray,
+  step_sizes: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+  """Differentiates a function from a number to M outputs, at 0.
+
+  A large step meets curvature and kinks, and a small one meets rounding. So
+  each output gets the step, of those tried, with the least error.
+
+  Args:
+    function: It gives NaN outside its domain.
+    centre: `function(0)`.
+    rounding: `[M]`, the least error that each output may have.
+    step_sizes: From `steps`.
+
+  Returns:
+    The slopes and their errors, each `[M]`. A slope that could not be measured
+    is 0, with an infinite error.
+  """
+  rises = np.array([function(step) for step in step_sizes]) - centre
+  falls = centre - np.array([function(-step) for step in step_sizes])
+  h = step_sizes[:, None]
+  with np.errstate(invalid="ignore", over="ignore"):
+    central, bends = (rises + falls) / (2 * h), (rises - falls) / h
+    changes = np.diff(central, axis=0)
+    extrapolated = central[1:] + changes / (_RATIO**2 - 1)
+    # A curve's bend shrinks with the step. A kink's does not.
+    kinks = np.abs(bends[:-1] - _RATIO * bends[1:]) / (2 * (_RATIO - 1))
+    noise = (np.abs(changes) + kinks) * h[1:]
+
+  # A step may be lost in rounding inside the function.
+  still = (rises == 0) & (falls == 0)
+  unusable = ~np.isfinite(noise) | (still[1:] & ~still.all(axis=0))
+  # Noise that shows at a small step is there at the larger ones too.
+  noise = np.where(np.isfinite(noise), noise, 0)
+  noise = np.maximum.accumulate(noise[::-1])[::-1]
+  errors = np.where(unusable, np.inf, (noise + rounding) / h[1:])
+  best = errors.argmin(axis=0), np.arange(len(centre))
+  return np.where(unusable, 0, extrapolated)[best], errors[best]

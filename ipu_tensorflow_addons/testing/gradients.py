@@ -1,0 +1,244 @@
+"""Compares TensorFlow's gradients with central differences."""
+
+from __future__ import annotations
+
+from typing import Any, Callable, NamedTuple, Sequence
+
+import numpy as np
+import tensorflow as tf
+
+from ipu_tensorflow_addons.testing import differences
+from ipu_tensorflow_addons.testing.subject import Subject, restoring
+
+_ERRORS_ALLOWED = 3  # Multiples of the differences' own error.
+# One direction can mislead either way, so a verdict takes several.
+_AGREEMENTS_TO_PASS, _DISAGREEMENTS_TO_FAIL = 3, 3
+_CANDIDATES = 16  # How many elements the search for the worst narrows down to.
+
+
+def check_gradients(
+  fn: Callable[..., Any],
+  arrays: Any,
+  *,
+  order: int = 1,
+  seed: int = 0,
+  rtol: float | None = None,
+) -> None:
+  """Checks the gradients of `fn(*arrays)`, for its arguments and its weights.
+
+  >>> check_gradients(tf.matmul, [np.ones((2, 3)), np.eye(3)], order=2)
+  >>> check_gradients(lambda x: x * tf.stop_gradient(x), [np.arange(3.0)])
+  ... # doctest: +ELLIPSIS
+  Traceback (most recent call last):
+  AssertionError: The gradient for argument 0 is wrong. The worst element...
+
+  Args:
+    fn: A function, layer or model that always gives the same float outputs, in
+      any nest. Its weights are left as they were.
+    arrays: The list of its arguments, each an array or a nest. Integer arrays
+      and Python values are passed as constants.
+    order: 2 also checks the gradients of the gradients, and so on.
+    seed: Of the random directions.
+    rtol: The relative error allowed, beside that of the differences. It is 1e-6
+      for float64, 1e-4 for float32, 1e-2 for float16 and 0.1 for bfloat16.
+
+  Raises:
+    AssertionError: If a gradient is wrong, missing or not finite.
+  """
+  __tracebackhide__ = True
+  if not isinstance(order, int) or order < 1:
+    raise ValueError(f"`order` must be 1 or more, but is {order!r}.")
+  if not tf.executing_eagerly():
+    raise ValueError("Call check_gradients eagerly. `fn` may be a tf.function.")
+  generator = np.random.default_rng(seed)
+  with restoring(getattr(fn, "variables", ())):
+    subject = Subject(
+      fn, arrays if isinstance(arrays, (list, tuple)) else [arrays]
+    )
+    for level in range(1, order + 1):
+      if level > 1:
+        subject.differentiate(generator)
+      kind = "gradient" if level == 1 else f"gradient of order {level}"
+      for place, name in enumerate(subject.names):
+        if fault := _Check(subject, place, generator, rtol).fault():
+          raise AssertionError(f"The {kind} for {name} {fault}")
+
+
+def _wide(tensor: Any) -> np.ndarray:
+  return np.asarray(tensor.numpy(), np.float64)
+
+
+def _flat(arrays: Sequence[np.ndarray]) -> np.ndarray:
+  return np.concatenate([np.zeros(0), *map(np.ravel, arrays)])
+
+
+class _Slope(NamedTuple):
+  """The derivative of a weighted sum of the outputs, in one direction."""
+
+  claimed: float
+  measured: float
+  tolerance: float
+
+  @property
+  def gap(self) -> float:
+    return abs(self.claimed - self.measured)
+
+  @property
+  def excess(self) -> float:
+    return self.gap - self.tolerance
+
+
+class _Check:
+  """The check of one argument or weight."""
+
+  def __init__(
+    self,
+    subject: Subject,
+    place: int,
+    generator: np.random.Generator,
+    rtol: float | None,
+  ) -> None:
+    self._subject, self._place, self._generator = subject, place, generator
+    source, self._outputs = subject.sources[place], subject.outputs()
+    dtypes = {tf.as_dtype(x.dtype).name for x in (source, *self._outputs)}
+    precision = max(differences.PRECISIONS[name] for name in dtypes)
+    self._rtol = precision.rtol if rtol is None else rtol
+
+    self._x = _wide(source)
+    finite = np.where(np.isfinite(self._x), self._x, 0)
+    self._scales = np.maximum(np.abs(finite), differences.size(finite))
+    self._steps = differences.steps(precision, differences.size(finite))
+
+    outputs = list(map(_wide, self._outputs))
+    self._y = _flat(outputs)
+    outputs = [np.where(np.isfinite(y), y, 0) for y in outputs]
+    self._sizes = _flat([np.full(y.size, differences.size(y)) for y in outputs])
+    self._rounding = precision.epsilon * np.maximum(
+      np.abs(_flat(outputs)), self._sizes
+    )
+
+  def fault(self) -> str:
+    """Returns the rest of a sentence about the gradient, if it has a fault."""
+    if not self._x.size or not self._y.size:
+      return ""
+    self._require_repeatability()
+    agreements = disagreements = 0
+    while agreements < _AGREEMENTS_TO_PASS:
+      # The outputs' weights keep near 1, so that float16 can hold them.
+      weights = self._generator.normal(size=self._y.shape) / self._sizes
+      weights /= differences.size(weights)
+      try:
+        gradient = self._gradient(weights)
+      except LookupError as error:
+        return f"is missing: {error}"
+      if gradient is not None and not np.isfinite(gradient).all():
+        index = tuple(np.argwhere(~np.isfinite(gradient))[0].tolist())
+        return (
+          f"is not finite. It is {gradient[index]} at element {list(index)}, "
+          f"whose value is {self._x[index]:.6g}."
+        )
+      direction = self._direction(gradient)
+      slopes, errors = self._measure(direction)
+      weights *= _reliability(errors / self._sizes, slopes)
+      if self._compare(weights, direction, slopes, errors).excess <= 0:
+        agreements += 1
+      elif (disagreements := disagreements + 1) == _DISAGREEMENTS_TO_FAIL:
+        verdict = "missing" if gradient is None else "wrong"
+        return f"is {verdict}. {self._worst_element(weights, direction)}"
+    return ""
+
+  def _require_repeatability(self) -> None:
+    with np.errstate(invalid="ignore"):
+      change = np.abs(self._evaluate(self._x) - self._y)
+    if not change.size or np.any(change > 100 * self._rounding):
+      raise ValueError(
+        "`fn` gave two results for the same arguments, so it has no gradient "
+        "to check. Fix its seeds, reset its state or pass training=False."
+      )
+
+  def _direction(self, gradient: np.ndarray | None) -> np.ndarray:
+    """Returns a random direction, uphill everywhere so that nothing cancels."""
+    signs = self._generator.choice([-1.0, 1.0], self._x.shape)
+    if gradient is not None:
+      signs = np.where(gradient == 0, signs, np.sign(gradient))
+    return signs * self._scales * self._generator.uniform(0.1, 1, self._x.shape)
+
+  def _gradient(self, weights: np.ndarray) -> np.ndarray | None:
+    ends = np.cumsum([y.shape.num_elements() for y in self._outputs])
+    upstream = [
+      tf.constant(part.reshape(y.shape), y.dtype)
+      for part, y in zip(np.split(weights, ends), self._outputs)
+    ]
+    subject = self._subject
+    gradient = subject.gradient(self._place, upstream)
+    if gradient is not None and gradient.shape != self._x.shape:
+      raise AssertionError(
+        f"The gradient for {subject.names[self._place]} is wrong. Its shape is "
+        f"{gradient.shape}, and should be {self._x.shape}."
+      )
+    return None if gradient is None else _wide(gradient)
+
+  def _evaluate(self, x: np.ndarray) -> np.ndarray:
+    try:
+      with self._subject.moved(self._place, np.asarray(x)):
+        y = _flat(list(map(_wide, self._subject.outputs())))
+    except tf.errors.InvalidArgumentError:  # The step left its domain.
+      return np.full_like(self._y, np.nan)
+    return y if y.shape == self._y.shape else np.full_like(self._y, np.nan)
+
+  def _measure(self, direction: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    return differences.slopes(
+      lambda step: self._evaluate(self._x + step * direction),
+      self._y,
+      self._rounding,
+      self._steps,
+    )
+
+  def _compare(
+    self,
+    weights: np.ndarray,
+    direction: np.ndarray,
+    slopes: np.ndarray,
+    errors: np.ndarray,
+  ) -> _Slope:
+    weights = np.where(np.isfinite(errors), weights, 0)
+    gradient = self._gradient(weights)
+    terms = direction * (0 if gradient is None else gradient)
+    error = np.linalg.norm(weights * np.where(weights, errors, 0))
+    tolerance = self._rtol * np.abs(terms).sum() + _ERRORS_ALLOWED * error
+    return _Slope(terms.sum(), weights @ slopes, tolerance)
+
+  def _worst_element(self, weights: np.ndarray, direction: np.ndarray) -> str:
+    """Halves the array, always keeping the worse half, then tries elements."""
+
+    def along(elements: Any) -> _Slope:
+      part = np.zeros(direction.size)
+      part[elements] = direction.flat[elements]
+      part = part.reshape(direction.shape)
+      return self._compare(weights, part, *self._measure(part))
+
+    suspects = np.arange(direction.size)
+    while len(suspects) > _CANDIDATES:
+      suspects = max(np.array_split(suspects, 2), key=lambda s: along(s).excess)
+    gradient = self._gradient(weights)
+    if gradient is not None:  # Where a wrong factor does the most harm.
+      suspects = np.union1d(suspects, np.abs(gradient).argmax())
+    found = {
+      element: _Slope(*np.divide(along(element), direction.flat[element]))
+      for element in suspects
+    }
+    worst = max(found, key=lambda e: found[e].gap - abs(found[e].tolerance))
+    index = [int(i) for i in np.unravel_index(worst, direction.shape)]
+    return (
+      f"The worst element found is {index}, whose value is "
+      f"{self._x.flat[worst]:.6g}. For a random sum of the outputs, TensorFlow "
+      f"gives {found[worst].claimed:.7g} there, and central differences give "
+      f"{found[worst].measured:.7g} +/- {abs(found[worst].tolerance):.1g}."
+    )
+
+
+def _reliability(errors: np.ndarray, slopes: np.ndarray) -> np.ndarray:
+  """Returns weights that keep a few outputs near kinks from hiding the rest."""
+  usual = errors[np.isfinite(errors) & (slopes != 0)]
+  limit = np.median(usual) if usual.size else errors.min()
+  return np.minimum(1, limit / errors) if np.isfinite(limit) else 0 * slopes
