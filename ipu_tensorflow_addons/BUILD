@@ -36,6 +36,8 @@ ipu_package(
         "backends",
         "cli",
         "compat",
+        "doctor",
+        "goldens",
         "ipu_model",
         "keras",
         "ops",

@@ -26,8 +26,10 @@ MAY_IMPORT = {
   "backends/cells.py": [],
   "backends/poplar": ["backends/cells"],
   "backends/portable": ["backends/cells"],
-  "cli": ["ipu_model", "sdk"],
+  "cli": ["doctor", "goldens", "ipu_model", "sdk", "testing/isolation"],
   "compat": [],
+  "doctor": ["sdk", "testing/isolation"],
+  "goldens": ["backends/cells", "ipu_model", "ops", "sdk", "testing"],
   "ipu_model": [
     "backends/cells",
     "backends/portable",
@@ -39,7 +41,7 @@ MAY_IMPORT = {
   "keras": ["compat", "ops"],
   "ops": ["backends", "compat"],
   "sdk": [],
-  "testing": ["ipu_model", "sdk"],
+  "testing": ["compat", "ipu_model", "sdk"],
   "v1": ["compat", "ops"],
 }
 IPU_MODULES = ("tensorflow.python.ipu", "tensorflow.compiler.plugin.poplar")

@@ -11,7 +11,10 @@ ipu_py_library(
     srcs = ["__init__.py"],
 )
 
-ipu_py_library(name = "cells")
+ipu_py_library(
+    name = "cells",
+    visibility = ["//ipu_tensorflow_addons:__subpackages__"],
+)
 
 ipu_package(subpackages = [
     "poplar",

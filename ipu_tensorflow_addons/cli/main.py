@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 
 import ipu_tensorflow_addons
-from ipu_tensorflow_addons.cli import run
+from ipu_tensorflow_addons.cli import doctor, goldens, run
 
 
 def main() -> None:
@@ -15,6 +15,8 @@ def main() -> None:
   parser.add_argument(
     "--version", action="version", version=ipu_tensorflow_addons.__version__
   )
-  run.add_to(parser.add_subparsers(required=True, metavar="COMMAND"))
+  commands = parser.add_subparsers(required=True, metavar="COMMAND")
+  for command in (run, doctor, goldens):
+    command.add_to(commands)
   arguments = parser.parse_args()
   arguments.command(arguments)

@@ -29,6 +29,8 @@ ipu_py_test(
     ],
 )
 
+ipu_py_library(name = "limits")
+
 ipu_py_library(
     name = "pod",
     deps = [":hardware"],

@@ -6,7 +6,7 @@ import importlib.util
 import platform
 from pathlib import Path
 
-_TENSORFLOW_DISTRIBUTIONS = (
+TENSORFLOW_DISTRIBUTIONS = (
   "tensorflow",
   "tensorflow-cpu",
   "tensorflow-gpu",
@@ -25,7 +25,7 @@ def _version(*distributions: str) -> str | None:
 
 
 def tensorflow_version() -> str | None:
-  return _version(*_TENSORFLOW_DISTRIBUTIONS)
+  return _version(*TENSORFLOW_DISTRIBUTIONS)
 
 
 def has_sdk() -> bool:

@@ -44,11 +44,12 @@ def test_holds_every_module_and_no_test(wheel):
   assert any(name.endswith("/LICENSE.txt") for name in names)
 
 
-def test_requires_nothing_but_through_extras(wheel):
+def test_requires_only_packaging_but_through_extras(wheel):
   path = f"{PACKAGE.name}-{__version__}.dist-info/METADATA"
   lines = zipfile.ZipFile(wheel).read(path).decode().splitlines()
   requirements = [line for line in lines if line.startswith("Requires-Dist")]
-  assert requirements and all("extra ==" in line for line in requirements)
+  required = [line for line in requirements if "extra ==" not in line]
+  assert required == ["Requires-Dist: packaging"]
 
 
 def test_two_builds_are_the_same_bytes(wheel, tmp_path):

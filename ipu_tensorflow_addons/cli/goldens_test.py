@@ -1,0 +1,214 @@
+import json
+import os
+import pickle
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import ipu_tensorflow_addons
+
+ROOT = Path(ipu_tensorflow_addons.__file__).parents[1]
+NAMES = [f"Test_{a}_{b}" for a in range(2, 7) for b in range(2, 7)]
+
+# A TensorFlow that goes wrong for some ranks, as other runtimes have.
+FAULTY = """
+import os, tensorflow as tf
+stock = tf.tensordot
+
+def tensordot(a, b, axes):
+  @tf.custom_gradient
+  def spoil(x):
+    return x, lambda dy: os.abort() if len(b.shape) == 2 else 1.01 * dy
+  return stock(spoil(a) if len(b.shape) < 4 else a, b, axes)
+
+tf.tensordot = tensordot
+"""
+
+
+def goldens(*arguments, status=0, path=ROOT):
+  result = subprocess.run(
+    [sys.executable, "-m", "ipu_tensorflow_addons", "goldens", *arguments],
+    env={**os.environ, "PYTHONPATH": f"{path}:{ROOT}"},
+    stdout=subprocess.PIPE,
+    stderr=subprocess.STDOUT,
+    text=True,
+  )
+  assert result.returncode == status, result.stdout
+  assert "Traceback" not in result.stdout
+  return result.stdout
+
+
+def verdicts(output):
+  rows = (line.split() for line in output.splitlines())
+  return {
+    row[0]: (row[2], row[4]) for row in rows if row[1:2] == ["calculation"]
+  }
+
+
+def write_with_numpy(directory, ranks=(2, 3, 4), dtype="float32", scale=1):
+  generator = np.random.default_rng(0)
+  for rank in ranks:
+    a = scale * generator.normal(size=(3, 2))
+    b = scale * generator.normal(size=(*[2] * (rank - 2), 3, 4))
+    arrays = {
+      "a": a,
+      "b": b,
+      "c": np.tensordot(a, b, [[-2], [-2]]),
+      "dcda": np.moveaxis(b, -2, 0).reshape(3, -1).sum(1)[:, None] + 0 * a,
+      "dcdb": a.sum(1)[:, None] + 0 * b,
+    }
+    (directory / f"Test_2_{rank}").mkdir(parents=True)
+    for name, array in arrays.items():
+      array = np.asarray(array, dtype, order="F")
+      np.save(directory / f"Test_2_{rank}/{name}.npy", array)
+  return directory
+
+
+@pytest.fixture
+def theirs(tmp_path):
+  return write_with_numpy(tmp_path / "their 'set'")
+
+
+@pytest.fixture
+def other(theirs, tmp_path):
+  return shutil.copytree(theirs, tmp_path / "other")
+
+
+def test_the_default_seed_gives_the_set_that_people_have(tmp_path):
+  output = goldens("generate", tmp_path / "new/set")
+  assert "stack: " in output and "Wrote 25 folders" in output
+  made = tmp_path / "new/set"
+  assert sorted(os.listdir(made)) == [*NAMES, "manifest.json"]
+  first = np.array([[-1.0034018], [-1.5826055]], np.float32)
+  for name in NAMES[:5]:
+    np.testing.assert_array_equal(np.load(made / name / "a.npy"), first)
+  assert np.load(made / "Test_6_6/a.npy").shape == (3, 3, 2, 1, 4, 3)
+  assert np.load(made / "Test_6_6/b.npy").shape == (4, 2, 4, 2, 4, 3)
+
+  assert "not empty" in goldens("generate", made, status=1)
+  shutil.rmtree(made / "Test_3_4")
+  output = goldens("check", made, "--against", made, status=1)
+  assert "Test_3_4/a.npy is missing" in output
+  assert output.endswith("24 passed, 1 failed\n")
+
+
+def test_a_set_with_no_manifest_as_others_save_it(theirs):
+  write_with_numpy(theirs, [5], ">f4")
+  (theirs / "Test_2_2/a.npy").rename(theirs / "Test_2_2/A.NPY")
+  (theirs / "Test_2_3").rename(theirs / "test_2_3")
+  (theirs / "__MACOSX").mkdir()
+  (theirs / "README.txt").touch()
+  output = goldens("check", theirs)
+  assert list(verdicts(output).values()) == [("passed", "passed")] * 4
+  assert "a=[3,2] b=[2,3,4] c=[2,2,4]" in output
+
+
+def test_a_crash_of_the_process_does_not_stop_the_rest(theirs, tmp_path):
+  hook = f"import sys\nif sys.argv[0] == '-c': exec({FAULTY!r}, {{}})"
+  (tmp_path / "sitecustomize.py").write_text(hook)
+  output = goldens("check", theirs, status=1, path=tmp_path)
+  assert verdicts(output) == {
+    "Test_2_2": ("passed", "crashed"),
+    "Test_2_3": ("passed", "failed"),
+    "Test_2_4": ("passed", "passed"),
+  }
+  assert "signal 6" in output and "dcda differs in 6 of 6 elements" in output
+
+
+@pytest.mark.parametrize("scale", [1e-6, 1, 1e6])
+def test_against_another_implementation(tmp_path, scale):
+  ours = write_with_numpy(tmp_path / "ours", range(2, 7), scale=scale)
+  other = write_with_numpy(tmp_path / "other", range(2, 7), "f8", scale)
+  for name, spoil in {
+    "Test_2_2/c": lambda x: x * 1.001,
+    "Test_2_3/dcdb": lambda x: x * np.nan,
+    "Test_2_4/dcda": np.transpose,
+    "Test_2_5/b": np.negative,
+  }.items():
+    np.save(other / f"{name}.npy", spoil(np.load(other / f"{name}.npy")))
+  (other / "Test_2_6/a.npy").unlink()  # Only the results are needed.
+  output = goldens("check", ours, "--against", other, status=1)
+  assert list(verdicts(output).values()) == [
+    ("failed", "passed"),
+    ("passed", "failed"),
+    ("passed", "failed"),
+    ("failed", "failed"),
+    ("passed", "passed"),
+  ]
+  assert "has shape (2, 3)" in output and "b.npy is not the input" in output
+
+
+class Trap:
+  def __reduce__(self):
+    return print, ("unpickled",)
+
+
+def claim_a_huge_shape(path):
+  header = {"descr": "<f4", "fortran_order": False, "shape": (10**6, 10**6)}
+  with open(path, "wb") as file:
+    np.lib.format.write_array_header_1_0(file, header)
+
+
+@pytest.mark.parametrize(
+  ("spoil", "words"),
+  [
+    (Path.unlink, "is missing"),
+    (lambda path: path.write_bytes(b""), "is truncated"),
+    (lambda path: path.write_bytes(path.read_bytes()[:40]), "is truncated"),
+    (lambda path: path.write_bytes(path.read_bytes()[:-1]), "is truncated"),
+    (lambda path: path.write_bytes(pickle.dumps(Trap())), "is a pickle"),
+    (lambda path: np.save(path, np.array([Trap()])), "holds pickled"),
+    (lambda path: np.save(path, np.array(["1"])), "holds <U1"),
+    (lambda path: path.write_text("1.0,2.0\n"), "is not in NumPy's"),
+    (claim_a_huge_shape, "is too large"),
+  ],
+)
+def test_a_bad_array_is_named(theirs, other, spoil, words):
+  spoil(other / "Test_2_3/dcda.npy")
+  for first, second in ((theirs, other), (other, theirs)):
+    output = goldens("check", first, "--against", second, status=1)
+    assert f"{other}/Test_2_3/dcda.npy {words}" in output
+    assert "unpickled" not in output and "2 passed, 1 failed" in output
+
+
+def manifest(**changes):
+  content = {"version": 1, "op": "tensordot", "folders": {"Test_2_2": {}}}
+  return json.dumps({**content, **changes}, indent=1)
+
+
+@pytest.mark.parametrize(
+  ("text", "words"),
+  [
+    ("\ufeff" + manifest().replace("\n", "\r\n"), "1 passed"),
+    (manifest()[:-5], "is not a manifest"),
+    (manifest(version=2), "Upgrade"),
+    (manifest(op="fft"), "'fft'"),
+    (manifest(folders={}), "must name folders"),
+    (manifest(folders={"../other": {}}), "must name folders"),
+    pytest.param("[" * 100_000, "is not a manifest", id="deep"),
+  ],
+)
+def test_manifests(theirs, other, text, words):
+  (theirs / "manifest.json").write_bytes(text.encode())
+  status = int("passed" not in words)
+  assert words in goldens("check", theirs, "--against", other, status=status)
+
+
+def test_bad_directories_and_options(theirs, tmp_path):
+  empty = tmp_path / "empty"
+  empty.mkdir()
+  for arguments, status, words in [
+    (["check", empty], 1, f"{empty} is empty"),
+    (["check", theirs, "--against", empty], 1, f"{empty} is empty"),
+    (["check", empty / "absent"], 1, "no directory at"),
+    (["check", tmp_path], 1, "no folder named like Test_2_2"),
+    (["generate", theirs / "Test_2_2/a.npy"], 1, "Not a directory"),
+    (["generate", empty, "--op", "fft"], 2, "group_norm"),
+    (["generate", empty, "--seed", "x"], 2, "expected 0 to"),
+    ([], 2, "ACTION"),
+  ]:
+    assert words in goldens(*arguments, status=status)

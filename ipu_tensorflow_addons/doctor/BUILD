@@ -1,0 +1,36 @@
+load("//tools/rules:defs.bzl", "ipu_package", "ipu_py_library")
+
+package(default_visibility = ["//ipu_tensorflow_addons:__subpackages__"])
+
+ipu_py_library(
+    name = "doctor",
+    srcs = ["__init__.py"],
+)
+
+ipu_py_library(
+    name = "examination",
+    deps = [
+        ":probes",
+        ":versions",
+        "//ipu_tensorflow_addons:base",
+        "//ipu_tensorflow_addons/sdk:flags",
+        "//ipu_tensorflow_addons/sdk:hardware",
+        "//ipu_tensorflow_addons/sdk:stack",
+        "//ipu_tensorflow_addons/testing:isolation",
+    ],
+)
+
+ipu_py_library(
+    name = "probes",
+    deps = ["//ipu_tensorflow_addons/keras"],
+)
+
+ipu_py_library(
+    name = "versions",
+    deps = [
+        "//ipu_tensorflow_addons/sdk:limits",
+        "//ipu_tensorflow_addons/sdk:stack",
+    ],
+)
+
+ipu_package()

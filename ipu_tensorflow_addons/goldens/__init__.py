@@ -1,0 +1,1 @@
+"""Fixtures of inputs, outputs and gradients, for other implementations."""
