@@ -11,6 +11,8 @@ ipu_py_test(
 
 ipu_package(subpackages = [
     "configure",
+    "evaluate",
+    "reporting",
     "rules",
     "sweep",
     "toolbox",

@@ -47,6 +47,7 @@ ipu_py_library(
 
 ipu_py_library(
     name = "interpreter",
+    visibility = ["//tools/evaluate:__pkg__"],
     deps = [
         "//tools/toolbox:command",
         "//tools/toolbox:conda",
@@ -76,7 +77,10 @@ ipu_py_library(
 
 ipu_py_library(
     name = "mock_sdk",
-    visibility = ["//ipu_tensorflow_addons/testing:__pkg__"],
+    visibility = [
+        "//ipu_tensorflow_addons/testing:__pkg__",
+        "//tools/evaluate:__pkg__",
+    ],
 )
 
 ipu_py_library(name = "options")

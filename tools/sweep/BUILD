@@ -15,6 +15,7 @@ ipu_py_binary(
         ":survey",
         "//ipu_tensorflow_addons:base",
         "//ipu_tensorflow_addons/sdk:stack",
+        "//tools/reporting:writing",
         "//tools/toolbox:command",
     ],
 )
@@ -67,6 +68,7 @@ ipu_py_library(
         ":report",
         ":results",
         "//ipu_tensorflow_addons/sdk:pod",
+        "//tools/reporting:writing",
     ],
 )
 
@@ -75,7 +77,7 @@ ipu_py_library(
     data = ["index.html.jinja"],
     deps = [
         ":results",
-        "//tools/toolbox:files",
+        "//tools/reporting:writing",
     ],
 )
 
@@ -93,6 +95,7 @@ ipu_py_library(
     deps = [
         ":bazel",
         "//ipu_tensorflow_addons/testing:reservation",
+        "//tools/reporting:writing",
     ],
 )
 

@@ -6,12 +6,12 @@ import argparse
 import os
 import shlex
 import sys
-import tempfile
 import time
 from pathlib import Path
 from typing import Mapping, Sequence
 
 from ipu_tensorflow_addons.sdk import stack
+from tools.reporting import writing
 from tools.sweep import (
   durations,
   ipus,
@@ -96,18 +96,6 @@ def _run(
   return problem
 
 
-def _prepare(directory: Path) -> Path:
-  try:
-    directory.mkdir(parents=True, exist_ok=True)
-    tempfile.TemporaryFile(dir=directory).close()
-  except OSError as error:
-    raise UserError(
-      f"Cannot write a report in {directory}: {error.strerror}. Choose another "
-      "--report."
-    ) from None
-  return directory
-
-
 def main() -> None:
   asked = options.parse(sys.argv[1:])
   if "BUILD_WORKSPACE_DIRECTORY" not in os.environ:
@@ -133,7 +121,7 @@ def main() -> None:
     _show(selected, invocations, known)
     return
 
-  directory = _prepare(asked.report or workspace / "sweep-report")
+  directory = writing.prepare(asked.report or workspace / "sweep-report")
   flags = list(asked.flags)
   if asked.reruns:
     flags.append(f"--flaky_test_attempts={1 + asked.reruns}")

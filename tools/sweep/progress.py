@@ -9,6 +9,7 @@ import time
 from typing import Collection
 
 from ipu_tensorflow_addons.sdk import pod
+from tools.reporting import writing
 from tools.sweep import report
 from tools.sweep.ipus import Ipus
 from tools.sweep.results import Result
@@ -44,7 +45,7 @@ class Progress:
         line += f" on {'simulated ' * last.simulated}"
         line += report.name_ipus(last.ipu_ids)
     if result.reason:
-      line += f": {report.printable(result.reason)}"
+      line += f": {writing.printable(result.reason)}"
     self.clear()
     show(line)
 

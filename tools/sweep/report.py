@@ -4,28 +4,22 @@ from __future__ import annotations
 
 import collections
 import dataclasses
-import json
-import re
 from pathlib import Path
-from typing import Any, Collection, Dict, Sequence
-from xml.etree import ElementTree
+from typing import Any, Collection, Sequence
 
-import jinja2
-
+from tools.reporting import writing
+from tools.reporting.writing import Report
 from tools.sweep import results
 from tools.sweep.results import Result
-from tools.toolbox import files
-
-Report = Dict[str, Any]
 
 _VERSION = 1
+_TEMPLATE = Path(__file__).with_name("index.html.jinja")
 _STATUSES = (results.PASSED, results.FLAKY, results.FAILED, results.NOT_RUN)
-_COLOURS = re.compile(r"\x1b\[[\d;]*[A-Za-z]")
-_NOT_IN_XML = re.compile("[\0-\b\v\f\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
-
-
-def printable(text: str) -> str:
-  return _NOT_IN_XML.sub("\ufffd", _COLOURS.sub("", text))
+_OUTCOMES = {
+  results.FAILED: writing.FAILURE,
+  results.FLAKY: writing.FLAKY_FAILURE,
+  results.NOT_RUN: writing.SKIPPED,
+}
 
 
 def name_ipus(ids: Sequence[int]) -> str:
@@ -85,55 +79,22 @@ def summary(report: Report) -> str:
   return f"{counts}, in {report['end'] - report['start']:.1f} s"
 
 
-def _junit(report: Report) -> bytes:
-  root = ElementTree.Element("testsuites")
-  suite = ElementTree.SubElement(
-    root,
-    "testsuite",
-    name="sweep (simulated)" if report["simulated"] else "sweep",
-    tests=str(len(report["targets"])),
-    failures=str(report["counts"][results.FAILED]),
-    skipped=str(report["counts"][results.NOT_RUN]),
-    time=f"{report['end'] - report['start']:.3f}",
+def _case(target: dict[str, Any]) -> writing.Case:
+  package, _, name = target["label"].partition(":")
+  outcome = _OUTCOMES.get(target["status"])
+  log = "".join(attempt["log"] for attempt in target["attempts"])
+  return writing.Case(
+    package, name, target["seconds"], outcome, target["reason"], log
   )
-  # flakyFailure is Maven's, and the CI servers that know of flakiness read it.
-  tags = {
-    results.FAILED: "failure",
-    results.FLAKY: "flakyFailure",
-    results.NOT_RUN: "skipped",
-  }
-  for target in report["targets"]:
-    package, _, name = printable(target["label"]).partition(":")
-    seconds = f"{target['seconds']:.3f}"
-    case = ElementTree.SubElement(
-      suite, "testcase", classname=package, name=name, time=seconds
-    )
-    if target["status"] in tags:
-      detail = ElementTree.SubElement(
-        case, tags[target["status"]], message=printable(target["reason"])
-      )
-      detail.text = printable("".join(a["log"] for a in target["attempts"]))
-  return bytes(ElementTree.tostring(root, "utf-8", xml_declaration=True))
-
-
-def _page(report: Report) -> bytes:
-  pages = jinja2.Environment(
-    loader=jinja2.FileSystemLoader(Path(__file__).parent),
-    autoescape=True,
-    undefined=jinja2.StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-  )
-  pages.filters["name_ipus"] = name_ipus
-  page = pages.get_template("index.html.jinja")
-  return printable(page.render(report, summary=summary(report))).encode()
 
 
 def write(report: Report, directory: Path) -> None:
-  contents = {
-    "report.json": json.dumps(report, indent=1).encode(),
-    "junit.xml": _junit(report),
-    "index.html": _page(report),
-  }
-  for name, content in contents.items():
-    files.write_atomically(directory / name, content)
+  xml = writing.junit(
+    "sweep (simulated)" if report["simulated"] else "sweep",
+    report["end"] - report["start"],
+    [_case(target) for target in report["targets"]],
+  )
+  html = writing.page(
+    _TEMPLATE, **report, summary=summary(report), name_ipus=name_ipus
+  )
+  writing.write(directory, report, xml, html)

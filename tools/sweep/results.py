@@ -3,18 +3,16 @@
 from __future__ import annotations
 
 import dataclasses
-import os
 from pathlib import Path
 from typing import Any, Mapping, Sequence
 from urllib import parse
 from xml.etree import ElementTree
 
 from ipu_tensorflow_addons.testing import reservation
+from tools.reporting import writing
 from tools.sweep.bazel import Event
 
 PASSED, FLAKY, FAILED, NOT_RUN = "passed", "flaky", "failed", "not run"
-
-_LOG_BYTES = 100_000
 
 
 @dataclasses.dataclass
@@ -131,7 +129,7 @@ def _attempt(outcome: Event) -> Attempt:
   timed_out = held.pop("timed_out")
   if outcome["status"] == "PASSED":
     return Attempt(True, "", "", **held)
-  log = _tail(outputs["test.log"]) if "test.log" in outputs else ""
+  log = writing.tail(outputs["test.log"]) if "test.log" in outputs else ""
   reason = "It timed out." if timed_out else _why_failed(cases, log)
   return Attempt(False, reason, log, **held)
 
@@ -144,13 +142,6 @@ def _bazels_times(outcome: Event) -> dict[str, Any]:
     "end": start + int(outcome.get("testAttemptDurationMillis", 0)) / 1000,
     "timed_out": outcome["status"] == "TIMEOUT",
   }
-
-
-def _tail(path: Path) -> str:
-  with open(path, "rb") as log:
-    skipped = log.seek(max(0, log.seek(0, os.SEEK_END) - _LOG_BYTES))
-    text = log.read().decode(errors="replace")
-  return f"[{skipped} bytes are left out.]\n{text}" if skipped else text
 
 
 def _why_failed(cases: ElementTree.Element, log: str) -> str:

@@ -1,6 +1,9 @@
 load("//tools/rules:defs.bzl", "ipu_package", "ipu_py_library", "ipu_py_test")
 
-package(default_visibility = ["//ipu_tensorflow_addons/tools:__subpackages__"])
+package(default_visibility = [
+    "//ipu_tensorflow_addons/tools:__subpackages__",
+    "//tools/evaluate:__pkg__",
+])
 
 ipu_py_library(
     name = "build_pip_package",

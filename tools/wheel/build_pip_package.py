@@ -85,6 +85,16 @@ def _build(directory: Path) -> Path:
   return wheel
 
 
+def build(output_dir: Path, tf_version: Version | None = None) -> Path:
+  users_umask = os.umask(0o022)  # The wheel records the modes of its files.
+  with tempfile.TemporaryDirectory() as scratch:
+    _stage(Path(scratch), tf_version)
+    wheel = _build(Path(scratch))
+    os.umask(users_umask)
+    files.write_atomically(output_dir / wheel.name, wheel.read_bytes())
+  return output_dir / wheel.name
+
+
 def main() -> None:
   arguments = _parse_arguments()
   output_dir = arguments.output_dir
@@ -96,13 +106,7 @@ def main() -> None:
       "Choose another OUTPUT_DIR."
     ) from None
 
-  users_umask = os.umask(0o022)  # The wheel records the modes of its files.
-  with tempfile.TemporaryDirectory() as scratch:
-    _stage(Path(scratch), arguments.tf_version)
-    wheel = _build(Path(scratch))
-    os.umask(users_umask)
-    files.write_atomically(output_dir / wheel.name, wheel.read_bytes())
-  print(output_dir / wheel.name)
+  print(build(output_dir, arguments.tf_version))
 
 
 if __name__ == "__main__":

@@ -1,0 +1,220 @@
+"""The command, with real environments and an index of toy wheels."""
+
+import html
+import json
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+
+from tools.configure import mock_sdk
+from tools.evaluate import cells
+
+ROOT = Path(cells.__file__).parents[2]
+PYTHON = "{}.{}".format(*sys.version_info)
+
+
+class Project:
+  def __init__(self, directory):
+    self.directory, self.index = directory, directory / "index"
+    self.publish("tensorflow", "2.20.0")
+    self.publish("tensorflow", "2.21.0")
+    self.publish("helper", "1.0", "ANSWER = 42")
+    self.publish("toy", "1.0", "from helper import ANSWER", "helper")
+    settings = f"no-index = true\nfind-links = [{json.dumps(str(self.index))}]"
+    (directory / "uv.toml").write_text(settings)
+
+  def publish(self, name, version, code="", *needs):
+    return mock_sdk.wheel(
+      self.index / f"{name}-{version}-py3-none-any.whl",
+      {f"{name}/__init__.py": code},
+      [f"Requires-Dist: {need}" for need in needs],
+    )
+
+  def start(self, *arguments):
+    matrix = ["--python", PYTHON, "--tensorflow", "2.20"]
+    return subprocess.Popen(
+      [sys.executable, "-m", "tools.evaluate.main", *matrix, *arguments],
+      cwd=self.directory,
+      env={
+        "PATH": f"{Path(sys.executable).resolve().parent}:/usr/bin:/bin",
+        "PYTHONPATH": str(ROOT),
+        "BUILD_WORKSPACE_DIRECTORY": str(self.directory),
+        "UV_CACHE_DIR": str(self.directory / "cache"),
+        "UV_CONFIG_FILE": str(self.directory / "uv.toml"),
+        "OUT": str(self.directory),
+      },
+      stdout=subprocess.PIPE,
+      stderr=subprocess.STDOUT,
+      text=True,
+    )
+
+  def run(self, *arguments, status=0):
+    process = self.start(*arguments)
+    output = process.communicate()[0]
+    assert process.returncode == status and "Traceback" not in output, output
+    return output
+
+  def read(self, name):
+    return (self.directory / "evaluate-report" / name).read_text()
+
+  @property
+  def cells(self):
+    return json.loads(self.read("report.json"))["cells"]
+
+
+@pytest.fixture
+def project(tmp_path):
+  (tmp_path / "my project").mkdir()
+  return Project(tmp_path / "my project")
+
+
+def test_each_cell_is_new_and_away_from_the_checkout(project):
+  (project.directory / "my tests").mkdir()
+  (project.directory / "my tests/check.py").write_text(
+    "import importlib.util, os, toy\n"
+    "assert not importlib.util.find_spec('tools')\n"
+    "assert os.listdir() == ['my tests'] and toy.ANSWER == 42\n"
+    "open('left behind', 'w'); print('1 passed')"
+  )
+  project.run(
+    *("index/toy-1.0-py3-none-any.whl", "--tensorflow", "2.20, LATEST"),
+    *("--copy", "my tests/", "--test", "python 'my tests/check.py'"),
+  )
+  python = "{}.{}.{}".format(*sys.version_info)
+  for cell, tensorflow in zip(project.cells, ["2.20.0", "2.21.0"]):
+    assert (cell["status"], cell["detail"]) == ("ok", "1 passed")
+    assert cell["versions"] == {
+      "python": python,
+      "helper": "1.0",
+      "tensorflow": tensorflow,
+      "toy": "1.0",
+    }
+
+
+@pytest.mark.parametrize(
+  ("arguments", "status", "reason"),
+  [
+    (["toy", "--test", "exit 3"], "fail", "test failures"),
+    (["toy", "--test", "python -c 'import os; os.abort()'"], "fail", "crash"),
+    (["toy", "--test", "sh -c 'kill -SEGV $$' || exit"], "fail", "crash"),
+    (["toy", "--test", "sleep 99", "--time-limit", "5"], "kill", "time limit"),
+    (["toy", "--test", "yes", "--log-limit", "0.1"], "kill", "log limit"),
+    (["toy", "--import", "toy.absent"], "fail", "import error"),
+    (["forgetful"], "fail", "import error"),
+    (["toy>1"], "skip", "unsatisfiable"),
+    (["modern"], "skip", "unsatisfiable"),
+    (["toy", "--tensorflow", "2.19"], "skip", "broken tensorflow"),
+  ],
+)
+def test_each_reason(project, arguments, status, reason):
+  project.publish("forgetful", "1.0", "import helper")
+  project.publish("modern", "1.0", "", "tensorflow>=2.21")
+  project.publish("tensorflow", "2.19.0", "import os; os.abort()")
+  project.run("--test", "true", *arguments, status=1)
+  (cell,) = project.cells
+  assert (cell["status"], cell["reason"]) == (status, reason)
+  assert (
+    len(project.read(f"tensorflow-{cell['tensorflow']}-python-{PYTHON}.log"))
+    < 110_000
+  )
+  case = ElementTree.fromstring(project.read("junit.xml")).find(".//testcase")
+  assert case[0].tag == ("skipped" if status == "skip" else "failure")
+
+
+def test_old_tensorflow_gets_the_limits_that_it_does_not_declare(project):
+  project.publish("tensorflow", "2.10.1", "", "numpy>=1.20")
+  project.publish("numpy", "1.26.4")
+  project.publish("numpy", "2.0.0")
+  project.run("toy", "--test", "true", "--tensorflow", "2.10")
+  assert project.cells[0]["versions"]["numpy"] == "1.26.4"
+
+
+def test_what_a_test_leaves_running_is_ended(project):
+  test = 'flock "$OUT/lock" sleep 99 & sleep 0.5'
+  project.run("toy", "--test", test, "--time-limit", "60")
+  subprocess.run(
+    ["flock", "-w5", project.directory / "lock", "true"], check=True
+  )
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
+def test_it_resumes_only_an_unfinished_run_of_the_same_job(project, number):
+  runs = project.directory / "runs"
+  test = 'echo >>"$OUT/runs"; [ $(wc -l <"$OUT/runs") != 2 ] || sleep 5'
+  arguments = "toy", "--test", test, "--tensorflow", "2.20,2.21"
+  with project.start(*arguments) as process:
+    while not runs.exists() or runs.read_text() != "\n\n":
+      assert process.poll() is None
+      time.sleep(0.05)
+    assert process.stdout.readline() and "ok" in process.stdout.readline()
+    process.send_signal(number)
+  assert [cell["status"] for cell in project.cells] == ["ok", ""]
+  unfinished = project.read("report.json")
+
+  assert "Resuming" in project.run(*arguments)
+  assert len(runs.read_text()) == 3
+  assert "Resuming" not in project.run(*arguments)
+  assert len(runs.read_text()) == 5
+  (project.directory / "evaluate-report/report.json").write_text(unfinished)
+  assert "Starting again" in project.run(*arguments, "--with", "helper")
+  assert len(runs.read_text()) == 7
+
+
+def test_a_new_failure_is_shown_beside_the_versions_that_changed(project):
+  arguments = "toy", "--test", "python -c 'import toy; exit(toy.ANSWER != 42)'"
+  project.run(*arguments, "--report", "old")
+  project.publish("helper", "2.0", "ANSWER = 41")
+  project.run(*arguments, "--report", "new", status=1)
+  assert project.run("--compare", "old", "new", status=1).splitlines() == [
+    f"New failure: TensorFlow 2.20, Python {PYTHON}",
+    "  was: ok, passed",
+    "  now: fail, test failures",
+    "  helper 1.0 -> 2.0",
+    "New failures: 1",
+  ]
+  assert "Fixed" in project.run("--compare", "new", "old/report.json")
+
+
+def test_commands_and_logs_stay_text(project):
+  awkward = "<script>alert(1)</script> ]]> {{ 1 + 1 }}"
+  test = f"printf '\\033[31m\\000\\377{awkward}'; false"
+  project.run("toy", "--test", test, status=1)
+  page = project.read("index.html")
+  assert "<script>" not in page and html.escape(awkward) in page
+  failure = ElementTree.fromstring(project.read("junit.xml")).find(".//failure")
+  assert failure.text.endswith(awkward)
+
+
+@pytest.mark.parametrize(
+  ("arguments", "words"),
+  [
+    (["toy"], "with --test"),
+    (["absent-1-py3-none-any.whl"], "no wheel at absent"),
+    (["cut-1-py3-none-any.whl"], "is not a wheel"),
+    (["./toy"], "or a requirement"),
+    (["toy", "--test", "true", "--copy", "absent"], "nothing to --copy"),
+    (["toy", "--test", "true", "--report", "uv.toml"], "another --report"),
+    (["toy", "--test", "true", "--report", "."], "not a report that evaluate"),
+    (["--python", "3.7"], "from 3.8 on"),
+    (["--tensorflow", "2"], "a list like 2.15"),
+    (["--time-limit", "0"], "above 0"),
+    (["--compare", "index", "index"], "no report at"),
+    (["--compare", "later.json", "later.json"], "has version 2"),
+  ],
+)
+def test_bad_input(project, arguments, words):
+  (project.directory / "cut-1-py3-none-any.whl").write_text("PK")
+  (project.directory / "report.json").write_text('{"version": 1}')
+  (project.directory / "later.json").write_text('{"version": 2}')
+  assert words in project.run(*arguments, status=1)
+
+
+def test_each_tensorflow_gets_a_python_that_it_has_wheels_for():
+  matrix = cells.matrix(None, ["2.6", "2.10.1", "2.13", "2.16", "latest"])
+  pythons = [cell.python for cell in matrix]
+  assert pythons == ["3.8", "3.10", "3.11", "3.12", "3.12"]
