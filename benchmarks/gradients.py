@@ -7,6 +7,8 @@ import collections
 import itertools
 from typing import Any, Callable
 
+import tensorflow as tf
+
 from conformance import planted
 from ipu_tensorflow_addons.sdk import stack
 from ipu_tensorflow_addons.testing import check_gradients
@@ -26,12 +28,14 @@ def _show(title: str, fault: Any, seeds: int) -> None:
   """Each seed gives new inputs and new directions."""
   for dtype in _DTYPES:
     surprises: collections.Counter[str] = collections.Counter()
-    for name, seed in itertools.product(planted.FUNCTIONS, range(seeds)):
-      function = planted.FUNCTIONS[name]
-      fn, place = function.fn, seed % len(function.shapes)
-      fn = planted.plant(fn, fault, place) if fault else fn
-      if _objects(fn, function.arrays(dtype, seed), seed) != bool(fault):
-        surprises[name] += 1
+    for name, function in planted.FUNCTIONS.items():
+      fns = [
+        tf.function(planted.plant(function.fn, fault, place) if fault else function.fn)
+        for place in range(len(function.shapes) if fault else 1)
+      ]
+      for seed, fn in zip(range(seeds), itertools.cycle(fns)):
+        if _objects(fn, function.arrays(dtype, seed), seed) != bool(fault):
+          surprises[name] += 1
     total = seeds * len(planted.FUNCTIONS)
     right = f"{total - sum(surprises.values())} of {total}"
     print(f"{title:<34}{dtype} {right:>13} {dict(surprises) or ''}", flush=True)

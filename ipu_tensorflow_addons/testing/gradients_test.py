@@ -117,15 +117,15 @@ def test_a_tensor_that_is_passed_twice_is_two_arguments():
     (lambda x: np.sin(x.numpy()), "argument 0 is missing"),
     (lambda x: tf.numpy_function(np.sin, [x], x.dtype), "is missing"),
     (
-      lambda x: tf.where(x > 0, tf.sqrt(x), 0),
-      r"not finite. It is nan at element \[1\], whose value is -1",
+      lambda x: tf.where(x > 0, tf.math.log(x), 0),
+      r"not finite. It is nan at element \[1\], whose value is 0",
     ),
     (planted.plant(tf.sin, tf.reduce_sum), "shape is"),
   ],
 )
 def test_missing_and_broken_gradients(fn, words):
   with pytest.raises(AssertionError, match=words):
-    check_gradients(fn, [np.array([1, -1], np.float32)])
+    check_gradients(fn, [np.array([1, 0], np.float32)])
 
 
 def test_an_unused_argument_needs_no_gradient():

@@ -132,6 +132,10 @@ class Subclassed(tf.keras.Model):
   def get_config(self):
     return {}
 
+  @classmethod
+  def from_config(cls, config):
+    return cls()
+
 
 def test_a_subclassed_model_has_no_h5(check):
   assert "h5" not in check(Subclassed())
