@@ -30,7 +30,9 @@ def _show(title: str, fault: Any, seeds: int) -> None:
     surprises: collections.Counter[str] = collections.Counter()
     for name, function in planted.FUNCTIONS.items():
       fns = [
-        tf.function(planted.plant(function.fn, fault, place) if fault else function.fn)
+        tf.function(
+          planted.plant(function.fn, fault, place) if fault else function.fn
+        )
         for place in range(len(function.shapes) if fault else 1)
       ]
       for seed, fn in zip(range(seeds), itertools.cycle(fns)):

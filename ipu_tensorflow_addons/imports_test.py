@@ -81,10 +81,10 @@ def test_every_module_belongs_to_a_part():
   assert [m for m in MODULES if not m.startswith(tuple(MAY_IMPORT))] == []
 
 
-def python(code, *flags):
+def python(code, *flags, cwd=PACKAGE.parent):
   return subprocess.run(
     [sys.executable, *flags, "-c", code],
-    cwd=PACKAGE.parent,
+    cwd=cwd,
     capture_output=True,
     text=True,
   )
@@ -98,8 +98,10 @@ def test_the_top_level_and_the_runner_import_no_tensorflow():
   assert result.stdout == "False\n"
 
 
-def test_without_tensorflow_there_is_one_error():
-  result = python("import ipu_tensorflow_addons.keras.layers", "-S")
+def test_without_tensorflow_there_is_one_error(tmp_path):
+  (tmp_path / PACKAGE.name).symlink_to(PACKAGE)
+  code = "import ipu_tensorflow_addons.keras.layers"
+  result = python(code, "-S", "-E", cwd=tmp_path)
   assert result.stderr.count("Traceback") == 1
   assert "ImportError" in result.stderr
   assert "pip install tensorflow" in result.stderr

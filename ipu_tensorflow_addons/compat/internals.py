@@ -1,7 +1,8 @@
-"""The private parts of Keras that describe a model's graph."""
+"""The private parts of Keras that the IPU model needs."""
 
 from __future__ import annotations
 
+import importlib
 from typing import Any
 
 import tensorflow as tf
@@ -9,14 +10,29 @@ from tensorflow import keras
 
 from ipu_tensorflow_addons.compat import KERAS_3
 
-if KERAS_3:
-  from keras.src.models.functional import Functional
-  from keras.src.ops.node import Node
-else:
-  from keras.engine.functional import Functional
-  from keras.engine.node import Node
+# Keras 2.13 moved its code into `src`.
+_ROOT = "keras.src" if ".src." in keras.Model.__module__ else "keras"
+# Where later releases of Keras 2 put what 2.6 had, and the first to do so.
+_MOVES = {
+  "optimizer_v2": {9: "optimizers.optimizer_v2", 12: "optimizers.legacy"},
+  "saving.saved_model": {11: "saving.legacy.saved_model"},
+}
 
-__all__ = ["Functional", "Node", "Operation", "input_specs", "layer_of"]
+
+def module(name: str) -> Any:
+  """Imports a private module of Keras, given its name in 2.6 or in 3."""
+  minor = int(tf.__version__.split(".")[1])
+  for old, places in _MOVES.items():
+    reached = [place for first, place in places.items() if first <= minor]
+    if name.startswith(old) and reached:
+      name = reached[-1] + name[len(old) :]
+  return importlib.import_module(f"{_ROOT}.{name}")
+
+
+Functional = module(
+  "models.functional" if KERAS_3 else "engine.functional"
+).Functional
+Node = module("ops.node" if KERAS_3 else "engine.node").Node
 
 # The base of whatever a node calls.
 Operation = keras.Operation if KERAS_3 else keras.layers.Layer

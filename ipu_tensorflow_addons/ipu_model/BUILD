@@ -57,6 +57,7 @@ ipu_py_library(
         ":ipu_strategy",
         ":keras2_idioms",
         ":loops",
+        ":moved_names",
         ":optimizers",
         ":patching",
         ":scopes",
@@ -134,6 +135,7 @@ ipu_py_library(
         ":keras2_metrics",
         ":keras2_op_layers",
         ":keras2_optimizers",
+        ":moved_names",
         ":patching",
         ":replicas",
         "//ipu_tensorflow_addons/compat:v1",
@@ -188,6 +190,15 @@ ipu_py_library(
 ipu_py_library(name = "lockstep")
 
 ipu_py_library(name = "loops")
+
+ipu_py_library(
+    name = "moved_names",
+    deps = [
+        ":patching",
+        "//ipu_tensorflow_addons/compat",
+        "//ipu_tensorflow_addons/compat:internals",
+    ],
+)
 
 ipu_py_library(
     name = "optimizers",

@@ -16,6 +16,7 @@ from ipu_tensorflow_addons.ipu_model import (
   ipu_outfeed_queue,
   ipu_strategy,
   loops,
+  moved_names,
   optimizers,
   patching,
   scopes,
@@ -158,6 +159,7 @@ def install() -> None:
   _provide_tensorflow()
   _provide_keras()
   single_process.install()
+  moved_names.install()
   if KERAS_3:
     from ipu_tensorflow_addons.ipu_model import keras2_idioms
 

@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-import importlib
 import os
 import random
-import sys
 import tempfile
 import types
 from pathlib import Path
@@ -25,17 +23,10 @@ from ipu_tensorflow_addons.ipu_model import (
   patching,
   replicas,
 )
+from ipu_tensorflow_addons.ipu_model.moved_names import namespaces
 
 _Original = Callable[..., Any]
 
-# From under tensorflow.python.training, to under tensorflow.python.
-_MOVED_MODULES = {
-  "training_ops": "ops.gen_training_ops",
-  "tracking.base": "trackable.base",
-  "tracking.data_structures": "trackable.data_structures",
-  "tracking.tracking": "trackable.autotrackable",
-  "tracking.util": "checkpoint.checkpoint",
-}
 _LOSSES = (
   "kl_divergence",
   "log_cosh",
@@ -49,28 +40,15 @@ _MODEL_FILE = "model.keras"
 _WEIGHTS_SUFFIX = ".weights.h5"
 
 
-def _namespaces(name: str) -> list[Any]:
-  """Returns `keras.NAME`, and `tf.keras.NAME`, which is another object."""
-  roots = (keras, tf.keras, sys.modules["tensorflow.keras"])
-  found = [getattr(root, name) if name else root for root in roots]
-  with contextlib.suppress(ImportError):
-    found += (
-      [importlib.import_module(f"tensorflow.keras.{name}")] if name else []
-    )
-  return found
-
-
-def _replace(
-  function_name: str, *namespaces: str
-) -> Callable[[_Original], None]:
+def _replace(function_name: str, *homes: str) -> Callable[[_Original], None]:
   """As `patching.around`, for a function that has several homes."""
 
   def replace(replacement: _Original) -> None:
     holder = types.SimpleNamespace(
-      f=getattr(_namespaces(namespaces[0])[0], function_name)
+      f=getattr(namespaces(homes[0])[0], function_name)
     )
     patching.around(holder, "f")(replacement)
-    for namespace in (n for name in namespaces for n in _namespaces(name)):
+    for namespace in (n for name in homes for n in namespaces(name)):
       vars(namespace)[function_name] = holder.f
 
   return replace
@@ -210,23 +188,20 @@ def _accept_names() -> None:
 
 
 def _restore_removed() -> None:
-  for old, new in _MOVED_MODULES.items():
-    moved = importlib.import_module(f"tensorflow.python.{new}")
-    patching.provide(f"tensorflow.python.training.{old}", moved)
   experimental = patching.module("tensorflow.keras.layers.experimental")
   patching.provide(f"{experimental.__name__}.preprocessing", keras.layers)
-  for layers in _namespaces("layers"):
+  for layers in namespaces("layers"):
     vars(layers)["experimental"] = experimental
   schedules = keras.optimizers.schedules
-  for root in _namespaces(""):
+  for root in namespaces(""):
     vars(root)["experimental"] = types.SimpleNamespace(
       CosineDecay=schedules.CosineDecay,
       CosineDecayRestarts=schedules.CosineDecayRestarts,
     )
-  for namespace in (*_namespaces("losses"), *_namespaces("metrics")):
+  for namespace in (*namespaces("losses"), *namespaces("metrics")):
     for name in _LOSSES:
       vars(namespace).setdefault(name, keras.losses.get(name))
-  for precision in _namespaces("mixed_precision"):
+  for precision in namespaces("mixed_precision"):
     vars(precision)["experimental"] = types.SimpleNamespace(
       Policy=precision.Policy, set_policy=precision.set_global_policy
     )

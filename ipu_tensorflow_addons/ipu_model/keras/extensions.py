@@ -185,7 +185,8 @@ def _keep_in_configs() -> None:
       patching.around(cls, "get_config")(get_config)
 
   if not KERAS_3:
-    from keras.saving.saved_model import json_utils, load
+    json_utils = internals.module("saving.saved_model.json_utils")
+    load = internals.module("saving.saved_model.load")
 
     @patching.around(load.KerasObjectLoader, "_reconstruct_model")
     def _(
@@ -199,9 +200,8 @@ def _keep_in_configs() -> None:
 
 def _keep_float16_statistics() -> None:
   """Unlike IPU Keras, Keras 2 widens a float16 batch norm's weights."""
-  from keras.layers.normalization import batch_normalization
-
-  base = batch_normalization.BatchNormalizationBase
+  module = internals.module("layers.normalization.batch_normalization")
+  base = module.BatchNormalizationBase
   base._param_dtype = property(lambda layer: layer.dtype or "float32")
 
   @patching.around(base, "build")
