@@ -27,6 +27,9 @@ def uses_poplar(trace):
 
 @pytest.mark.parametrize("case", table.LAYERS, ids=str)
 def test_layers(case):
+  # Once a stock layer has read the learning phase, Keras 2 calls every layer
+  # with training=False, for which Poplar has no gradient.
+  tf.keras.backend.clear_session()
   # Poplar's gradient of the GRU row's hard_sigmoid is wrong, so it is avoided.
   is_gru = case.cls is table.layers.PopnnGRU
   layer = case.built(**({"recurrent_activation": "sigmoid"} if is_gru else {}))

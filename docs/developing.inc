@@ -20,18 +20,20 @@ which `imports_test.py` and Bazel's visibility enforce:
    The built-in IPU model, on the portable kernels. The `keras2_*.py` modules
    hold all that it adds to Keras 3 for old programs.
 
-`sdk`, `testing`, `cli`
-   Facts about an SDK; the test runner, and NumPy references to test against;
-   the `ipu-addons` command.
+`sdk`, `testing`
+   Facts about an SDK; the test runner, the checks of gradients and saving, and
+   NumPy references to test against.
+
+`cli`, `doctor`, `goldens`
+   The `ipu-addons` command, and what two of its subcommands do.
 
 A test sits beside its module as `NAME_test.py`, and stays out of the wheel.
 
 `conformance/table.py` has a row for each public class, and a class without one
-fails a test. Each row is checked for values against float64 NumPy, gradients
-against finite differences of that, agreement between eager, graph and XLA
-execution, half precision, its config, and loading in a new process. It is also
-run through the Poplar back end, over the model, and compared with the portable
-one.
+fails a test. Each row is checked for values against float64 NumPy, agreement
+between eager, graph and XLA execution, half precision and its config, and goes
+through `check_gradients` and `check_serialization`. It is also run through the
+Poplar back end, over the model, and compared with the portable one.
 
 `bash .ci/lint [--fix]`
    Runs ruff, mypy and buildifier. `pre-commit install` runs it on each commit.
@@ -39,7 +41,8 @@ one.
 `bash .ci/run`
    Runs the linters, the README's commands, `all_tests` and the hardware tests
    (on a simulated pod) on both stacks, and the users' commands on each
-   supported Bazel.
+   supported Bazel. It tries the doctor on broken environments, and a few tests
+   in clean installs of the TensorFlow releases between the stacks.
 
 `tools/update_locks`
    Moves the lock files to the newest versions.

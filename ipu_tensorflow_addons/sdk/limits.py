@@ -18,4 +18,6 @@ def undeclared(tensorflow: str) -> list[str]:
   limits = [limit for limit, free in _LIMITS.items() if release < free]
   if release < (2, 16):
     limits.append("keras=={}.{}.*".format(*release))
+  elif "numpy<2" in limits:
+    limits.append("keras<3.16")  # It saves no weights without NumPy 2.
   return limits

@@ -21,10 +21,11 @@ def one_percent(fn, place=0):
 def test_correct_code_passes_and_one_percent_does_not(name, dtype):
   function = planted.FUNCTIONS[name]
   arrays = function.arrays(dtype, seed=1)
-  check_gradients(function.fn, arrays)
+  check_gradients(tf.function(function.fn), arrays)
   for place in range(len(arrays)):
+    faulty = tf.function(one_percent(function.fn, place))
     with pytest.raises(AssertionError, match=f"argument {place} is wrong"):
-      check_gradients(one_percent(function.fn, place), arrays)
+      check_gradients(faulty, arrays)
 
 
 @properties.quick

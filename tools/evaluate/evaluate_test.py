@@ -126,12 +126,18 @@ def test_each_reason(project, arguments, status, reason):
   assert case[0].tag == ("skipped" if status == "skip" else "failure")
 
 
-def test_old_tensorflow_gets_the_limits_that_it_does_not_declare(project):
-  project.publish("tensorflow", "2.10.1", "", "numpy>=1.20")
-  project.publish("numpy", "1.26.4")
-  project.publish("numpy", "2.0.0")
-  project.run("toy", "--test", "true", "--tensorflow", "2.10")
-  assert project.cells[0]["versions"]["numpy"] == "1.26.4"
+@pytest.mark.parametrize(
+  ("tensorflow", "name", "last", "too_new"),
+  [("2.10.1", "numpy", "1.26.4", "2.0.0"), ("2.16.2", "keras", "3.15", "3.16")],
+)
+def test_old_tensorflow_gets_the_limits_that_it_does_not_declare(
+  project, tensorflow, name, last, too_new
+):
+  project.publish("tensorflow", tensorflow, "", name)
+  project.publish(name, last)
+  project.publish(name, too_new)
+  project.run("toy", "--test", "true", "--tensorflow", tensorflow)
+  assert project.cells[0]["versions"][name] == last
 
 
 def test_what_a_test_leaves_running_is_ended(project):
