@@ -78,8 +78,11 @@ C++ custom operations, estimators, multi-process runs, `pva` reports, export for
 serving, automatic loss scaling and `pipelining_ops.pipeline` can be imported.
 Using one raises `NotImplementedError`, with its name.
 
-Keras 2.6 programs on Keras 3
-~~~~~~~~~~~~~~~~~~~~~~~~~~~~~
+Keras 2.6 programs on a later Keras
+~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~
+
+With the model installed, Keras 2.11 to 2.15 give `keras.optimizers` the classes
+that they call `legacy`, and `keras.engine` and `keras.optimizer_v2` import.
 
 With the model installed, and only then, Keras 3 also accepts:
 
@@ -100,7 +103,7 @@ With the model installed, and only then, Keras 3 also accepts:
 - imports of `keras.optimizer_v2`, and of `training_ops` and `tracking` from
   `tensorflow.python.training`.
 
-These still need the TensorFlow 2.6 stack:
+These still need Keras 2:
 
 - private modules such as `keras.engine`, and a `/` in a layer's name;
 - `add_loss` and `add_metric` on the tensors of a functional model;
