@@ -30,8 +30,8 @@ _ENABLE = "Source the `enable` script of the SDK that TensorFlow came with."
 # What a failure says, and its fix.
 _FIXES = {
   r"Poplar package mismatch|libpoplar|libpvti|popdist": _ENABLE,
-  r"signal 4\b|to use AVX": "Install a TensorFlow that is built for this CPU. In an "
-  "SDK, the amd_znver1 wheel needs no AVX-512.",
+  r"signal 4\b|to use AVX": "Install a TensorFlow that is built for this CPU. "
+  "In an SDK, the amd_znver1 wheel needs no AVX-512.",
   r"Unknown flag.*XLA_FLAGS": "Correct or unset XLA_FLAGS and TF_XLA_FLAGS.",
   r"KERAS_BACKEND|No module named '(jax|torch)'": "Set "
   "KERAS_BACKEND=tensorflow.",
