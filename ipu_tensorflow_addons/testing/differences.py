@@ -7,6 +7,8 @@ from typing import Callable, NamedTuple
 import numpy as np
 
 _RATIO = 4  # Of each step to the next.
+# What a mask adds to a logit is at least this large, and this far above it.
+_MASK, _GAP = 5e3, 100
 
 
 class Precision(NamedTuple):
@@ -38,6 +40,16 @@ def size(array: np.ndarray) -> float:
   return float(np.sqrt(np.square(array).sum() / max(array.size, 1))) or 1.0
 
 
+def usual_size(array: np.ndarray) -> float:
+  """Returns the size of the finite elements, less any mask such as -1e9."""
+  magnitudes = np.abs(np.where(np.isfinite(array), array, 0))
+  masked = magnitudes >= _MASK
+  rest = magnitudes[~masked]
+  if 0 < _GAP * rest.max(initial=0) < magnitudes[masked].min(initial=np.inf):
+    return size(rest)
+  return size(magnitudes)
+
+
 def steps(precision: Precision, input_size: float) -> np.ndarray:
   # A small input may go to a function that needs a step of ordinary size.
   largest = precision.largest_step / np.clip(input_size, precision.epsilon, 1)
@@ -66,10 +78,11 @@ def slopes(
     The slopes and their errors, each `[M]`. A slope that could not be measured
     is 0, with an infinite error.
   """
-  rises = np.array([function(step) for step in step_sizes]) - centre
-  falls = centre - np.array([function(-step) for step in step_sizes])
+  ahead = np.array([function(step) for step in step_sizes])
+  behind = np.array([function(-step) for step in step_sizes])
   h = step_sizes[:, None]
   with np.errstate(invalid="ignore", over="ignore"):
+    rises, falls = ahead - centre, centre - behind
     central, bends = (rises + falls) / (2 * h), (rises - falls) / h
     changes = np.diff(central, axis=0)
     extrapolated = central[1:] + changes / (_RATIO**2 - 1)

@@ -106,13 +106,14 @@ class _Check:
 
     self._x = _wide(source)
     finite = np.where(np.isfinite(self._x), self._x, 0)
-    self._scales = np.maximum(np.abs(finite), differences.size(finite))
-    self._steps = differences.steps(precision, differences.size(finite))
+    size = differences.usual_size
+    self._scales = np.maximum(np.abs(finite), size(finite))
+    self._steps = differences.steps(precision, size(finite))
 
     outputs = list(map(_wide, self._outputs))
     self._y = _flat(outputs)
     outputs = [np.where(np.isfinite(y), y, 0) for y in outputs]
-    self._sizes = _flat([np.full(y.size, differences.size(y)) for y in outputs])
+    self._sizes = _flat([np.full(y.size, size(y)) for y in outputs])
     self._rounding = precision.epsilon * np.maximum(
       np.abs(_flat(outputs)), self._sizes
     )

@@ -67,6 +67,20 @@ def test_awkward_but_correct(fn, x):
   check_gradients(fn, x)
 
 
+@each_dtype
+@pytest.mark.parametrize("mask", [-1e4, -1e9, -1e30])
+def test_masked_logits_hide_nothing(mask, dtype):
+  masks = np.array([0, 0, mask, mask], dtype)
+  x = normal(3, 4).astype(dtype)
+  for fn, logits in [
+    (tf.nn.softmax, x + masks),
+    (lambda x: tf.nn.log_softmax(x + masks), x),
+  ]:
+    check_gradients(fn, [logits])
+    with pytest.raises(AssertionError, match="wrong"):
+      check_gradients(one_percent(fn), [logits])
+
+
 def test_the_worst_element_is_named_with_both_values():
   factors = np.ones((30, 40))
   factors[17, 23] = 2
