@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from typing import Any, Callable, NamedTuple, Sequence
 
 import numpy as np
@@ -14,6 +15,7 @@ _ERRORS_ALLOWED = 3  # Multiples of the differences' own error.
 # One direction can mislead either way, so a verdict takes several.
 _AGREEMENTS_TO_PASS, _DISAGREEMENTS_TO_FAIL = 3, 3
 _CANDIDATES = 16  # How many elements the search for the worst narrows down to.
+_DOUBT = 0.1  # A check that would miss a relative error this large says so.
 
 
 def check_gradients(
@@ -44,10 +46,15 @@ def check_gradients(
 
   Raises:
     AssertionError: If a gradient is wrong, missing or not finite.
+
+  Warns:
+    UserWarning: If the differences are too rough to judge a gradient.
   """
   __tracebackhide__ = True
   if not isinstance(order, int) or order < 1:
     raise ValueError(f"`order` must be 1 or more, but is {order!r}.")
+  if rtol is not None and not 0 <= rtol < np.inf:
+    raise ValueError(f"`rtol` must be 0 or more, but is {rtol!r}.")
   if not tf.executing_eagerly():
     raise ValueError("Call check_gradients eagerly. `fn` may be a tf.function.")
   generator = np.random.default_rng(seed)
@@ -60,8 +67,16 @@ def check_gradients(
         subject.differentiate(generator)
       kind = "gradient" if level == 1 else f"gradient of order {level}"
       for place, name in enumerate(subject.names):
-        if fault := _Check(subject, place, generator, rtol).fault():
+        check = _Check(subject, place, generator, rtol)
+        if fault := check.fault():
           raise AssertionError(f"The {kind} for {name} {fault}")
+        if check.doubts == _AGREEMENTS_TO_PASS:
+          warnings.warn(
+            f"The {kind} for {name} could not be judged, as the differences "
+            "are too rough. Use float64, and values that are away from kinks, "
+            "steps and the edges of the function's domain.",
+            stacklevel=2,
+          )
 
 
 def _wide(tensor: Any) -> np.ndarray:
@@ -89,7 +104,11 @@ class _Slope(NamedTuple):
 
 
 class _Check:
-  """The check of one argument or weight."""
+  """The check of one argument or weight.
+
+  Attributes:
+    doubts: How many directions agreed, and would have for a wrong gradient too.
+  """
 
   def __init__(
     self,
@@ -103,6 +122,7 @@ class _Check:
     dtypes = {tf.as_dtype(x.dtype).name for x in (source, *self._outputs)}
     precision = max(differences.PRECISIONS[name] for name in dtypes)
     self._rtol = precision.rtol if rtol is None else rtol
+    self.doubts = 0
 
     self._x = _wide(source)
     finite = np.where(np.isfinite(self._x), self._x, 0)
@@ -140,9 +160,15 @@ class _Check:
         )
       direction = self._direction(gradient)
       slopes, errors = self._measure(direction)
+      # A gradient that should be zero holds only rounding errors.
+      noise = 100 * np.linalg.norm(weights * self._rounding)
+      matters = gradient is not None and np.sum(gradient * direction) > noise
       weights *= _reliability(errors / self._sizes, slopes)
-      if self._compare(weights, direction, slopes, errors).excess <= 0:
+      slope = self._compare(weights, direction, slopes, errors)
+      if slope.excess <= 0:
         agreements += 1
+        allowed = max(_DOUBT, 100 * self._rtol) * abs(slope.claimed)
+        self.doubts += bool(matters and slope.tolerance >= allowed)
       elif (disagreements := disagreements + 1) == _DISAGREEMENTS_TO_FAIL:
         verdict = "missing" if gradient is None else "wrong"
         return f"is {verdict}. {self._worst_element(weights, direction)}"

@@ -81,6 +81,24 @@ def test_masked_logits_hide_nothing(mask, dtype):
       check_gradients(one_percent(fn), [logits])
 
 
+@pytest.mark.parametrize(
+  "fn",
+  [
+    lambda x: tf.reduce_sum(x**1.5),
+    lambda x: x + np.nan,
+    lambda x: x + tf.stop_gradient(tf.round(x) - x),
+  ],
+)
+def test_a_check_that_could_not_have_failed_says_so(fn):
+  with pytest.warns(UserWarning, match="argument 0 could not be judged"):
+    check_gradients(fn, [np.array([0, 1.3, 2.4, 3.6], np.float32)])
+
+
+@pytest.mark.filterwarnings("error:The gradient")
+def test_a_gradient_of_zero_is_not_in_doubt():
+  check_gradients(lambda x, y: tf.nn.softmax(x + y), [normal(4), normal(1)])
+
+
 def test_the_worst_element_is_named_with_both_values():
   factors = np.ones((30, 40))
   factors[17, 23] = 2
@@ -235,6 +253,8 @@ def test_rtol_overrides_the_dtypes():
     (tf.sin, [1.0], {}, "nothing to differentiate"),
     (tf.argmax, [normal(2)], {}, "nothing to differentiate"),
     (tf.abs, [np.array([1j])], {}, "real and imaginary"),
+    (lambda x: (x, tf.signal.rfft(x)), [normal(4)], {}, "real and imaginary"),
+    (tf.sin, [normal(2)], {"rtol": -1}, "`rtol`"),
     (lambda x: tf.nn.dropout(x, 0.5), [normal(99)], {}, "two results"),
     (tf.sin, [normal(2)], {"order": 0}, "`order`"),
   ],

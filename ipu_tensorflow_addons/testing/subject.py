@@ -15,6 +15,10 @@ def is_float(value: Any) -> bool:
   return tf.is_tensor(value) and tf.as_dtype(value.dtype).is_floating
 
 
+def _is_complex(value: Any) -> bool:
+  return tf.is_tensor(value) and tf.as_dtype(value.dtype).is_complex
+
+
 def as_tensors(nest: Any) -> Any:
   """Converts a nest's arrays and variables, and leaves everything else."""
 
@@ -67,7 +71,7 @@ class Subject:
   def __init__(self, fn: Callable[..., Any], arguments: Sequence[Any]) -> None:
     self._fn, self._arguments = fn, as_tensors(list(arguments))
     flat = leaves(self._arguments)
-    if any(tf.is_tensor(leaf) and leaf.dtype.is_complex for leaf in flat):
+    if any(map(_is_complex, flat)):
       raise ValueError("Pass a complex array as its real and imaginary parts.")
     # A tensor that is passed twice is two arguments.
     self.sources = [tf.identity(leaf) for leaf in flat if is_float(leaf)]
@@ -105,6 +109,8 @@ class Subject:
       lambda y: dense(y) if isinstance(y, tf.IndexedSlices) else y,
       as_tensors(self._fn(*arguments)),
     )
+    if any(map(_is_complex, leaves(results))):
+      raise ValueError("Return a complex array's real and imaginary parts.")
     return list(filter(is_float, leaves(results)))
 
   @contextlib.contextmanager
