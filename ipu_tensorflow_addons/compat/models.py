@@ -15,6 +15,14 @@ def variable(weight: Any) -> tf.Variable:
   return weight if isinstance(weight, tf.Variable) else weight.value
 
 
+def variables(fn: Any) -> list[Any]:
+  """Returns those that a layer, model or module has so far."""
+  try:
+    return list(getattr(fn, "variables", ()))
+  except ValueError:  # Keras 2, for a model that is not built.
+    return []
+
+
 def layers_of(model: Any) -> list[Any]:
   """Returns a layer or model, and every layer inside it."""
   return list(model._flatten_layers())

@@ -33,6 +33,7 @@ ipu_py_library(
     deps = [
         ":differences",
         ":subject",
+        "//ipu_tensorflow_addons/compat:models",
     ],
 )
 

@@ -8,6 +8,7 @@ from typing import Any, Callable, NamedTuple, Sequence
 import numpy as np
 import tensorflow as tf
 
+from ipu_tensorflow_addons.compat import models
 from ipu_tensorflow_addons.testing import differences
 from ipu_tensorflow_addons.testing.subject import Subject, restoring
 
@@ -36,7 +37,8 @@ def check_gradients(
 
   Args:
     fn: A function, layer or model that always gives the same float outputs, in
-      any nest. Its weights are left as they were.
+      any nest. Its weights are left as they were, but for moving statistics
+      that a plain function updates.
     arrays: The list of its arguments, each an array or a nest. Integer arrays
       and Python values are passed as constants.
     order: 2 also checks the gradients of the gradients, and so on.
@@ -58,7 +60,7 @@ def check_gradients(
   if not tf.executing_eagerly():
     raise ValueError("Call check_gradients eagerly. `fn` may be a tf.function.")
   generator = np.random.default_rng(seed)
-  with restoring(getattr(fn, "variables", ())):
+  with restoring(models.variables(fn)):
     subject = Subject(
       fn, arrays if isinstance(arrays, (list, tuple)) else [arrays]
     )
@@ -180,7 +182,8 @@ class _Check:
     if not change.size or np.any(change > 100 * self._rounding):
       raise ValueError(
         "`fn` gave two results for the same arguments, so it has no gradient "
-        "to check. Fix its seeds, reset its state or pass training=False."
+        "to check. Call tf.random.set_seed in it, use stateless random "
+        "operations, reset its state or pass training=False."
       )
 
   def _direction(self, gradient: np.ndarray | None) -> np.ndarray:

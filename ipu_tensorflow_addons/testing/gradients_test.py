@@ -200,6 +200,11 @@ def test_stock_layers(dtype):
   check_gradients(model, [np.array([[1, 4, 1]])])
 
 
+def test_a_model_that_is_not_built():
+  model = tf.keras.Sequential([tf.keras.layers.Dense(2)])
+  check_gradients(model, [normal(2, 3)])
+
+
 def test_moving_statistics_are_left_alone():
   class AlwaysTraining(tf.keras.layers.BatchNormalization):
     def call(self, x):
