@@ -122,6 +122,13 @@ def test_an_sdk_that_is_not_tensorflows_own(doctor, install, tmp_path):
   assert "`enable` script" in failed["import"]["fix"]
 
 
+def test_a_popc_that_cannot_run(doctor, install, tmp_path):
+  install("tensorflow", "2.6.3")
+  (tmp_path / "tensorflow/python/ipu").mkdir(parents=True)
+  (tmp_path / "popc").touch(0o755)
+  assert "sdk" in doctor("--json", isolated=True, PATH=str(tmp_path))[1]
+
+
 @pytest.mark.parametrize(
   ("variables", "name"),
   [

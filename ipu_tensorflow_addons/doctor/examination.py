@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import platform
 import re
-import shutil
 import subprocess
 import warnings
 from typing import Any, Iterator, NamedTuple
@@ -77,12 +76,14 @@ def examine() -> tuple[dict[str, Any], list[Finding]]:
 
 
 def _poplar_version() -> str | None:
-  if not shutil.which("popc"):
+  try:
+    answer = subprocess.run(
+      ["popc", "--version"], capture_output=True, timeout=_SECONDS, check=False
+    )
+  except (OSError, subprocess.TimeoutExpired):
     return None
-  answer = subprocess.run(
-    ["popc", "--version"], capture_output=True, text=True, check=False
-  )
-  found = re.search(r"POPLAR version (\S+)", answer.stdout)
+  text = answer.stdout.decode(errors="replace")
+  found = re.search(r"POPLAR version (\S+)", text)
   return found[1] if found else None
 
 
