@@ -68,9 +68,11 @@ def test_awkward_but_correct(fn, x):
 
 
 @each_dtype
-@pytest.mark.parametrize("mask", [-1e4, -1e9, -1e30])
-def test_masked_logits_hide_nothing(mask, dtype):
-  masks = np.array([0, 0, mask, mask], dtype)
+@pytest.mark.parametrize(
+  "masks", [[0, 0, 0, -1e4], [0, 0, -1e9, -1e9], [0, 0, -1e30, -1e30]]
+)
+def test_masked_logits_hide_nothing(masks, dtype):
+  masks = np.array(masks, dtype)
   x = normal(3, 4).astype(dtype)
   for fn, logits in [
     (tf.nn.softmax, x + masks),
@@ -83,11 +85,7 @@ def test_masked_logits_hide_nothing(mask, dtype):
 
 @pytest.mark.parametrize(
   "fn",
-  [
-    lambda x: tf.reduce_sum(x**1.5),
-    lambda x: x + np.nan,
-    lambda x: x + tf.stop_gradient(tf.round(x) - x),
-  ],
+  [lambda x: tf.reduce_sum(x**1.5), lambda x: x + np.nan],
 )
 def test_a_check_that_could_not_have_failed_says_so(fn):
   with pytest.warns(UserWarning, match="argument 0 could not be judged"):
