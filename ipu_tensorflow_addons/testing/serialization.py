@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import inspect
 import io
 import json
 import tempfile
@@ -25,6 +26,11 @@ _SECONDS = 1800
 _TOLERANCES = {"float32": 1e-5, "float16": 4e-3, "bfloat16": 3e-2}
 _FLOAT64_TOLERANCE = 1e-10
 _STOCK = ("builtins", "keras", "tensorflow", "tf_keras")
+_H5_OPTIMIZER = (
+  "Training fails. Keras 3 loads a stock optimizer from an h5 file without the "
+  "model's variables, whatever the model. Leave h5 out of `formats`, or check "
+  "a model that is not compiled."
+)
 _LOST = (
   "The outputs are the same, so a custom gradient was lost or replaced. It "
   "survives if the class is loaded with a `get_config` that holds all of its "
@@ -48,7 +54,8 @@ def check_serialization(
 
   Args:
     model_or_layer: A Keras model or layer, or a callable `tf.Module`.
-    inputs: What to call it with: an array, or a nest of them.
+    inputs: What to call it with: an array, or a nest of them. For a layer that
+      needs several arguments, a list of them, or a dict by name.
     targets: For a compiled model's loss. By default, random numbers from 0 to 1
       in the shape of the outputs.
     formats: Some of "keras", "h5", "saved_model" and "export". By default, all
@@ -190,8 +197,17 @@ class Trial:
       targets = _arrays(self._targets, like=outputs)
     job["targets"] = behaviour.pack(targets)
     state = [*model.variables, *models.optimizer_variables(model)]
-    with subject.restoring(state):
-      trained = behaviour.train(model, inputs, targets, job["training"])
+    state += [v for metric in model.metrics for v in metric.variables]
+    try:
+      with subject.restoring(state):
+        trained = behaviour.train(model, inputs, targets, job["training"])
+    except (ValueError, tf.errors.InvalidArgumentError) as error:
+      if targets is None or self._targets is not None:
+        raise
+      raise ValueError(
+        "It does not train on random targets in the shape of its outputs. Pass "
+        "`targets` that suit its loss."
+      ) from error
     yield TRAINING, _named(map(subject.weight_name, model.weights), trained)
 
 
@@ -223,12 +239,22 @@ def _as_model(model: Any, inputs: Any) -> Any:
     symbols = tf.nest.map_structure(
       lambda x: keras.Input(tuple(x.shape[1:]), dtype=x.dtype.name), inputs
     )
-    return keras.Model(symbols, model(symbols))
+    return keras.Model(symbols, _call_layer(model, symbols))
   if not callable(model) or not hasattr(model, "trainable_variables"):
     raise ValueError(
       f"Expected a Keras model or layer, or a callable tf.Module: {model!r}."
     )
   return model
+
+
+def _call_layer(layer: Any, inputs: Any) -> Any:
+  signature = inspect.signature(layer.call)
+  with contextlib.suppress(TypeError):
+    signature.bind(inputs)
+    inputs = [inputs]
+  if isinstance(inputs, dict):
+    return layer(**inputs)
+  return layer(*inputs) if isinstance(inputs, list) else layer(inputs)
 
 
 def _reload(
@@ -251,6 +277,8 @@ def _reload(
       problem = _difference(tensors, behaviour.unpack(found), tolerance)
     except isolation.Failure as failure:
       problem = str(failure)
+      if path.endswith("h5") and "Unknown variable" in problem:
+        return _H5_OPTIMIZER
     if problem:
       return {
         OUTPUTS: f"The outputs differ. {problem}",

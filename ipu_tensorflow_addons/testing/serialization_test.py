@@ -108,6 +108,26 @@ def test_dropout_and_targets(check):
   assert "h5" in check(compiled(stock.Dropout(0.5)))
   loss = tf.keras.losses.SparseCategoricalCrossentropy(from_logits=True)
   assert check(compiled(loss=loss), formats=["h5"], targets=np.arange(4))
+  with pytest.raises(ValueError, match="Pass `targets`"):
+    check(compiled(loss=loss), formats=["h5"])
+
+
+def test_a_stock_model_keeps_its_metrics(check):
+  model = tf.keras.Sequential([tf.keras.Input((3,)), stock.Dense(4)])
+  model.compile("adam", "mse", metrics=["mae"])
+  model.train_on_batch(X, normal(4, 4))
+  before = model.metrics[0].result().numpy()
+  if KERAS_3:
+    assert "Leave h5 out" in complaints(check, model, formats=["h5"])
+  else:
+    check(model, formats=["h5"])
+  assert model.metrics[0].result().numpy() == before
+
+
+def test_a_layer_that_needs_several_arguments(check):
+  query, value = normal(2, 3, 4), normal(2, 5, 4)
+  for inputs in ([query, value], {"query": query, "value": value}):
+    assert check(stock.MultiHeadAttention(2, 2), inputs)
 
 
 def test_nests_of_inputs_and_outputs(check):
