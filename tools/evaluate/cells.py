@@ -50,6 +50,12 @@ _FATAL = {
 }
 _IMPORT = "import importlib, sys; [*map(importlib.import_module, sys.argv[1:])]"
 _LEAKS = ("PYTHON", "BUILD_", "RUNFILES_", "PYTEST_", "VIRTUAL_ENV")
+# Found further along PATH, these would test or change another environment.
+_PYTHON_TOOLS = ("coverage", "nosetests", "pip", "pip3", "py.test", "pytest")
+_NOT_INSTALLED = """#!/bin/sh
+echo "${0##*/} is not in this environment. Add it with --with." >&2
+exit 127
+"""
 
 
 @dataclasses.dataclass
@@ -123,9 +129,14 @@ class _Environment:
     self._shell = shell
     self._venv, self._directory = root / "venv", root / "work"
     self._python = self._venv / "bin/python"
+    stand_ins = root / "bin"
+    stand_ins.mkdir()
+    for name in _PYTHON_TOOLS:
+      (stand_ins / name).write_text(_NOT_INSTALLED)
+      (stand_ins / name).chmod(0o755)
     self._variables = {
       **{k: v for k, v in os.environ.items() if not k.startswith(_LEAKS)},
-      "PATH": f"{self._python.parent}:{os.environ['PATH']}",
+      "PATH": f"{self._python.parent}:{stand_ins}:{os.environ['PATH']}",
       "PYTHONUNBUFFERED": "1",
       "VIRTUAL_ENV": str(self._venv),
       "TMPDIR": str(root),
@@ -170,28 +181,37 @@ class _Environment:
       raise _Verdict("no python", str(error).partition("\n")[0]) from None
     cell.versions["python"] = str(python.version)
     self._venv.mkdir()
-    tool = uv.find_uv_bin()
     create = ("venv", "--quiet", "--no-project", "--python", python.path, ".")
-    self._require("install error", tool, *create)
+    self._require("install error", uv.find_uv_bin(), *create)
 
-    constraints, tensorflow = [], "tensorflow"
-    if cell.tensorflow != LATEST:
-      constraints = limits.undeclared(cell.tensorflow)
-      tensorflow += f"=={cell.tensorflow}.*"
-    (self._venv / "limits.txt").write_text("\n".join(constraints))
+    version, tensorflow = cell.tensorflow, f"tensorflow=={cell.tensorflow}.*"
+    if version == LATEST:
+      # Alone, or the package's own limits could choose an older one.
+      self._pip_install("--no-deps", "tensorflow")
+      version = self._versions()["tensorflow"]
+      tensorflow = f"tensorflow=={version}"
+    constraints = self._venv / "limits.txt"
+    constraints.write_text("\n".join(limits.undeclared(version)))
+    self._pip_install(
+      "--constraint", constraints.name, "--", tensorflow, *job.requirements
+    )
+    cell.versions.update(self._versions())
+
+  def _pip_install(self, *arguments: str) -> None:
     status, output = self._run(
-      *(tool, "pip", "install", "--python", self._python),
-      *("--constraint", "limits.txt", "--", tensorflow, *job.requirements),
+      uv.find_uv_bin(), "pip", "install", "--python", self._python, *arguments
     )
     if status:
       cause = " ".join(output.partition("hint:")[0].split())
       if unsolved := re.search(r"No solution found.*?(Because.*)", cause):
         raise _Verdict("unsatisfiable", unsolved[1])
       raise _Verdict("install error", output)
+
+  def _versions(self) -> dict[str, str]:
     found = {
       canonicalize_name(d.metadata["Name"]): d for d in self._installed()
     }
-    cell.versions.update({name: found[name].version for name in sorted(found)})
+    return {name: found[name].version for name in sorted(found)}
 
   def _installed(self) -> list[metadata.Distribution]:
     path = list(map(str, self._venv.glob("lib/*/site-packages")))

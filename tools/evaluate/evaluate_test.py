@@ -16,6 +16,7 @@ from tools.evaluate import cells
 
 ROOT = Path(cells.__file__).parents[2]
 PYTHON = "{}.{}".format(*sys.version_info)
+PYTHON_DIRECTORY = Path(sys.executable).resolve().parent
 
 
 class Project:
@@ -41,7 +42,7 @@ class Project:
       [sys.executable, "-m", "tools.evaluate.main", *matrix, *arguments],
       cwd=self.directory,
       env={
-        "PATH": f"{Path(sys.executable).resolve().parent}:/usr/bin:/bin",
+        "PATH": f"{self.directory}/bin:{PYTHON_DIRECTORY}:/usr/bin:/bin",
         "PYTHONPATH": str(ROOT),
         "BUILD_WORKSPACE_DIRECTORY": str(self.directory),
         "UV_CACHE_DIR": str(self.directory / "cache"),
@@ -108,12 +109,14 @@ def test_each_cell_is_new_and_away_from_the_checkout(project):
     (["forgetful"], "fail", "import error"),
     (["toy>1"], "skip", "unsatisfiable"),
     (["modern"], "skip", "unsatisfiable"),
+    (["dated", "--tensorflow", "latest"], "skip", "unsatisfiable"),
     (["toy", "--tensorflow", "2.19"], "skip", "broken tensorflow"),
   ],
 )
 def test_each_reason(project, arguments, status, reason):
   project.publish("forgetful", "1.0", "import helper")
   project.publish("modern", "1.0", "", "tensorflow>=2.21")
+  project.publish("dated", "1.0", "", "tensorflow<2.21")
   project.publish("tensorflow", "2.19.0", "import os; os.abort()")
   project.run("--test", "true", *arguments, status=1)
   (cell,) = project.cells
@@ -138,6 +141,16 @@ def test_old_tensorflow_gets_the_limits_that_it_does_not_declare(
   project.publish(name, too_new)
   project.run("toy", "--test", "true", "--tensorflow", tensorflow)
   assert project.cells[0]["versions"][name] == last
+
+
+@pytest.mark.parametrize("name", ["pytest", "pip"])
+def test_the_tools_of_another_python_do_not_run(project, name):
+  tool = project.directory / "bin" / name
+  tool.parent.mkdir()
+  tool.write_text(f"#!{sys.executable}\nprint('1 passed')")
+  tool.chmod(0o755)
+  output = project.run("toy", "--test", f"true && {name} tests", status=1)
+  assert f"{name} is not in this environment" in output
 
 
 def test_what_a_test_leaves_running_is_ended(project):
