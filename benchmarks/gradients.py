@@ -45,8 +45,8 @@ def _show(title: str, fault: Any, seeds: int) -> None:
 
 def main() -> None:
   parser = argparse.ArgumentParser(description=__doc__)
-  parser.add_argument("--seeds", type=int, default=200, help="for correct code")
-  parser.add_argument("--fault-seeds", type=int, default=10)
+  parser.add_argument("--seeds", type=int, default=50, help="for correct code")
+  parser.add_argument("--fault-seeds", type=int, default=4)
   options = parser.parse_args()
   print(f"{stack.describe()}, on the host")
   _show("passed: correct", None, options.seeds)

@@ -20,12 +20,14 @@ each output uses the step with the least error. That is about 60 calls for each
 array in float32 and 70 in float64, whatever its size. For a slow function, pass
 a `tf.function`.
 
-- The function must give the same result each time, so fix dropout's seed.
-- An output that is at a kink, as `relu` is at 0, is not judged.
+- The function must give the same result each time. Call `tf.random.set_seed` in
+  it, or use stateless random operations.
+- At a kink, as `relu` has at 0, any gradient between the two slopes passes.
 - The tolerance follows the narrowest dtype of the array and the outputs, and
-  widens where the differences are noisy. Half precision shows only gross faults.
-- An error in one element of a large array can pass in float32. Use float64, or
-  a small array.
+  widens where the differences are noisy. It warns if they are too rough to judge
+  a gradient. Half precision shows only gross faults.
+- In float32, a fault can pass if it is in one element of a large array, or under
+  a large offset, as 1% does in `x + 1e4`. Use float64, or a small array.
 
 RATES
 
@@ -39,13 +41,16 @@ Checking saving
 
 It saves in each format, loads in a new process, and compares the outputs, the
 gradients and the weights after two training steps. If only the gradients differ,
-it reports that a custom gradient was lost or replaced.
+it reports that a custom gradient was lost or replaced. A layer that needs several
+arguments takes a list of them, or a dict by name.
 
 ============= ================== ==========================================
 Format        Offered by         Notes
 ============= ================== ==========================================
 `keras`       Keras 2.12 and on
-`h5`          every Keras        Not for subclassed models.
+`h5`          every Keras        Not for subclassed models. Keras 3 cannot
+                                 train on from it with a stock optimizer,
+                                 so leave it out of `formats` then.
 `saved_model` Keras 2            `load_weights` follows `load_model`, which
                                  would start the optimizer afresh.
 `export`      every TensorFlow   A SavedModel, loaded with no Python classes
@@ -55,7 +60,8 @@ Format        Offered by         Notes
 ============= ================== ==========================================
 
 The new process imports your classes, so define them in a module, and not in the
-main script or a function. No format keeps the position of a random generator.
+main script or a function. If the model has activations, metrics or regularizers
+that are not registered, pass `custom_objects`. No format keeps the position of a random generator.
 So a model that is random in training is trained in inference mode, on a stand-in
 loss, and one that is stateful or always random is refused.
 
@@ -135,8 +141,9 @@ Checking clean installs
 For each Python and TensorFlow, it makes a new environment, installs the wheel or
 requirement, imports it, and runs the test command in a new directory that holds
 only what `--copy` names. With no package, it takes our wheel and its tests. A
-Python that the machine lacks comes from conda-forge. An old TensorFlow is held to
-a NumPy, protobuf and Keras that it can use.
+Python that the machine lacks comes from conda-forge, and `pytest` or `pip` must
+come from `--with`. `latest` is the newest TensorFlow, whatever the package asks
+for. An old one is held to a NumPy, protobuf and Keras that it can use.
 
 ======== ====================================================================
 Status   Reasons

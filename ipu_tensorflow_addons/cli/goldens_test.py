@@ -89,7 +89,7 @@ def test_the_default_seed_gives_the_set_that_people_have(tmp_path):
   assert np.load(made / "Test_6_6/a.npy").shape == (3, 3, 2, 1, 4, 3)
   assert np.load(made / "Test_6_6/b.npy").shape == (4, 2, 4, 2, 4, 3)
 
-  assert "not empty" in goldens("generate", made, status=1)
+  assert "is in use" in goldens("generate", made, status=1)
   shutil.rmtree(made / "Test_3_4")
   output = goldens("check", made, "--against", made, status=1)
   assert "Test_3_4/a.npy is missing" in output
@@ -206,7 +206,7 @@ def test_bad_directories_and_options(theirs, tmp_path):
     (["check", theirs, "--against", empty], 1, f"{empty} is empty"),
     (["check", empty / "absent"], 1, "no directory at"),
     (["check", tmp_path], 1, "no folder named like Test_2_2"),
-    (["generate", theirs / "Test_2_2/a.npy"], 1, "Not a directory"),
+    (["generate", theirs / "Test_2_2/a.npy"], 1, "new or empty directory"),
     (["generate", empty, "--op", "fft"], 2, "group_norm"),
     (["generate", empty, "--seed", "x"], 2, "expected 0 to"),
     ([], 2, "ACTION"),

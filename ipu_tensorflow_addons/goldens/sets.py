@@ -60,8 +60,10 @@ def generate(
   worker: isolation.Worker, directory: Path, op: str, seed: int
 ) -> dict[str, Any]:
   """Writes a set into a new or empty directory. Returns its manifest."""
-  if directory.exists() and any(directory.iterdir()):
-    raise GoldensError(f"{directory} is not empty. Choose a new directory.")
+  if directory.is_file() or (directory.exists() and any(directory.iterdir())):
+    raise GoldensError(
+      f"{directory} is in use. Choose a new or empty directory."
+    )
   header = dict(line.split(": ", 1) for line in start(worker))
   directory.mkdir(parents=True, exist_ok=True)
   with tempfile.TemporaryDirectory(dir=directory, prefix=".new-") as scratch:

@@ -12,7 +12,7 @@ from xml.etree import ElementTree
 import pytest
 
 from tools.configure import mock_sdk
-from tools.evaluate import cells
+from tools.evaluate import cells, report
 
 ROOT = Path(cells.__file__).parents[2]
 PYTHON = "{}.{}".format(*sys.version_info)
@@ -197,6 +197,12 @@ def test_a_new_failure_is_shown_beside_the_versions_that_changed(project):
     "New failures: 1",
   ]
   assert "Fixed" in project.run("--compare", "new", "old/report.json")
+
+
+def test_a_cell_that_could_not_run_and_now_fails_is_a_new_failure():
+  old, new = ([cells.Cell("3.8", "2.6", status)] for status in ("skip", "fail"))
+  assert report.new_failures(old, new) == [old[0].name]
+  assert report.new_failures(new, old) == report.new_failures(new, new) == []
 
 
 def test_commands_and_logs_stay_text(project):

@@ -18,6 +18,10 @@ _VERSION = 1
 _MAX_BYTES = 256 * 2**20
 _TEMPLATE = Path(__file__).with_name("index.html.jinja")
 _STATUSES = (cells.OK, cells.FAIL, cells.SKIP, cells.KILL)
+_WORSE = {
+  cells.OK: (cells.SKIP, cells.FAIL, cells.KILL),
+  cells.SKIP: (cells.FAIL, cells.KILL),
+}
 _OUTCOMES = {
   cells.FAIL: writing.FAILURE,
   cells.KILL: writing.FAILURE,
@@ -86,12 +90,10 @@ def read(path: Path) -> tuple[str, list[Cell]]:
 
 
 def new_failures(old: Sequence[Cell], new: Sequence[Cell]) -> list[str]:
-  """Returns the names of the cells that passed, and have since not."""
-  passed = {cell.name for cell in old if cell.status == cells.OK}
+  """Returns the names of the cells that have become worse."""
+  before = {cell.name: cell.status for cell in old}
   return [
-    cell.name
-    for cell in new
-    if cell.name in passed and cell.status not in ("", cells.OK)
+    c.name for c in new if c.status in _WORSE.get(before.get(c.name, ""), ())
   ]
 
 
