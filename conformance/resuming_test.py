@@ -48,6 +48,13 @@ def test_saving_before_the_first_step(tmp_path):
   np.testing.assert_array_equal(copy.get_weights()[0], model.get_weights()[0])
 
 
+def test_a_wrapped_layer_is_not_taken_for_the_stock_one(tmp_path):
+  wrapper = tf.keras.layers.TimeDistributed(layers.LayerNormalization())
+  model = tf.keras.Sequential([tf.keras.Input((5, 3)), wrapper])
+  (copy,) = reloaded(model, tmp_path / "a.h5").layers
+  assert type(copy.layer) is layers.LayerNormalization
+
+
 def test_loss_scaling_resumes_from_h5_or_warns(tmp_path, recwarn):
   scaled = tf.keras.mixed_precision.LossScaleOptimizer(
     optimizers.AdamIpuOptimizer()

@@ -47,7 +47,7 @@ arguments takes a list of them, or a dict by name.
 ============= ================== ==========================================
 Format        Offered by         Notes
 ============= ================== ==========================================
-`keras`       Keras 2.12 and on
+`keras`       Keras 2.13 and on
 `h5`          every Keras        Not for subclassed models. Keras 3 cannot
                                  train on from it with a stock optimizer,
                                  so leave it out of `formats` then.

@@ -21,7 +21,10 @@ ipu_py_library(
     deps = [":compat"],
 )
 
-ipu_py_library(name = "keras2_optimizer")
+ipu_py_library(
+    name = "keras2_optimizer",
+    deps = [":late_keras2"],
+)
 
 ipu_py_library(
     name = "keras3_hypers",
@@ -40,6 +43,11 @@ ipu_py_library(
 )
 
 ipu_py_library(
+    name = "late_keras2",
+    deps = [":compat"],
+)
+
+ipu_py_library(
     name = "layer",
     deps = [
         ":compat",
@@ -49,7 +57,10 @@ ipu_py_library(
 
 ipu_py_library(
     name = "models",
-    deps = [":compat"],
+    deps = [
+        ":compat",
+        ":late_keras2",
+    ],
 )
 
 ipu_py_library(
@@ -61,7 +72,10 @@ ipu_py_library(
     ],
 )
 
-ipu_py_library(name = "serialization")
+ipu_py_library(
+    name = "serialization",
+    deps = [":late_keras2"],
+)
 
 ipu_py_library(
     name = "v1",

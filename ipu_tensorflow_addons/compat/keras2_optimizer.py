@@ -8,6 +8,8 @@ from typing import Any, Callable
 import tensorflow as tf
 from tensorflow import keras
 
+from ipu_tensorflow_addons.compat import late_keras2
+
 # Keras 2.11 moved these classes.
 stock = getattr(keras.optimizers, "legacy", keras.optimizers)
 
@@ -38,3 +40,7 @@ class Optimizer(stock.Optimizer):  # type: ignore[name-defined]
 
   def _variable_name(self, var: tf.Variable) -> str:
     return var.name
+
+
+if late_keras2.IN_USE:
+  late_keras2.save_in_keras_files(Optimizer)

@@ -111,9 +111,13 @@ class Layer(keras.layers.Layer):
 
   def _checkpoint_list(self, name: str) -> None:
     """Puts an attribute's variables in checkpoints, but not in `weights`."""
-    if KERAS_3:  # Keras 2 does so for whatever is appended to a list.
-      variables = tf.__internal__.tracking.wrap(list(getattr(self, name)))
-      self._track_trackable(variables, name, overwrite=True)
+    variables = getattr(self, name)
+    if KERAS_3:
+      wrapped = tf.__internal__.tracking.wrap(list(variables))
+      self._track_trackable(wrapped, name, overwrite=True)
+    else:  # It is in checkpoints, and a late Keras 2 would look for weights.
+      tracked = self._self_tracked_trackables
+      tracked[:] = [part for part in tracked if part is not variables]
 
   def _add_uncast_weight(self, **kwargs: Any) -> tf.Variable:
     """Adds a weight that mixed precision does not round when it is read."""

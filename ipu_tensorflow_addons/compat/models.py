@@ -7,7 +7,7 @@ from typing import Any
 import tensorflow as tf
 from tensorflow import keras
 
-from ipu_tensorflow_addons.compat import KERAS_3
+from ipu_tensorflow_addons.compat import KERAS_3, late_keras2
 
 
 def variable(weight: Any) -> tf.Variable:
@@ -50,7 +50,7 @@ def formats(model: Any) -> list[str]:
     model, "_nodes_by_depth"
   )
   offered = {
-    "keras": KERAS_3 or hasattr(keras, "saving"),
+    "keras": KERAS_3 or late_keras2.IN_USE,
     "h5": has_graph,
     "saved_model": not KERAS_3,
   }

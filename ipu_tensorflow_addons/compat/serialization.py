@@ -10,11 +10,16 @@ import numpy as np
 import tensorflow as tf
 from tensorflow import keras
 
+from ipu_tensorflow_addons.compat import late_keras2
+
 _Class = TypeVar("_Class", bound=type)
 
 # Saved models hold this prefix, so it can never change. It also keeps our
 # Dropout, Dense and the like apart from Keras's.
 _PACKAGE = "IpuAddons"
+
+if late_keras2.IN_USE:
+  late_keras2.load_by_registered_name(_PACKAGE)
 
 
 def register(cls: _Class) -> _Class:

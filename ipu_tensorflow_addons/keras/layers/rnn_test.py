@@ -1,5 +1,7 @@
 import json
 
+from importlib import metadata
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -97,10 +99,11 @@ def test_masks_flow_through_a_model_that_saves(kind, tmp_path):
   padded = [X * np.array([1, 1, 1, 0, 0], np.float32)[:, None], *state]
   expected = theirs([X[:, :3], *state])
   assert_same(ours.predict(padded, verbose=0), expected)
-  ours.save(tmp_path / "model.h5")
-  assert_same(
-    tf.keras.models.load_model(tmp_path / "model.h5")(padded), expected
-  )
+  # Keras 3.0 to 3.15 cannot load a mask from an h5 file, whatever the layers.
+  release = tuple(map(int, metadata.version("keras").split(".")[:2]))
+  path = tmp_path / ("a.keras" if (3, 0) <= release < (3, 16) else "a.h5")
+  ours.save(path)
+  assert_same(tf.keras.models.load_model(path)(padded), expected)
 
 
 @each_kind
