@@ -26,10 +26,27 @@ a `tf.function`.
 - The tolerance follows the narrowest dtype of the array and the outputs, and
   widens where the differences are noisy. It warns if they are too rough to judge
   a gradient. Half precision shows only gross faults.
-- In float32, a fault can pass if it is in one element of a large array, or under
-  a large offset, as 1% does in `x + 1e4`. Use float64, or a small array.
+- In float32, a small fault can pass if it is in one element of a large array, if
+  it has both signs there, or under a large offset, as 1% does in `x + 1e4`.
+  Use float64, or a small array.
 
-RATES
+`tools/bazel run //benchmarks:gradients` plants faults in 15 functions, among them
+two convolutions, with new inputs and directions for each seed. On the current
+stack, on a CPU:
+
+================================= ========== ==========
+Gradient                          float64    float32
+================================= ========== ==========
+Correct: passed                   750 of 750 750 of 750
+1% too large or small: caught     120 of 120 120 of 120
+1% either way, by element: caught 60 of 60   49 of 60
+1% of its mean size added: caught 60 of 60   55 of 60
+1% in one element: caught         60 of 60   46 of 60
+One element dropped: caught       60 of 60   60 of 60
+================================= ========== ==========
+
+Most of the misses are on 10,000 elements, under an offset of 100, or in the loss
+of a ReLU network.
 
 Checking saving
 ---------------
@@ -163,5 +180,3 @@ beside the versions that changed, and exits with 1 if there is one.
 `report.json`. That has `version` (1), `package`, `test`, `fingerprint` and
 `cells`, each with `python`, `tensorflow`, `status` (empty until it has run),
 `reason`, `detail`, `versions`, `seconds` and the end of a failure's `log`.
-
-TABLE

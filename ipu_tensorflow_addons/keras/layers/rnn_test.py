@@ -1,5 +1,4 @@
 import json
-
 from importlib import metadata
 
 import numpy as np
