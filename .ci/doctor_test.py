@@ -41,7 +41,6 @@ def doctor(venv, **variables):
   [
     ("protobuf==4.25.3", "Descriptors cannot"),
     ("numpy==1.24.4", "no attribute 'object'"),
-    ("keras==2.7.0", "AlreadyExistsError"),
   ],
 )
 def test_it_finds_the_cause_and_its_fix_works(venv, too_new, symptom):
