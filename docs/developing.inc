@@ -41,8 +41,9 @@ Poplar back end, over the model, and compared with the portable one.
 `bash .ci/run`
    Runs the linters, the README's commands, `all_tests` and the hardware tests
    (on a simulated pod) on both stacks, and the users' commands on each
-   supported Bazel. It tries the doctor on broken environments, and a few tests
-   in clean installs of the TensorFlow releases between the stacks.
+   supported Bazel. `all_tests` runs on the host on the current stack, and on the
+   model on TensorFlow 2.6. It also tries the doctor on broken environments, and
+   a few tests in clean installs of TensorFlow 2.15 and 2.16.
 
 `tools/update_locks`
    Moves the lock files to the newest versions.

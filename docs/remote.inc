@@ -41,25 +41,32 @@ What a real worker needs
 
 Bazel sends a test's sources, but not Python, TensorFlow or the SDK.
 
-======================================================= ========================
-A worker needs                                          What was run
-======================================================= ========================
-The environment, at the path that `ipu_addons_python`   Workers on the client's
-has in `.bazelrc.user`. Run the same configure command  own machine.
-there, or share the file system.
-The SDK at the client's path, with `gc-info` working    Not run.
-and the IPUs in reach of its actions.
-Its own `IPUOF_*` variables, set for each action. Unset Not run.
-them on the client, which would send its own.
-To offer `ipus=N` for each of 1, 2, 4, 8 and 16 that it Workers of 4 and 16
-can hold, and to take actions with no such property.    simulated IPUs.
-To run one action at a time. Or else its actions must   One at a time.
-share `/tmp`, or a directory named by `IPU_ADDONS_POD`,
-where a sweep's tests reserve IPUs.
-A service that allows a test's timeout plus 30 minutes, BuildGrid's default
-which a sweep adds for the wait for a group of IPUs.    limit, two hours.
-A service that requeues the action of a lost worker.    A worker killed midway.
-======================================================= ========================
+.. list-table::
+   :header-rows: 1
+
+   * - A worker needs
+     - What was run
+   * - The environment, at the path that `ipu_addons_python` has in
+       `.bazelrc.user`. Run the same configure command there, or share the file
+       system.
+     - Workers on the client's own machine.
+   * - The SDK at the client's path, with `gc-info` working and the IPUs in
+       reach of its actions.
+     - Not run.
+   * - Its own `IPUOF_*` variables, set for each action. Unset them on the
+       client, which would send its own.
+     - Not run.
+   * - To offer `ipus=N` for each of 1, 2, 4, 8 and 16 that it can hold, and to
+       take actions with no such property.
+     - Workers of 4 and 16 simulated IPUs.
+   * - To run one action at a time. Or else its actions must share `/tmp`, or a
+       directory named by `IPU_ADDONS_POD`, where a sweep's tests reserve IPUs.
+     - One at a time.
+   * - A service that allows a test's timeout plus 30 minutes, which a sweep
+       adds for the wait for a group of IPUs.
+     - BuildGrid's default limit, two hours.
+   * - A service that requeues the action of a lost worker.
+     - A worker killed midway.
 
 All of that ran on one machine, with BuildGrid 0.4.4, simulated pods, and a
 worker that is a test fixture. None of it has run on an IPU, with an SDK, across

@@ -104,7 +104,7 @@ The report
 `report.json` has:
 
 `version`
-   1.
+   It is 1.
 
 `stack`, `device`, `simulated`
    What the tests ran on. With remote workers, `stack` is the client's.
