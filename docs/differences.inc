@@ -115,6 +115,13 @@ Keras 2.6
    - It cannot load a SavedModel whose slots have other dtypes than their
      variables. Use `.h5`, or save with `include_optimizer=False`.
 
+Keras 2.13 to 2.15
+   - Importing the package patches two of Keras's private functions, so that our
+     optimizers are saved in a `.keras` file and our wrapped layers load from an
+     `.h5` one. Other classes are not affected.
+   - A stock layer that is loaded from a `.keras` file may lose its name from its
+     weights', which LAMB's patterns match.
+
 `.keras` and `.h5` files hold neither the `states` of a stateful layer nor the
 position of the random generator. Keras restores an optimizer from them only if
 it has slots for exactly the trainable weights, so not after freezing a layer

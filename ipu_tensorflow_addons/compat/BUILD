@@ -51,6 +51,7 @@ ipu_py_library(
     name = "layer",
     deps = [
         ":compat",
+        ":late_keras2",
         ":serialization",
     ],
 )

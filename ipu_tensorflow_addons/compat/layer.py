@@ -7,7 +7,7 @@ from typing import Any, Mapping, Sequence
 import tensorflow as tf
 from tensorflow import keras
 
-from ipu_tensorflow_addons.compat import KERAS_3, serialization
+from ipu_tensorflow_addons.compat import KERAS_3, late_keras2, serialization
 
 # Keras 3's reader of h5 files renames `batch_input_shape`, and misreads it.
 _SHAPE_COPY = "ipu_batch_input_shape"
@@ -91,6 +91,13 @@ class Layer(keras.layers.Layer):
         for weight, value in zip(self.weights, self._initial_weights):
           weight.value.assign(tf.cast(value, weight.dtype))
       self._initial_weights = None
+
+  if late_keras2.IN_USE:
+
+    def build_from_config(self, config: Any) -> None:
+      """Keeps the layer's name in its weights', where LAMB looks for it."""
+      with tf.name_scope(self.name):
+        super().build_from_config(config)
 
   def compute_output_spec(self, *args: Any, **kwargs: Any) -> Any:
     """Has Keras 3 trace `call` to make a model, as Keras 2 does.
