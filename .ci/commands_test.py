@@ -74,8 +74,9 @@ def test_the_model_commands(checkout):
   log = checkout.run("bazel test $ALL --test_tag_filters=needs_ipus || true")
   assert re.search(r"replicas_16_ipus_test.needs_ipus +SKIPPED", log)
 
-  log = checkout.run('bazel test "${MODEL[@]}" $ONE')
-  assert results(log) == {"effective_transformer_test"}
+  if checkout.bazel_version == "9.0.0":  # It is slow, and one case follows.
+    log = checkout.run('bazel test "${MODEL[@]}" $ONE')
+    assert results(log) == {"effective_transformer_test"}
 
   case = "IPUEffectiveTransformerLayerTest.testMismatchedSequenceLen"
   logs = "bazel-testlogs/ipu_tensorflow_addons/keras/layers"
