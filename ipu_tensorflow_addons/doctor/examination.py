@@ -60,7 +60,7 @@ def examine() -> tuple[dict[str, Any], list[Finding]]:
     "python": platform.python_version(),
     "tensorflow": stack.tensorflow_version(),
     "tensorflow_build": "Poplar SDK" if stack.has_sdk() else "stock",
-    **{name: versions.installed(name) for name in versions.COMPANIONS},
+    **{name: stack.installed(name) for name in versions.COMPANIONS},
     "poplar_sdk": poplar,
     "flags": os.environ.get("TF_POPLAR_FLAGS", ""),
     "simulated_ipus" if simulated else "ipus": ipus,

@@ -12,14 +12,11 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from ipu_tensorflow_addons.sdk import limits, stack
+from ipu_tensorflow_addons.sdk.stack import installed
 
 COMPANIONS = ("keras", "numpy", "protobuf")
 
 _OLDEST = Version("2.6")
-
-
-def installed(name: str) -> str | None:
-  return next((d.version for d in metadata.distributions(name=name)), None)
 
 
 def pip(*arguments: str) -> str:

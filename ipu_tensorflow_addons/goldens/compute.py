@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from pathlib import Path
 from typing import Any, Iterable, Mapping
 
@@ -14,6 +15,7 @@ from ipu_tensorflow_addons.sdk import flags, hardware, stack
 from ipu_tensorflow_addons.testing import device, placement
 
 
+@functools.lru_cache(maxsize=None)
 def start() -> list[str]:
   """Chooses the device. Returns the lines that name it and the stack."""
   if flags.use_ipu_model():

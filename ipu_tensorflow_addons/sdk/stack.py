@@ -15,7 +15,7 @@ TENSORFLOW_DISTRIBUTIONS = (
 )
 
 
-def _version(*distributions: str) -> str | None:
+def installed(*distributions: str) -> str | None:
   from importlib import metadata  # Too slow for every import of the package.
 
   for name in distributions:
@@ -25,7 +25,7 @@ def _version(*distributions: str) -> str | None:
 
 
 def tensorflow_version() -> str | None:
-  return _version(*TENSORFLOW_DISTRIBUTIONS)
+  return installed(*TENSORFLOW_DISTRIBUTIONS)
 
 
 def has_sdk() -> bool:
@@ -41,6 +41,6 @@ def describe() -> str:
   return (
     f"{'Poplar SDK' if has_sdk() else 'stock'} "
     f"TensorFlow {tensorflow_version() or '(not installed)'}, "
-    f"Keras {_version('keras') or '(not installed)'}, "
+    f"Keras {installed('keras') or '(not installed)'}, "
     f"Python {platform.python_version()}"
   )

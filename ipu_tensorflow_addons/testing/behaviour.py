@@ -15,7 +15,7 @@ from tensorflow.core.framework.tensor_pb2 import TensorProto
 from ipu_tensorflow_addons.compat import models
 from ipu_tensorflow_addons.testing import subject
 
-STAGES = OUTPUTS, GRADIENTS, TRAINING = "outputs", "gradients", "training"
+OUTPUTS, GRADIENTS, TRAINING = "outputs", "gradients", "training"
 EXPORT = "export"
 
 _STEPS = 2  # An optimizer's decay rates show only in the second.
