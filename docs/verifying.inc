@@ -15,9 +15,9 @@ central differences. If one is wrong, missing or not finite, the AssertionError
 names the array and its worst element. In Bazel, depend on
 `//ipu_tensorflow_addons/testing`.
 
-Each array is moved along three random directions, by a ladder of steps, and
-each output uses the step with the least error. That is about 60 calls for each
-array in float32 and 70 in float64, whatever its size. For a slow function, pass
+Each array is moved along four random directions, by a ladder of steps, and
+each output uses the step with the least error. That is about 75 calls for each
+array in float32 and 90 in float64, whatever its size. For a slow function, pass
 a `tf.function`.
 
 - The function must give the same result each time. Call `tf.random.set_seed` in
@@ -26,9 +26,8 @@ a `tf.function`.
 - The tolerance follows the narrowest dtype of the array and the outputs, and
   widens where the differences are noisy. It warns if they are too rough to judge
   a gradient. Half precision shows only gross faults.
-- In float32, a small fault can pass if it is in one element of a large array, if
-  it has both signs there, or under a large offset, as 1% does in `x + 1e4`.
-  Use float64, or a small array.
+- In float32, a small fault can pass if it is in one element of a large array, or
+  under a large offset, as 1% does in `x + 1e4`. Use float64, or a small array.
 
 `tools/bazel run //benchmarks:gradients` plants faults in 15 functions, among them
 two convolutions, with new inputs and directions for each seed. On the current
@@ -39,9 +38,9 @@ Gradient                          float64    float32
 ================================= ========== ==========
 Correct: passed                   750 of 750 750 of 750
 1% too large or small: caught     120 of 120 120 of 120
-1% either way, by element: caught 60 of 60   49 of 60
+1% either way, by element: caught 60 of 60   54 of 60
 1% of its mean size added: caught 60 of 60   55 of 60
-1% in one element: caught         60 of 60   46 of 60
+1% in one element: caught         60 of 60   48 of 60
 One element dropped: caught       60 of 60   60 of 60
 ================================= ========== ==========
 

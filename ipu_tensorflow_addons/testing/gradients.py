@@ -14,7 +14,7 @@ from ipu_tensorflow_addons.testing.subject import Subject, restoring
 
 _ERRORS_ALLOWED = 3  # Multiples of the differences' own error.
 # One direction can mislead either way, so a verdict takes several.
-_AGREEMENTS_TO_PASS, _DISAGREEMENTS_TO_FAIL = 3, 3
+_AGREEMENTS_TO_PASS, _DISAGREEMENTS_TO_FAIL = 2, 3
 _CANDIDATES = 16  # How many elements the search for the worst narrows down to.
 _DOUBT = 0.1  # A check that would miss a relative error this large says so.
 
@@ -145,6 +145,11 @@ class _Check:
     if not self._x.size or not self._y.size:
       return ""
     self._require_repeatability()
+    # Uphill, an error that all elements share adds up. With random signs the
+    # right terms cancel instead, which leaves any other error in view.
+    return self._fault_along(uphill=True) or self._fault_along(uphill=False)
+
+  def _fault_along(self, uphill: bool) -> str:
     agreements = disagreements = 0
     while agreements < _AGREEMENTS_TO_PASS:
       # The outputs' weights keep near 1, so that float16 can hold them.
@@ -160,7 +165,7 @@ class _Check:
           f"is not finite. It is {gradient[index]} at element {list(index)}, "
           f"whose value is {self._x[index]:.6g}."
         )
-      direction = self._direction(gradient)
+      direction = self._direction(gradient if uphill else None)
       slopes, errors = self._measure(direction)
       # A gradient that should be zero holds only rounding errors.
       noise = 100 * np.linalg.norm(weights * self._rounding)
@@ -170,7 +175,7 @@ class _Check:
       if slope.excess <= 0:
         agreements += 1
         allowed = max(_DOUBT, 100 * self._rtol) * abs(slope.claimed)
-        self.doubts += bool(matters and slope.tolerance >= allowed)
+        self.doubts += bool(uphill and matters and slope.tolerance >= allowed)
       elif (disagreements := disagreements + 1) == _DISAGREEMENTS_TO_FAIL:
         verdict = "missing" if gradient is None else "wrong"
         return f"is {verdict}. {self._worst_element(weights, direction)}"
@@ -187,7 +192,7 @@ class _Check:
       )
 
   def _direction(self, gradient: np.ndarray | None) -> np.ndarray:
-    """Returns a random direction, uphill everywhere so that nothing cancels."""
+    """Returns a random direction, uphill everywhere if given a gradient."""
     signs = self._generator.choice([-1.0, 1.0], self._x.shape)
     if gradient is not None:
       signs = np.where(gradient == 0, signs, np.sign(gradient))
@@ -235,7 +240,10 @@ class _Check:
     gradient = self._gradient(weights)
     terms = direction * (0 if gradient is None else gradient)
     error = np.linalg.norm(weights * np.where(weights, errors, 0))
-    tolerance = self._rtol * np.abs(terms).sum() + _ERRORS_ALLOWED * error
+    # Terms of random signs can cancel by chance, but their errors do not.
+    size = max(abs(terms.sum()), 3 * np.linalg.norm(terms))
+    tolerance = self._rtol * min(size, np.abs(terms).sum())
+    tolerance += _ERRORS_ALLOWED * error
     return _Slope(terms.sum(), weights @ slopes, tolerance)
 
   def _worst_element(self, weights: np.ndarray, direction: np.ndarray) -> str:

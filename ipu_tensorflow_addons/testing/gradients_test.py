@@ -265,3 +265,10 @@ def test_rtol_overrides_the_dtypes():
 def test_bad_arguments(fn, arrays, options, words):
   with pytest.raises(ValueError, match=words):
     check_gradients(fn, arrays, **options)
+
+
+def test_errors_that_cancel_in_a_large_array():
+  function = planted.FUNCTIONS["large tanh"]
+  faulty = planted.plant(function.fn, planted.FAULTS["1% either way"])
+  with pytest.raises(AssertionError, match="argument 0 is wrong"):
+    check_gradients(faulty, function.arrays("float32", seed=0))
