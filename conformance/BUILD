@@ -39,6 +39,7 @@ ipu_py_test(
         ":case",
         ":table",
         "//ipu_tensorflow_addons/testing",
+        "//ipu_tensorflow_addons/testing:arrays",
         "//ipu_tensorflow_addons/testing:device",
     ],
 )

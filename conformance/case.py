@@ -68,7 +68,7 @@ class LayerCase(Case):
       with tf.GradientTape() as tape:
         tape.watch(floats)
         outputs = self.outputs(layer, *inputs)
-        total = _loss(outputs)
+        total = list(map(tf.reduce_sum, projections(outputs)))
       if not self.differentiable:
         return outputs, []
       gradients = tape.gradient(total, [*floats, *layer.trainable_weights])
@@ -97,12 +97,10 @@ def is_float(array: Any) -> bool:
   return bool(tf.as_dtype(array.dtype).is_floating)
 
 
-def _loss(outputs: Sequence[tf.Tensor]) -> list[tf.Tensor]:
-  """Returns a random projection of each float output."""
+def projections(outputs: Sequence[Any]) -> list[Any]:
+  """Returns each float output times random numbers: the terms of a loss."""
   return [
-    tf.reduce_sum(
-      y * arrays.normal(*y.shape, seed=9 + index).astype(np.float16).tolist()
-    )
+    y * arrays.normal(*y.shape, seed=9 + index).astype(np.float16).tolist()
     for index, y in enumerate(outputs)
     if is_float(y)
   ]

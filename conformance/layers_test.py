@@ -5,10 +5,13 @@ import pytest
 import tensorflow as tf
 
 from conformance import table
-from conformance.case import is_float
-from ipu_tensorflow_addons.testing import check_gradients, device
+from conformance.case import is_float, projections
+from ipu_tensorflow_addons.testing import arrays, check_gradients, device
 
 each_layer = pytest.mark.parametrize("case", table.LAYERS, ids=str)
+each_differentiable_layer = pytest.mark.parametrize(
+  "case", [c for c in table.LAYERS if c.differentiable], ids=str
+)
 
 
 def assert_all_close(results, expected, tolerance):
@@ -31,13 +34,31 @@ def test_values(case):
   )
 
 
-@pytest.mark.parametrize(
-  "case", [c for c in table.LAYERS if c.differentiable], ids=str
-)
+@each_differentiable_layer
 def test_gradients(case):
   layer = case.built()
   outputs = tf.function(lambda *inputs: case.outputs(layer, *inputs))
   check_gradients(outputs, case.inputs)
+
+
+@each_differentiable_layer
+def test_gradients_on_the_device_are_those_of_the_reference(case):
+  layer = case.built()
+  _, gradients = device.run(case.with_gradients(layer), *case.inputs)
+  count, values = len(case.inputs), [*case.inputs, *layer.get_weights()]
+  trained = values[: count + len(layer.trainable_weights)]
+  places = [place for place, value in enumerate(trained) if is_float(value)]
+  assert len(places) == len(gradients) > 0
+
+  def moved_loss(place, step):
+    moved = [*values[:place], values[place] + step, *values[place + 1 :]]
+    outputs = case.expected(moved[count:], moved[:count])
+    return sum(part.sum() for part in projections(outputs))
+
+  for place, gradient in zip(places, gradients):
+    step = 1e-6 * arrays.normal(*gradient.shape, seed=place).astype(np.float64)
+    change = (moved_loss(place, step) - moved_loss(place, -step)) / 2
+    assert (gradient * step).sum() == pytest.approx(change, rel=2e-4, abs=2e-11)
 
 
 @each_layer
