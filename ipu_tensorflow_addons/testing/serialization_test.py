@@ -114,7 +114,9 @@ def test_dropout_and_targets(check):
 
 def test_a_stock_model_keeps_its_metrics(check):
   model = tf.keras.Sequential([tf.keras.Input((3,)), stock.Dense(4)])
-  model.compile("adam", "mse", metrics=["mae"])
+  # Not by name: before Keras 3.16, an h5 file cannot give those back.
+  loss = tf.keras.losses.MeanSquaredError()
+  model.compile("adam", loss, metrics=[tf.keras.metrics.MeanAbsoluteError()])
   model.train_on_batch(X, normal(4, 4))
   before = model.metrics[0].result().numpy()
   if KERAS_3:
