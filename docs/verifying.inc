@@ -179,3 +179,18 @@ beside the versions that changed, and exits with 1 if there is one.
 `report.json`. That has `version` (1), `package`, `test`, `fingerprint` and
 `cells`, each with `python`, `tensorflow`, `status` (empty until it has run),
 `reason`, `detail`, `versions`, `seconds` and the end of a failure's `log`.
+
+Our wheel and its tests, on an x86-64 CPU:
+
+=========== ====== ======
+TensorFlow  Python Status
+=========== ====== ======
+2.6         3.8    ok
+2.10        3.10   ok
+2.13        3.11   ok
+2.15        3.11   ok
+2.16        3.12   ok
+2.22        3.12   ok
+=========== ====== ======
+
+Each cell runs about 900 tests. With Keras 2, a few that need Keras 3 are skipped.
