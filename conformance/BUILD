@@ -16,6 +16,19 @@ ipu_py_library(
 )
 
 ipu_py_test(
+    name = "compiled_test",
+    size = "medium",
+    deps = [
+        ":table",
+        "//ipu_tensorflow_addons/keras/layers",
+        "//ipu_tensorflow_addons/keras/optimizers",
+        "//ipu_tensorflow_addons/testing",
+        "//ipu_tensorflow_addons/testing:arrays",
+        "//ipu_tensorflow_addons/testing/reference:optimizers",
+    ],
+)
+
+ipu_py_test(
     name = "config_test",
     size = "medium",
     deps = [

@@ -11,6 +11,7 @@ ipu_py_library(
 ipu_py_library(
     name = "attention",
     deps = [
+        ":packing",
         "//ipu_tensorflow_addons/backends/portable:attention",
         "//ipu_tensorflow_addons/backends/portable:tensors",
     ],
@@ -90,6 +91,14 @@ ipu_py_library(
 )
 
 ipu_py_library(
+    name = "packing",
+    deps = [
+        "//ipu_tensorflow_addons/backends/poplar:device",
+        "//ipu_tensorflow_addons/backends/portable:tensors",
+    ],
+)
+
+ipu_py_library(
     name = "recurrent",
     deps = [
         ":checks",
@@ -102,5 +111,13 @@ ipu_py_library(
 )
 
 ipu_py_library(name = "update_rules")
+
+ipu_py_library(
+    name = "updates",
+    deps = [
+        ":update_rules",
+        "//ipu_tensorflow_addons/backends/portable:compilation",
+    ],
+)
 
 ipu_package()

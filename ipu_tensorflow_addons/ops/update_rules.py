@@ -79,3 +79,51 @@ def momentum_step(
   """
   velocity = momentum * velocity + descent
   return momentum * velocity + descent if nesterov else velocity, velocity
+
+
+def adam(
+  settings: tuple[MomentCoefficients, tf.Tensor],
+  gradient: tf.Tensor,
+  weight: tf.Tensor,
+  *slots: tf.Tensor,
+) -> tuple[tf.Tensor, ...]:
+  """Like the rules below, returns the weight's change and the next slots."""
+  moments, rate = settings
+  direction, *rest = adam_direction(moments, gradient, *slots)
+  return -tf.cast(rate, direction.dtype) * direction, *rest
+
+
+class LambSettings(NamedTuple):
+  moments: MomentCoefficients
+  rate: tf.Tensor
+  decay_rate: tf.Tensor | None
+  adapts: bool
+  norm_clip: float | None
+  product_dtype: str
+
+
+def lamb(
+  settings: LambSettings,
+  gradient: tf.Tensor,
+  weight: tf.Tensor,
+  m: tf.Tensor,
+  v: tf.Tensor,
+) -> tuple[tf.Tensor, ...]:
+  direction, m, v = adam_direction(settings.moments, gradient, m, v)
+  if settings.decay_rate is not None:
+    direction += settings.decay_rate * weight
+  rate, dtype = settings.rate, settings.product_dtype
+  if settings.adapts:
+    rate *= trust_ratio(weight, direction, settings.norm_clip)
+  return -tf.cast(rate, dtype) * tf.cast(direction, dtype), m, v
+
+
+def sgd(
+  settings: tuple[tf.Tensor, tf.Tensor, bool],
+  gradient: tf.Tensor,
+  weight: tf.Tensor,
+  velocity: tf.Tensor,
+) -> tuple[tf.Tensor, ...]:
+  rate, momentum, nesterov = settings
+  descent = -tf.cast(rate, gradient.dtype) * gradient
+  return momentum_step(descent, velocity, momentum, nesterov)

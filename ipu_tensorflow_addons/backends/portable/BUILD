@@ -16,8 +16,15 @@ ipu_py_library(
 )
 
 ipu_py_library(
+    name = "compilation",
+    deps = [":tensors"],
+)
+
+ipu_py_library(
     name = "ctc_loss",
     deps = [
+        ":compilation",
+        ":gradients",
         ":log_space",
         ":loops",
         ":tensors",
@@ -46,24 +53,46 @@ ipu_py_library(
 ipu_py_library(name = "f8")
 
 ipu_py_library(
+    name = "gradients",
+    deps = [":compilation"],
+)
+
+ipu_py_library(
     name = "log_space",
     deps = [":tensors"],
 )
 
 ipu_py_library(
     name = "loops",
-    deps = [":tensors"],
+    deps = [
+        ":compilation",
+        ":tensors",
+    ],
 )
 
 ipu_py_library(
     name = "normalization",
-    deps = [":tensors"],
+    deps = [
+        ":compilation",
+        ":gradients",
+        ":tensors",
+    ],
+)
+
+ipu_py_library(
+    name = "recurrence",
+    deps = [
+        ":compilation",
+        ":gradients",
+        ":loops",
+        ":tensors",
+    ],
 )
 
 ipu_py_library(
     name = "recurrent",
     deps = [
-        ":loops",
+        ":recurrence",
         ":tensors",
         "//ipu_tensorflow_addons/backends:cells",
     ],

@@ -2,14 +2,109 @@
 
 from __future__ import annotations
 
+import dataclasses
+from typing import Any, Sequence
+
 import tensorflow as tf
 
-from ipu_tensorflow_addons.backends.portable import log_space, loops, tensors
+from ipu_tensorflow_addons.backends.portable import (
+  compilation,
+  gradients,
+  log_space,
+  loops,
+  tensors,
+)
+
+_LEAST_COMPILED_SIZE = 2**12
 
 
-def _shifted(alpha: tf.Tensor, places: int) -> tf.Tensor:
-  padded = tf.pad(alpha, [[0, 0], [places, 0]], constant_values=log_space.ZERO)
-  return padded[:, :-places]
+def _only(is_possible: tf.Tensor, log_probs: Any, dtype: tf.DType) -> tf.Tensor:
+  zero = tf.constant(log_space.ZERO, dtype)
+  return tf.where(is_possible, tf.cast(log_probs, dtype), zero)
+
+
+def _margined(values: tf.Tensor, left: int, right: int) -> tf.Tensor:
+  return tf.pad(values, [[0, 0], [left, right]], constant_values=log_space.ZERO)
+
+
+def _next_alpha(
+  margined: tf.Tensor, slices: Sequence[tf.Tensor], may_skip: tf.Tensor
+) -> tf.Tensor:
+  emission, is_step = slices
+  alpha, moved = margined[:, 2:], margined[:, 1:-1]
+  skipped = _only(may_skip, margined[:, :-2], alpha.dtype)
+  return tf.where(
+    is_step, log_space.add(alpha, moved, skipped) + emission, alpha
+  )
+
+
+def _first_alpha(emissions: tf.Tensor) -> tf.Tensor:
+  _, batch, states = tensors.shape_of(emissions)
+  position = tf.broadcast_to(tf.range(states), [batch, states])
+  return _only(tf.equal(position, 0), 0, emissions.dtype)
+
+
+def _total(alpha: tf.Tensor, is_end: tf.Tensor) -> tf.Tensor:
+  return tf.reduce_logsumexp(_only(is_end, alpha, alpha.dtype), axis=1)
+
+
+@dataclasses.dataclass(frozen=True)
+class _Paths:
+  """Sums over all paths, given each state's log-probability, `[T, B, S]`.
+
+  Its constants are T, the valid steps `[T, B, 1]`, and two of `[B, S]`: the
+  states that a path may skip to, and those where it may end.
+  """
+
+  def plain(self, emissions: tf.Tensor, constants: Any) -> tf.Tensor:
+    _, is_step, may_skip, is_end = constants
+
+    def step(state: Any, *slices: tf.Tensor) -> Any:
+      return (_next_alpha(_margined(state[0], 2, 0), slices, may_skip),)
+
+    (alpha,) = loops.fold(
+      step, (_first_alpha(emissions),), [emissions, is_step]
+    )
+    return _total(alpha, is_end)
+
+  def forward(self, emissions: tf.Tensor, constants: Any) -> Any:
+    steps, is_step, may_skip, is_end = constants
+
+    def step(state: Any, slices: Any) -> Any:
+      margined = compilation.apart(_margined(state[0], 2, 0))
+      alpha = _next_alpha(margined, slices, may_skip)
+      return (alpha,), alpha
+
+    (alpha,), alphas = loops.record(
+      step, (_first_alpha(emissions),), (emissions, is_step), emissions, steps
+    )
+    return _total(alpha, is_end), alphas
+
+  def backward(
+    self,
+    emissions: tf.Tensor,
+    constants: Any,
+    alphas: tf.Tensor,
+    d_total: tf.Tensor,
+  ) -> tf.Tensor:
+    steps, is_step, may_skip, is_end = constants
+    dtype = emissions.dtype
+    may_skip_from = tf.pad(may_skip, [[0, 0], [0, 2]])[:, 2:]
+
+    def step(state: Any, slices: Any) -> Any:
+      (beta,), (emission, is_step) = state, slices
+      onward = compilation.apart(_margined(beta + emission, 0, 2))
+      skipped = _only(may_skip_from, onward[:, 2:], dtype)
+      earlier = log_space.add(onward[:, :-2], onward[:, 1:-1], skipped)
+      return (tf.where(is_step, earlier, beta),), beta
+
+    last = (_only(is_end, 0, dtype),)
+    _, betas = loops.record(
+      step, last, (emissions, is_step), emissions, steps, backwards=True
+    )
+    # Dividing by each step's own sum cancels most of the rounding.
+    posterior = tf.nn.softmax(alphas + betas)
+    return tf.where(is_step, posterior * d_total[:, None], tf.zeros([], dtype))
 
 
 def _log_likelihood(
@@ -21,7 +116,6 @@ def _log_likelihood(
 ) -> tf.Tensor:
   steps, batch, classes = tensors.shape_of(log_probs)
   width = 2 * tensors.shape_of(labels)[1]
-  zero = tf.constant(log_space.ZERO, log_probs.dtype)
 
   # A path runs through the states blank, label, blank, ..., label, blank.
   pairs = tf.stack([tf.fill(tf.shape(labels), blank), labels], axis=2)
@@ -30,26 +124,25 @@ def _log_likelihood(
   )
   two_back = tf.pad(states, [[0, 0], [2, 0]], constant_values=blank)[:, :-2]
   may_skip = tf.not_equal(states, two_back)
-  emissions = tf.gather(
-    tf.reshape(log_probs, [steps, batch * classes]),
-    states + classes * tf.range(batch)[:, None],
-    axis=1,
-  )
+  # Whole rows are quick to gather, and to scatter in the gradient.
+  by_class = tf.transpose(tf.reshape(log_probs, [steps, batch * classes]))
+  rows = states + classes * tf.range(batch)[:, None]
+  emissions = tf.transpose(tf.gather(by_class, tf.reshape(rows, [-1])))
+  emissions = tf.reshape(emissions, [steps, batch, width + 1])
 
-  def step(
-    state: tuple[tf.Tensor, ...], emission: tf.Tensor, valid: tf.Tensor
-  ) -> tuple[tf.Tensor, ...]:
-    (alpha,) = state
-    skipped = tf.where(may_skip, _shifted(alpha, 2), zero)
-    arrived = log_space.add(alpha, _shifted(alpha, 1), skipped)
-    return (tf.where(valid, arrived + emission, alpha),)
-
-  position = tf.broadcast_to(tf.range(width + 1), [batch, width + 1])
-  start = tf.where(tf.equal(position, 0), tf.zeros_like(zero), zero)
-  (alpha,) = loops.fold(step, (start,), [emissions, is_step])
-  last = 2 * label_lengths[:, None]
+  position, last = tf.range(width + 1), 2 * label_lengths[:, None]
   is_end = tf.equal(position, last) | tf.equal(position, last - 1)
-  return tf.reduce_logsumexp(tf.where(is_end, alpha, zero), axis=1)
+  if not compilation.is_worthwhile(emissions.shape, _LEAST_COMPILED_SIZE):
+    return _Paths().plain(emissions, (steps, is_step, may_skip, is_end))
+
+  constants = (
+    tf.convert_to_tensor(steps),
+    compilation.padded(is_step, [steps, batch, 1]),
+    *(compilation.padded(x, [batch, width + 1]) for x in (may_skip, is_end)),
+  )
+  emissions = compilation.padded(emissions, [steps, batch, width + 1])
+  total = gradients.compiled(_Paths(), emissions, constants)
+  return compilation.trimmed(total, [batch])
 
 
 def ctc_loss(

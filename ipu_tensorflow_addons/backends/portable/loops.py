@@ -1,4 +1,4 @@
-"""Loops over time that can be differentiated, also under XLA."""
+"""Loops over time. `fold` and `scan` can be differentiated, also under XLA."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from typing import Any, Callable, Sequence, Tuple
 
 import tensorflow as tf
 
-from ipu_tensorflow_addons.backends.portable import tensors
+from ipu_tensorflow_addons.backends.portable import compilation, tensors
 
 _State = Tuple[tf.Tensor, ...]
 
@@ -69,3 +69,48 @@ def scan(
   return state, tf.reshape(
     history.stack()[1:], [steps, *tensors.shape_of(first)]
   )
+
+
+def record(
+  body: Callable[[Any, Any], tuple[Any, Any]],
+  state: Any,
+  sequences: Any,
+  like: Any,
+  steps: tf.Tensor,
+  backwards: bool = False,
+) -> tuple[Any, Any]:
+  """Runs `state, rows = body(state, slices)`, and stacks the rows.
+
+  It is only for XLA, and has no gradient. `like` gives the stacks' shapes, and
+  they are zero beyond `steps`.
+  """
+  shapes = tf.nest.flatten(like)
+
+  def time_of(count: tf.Tensor) -> tf.Tensor:
+    return steps - 1 - count if backwards else count
+
+  def read(count: tf.Tensor) -> Any:
+    # With `sequence[time]`, XLA would compile for each value of `steps`.
+    time = tf.maximum(tf.minimum(time_of(count), steps - 1), 0)
+    return tf.nest.map_structure(lambda s: tf.gather(s, time), sequences)
+
+  def advance(count: tf.Tensor, old: Any, read_ahead: Any, stacks: Any) -> Any:
+    if backwards:
+      new, rows = compilation.apart(body(old, compilation.apart(read(count))))
+    else:  # This does the same at the cost of a copy, and TFLite can take it.
+      new, rows = body(old, read_ahead)
+    stacks = [
+      stack.write(time_of(count), row)
+      for stack, row in zip(stacks, tf.nest.flatten(rows))
+    ]
+    return count + 1, _shaped_like(new, old), read(count + 1), stacks
+
+  empty = [_unstacked(tf.zeros_like(part)) for part in shapes]
+  _, state, _, stacks = tf.while_loop(
+    lambda count, *_: count < steps, advance, (0, state, read(0), empty)
+  )
+  stacked = [
+    tf.ensure_shape(stack.stack(), part.shape)
+    for stack, part in zip(stacks, shapes)
+  ]
+  return state, tf.nest.pack_sequence_as(like, stacked)

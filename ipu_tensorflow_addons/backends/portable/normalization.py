@@ -1,25 +1,139 @@
-"""Normalization in stock TensorFlow."""
+"""Normalization in stock TensorFlow.
+
+It is bound by memory. So each sum goes over the positions first, which keeps to
+the layout, and only then over a group's channels.
+"""
 
 from __future__ import annotations
 
+import dataclasses
+import math
+from typing import Any, Sequence
+
 import tensorflow as tf
 
-from ipu_tensorflow_addons.backends.portable import tensors
+from ipu_tensorflow_addons.backends.portable import (
+  compilation,
+  gradients,
+  tensors,
+)
+
+_LEAST_COMPILED_SIZE = 2**15
+_TYPICAL_ROWS = 256  # A layer norm's batch is of tokens.
+# Below it, the zeros that pad a batch would be standardized to NaN.
+_LEAST_COMPILED_EPSILON = 1e-20
 
 
-def _standardize(
-  values: tf.Tensor, axes: list[int], epsilon: float
+def _standard(
+  x: tf.Tensor, centre: tf.Tensor, scale: tf.Tensor, shift: tf.Tensor
 ) -> tf.Tensor:
-  # Measuring from one member makes a constant group exactly zero, however
-  # large its value. The result does not depend on the origin.
-  member = tuple(
-    slice(1) if axis in axes else slice(None)
-    for axis in range(values.shape.rank)
-  )
-  values -= tf.stop_gradient(values[member])
-  values -= tf.reduce_mean(values, axes, keepdims=True)
-  variance = tf.reduce_mean(tf.square(values), axes, keepdims=True)
-  return values * tf.math.rsqrt(variance + epsilon)
+  return (x - centre) * scale - shift
+
+
+@dataclasses.dataclass(frozen=True)
+class _GroupNorm:
+  """Takes `[B, P, C]` or `[B, C, P]`, and a gamma and beta that broadcast.
+
+  Its constant is the number of positions, where the rest of P is padding.
+  """
+
+  groups: int
+  channels_first: bool
+  strided: bool
+  epsilon: float
+
+  @property
+  def _position_axis(self) -> int:
+    return 2 if self.channels_first else 1
+
+  def _over_positions(self, values: tf.Tensor) -> tf.Tensor:
+    if values.shape[self._position_axis] == 1:
+      return values
+    return tf.reduce_sum(values, self._position_axis, keepdims=True)
+
+  def _by_group(self, reduce: Any, values: tf.Tensor) -> tf.Tensor:
+    """Reduces the channels of one position, and gives each its group's."""
+    if self.groups == 1:
+      return reduce(values, 3 - self._position_axis, keepdims=True)
+    shape = tensors.shape_of(values)
+    members = math.prod(shape[1:]) // self.groups
+    split = [members, self.groups] if self.strided else [self.groups, members]
+    view = [shape[0], *split]
+    reduced = reduce(
+      tf.reshape(values, view), 1 if self.strided else 2, keepdims=True
+    )
+    return tf.reshape(tf.broadcast_to(reduced, view), shape)
+
+  def _mean(self, sums: tf.Tensor, positions: Any) -> tf.Tensor:
+    count = tf.cast(positions, sums.dtype)
+    return self._by_group(tf.reduce_mean, sums) / count
+
+  def _origin(self, x: tf.Tensor) -> tf.Tensor:
+    """Measuring from one member makes a constant group exactly zero."""
+    first = x[:, :, :1] if self.channels_first else x[:, :1]
+    if x.shape[self._position_axis] in (None, 0):  # There may be none.
+      first = tf.reduce_sum(first, self._position_axis, keepdims=True)
+
+    def first_member(values: tf.Tensor, axis: int, keepdims: bool) -> tf.Tensor:
+      return values[:, :1] if axis == 1 else values[:, :, :1]
+
+    return tf.stop_gradient(self._by_group(first_member, first))
+
+  def _real(self, values: tf.Tensor, positions: tf.Tensor) -> tf.Tensor:
+    axis = self._position_axis
+    if values.shape[axis] is not None:
+      return values
+    is_real = tf.range(tf.shape(values)[axis]) < positions
+    is_real = is_real if self.channels_first else is_real[:, None]
+    return tf.where(is_real, values, tf.zeros([], values.dtype))
+
+  def forward(self, inputs: Sequence[tf.Tensor], positions: tf.Tensor) -> Any:
+    x, gamma, beta = inputs
+    wide = tensors.widen(x)
+    origin = self._origin(wide)
+
+    def mean_of(values: tf.Tensor) -> tf.Tensor:
+      sums = self._over_positions(self._real(values, positions))
+      return self._mean(sums, positions)
+
+    # The mean is `centre + rest`, which one float could not hold exactly.
+    offset = mean_of(wide - origin)
+    centre = tf.stop_gradient(origin + offset)
+    rest = offset - (centre - origin)
+    variance = mean_of(tf.square(wide - centre)) - tf.square(rest)
+    scale = tf.math.rsqrt(tf.maximum(variance, 0) + self.epsilon)
+    # XLA would write out `wide - centre` whole if it saw that twice.
+    kept = (centre + 0 * scale, scale, rest * scale)
+    return tf.cast(_standard(wide, *kept) * gamma + beta, x.dtype), kept
+
+  def plain(self, inputs: Sequence[tf.Tensor], positions: tf.Tensor) -> Any:
+    return self.forward(inputs, positions)[0]
+
+  def backward(
+    self,
+    inputs: Sequence[tf.Tensor],
+    positions: tf.Tensor,
+    kept: Sequence[tf.Tensor],
+    dy: tf.Tensor,
+  ) -> Any:
+    (x, gamma, _), (_, scale, _) = inputs, kept
+    standard = _standard(tensors.widen(x), *kept)
+    dy = tensors.widen(dy)
+    d_beta, d_gamma = map(self._over_positions, (dy, dy * standard))
+
+    def scaled_mean(sums: tf.Tensor) -> tf.Tensor:
+      if self.groups > 1 or self.channels_first:
+        return self._mean(sums * gamma, positions)
+      # As a product, a layer norm's takes one pass.
+      total = tf.tensordot(sums, gamma[0], 1)[..., None]
+      return total / tf.cast(positions, total.dtype) / gamma.shape[1]
+
+    dx = dy * gamma - scaled_mean(d_beta) - scaled_mean(d_gamma) * standard
+    return (
+      tf.cast(scale * dx, x.dtype),
+      tf.reduce_sum(d_gamma, 0),
+      tf.reduce_sum(d_beta, 0),
+    )
 
 
 def group_norm(
@@ -36,24 +150,24 @@ def group_norm(
     batch, channels, *spatial = shape
   else:
     batch, *spatial, channels = shape
-  positions = 1
-  for size in spatial:
-    positions *= size
-
-  # Split the channels into an axis of groups and an axis of members.
-  members = channels // groups
-  split = [members, groups] if strided else [groups, members]
-  member_axis = 0 if strided else 1
-  if channels_first:
-    view, axes = [batch, *split, positions], [1 + member_axis, 3]
-    weight_view = [*split, 1]
-  else:
-    view, axes = [batch, positions, *split], [1, 2 + member_axis]
-    weight_view = split
-
-  values = _standardize(tf.reshape(tensors.widen(inputs), view), axes, epsilon)
-  gamma, beta = (
-    tf.reshape(tf.cast(weight, values.dtype), weight_view)
+  positions = math.prod(spatial)
+  sample = [channels, positions] if channels_first else [positions, channels]
+  x = tf.reshape(inputs, [batch, *sample])
+  weights = [
+    tf.reshape(
+      tf.cast(weight, tensors.wide_dtype(x.dtype)),
+      [channels, 1] if channels_first else [1, channels],
+    )
     for weight in (gamma, beta)
-  )
-  return tf.reshape(tf.cast(values * gamma + beta, inputs.dtype), shape)
+  ]
+  kernel = _GroupNorm(groups, channels_first, strided, epsilon)
+  count = tf.convert_to_tensor(positions)
+  if epsilon >= _LEAST_COMPILED_EPSILON and compilation.is_worthwhile(
+    inputs.shape, _LEAST_COMPILED_SIZE, _TYPICAL_ROWS
+  ):
+    padded = compilation.padded(x, [batch, *sample])
+    y = gradients.compiled(kernel, (padded, *weights), count)
+    y = compilation.trimmed(y, [batch, *sample])
+  else:
+    y = kernel.plain((x, *weights), count)
+  return tf.reshape(y, shape)

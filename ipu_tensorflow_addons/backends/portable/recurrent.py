@@ -6,14 +6,14 @@ leaves only the recurrent product inside it.
 
 from __future__ import annotations
 
-from typing import Callable, Sequence, Tuple
+import dataclasses
+from typing import Callable, ClassVar, Sequence
 
 import tensorflow as tf
 
 from ipu_tensorflow_addons.backends import cells
-from ipu_tensorflow_addons.backends.portable import loops, tensors
-
-_State = Tuple[tf.Tensor, ...]
+from ipu_tensorflow_addons.backends.portable import recurrence, tensors
+from ipu_tensorflow_addons.backends.portable.recurrence import Multiply, State
 
 ACTIVATIONS: dict[str, Callable[[tf.Tensor], tf.Tensor]] = {
   # Poplar's and Keras 2's. Keras 3 has another function of this name.
@@ -25,36 +25,79 @@ ACTIVATIONS: dict[str, Callable[[tf.Tensor], tf.Tensor]] = {
 }
 
 
-def _project(
-  inputs: tf.Tensor, kernel: tf.Tensor, bias: tf.Tensor
-) -> tf.Tensor:
-  return tensors.matmul(inputs, kernel) + tensors.widen(bias)
+@dataclasses.dataclass(frozen=True)
+class _Step:
+  """Its constant, if it has one, is the dropout on the state."""
+
+  activation: str
+  recurrent_activation: str
+
+  def _activate(self, values: tf.Tensor) -> tf.Tensor:
+    return ACTIVATIONS[self.activation](values)
+
+  def _gate(self, values: tf.Tensor) -> tf.Tensor:
+    return ACTIVATIONS[self.recurrent_activation](values)
 
 
-def _thinned(h: tf.Tensor, state_dropout: tf.Tensor | None) -> tf.Tensor:
-  return h if state_dropout is None else h * tensors.widen(state_dropout)
+def _thinned(h: tf.Tensor, dropout: State) -> tf.Tensor:
+  return h * dropout[0] if dropout else h
+
+
+@dataclasses.dataclass(frozen=True)
+class _LstmStep(_Step):
+  ADDS_SLICE: ClassVar[bool] = True
+
+  def __call__(
+    self, state: State, slices: State, constants: State, multiply: Multiply
+  ) -> State:
+    h, c = state
+    total = slices[0] + multiply(0, _thinned(h, constants))
+    i, f, g, o = tf.split(total, 4, axis=1)
+    c = self._gate(f) * c + self._gate(i) * self._activate(g)
+    return self._gate(o) * self._activate(c), c
+
+
+@dataclasses.dataclass(frozen=True)
+class _GruStep(_Step):
+  ADDS_SLICE: ClassVar[bool] = False
+
+  reset_after: bool
+
+  def __call__(
+    self, state: State, slices: State, constants: State, multiply: Multiply
+  ) -> State:
+    (h,), (projected, *score) = state, slices
+    seen = _thinned(h, constants)
+    x_z, x_r, x_n = tf.split(projected, 3, axis=1)
+    if self.reset_after:
+      h_z, h_r, h_n = tf.split(multiply(0, seen), 3, axis=1)
+      h_n *= self._gate(x_r + h_r)
+    else:
+      h_z, h_r = tf.split(multiply(0, seen), 2, axis=1)
+      h_n = multiply(1, self._gate(x_r + h_r) * seen)
+    z = self._gate(x_z + h_z)
+    if score:
+      z *= 1 - score[0]
+    return (z * h + (1 - z) * self._activate(x_n + h_n),)
 
 
 def _run(
-  step: Callable[..., _State],
+  step: recurrence.Step,
   state: Sequence[tf.Tensor],
   sequences: Sequence[tf.Tensor],
+  weights: Sequence[Sequence[tf.Tensor]],
   mask: tf.Tensor | None,
-) -> tuple[tf.Tensor, _State]:
-  """Returns h after each step, and the last state. Masked steps keep it."""
-
-  def masked_step(old: _State, valid: tf.Tensor, *slices: tf.Tensor) -> _State:
-    new = step(old, *slices)
-    return tuple(tf.where(valid, a, b) for a, b in zip(new, old))
-
+  state_dropout: tf.Tensor | None,
+) -> tuple[tf.Tensor, State]:
+  """Returns h after each step, and the last state."""
   dtype = state[0].dtype
-  wide_state = tuple(map(tensors.widen, state))
-  if mask is None:
-    last, outputs = loops.scan(step, wide_state, sequences)
-  else:
-    last, outputs = loops.scan(
-      masked_step, wide_state, [mask[..., None], *sequences]
-    )
+  dropout = [] if state_dropout is None else [state_dropout]
+  state, weights, dropout = tf.nest.map_structure(
+    tensors.widen, (state, weights, dropout)
+  )
+  last, outputs = recurrence.scan(
+    step, state, sequences, weights, mask, dropout
+  )
   return tf.cast(outputs, dtype), tuple(tf.cast(part, dtype) for part in last)
 
 
@@ -64,21 +107,11 @@ def lstm(
   state: Sequence[tf.Tensor],
   mask: tf.Tensor | None,
   state_dropout: tf.Tensor | None,
-) -> tuple[tf.Tensor, _State]:
-  activate, gate = (
-    ACTIVATIONS[cell.activation],
-    ACTIVATIONS[cell.recurrent_activation],
-  )
-  recurrent_kernel = tensors.widen(cell.recurrent_kernel)
-
-  def step(state: _State, projected: tf.Tensor) -> _State:
-    h, c = state
-    total = projected + tf.matmul(_thinned(h, state_dropout), recurrent_kernel)
-    i, f, g, o = tf.split(total, 4, axis=1)
-    c = gate(f) * c + gate(i) * activate(g)
-    return gate(o) * activate(c), c
-
-  return _run(step, state, [_project(inputs, cell.kernel, cell.bias)], mask)
+) -> tuple[tf.Tensor, State]:
+  step = _LstmStep(cell.activation, cell.recurrent_activation)
+  sequences = [tensors.matmul(inputs, cell.kernel, cell.bias)]
+  weights = [[cell.recurrent_kernel]]
+  return _run(step, state, sequences, weights, mask, state_dropout)
 
 
 def gru(
@@ -88,36 +121,15 @@ def gru(
   mask: tf.Tensor | None,
   state_dropout: tf.Tensor | None,
   attention: tf.Tensor | None,
-) -> tuple[tf.Tensor, _State]:
-  activate, gate = (
-    ACTIVATIONS[cell.activation],
-    ACTIVATIONS[cell.recurrent_activation],
-  )
-  recurrent_kernel = tensors.widen(cell.recurrent_kernel)
-  if cell.recurrent_bias is None:
-    gates_kernel, candidate_kernel = tf.split(
-      recurrent_kernel, [2 * cell.units, cell.units], axis=1
-    )
-  else:
-    recurrent_bias = tensors.widen(cell.recurrent_bias)
-
-  def step(state: _State, projected: tf.Tensor, *score: tf.Tensor) -> _State:
-    (h,) = state
-    seen = _thinned(h, state_dropout)
-    x_z, x_r, x_n = tf.split(projected, 3, axis=1)
-    if cell.recurrent_bias is None:
-      h_z, h_r = tf.split(tf.matmul(seen, gates_kernel), 2, axis=1)
-      h_n = tf.matmul(gate(x_r + h_r) * seen, candidate_kernel)
-    else:
-      recurrent = tf.matmul(seen, recurrent_kernel) + recurrent_bias
-      h_z, h_r, h_n = tf.split(recurrent, 3, axis=1)
-      h_n *= gate(x_r + h_r)
-    z = gate(x_z + h_z)
-    if score:
-      z *= 1 - score[0]
-    return (z * h + (1 - z) * activate(x_n + h_n),)
-
-  sequences = [_project(inputs, cell.kernel, cell.bias)]
+) -> tuple[tf.Tensor, State]:
+  reset_after = cell.recurrent_bias is not None
+  step = _GruStep(cell.activation, cell.recurrent_activation, reset_after)
+  sequences = [tensors.matmul(inputs, cell.kernel, cell.bias)]
   if attention is not None:
     sequences.append(tensors.widen(attention)[..., None])
-  return _run(step, state, sequences, mask)
+  if reset_after:
+    weights = [[cell.recurrent_kernel, cell.recurrent_bias]]
+  else:
+    widths = [2 * cell.units, cell.units]
+    weights = [[w] for w in tf.split(cell.recurrent_kernel, widths, axis=1)]
+  return _run(step, state, sequences, weights, mask, state_dropout)

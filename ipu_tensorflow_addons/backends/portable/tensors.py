@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Union
+from typing import Sequence, Union
 
 import tensorflow as tf
 
@@ -18,6 +18,10 @@ def shape_of(tensor: tf.Tensor) -> list[Size]:
   ]
 
 
+def known(shape: Sequence[Size]) -> list[int | None]:
+  return [None if tf.is_tensor(size) else size for size in shape]
+
+
 def wide_dtype(dtype: tf.DType) -> tf.DType:
   """Returns the dtype in which to take sums of `dtype`."""
   return tf.float64 if dtype == tf.float64 else tf.float32
@@ -27,9 +31,13 @@ def widen(tensor: tf.Tensor) -> tf.Tensor:
   return tf.cast(tensor, wide_dtype(tensor.dtype))
 
 
-def matmul(inputs: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
+def matmul(
+  inputs: tf.Tensor, kernel: tf.Tensor, bias: tf.Tensor | None = None
+) -> tf.Tensor:
   """Multiplies `[..., K]` by `[K, N]` as one matrix. The result is wide."""
   *leading, features = shape_of(inputs)
   rows = tf.reshape(widen(inputs), [math.prod(leading), features])
   product = tf.matmul(rows, widen(kernel))
+  if bias is not None:  # In this form, TensorFlow fuses it with the product.
+    product = tf.nn.bias_add(product, widen(bias))
   return tf.reshape(product, [*leading, kernel.shape[-1]])

@@ -20,6 +20,7 @@ ipu_py_library(
         "//ipu_tensorflow_addons/compat:optimizer",
         "//ipu_tensorflow_addons/compat:serialization",
         "//ipu_tensorflow_addons/ops:update_rules",
+        "//ipu_tensorflow_addons/ops:updates",
     ],
 )
 
@@ -41,6 +42,7 @@ ipu_py_library(
         "//ipu_tensorflow_addons/compat:serialization",
         "//ipu_tensorflow_addons/ops:checks",
         "//ipu_tensorflow_addons/ops:hints",
+        "//ipu_tensorflow_addons/ops:updates",
     ],
 )
 

@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from ipu_tensorflow_addons.compat import optimizer, serialization
 from ipu_tensorflow_addons.keras.optimizers import moments
-from ipu_tensorflow_addons.ops import update_rules
+from ipu_tensorflow_addons.ops import update_rules, updates
 
 
 @serialization.register
@@ -72,16 +72,15 @@ class AdamIpuOptimizer(moments.MomentOptimizer, optimizer.stock.Adam):
     self, grad: tf.Tensor, var: tf.Variable, apply_state: Any = None
   ) -> tf.Operation:
     state = self._step_state(var, apply_state)
-
-    def rule(
-      gradient: tf.Tensor, _: tf.Tensor, *slots: tf.Tensor
-    ) -> Sequence[tf.Tensor]:
-      direction, *rest = update_rules.adam_direction(
-        state["moments"], gradient, *slots
-      )
-      return -tf.cast(state["rate"], direction.dtype) * direction, *rest
-
-    return self._apply_rule(rule, grad, var, self._moment_names(), state)
+    names, settings = self._moment_names(), (state["moments"], state["rate"])
+    slots = [self.get_slot(var, name) for name in names]
+    dtypes = {self.opt_dtypes[0], *(v.dtype for v in (var, *slots))}
+    is_ordinary = not (self.amsgrad or state.get("outline"))
+    if is_ordinary and dtypes == {state["wide_dtype"]}:
+      return updates.fused_adam(*settings, grad, var, *slots)
+    return self._apply_rule(
+      update_rules.adam, settings, grad, var, names, state
+    )
 
   def get_config(self) -> dict[str, Any]:
     return self._config(

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Any, Callable, Mapping, Sequence
+from typing import Any, Mapping, Sequence
 
 import tensorflow as tf
 from tensorflow import keras
 
 from ipu_tensorflow_addons.compat import optimizer, serialization
-from ipu_tensorflow_addons.ops import checks, hints
+from ipu_tensorflow_addons.ops import checks, hints, updates
 
 
 def optional_dtype(name: str, dtype: Any) -> tf.DType | None:
@@ -164,34 +164,31 @@ class IpuOptimizerBase(optimizer.Optimizer):
     if self.outline_apply_gradients:
       state["outline"] = hints.outliner(**self.outline_apply_gradients_kwargs)
 
+  def _backend_update_step(
+    self, grads: Any, variables: Any, *rest: Any
+  ) -> None:
+    """Keras 3 calls this to update all the variables."""
+    # A subclass's own hook may read a variable right after our update of it.
+    is_ours = self._resource_apply_dense.__module__.startswith(__package__)
+    with updates.compiled_together(variables if is_ours else []):
+      super()._backend_update_step(grads, variables, *rest)
+
   def _step_state(self, var: tf.Variable, apply_state: Any) -> dict[str, Any]:
     key = (var.device, var.dtype.base_dtype)
     return (apply_state or {}).get(key) or self._fallback_apply_state(*key)
 
   def _apply_rule(
     self,
-    rule: Callable[..., Sequence[tf.Tensor]],
+    rule: updates.Rule,
+    settings: Any,
     grad: tf.Tensor,
     var: tf.Variable,
     slot_names: Sequence[str],
     state: Mapping[str, Any],
   ) -> tf.Operation:
-    """Runs `change, *slots = rule(gradient, weight, *slots)` and assigns."""
-    slots = [self.get_slot(var, name) for name in slot_names]
-
-    def in_precision(*tensors: tf.Tensor) -> list[tf.Tensor]:
-      results = rule(
-        *(tf.cast(tensor, self.opt_dtypes[0]) for tensor in tensors)
-      )
-      return [tf.cast(r, v.dtype) for r, v in zip(results, (var, *slots))]
-
-    compute = (state.get("outline") or (lambda function: function))(
-      in_precision
-    )
-    change, *values = compute(*map(tf.convert_to_tensor, (grad, var, *slots)))
-    return tf.group(
-      var.assign_add(change, read_value=False),
-      *(slot.assign(v, read_value=False) for slot, v in zip(slots, values)),
+    variables = [var, *(self.get_slot(var, name) for name in slot_names)]
+    return updates.apply(
+      rule, self.opt_dtypes[0], settings, grad, variables, state.get("outline")
     )
 
   def _config(self, hypers: Sequence[str], *attributes: str) -> dict[str, Any]:

@@ -107,24 +107,17 @@ class LAMBIpuOptimizer(moments.MomentOptimizer):
     state = self._step_state(var, apply_state)
     decays = not self._matches(var, self.exclude_from_weight_decay)
     adapts = not self._matches(var, self.exclude_from_layer_adaptation)
-
-    def rule(
-      gradient: tf.Tensor, weight: tf.Tensor, m: tf.Tensor, v: tf.Tensor
-    ) -> Sequence[tf.Tensor]:
-      direction, m, v = update_rules.adam_direction(
-        state["moments"], gradient, m, v
-      )
-      if decays:
-        direction += state["weight_decay_rate"] * weight
-      rate = state["rate"]
-      if adapts:
-        rate *= update_rules.trust_ratio(
-          weight, direction, self.weight_norm_clip
-        )
-      final = self.opt_dtypes[1]
-      return -tf.cast(rate, final) * tf.cast(direction, final), m, v
-
-    return self._apply_rule(rule, grad, var, ("m", "v"), state)
+    settings = update_rules.LambSettings(
+      moments=state["moments"],
+      rate=state["rate"],
+      decay_rate=state["weight_decay_rate"] if decays else None,
+      adapts=adapts,
+      norm_clip=self.weight_norm_clip,
+      product_dtype=self.opt_dtypes[1].name,
+    )
+    return self._apply_rule(
+      update_rules.lamb, settings, grad, var, ("m", "v"), state
+    )
 
   def get_config(self) -> dict[str, Any]:
     return self._config(

@@ -75,15 +75,10 @@ class SGDIpuOptimizer(ipu_optimizer_base.IpuOptimizerBase, optimizer.stock.SGD):
       change = tf.cast(state["rate"], wide) * tf.cast(grad, wide)
       return var.assign_sub(tf.cast(change, var.dtype), read_value=False)
 
-    def rule(
-      gradient: tf.Tensor, _: tf.Tensor, velocity: tf.Tensor
-    ) -> Sequence[tf.Tensor]:
-      descent = -tf.cast(state["rate"], gradient.dtype) * gradient
-      return update_rules.momentum_step(
-        descent, velocity, state["momentum"], self.nesterov
-      )
-
-    return self._apply_rule(rule, grad, var, ("momentum",), state)
+    settings = (state["rate"], state["momentum"], self.nesterov)
+    return self._apply_rule(
+      update_rules.sgd, settings, grad, var, ("momentum",), state
+    )
 
   def get_config(self) -> dict[str, Any]:
     return self._config(

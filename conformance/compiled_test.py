@@ -1,0 +1,275 @@
+"""The kernels that XLA compiles, which the table's small arrays never reach."""
+
+import gc
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from packaging import version
+
+from conformance import table
+from ipu_tensorflow_addons.keras import layers, optimizers
+from ipu_tensorflow_addons.testing import (
+  arrays,
+  check_gradients,
+  check_serialization,
+)
+from ipu_tensorflow_addons.testing.reference import optimizers as rules
+
+pytestmark = pytest.mark.skipif(
+  version.parse(tf.__version__).release < (2, 16),
+  reason="Kernels are compiled from TensorFlow 2.16 on.",
+)
+
+CASES = {
+  str(case): case
+  for case in table.LAYERS
+  if any(word in str(case) for word in ("LSTM", "GRU", "Norm", "CTCLoss"))
+}
+each_case = pytest.mark.parametrize("case", CASES.values(), ids=str)
+each_kernel = pytest.mark.parametrize(
+  "case",
+  [CASES[name] for name in ("PopnnGRU", "GroupNormalization", "CTCLoss")],
+  ids=str,
+)
+
+
+@pytest.fixture(autouse=True)
+def _compile_at_any_size(monkeypatch):
+  monkeypatch.setenv("IPU_ADDONS_XLA", "always")
+
+
+def compiled_calls(function, *arguments):
+  graph = tf.function(function).get_concrete_function(*arguments).graph
+  return sum("_XlaMustCompile" in op.node_def.attr for op in graph.operations)
+
+
+def assert_all_close(results, expected, tolerance=2e-5):
+  results, expected = map(tf.nest.flatten, (results, expected))
+  assert len(results) == len(expected)
+  for result, value in zip(results, expected):
+    assert tuple(result.shape) == tuple(value.shape)
+    np.testing.assert_allclose(result, value, rtol=tolerance, atol=tolerance)
+
+
+def tensors(case):
+  return list(map(tf.constant, case.inputs))
+
+
+@each_case
+def test_values_and_gradients(case):
+  layer = case.built()
+  compute = case.with_gradients(layer)
+  assert compiled_calls(compute, *tensors(case)) >= 2
+  outputs, gradients = tf.function(compute)(*tensors(case))
+  assert_all_close(outputs, case.expected(layer.get_weights(), case.inputs))
+  # Eagerly they are TensorFlow's own, which layers_test.py checks.
+  assert_all_close(gradients, compute(*tensors(case))[1])
+
+
+@each_kernel
+def test_second_derivatives_from_a_tape_outside_the_function(case):
+  layer = case.built()
+  outputs = tf.function(lambda *inputs: case.outputs(layer, *inputs))
+  check_gradients(outputs, case.inputs, order=2)
+
+
+@each_kernel
+def test_half_precision_inside_a_function_that_is_itself_compiled(case):
+  layer = case.built(dtype="mixed_float16")
+  compute = case.with_gradients(layer)
+  results = tf.function(compute, jit_compile=True)(*tensors(case))
+  assert_all_close(results, compute(*tensors(case)), 2e-2)
+
+
+def test_a_jacobian():
+  layer = layers.LayerNormalization()
+
+  def jacobian(x):
+    with tf.GradientTape() as tape:
+      tape.watch(x)
+      y = layer(x)
+    return tape.jacobian(y, x)
+
+  x = tf.constant(arrays.normal(2, 3))
+  assert_all_close(tf.function(jacobian)(x), jacobian(x))
+
+
+def sequence_model(shape=(None, 3), batch_size=None):
+  model = tf.keras.Sequential(
+    [
+      tf.keras.Input(shape, batch_size),
+      layers.LSTM(4, return_sequences=True),
+      layers.GroupNormalization(2),
+    ]
+  )
+  arrays.randomize_weights(model)
+  return model
+
+
+def ctc_step(model):
+  """Takes inputs of any batch size and length."""
+
+  def step(x, labels):
+    batch, steps, _ = tf.unstack(tf.shape(x))
+    with tf.GradientTape() as tape:
+      loss = layers.CTCLoss(from_logits=True)(
+        labels,
+        tf.transpose(model(x), [1, 0, 2]),
+        tf.fill([batch], tf.shape(labels)[1]),
+        steps - tf.range(batch) % 2,
+      )
+    return loss, tape.gradient(loss, model.weights)
+
+  signature = [
+    tf.TensorSpec([None, None, 3]),
+    tf.TensorSpec([None, None], tf.int32),
+  ]
+  return step, tf.function(step, input_signature=signature)
+
+
+def count_compilations(dump):
+  """Prints how many programs XLA has compiled, after each of four sizes."""
+  eager, traced = ctc_step(sequence_model())
+  for batch, steps, width in [(9, 17, 4), (10, 20, 4), (9, 19, 4), (10, 18, 4)]:
+    x = arrays.normal(batch, steps, 3, seed=steps)
+    labels = np.random.default_rng(0).integers(1, 4, (batch, width), np.int32)
+    assert_all_close(traced(x, labels), eager(x, labels), 1e-4)
+    print(len(list(Path(dump).glob("*.before_optimizations.txt"))))
+
+
+def test_sizes_that_vary_share_their_compiled_code(tmp_path, monkeypatch):
+  monkeypatch.setenv("XLA_FLAGS", f"--xla_dump_to={tmp_path}")
+  monkeypatch.setenv("PYTHONPATH", os.pathsep.join(sys.path))
+  code = "import conformance.compiled_test as t; t.count_compilations(%r)"
+  counts = subprocess.check_output([sys.executable, "-c", code % str(tmp_path)])
+  assert len(counts.split()) == 4
+  (count,) = set(map(int, counts.split()))
+  assert count >= 6  # Three kernels, forward and backward.
+
+
+@pytest.mark.parametrize("shape", [(0, 2, 3), (2, 0, 3)])
+def test_no_sequences_or_no_steps(shape):
+  model = sequence_model()
+
+  def step(x):
+    with tf.GradientTape() as tape:
+      y = model(x)
+    return y, tape.gradient(y, model.weights)
+
+  traced = tf.function(step, input_signature=[tf.TensorSpec([None, None, 3])])
+  y, gradients = traced(tf.zeros(shape))
+  assert y.shape == (*shape[:2], 4)
+  assert_all_close(gradients, [0 * w for w in model.get_weights()])
+
+
+def test_saving():
+  check_serialization(sequence_model(), arrays.normal(2, 5, 3))
+
+
+def test_an_exported_model_needs_no_xla(tmp_path):
+  model = sequence_model()
+  model(arrays.normal(2, 5, 3))
+  model.export(str(tmp_path), verbose=False)
+  assert b"_XlaMustCompile" not in (tmp_path / "saved_model.pb").read_bytes()
+
+
+def test_a_function_that_was_compiled_is_saved_with_its_gradient(tmp_path):
+  module, x = tf.Module(), tf.constant(arrays.normal(2, 5, 3))
+  model = sequence_model()
+  module.weights = [weight.value for weight in model.weights]
+  module.run = tf.function(model).get_concrete_function(x)
+  tf.saved_model.save(module, str(tmp_path))
+  loaded = tf.saved_model.load(str(tmp_path))
+  check_gradients(loaded.run, [x])
+
+
+def test_a_function_that_was_compiled_converts_to_tflite():
+  model, x = sequence_model((5, 3), 2), arrays.normal(2, 5, 3)
+  traced = tf.function(model).get_concrete_function(x)
+  converter = tf.lite.TFLiteConverter.from_concrete_functions([traced])
+  lite = tf.lite.Interpreter(model_content=converter.convert())
+  lite.allocate_tensors()
+  lite.set_tensor(lite.get_input_details()[0]["index"], x)
+  lite.invoke()
+  result = lite.get_tensor(lite.get_output_details()[0]["index"])
+  assert_all_close(result, model(x))
+
+
+@pytest.mark.parametrize(
+  ("optimizer", "reference"),
+  [
+    (
+      lambda: optimizers.LAMBIpuOptimizer(0.1, epsilon=1e-6),
+      lambda w, g: rules.lamb(w, g, lambda _: 0.1, (0.9, 0.999), 1e-6, 0),
+    ),
+    (
+      lambda: optimizers.AdamIpuOptimizer(0.1, amsgrad=True),
+      lambda w, g: rules.adam(
+        w, g, lambda _: 0.1, (0.9, 0.999), 1e-7, amsgrad=True
+      ),
+    ),
+    (
+      lambda: optimizers.SGDIpuOptimizer(0.1, momentum=0.5),
+      lambda w, g: rules.sgd(w, g, lambda _: 0.1, 0.5),
+    ),
+  ],
+  ids=["LAMB", "AMSGrad", "momentum"],
+)
+def test_optimizers(optimizer, reference):
+  shapes = [(3,)] * 9 + [(2, 2)]
+  starts, *steps = (
+    [arrays.normal(*s, seed=20 * step + n) for n, s in enumerate(shapes)]
+    for step in range(4)
+  )
+
+  def train():
+    weights, rule = list(map(tf.Variable, starts)), optimizer()
+
+    def step(gradients):
+      rule.apply_gradients(zip(gradients, weights))
+
+    rule.build(weights)
+    assert compiled_calls(step, list(map(tf.constant, starts))) == 3
+    traced = tf.function(step)
+    for gradients in steps:
+      traced(gradients)
+    return [weight.numpy() for weight in weights]
+
+  expected = [reference(w, g) for w, *g in zip(starts, *steps)]
+  assert_all_close(train(), expected)
+  gc.collect()  # The code is used again after its first variables have gone.
+  assert_all_close(train(), expected)
+
+
+def test_a_subclass_sees_its_variable_updated():
+  class Clipped(optimizers.LAMBIpuOptimizer):
+    def _resource_apply_dense(self, grad, var, apply_state=None):
+      super()._resource_apply_dense(grad, var, apply_state)
+      return var.assign(tf.maximum(var, 1.0))
+
+  weight, optimizer = tf.Variable([1.0]), Clipped(0.5)
+  tf.function(lambda: optimizer.apply_gradients([(tf.ones(1), weight)]))()
+  assert weight.numpy() == [1.0]
+
+
+@pytest.mark.parametrize(
+  ("setting", "rows", "calls"),
+  [("", 4, 0), ("", 4096, 1), (" Never ", 4096, 0), ("always", 4, 1)],
+)
+def test_by_default_only_large_arrays_are_compiled(
+  setting, rows, calls, monkeypatch
+):
+  monkeypatch.setenv("IPU_ADDONS_XLA", setting)
+  layer = layers.LayerNormalization()
+  assert compiled_calls(layer, tf.ones([rows, 16])) == calls
+
+
+def test_an_unknown_setting_is_refused(monkeypatch):
+  monkeypatch.setenv("IPU_ADDONS_XLA", "yes")
+  with pytest.raises(ValueError, match="IPU_ADDONS_XLA must be one of"):
+    layers.LayerNormalization()(tf.ones([2, 2]))
