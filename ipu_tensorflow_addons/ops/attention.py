@@ -1,4 +1,4 @@
-"""Attention over right-padded sequences."""
+"""Attention over padded sequences."""
 
 from __future__ import annotations
 
@@ -6,6 +6,12 @@ import tensorflow as tf
 
 from ipu_tensorflow_addons.backends.portable import attention as portable
 from ipu_tensorflow_addons.backends.portable import tensors
+from ipu_tensorflow_addons.ops import packing
+
+
+def _split_heads(tensor: tf.Tensor, heads: int) -> tf.Tensor:
+  rows, tokens, features = tensors.shape_of(tensor)
+  return tf.reshape(tensor, [rows, tokens, heads, features // heads])
 
 
 def padded_attention(
@@ -37,19 +43,40 @@ def padded_attention(
     The context, `[N, F, H, D]`.
   """
 
-  def split_heads(tensor: tf.Tensor) -> tf.Tensor:
-    rows, tokens, features = tensors.shape_of(tensor)
-    return tf.reshape(tensor, [rows, tokens, heads, features // heads])
-
   def vector(lengths: tf.Tensor) -> tf.Tensor:
     return tf.reshape(tf.cast(lengths, tf.int32), [-1])
 
   return portable.padded_attention(
-    split_heads(queries),
-    split_heads(keys),
-    split_heads(values),
+    _split_heads(queries, heads),
+    _split_heads(keys, heads),
+    _split_heads(values, heads),
     vector(query_lengths),
     vector(key_lengths),
     scale,
     head_mask,
   )
+
+
+def packed_attention(
+  queries: tf.Tensor,
+  keys: tf.Tensor,
+  values: tf.Tensor,
+  query_layout: packing.Layout,
+  key_layout: packing.Layout,
+  heads: int,
+) -> tf.Tensor:
+  """Dot-product attention, in which padding gets no share of the softmax.
+
+  The queries, keys, values and result have a row of `H * D` for each token.
+  """
+  context = []
+  for *group, key_mask in zip(
+    query_layout.group(queries),
+    key_layout.group(keys),
+    key_layout.group(values),
+    key_layout.masks,
+  ):
+    q, k, v = (_split_heads(part, heads) for part in group)
+    attended = portable.masked_attention(q, k, v, key_mask)
+    context.append(tf.reshape(attended, tensors.shape_of(group[0])))
+  return query_layout.ungroup(context)

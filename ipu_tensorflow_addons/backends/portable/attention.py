@@ -1,4 +1,4 @@
-"""Attention over right-padded sequences, in stock TensorFlow."""
+"""Attention over padded sequences, in stock TensorFlow."""
 
 from __future__ import annotations
 
@@ -33,3 +33,18 @@ def padded_attention(
   if head_mask is not None:
     context *= tf.cast(head_mask, context.dtype)[:, None, :, None]
   return tf.cast(context, dtype)
+
+
+def masked_attention(
+  queries: tf.Tensor, keys: tf.Tensor, values: tf.Tensor, key_mask: tf.Tensor
+) -> tf.Tensor:
+  dtype = queries.dtype
+  queries, keys, values = (
+    tf.transpose(tensors.widen(x), [0, 2, 1, 3])
+    for x in (queries, keys, values)
+  )
+  scores = tf.matmul(queries, keys, transpose_b=True)
+  # Half of the least float, so that the sum is finite.
+  penalty = tf.cast(~key_mask, scores.dtype) * (scores.dtype.min / 2)
+  shares = tf.nn.softmax(scores + penalty[:, None, None])
+  return tf.cast(tf.transpose(tf.matmul(shares, values), [0, 2, 1, 3]), dtype)

@@ -54,6 +54,15 @@ ipu_py_test(
 )
 
 ipu_py_library(
+    name = "attention_inputs",
+    deps = [
+        "//ipu_tensorflow_addons/compat:layer",
+        "//ipu_tensorflow_addons/ops:checks",
+        "//ipu_tensorflow_addons/ops:packing",
+    ],
+)
+
+ipu_py_library(
     name = "ctc",
     deps = [
         "//ipu_tensorflow_addons/compat:layer",
@@ -121,6 +130,7 @@ ipu_py_test(
 ipu_py_library(
     name = "effective_transformer",
     deps = [
+        ":attention_inputs",
         ":dense",
         ":dropout",
         ":normalization",
@@ -161,6 +171,19 @@ ipu_py_test(
         ":embedding_lookup",
         "//ipu_tensorflow_addons/testing:arrays",
         "//ipu_tensorflow_addons/testing:device",
+    ],
+)
+
+ipu_py_test(
+    name = "encoder_block_test",
+    size = "medium",
+    deps = [
+        ":effective_transformer",
+        "//ipu_tensorflow_addons/testing",
+        "//ipu_tensorflow_addons/testing:arrays",
+        "//ipu_tensorflow_addons/testing:device",
+        "//ipu_tensorflow_addons/testing:properties",
+        "//ipu_tensorflow_addons/testing/reference:attention",
     ],
 )
 

@@ -1,4 +1,4 @@
-"""An attention layer for padded sequences of scalar tokens."""
+"""An attention layer for padded sequences."""
 
 from __future__ import annotations
 
@@ -8,7 +8,12 @@ from typing import Any, Sequence
 import tensorflow as tf
 
 from ipu_tensorflow_addons.compat import layer, serialization
-from ipu_tensorflow_addons.keras.layers import dense, dropout, normalization
+from ipu_tensorflow_addons.keras.layers import (
+  attention_inputs,
+  dense,
+  dropout,
+  normalization,
+)
 from ipu_tensorflow_addons.ops import attention, checks
 
 
@@ -16,10 +21,24 @@ from ipu_tensorflow_addons.ops import attention, checks
 class EffectiveTransformer(layer.Layer):
   """Multi-head attention from one batch of padded sequences to another.
 
-  Each token is one number. It is projected to a query, or to a key and a
-  value, for H heads of size D. Padding, on the right, gives zeros in their
-  place. Scores are not divided by `sqrt(D)`, and padded keys keep their share
-  of the softmax. Each row's whole context is then projected to O outputs.
+  On **hidden states**, `[batch, tokens, features]`, it is a transformer's
+  encoder block: attention with H heads of size D and scores divided by
+  `sqrt(D)`, a residual connection and a layer norm. With `feed_forward_size`,
+  two dense layers follow, with their own connection and norm. Lengths or a
+  Keras mask mark the padding, which has no effect on the result, is skipped by
+  the dense parts, and comes out as zeros.
+
+  >>> block = EffectiveTransformer(
+  ...   8, 2, num_attention_heads=2, attention_head_size=4, feed_forward_size=32
+  ... )
+  >>> tuple(block([tf.ones([2, 10, 8]), [3, 10]]).shape)
+  (2, 10, 8)
+
+  On **token rows**, `[batch, tokens]`, each token is one number, which is
+  projected to a query, or to a key and a value. Padding, on the right, gives
+  zeros in their place. Scores are not divided by `sqrt(D)`, and padded keys
+  keep their share of the softmax. Each row's whole context is then projected to
+  O outputs.
 
   >>> layer = EffectiveTransformer(8, 2, num_attention_heads=3)
   >>> tokens = tf.constant([[0.5, 0.1, 0.0, 0.0], [0.2, 0.4, 0.9, 0.3]])
@@ -40,10 +59,17 @@ class EffectiveTransformer(layer.Layer):
     output_activation: Applied to the output projection.
     output_dropout_prob: The rate of dropout after that.
     layer_norm_output: Whether layer normalization comes last.
-    embedding_initializer: For the query, key and value kernels, `[1, H * D]`.
+    embedding_initializer: For the query, key and value kernels,
+      `[features, H * D]`. Token rows have one feature.
     embedding_bias_initializer: For their biases, `[H * D]`.
-    output_initializer: For the output kernel, `[F * H * D, O]`.
-    output_bias_initializer: For its bias, `[O]`.
+    output_initializer: For the output kernel, `[H * D, O]`, or for token rows
+      `[F * H * D, O]`, and for the feed-forward kernels.
+    output_bias_initializer: For their biases.
+    feed_forward_size: The width between the two dense layers, if there are to
+      be any. Their weights come last. Only for hidden states.
+    feed_forward_activation: Applied between them.
+    residual: Whether hidden states have residual connections, for which O must
+      be the number of features.
     **kwargs: Keras's base arguments.
   """
 
@@ -64,6 +90,9 @@ class EffectiveTransformer(layer.Layer):
     embedding_bias_initializer: Any = "zeros",
     output_initializer: Any = "glorot_uniform",
     output_bias_initializer: Any = "zeros",
+    feed_forward_size: int | None = None,
+    feed_forward_activation: Any = "relu",
+    residual: bool = True,
     **kwargs: Any,
   ) -> None:
     super().__init__(**kwargs)
@@ -88,6 +117,11 @@ class EffectiveTransformer(layer.Layer):
     self.embedding_bias_initializer = embedding_bias_initializer
     self.output_initializer = output_initializer
     self.output_bias_initializer = output_bias_initializer
+    if feed_forward_size is not None:
+      count("feed_forward_size", feed_forward_size)
+    self.feed_forward_size = feed_forward_size
+    self.feed_forward_activation = feed_forward_activation
+    self.residual = residual
     self._add_sublayers()
 
   def _add_sublayers(self) -> None:
@@ -110,13 +144,15 @@ class EffectiveTransformer(layer.Layer):
       )
       for name in ("query_layer", "key_layer", "value_layer")
     )
-    self._output_layer = whole_dense(
-      self.output_layer_size,
-      activation=self.output_activation,
+    later_dense = functools.partial(
+      whole_dense,
       kernel_initializer=self.output_initializer,
       bias_initializer=self.output_bias_initializer,
       dtype=policy,
-      name="output_layer",
+    )
+    size = self.output_layer_size
+    self._output_layer = later_dense(
+      size, activation=self.output_activation, name="output_layer"
     )
     self._attention_dropout, self._output_dropout = (
       dropout.Dropout(rate or 0.0, dtype=policy, name=name)
@@ -129,53 +165,92 @@ class EffectiveTransformer(layer.Layer):
       self._output_layer_norm = normalization.LayerNormalization(
         dtype=policy, name="output_layer_norm"
       )
+    if not self.feed_forward_size:
+      return
+    self._expand_layer = later_dense(
+      self.feed_forward_size,
+      activation=self.feed_forward_activation,
+      name="expand_layer",
+    )
+    self._contract_layer = later_dense(size, name="contract_layer")
+    if self.layer_norm_output:
+      self._feed_forward_norm = normalization.LayerNormalization(
+        dtype=policy, name="feed_forward_norm"
+      )
 
   def __call__(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:
     # Keras finds no shapes in a list that holds None.
     return super().__call__(_present(inputs), *args, **kwargs)
 
-  def build(self, input_shape: Sequence[Any]) -> None:
-    self._check_shapes(input_shape)
-    width = input_shape[0][1]
+  def build(self, input_shape: Any) -> None:
+    shapes = attention_inputs.shapes_of(input_shape)
+    self._check_shapes(shapes)
+    self._takes_states = attention_inputs.are_hidden_states(shapes)
+    from_, to = shapes[0], shapes[2 if len(shapes) > 2 else 0]
     self.scale = None
     if self.use_scale:
       self.scale = self.add_weight(name="scale", shape=(1,), initializer="ones")
-    for projection in (self._q_layer, self._k_layer, self._v_layer):
-      self._build_sublayer(projection, [None, None, 1])
-    self._build_sublayer(
-      self._output_layer, [None, width * self._q_layer.units]
-    )
-    for sublayer in (self._attention_dropout, self._output_dropout):
-      sublayer.build(None)
-    if self.layer_norm_output:
-      self._build_sublayer(
-        self._output_layer_norm, [None, self.output_layer_size]
-      )
+    if self._takes_states:
+      from_size, to_size, context_size = from_[2], to[2], self._q_layer.units
+    else:
+      from_size, to_size, context_size = 1, 1, from_[1] * self._q_layer.units
+    size = self.output_layer_size
+    for name, features in {
+      "_q_layer": from_size,
+      "_k_layer": to_size,
+      "_v_layer": to_size,
+      "_output_layer": context_size,
+      "_attention_dropout": None,
+      "_output_dropout": None,
+      "_output_layer_norm": size,
+      "_expand_layer": size,
+      "_contract_layer": self.feed_forward_size,
+      "_feed_forward_norm": size,
+    }.items():
+      if hasattr(self, name):
+        self._build_sublayer(getattr(self, name), [None, features])
     self.built = True
 
-  def call(
-    self, inputs: Sequence[tf.Tensor], training: Any = True
-  ) -> tuple[tf.Tensor, tf.Tensor]:
-    """Attends from N sequences of width F to N sequences of width S.
+  def call(self, inputs: Any, training: Any = True, mask: Any = None) -> Any:
+    """Attends from N sequences of F tokens to N sequences of S tokens.
 
     Args:
-      inputs: `[from_sequences, from_lengths, to_sequences, to_lengths]`, of
-        shapes `[N, F]`, `[N, 1]`, `[N, S]` and `[N, 1]`. A fifth entry may be
-        `q_mask`, `[N, H]`, which zeroes the context of heads that are false.
+      inputs: Hidden states, `[N, F, features]`, alone or in a list with their
+        lengths, to attend to themselves. Or `[from_sequences, from_lengths,
+        to_sequences, to_lengths]`, where the sequences are hidden states, or
+        token rows `[N, F]` and `[N, S]`. Lengths are `[N]` or `[N, 1]`. A fifth
+        entry may be `q_mask`, `[N, H]`, which zeroes the context of heads that
+        are false.
       training: Whether to apply dropout. Unlike in most layers, the default is
         to do so.
+      mask: For hidden states, `[N, F]`. Padding may be anywhere in a row.
 
     Returns:
-      The output, `[N, O]`, and the context, `[N, F, H, D]`.
+      The output: `[N, F, O]` for hidden states, and `[N, O]` for token rows.
+      Given four or five inputs, a pair of that and the context, `[N, F, H, D]`.
     """
-    inputs = _present(inputs)
-    self._check_shapes([tensor.shape for tensor in inputs])
-    from_sequences, from_lengths, to_sequences, to_lengths, *q_mask = inputs
-    if from_sequences.dtype != to_sequences.dtype:
+    inputs = tf.nest.flatten(_present(inputs))
+    shapes = [tensor.shape for tensor in inputs]
+    self._check_shapes(shapes)
+    if attention_inputs.are_hidden_states(shapes) != self._takes_states:
+      kinds = ("token rows", "hidden states")
+      raise ValueError(
+        f"{self.name} was built for {kinds[self._takes_states]}, but these are "
+        f"{kinds[not self._takes_states]}. Use another layer for them."
+      )
+    if len(inputs) > 2 and inputs[0].dtype != inputs[2].dtype:
       raise ValueError(
         "from_sequences and to_sequences must be equal types, but they are "
-        f"{from_sequences.dtype.name} and {to_sequences.dtype.name}."
+        f"{inputs[0].dtype.name} and {inputs[2].dtype.name}."
       )
+    if self._takes_states:
+      return self._encode(inputs, tf.nest.flatten(mask), training)
+    return self._attend_to_token_rows(inputs, training)
+
+  def _attend_to_token_rows(
+    self, inputs: Sequence[tf.Tensor], training: Any
+  ) -> tuple[tf.Tensor, tf.Tensor]:
+    from_sequences, from_lengths, to_sequences, to_lengths, *q_mask = inputs
     from_tokens = tf.cast(from_sequences, self.compute_dtype)[..., None]
     to_tokens = tf.cast(to_sequences, self.compute_dtype)[..., None]
     context = attention.padded_attention(
@@ -195,46 +270,72 @@ class EffectiveTransformer(layer.Layer):
       output = self._output_layer_norm(output)
     return output, context
 
-  def _check_shapes(self, input_shapes: Sequence[Any]) -> None:
-    if len(input_shapes) not in (4, 5):
-      raise _wrong_input_count(len(input_shapes))
-    from_, from_lengths, to, to_lengths, *q_mask = map(
-      tf.TensorShape, input_shapes
+  def _encode(
+    self, inputs: Sequence[tf.Tensor], masks: Sequence[Any], training: Any
+  ) -> Any:
+    layouts = attention_inputs.layouts(inputs, masks)
+    packed = [
+      layout.pack(tf.cast(states, self.compute_dtype))
+      for layout, states in zip(layouts, inputs[::2])
+    ]
+    from_, to = layouts[0], layouts[-1]
+    heads, head_size = self.num_attention_heads, self.attention_head_size
+    queries = self._q_layer(packed[0]) * head_size**-0.5
+    if self.use_scale:
+      queries *= tf.cast(self.scale, queries.dtype)
+    keys, values = self._k_layer(packed[-1]), self._v_layer(packed[-1])
+    context = attention.packed_attention(
+      queries, keys, values, from_, to, heads
     )
-    sequences = f"from_sequences is {from_} and to_sequences is {to}"
-    if from_.rank != to.rank:
-      raise ValueError(f"The sequences must be equal rank, but {sequences}.")
-    if from_.rank != 2 or from_[1] is None:
-      raise ValueError(
-        "The sequences must be [rows, tokens], with one number for each token "
-        f"and a known width for from_sequences, but {sequences}."
-      )
-    if checks.sizes_differ(from_[0], to[0]):
-      raise ValueError(
-        "from_sequences and to_sequences must contain an equal number of "
-        f"sequences, but {sequences}."
-      )
-    rows = from_[0]
-    if not from_lengths.is_compatible_with(to_lengths) or not all(
-      lengths.is_compatible_with([rows, 1])
-      or lengths.is_compatible_with([rows])
-      for lengths in (from_lengths, to_lengths)
-    ):
-      raise ValueError(
-        "from_lengths and to_lengths must have lengths equal to the number of "
-        f"sequences provided, {rows}, and one shape, but they are "
-        f"{from_lengths} and {to_lengths}."
-      )
-    mask_shape = (rows, self.num_attention_heads)
-    if q_mask and not q_mask[0].is_compatible_with(mask_shape):
-      raise ValueError(f"q_mask must have shape {mask_shape}, not {q_mask[0]}.")
+    for q_mask in inputs[4:]:
+      kept = tf.repeat(tf.cast(q_mask, context.dtype), head_size, axis=1)
+      every_token = tf.ones_like(inputs[0][..., :1], context.dtype)
+      context *= from_.pack(every_token * kept[:, None])
+    context = self._attention_dropout(context, training=training)
 
-  def compute_output_shape(self, input_shape: Sequence[Any]) -> Any:
-    rows, width = input_shape[0]
+    def joined(rows: tf.Tensor, branch: tf.Tensor, norm: str) -> tf.Tensor:
+      branch = self._output_dropout(branch, training=training)
+      rows = rows + branch if self.residual else branch
+      return getattr(self, norm)(rows) if self.layer_norm_output else rows
+
+    rows = joined(packed[0], self._output_layer(context), "_output_layer_norm")
+    if self.feed_forward_size:
+      branch = self._contract_layer(self._expand_layer(rows))
+      rows = joined(rows, branch, "_feed_forward_norm")
+    if len(inputs) <= 2:
+      return from_.unpack(rows)
+    by_head = tf.split(from_.unpack(context), heads, axis=2)
+    return from_.unpack(rows), tf.stack(by_head, axis=2)
+
+  def _check_shapes(self, shapes: Sequence[tf.TensorShape]) -> None:
+    attention_inputs.check(shapes, self.num_attention_heads)
+    if not attention_inputs.are_hidden_states(shapes):
+      if self.feed_forward_size:
+        raise ValueError(
+          "`feed_forward_size` needs hidden states, [rows, tokens, features], "
+          f"but the sequences are {shapes[0]}."
+        )
+    elif self.residual and shapes[0][2] != self.output_layer_size:
+      raise ValueError(
+        f"The input's {shapes[0][2]} features cannot be added to an output of "
+        f"{self.output_layer_size}. Make `output_layer_size` {shapes[0][2]}, "
+        "or pass `residual=False`."
+      )
+
+  def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
+    inputs, mask = tf.nest.flatten(inputs), tf.nest.flatten(mask)[0]
+    if mask is None or len(inputs[0].shape) != 3:
+      return None
+    return mask if len(inputs) <= 2 else [mask, None]
+
+  def compute_output_shape(self, input_shape: Any) -> Any:
+    shapes = attention_inputs.shapes_of(input_shape)
+    rows, tokens, *features = shapes[0]
+    leading = (rows, tokens) if features else (rows,)
+    output = layer.shape(*leading, self.output_layer_size)
     heads = (self.num_attention_heads, self.attention_head_size)
-    return layer.shape(rows, self.output_layer_size), layer.shape(
-      rows, width, *heads
-    )
+    context = layer.shape(rows, tokens, *heads)
+    return output if len(shapes) <= 2 else (output, context)
 
   def get_config(self) -> dict[str, Any]:
     return self._config(
@@ -251,19 +352,19 @@ class EffectiveTransformer(layer.Layer):
       "embedding_bias_initializer",
       "output_initializer",
       "output_bias_initializer",
+      "feed_forward_size",
+      "residual",
+      feed_forward_activation=serialization.activation_config(
+        self.feed_forward_activation
+      ),
       qkv_activation=serialization.activation_config(self.qkv_activation),
       output_activation=serialization.activation_config(self.output_activation),
     )
 
 
-def _present(inputs: Any) -> Sequence[tf.Tensor]:
+def _present(inputs: Any) -> Any:
   if not isinstance(inputs, (list, tuple)):
-    raise _wrong_input_count(1)
-  return inputs[:4] if len(inputs) == 5 and inputs[4] is None else inputs
-
-
-def _wrong_input_count(count: int) -> ValueError:
-  return ValueError(
-    "EffectiveTransformer takes a list of four or five inputs (from_sequences, "
-    f"from_lengths, to_sequences, to_lengths and q_mask), but got {count}."
-  )
+    return inputs
+  inputs = inputs[:4] if len(inputs) == 5 and inputs[4] is None else inputs
+  # Keras would take each number in a list of lengths for an input.
+  return [tf.stack(x) if isinstance(x, (list, tuple)) else x for x in inputs]

@@ -47,3 +47,24 @@ def effective_transformer(
   return normalization.layer_norm(
     output, *norm[:2]
   ) if norm else output, context
+
+
+def encoder_block(
+  states: np.ndarray,
+  weights: Sequence[np.ndarray],
+  heads: int,
+  others: np.ndarray | None = None,
+) -> np.ndarray:
+  """A sequence with no padding, `[T, F]`, attends to itself or to `others`."""
+  wide = [np.asarray(weight, np.float64) for weight in weights]
+  wq, bq, wk, bk, wv, bv, wo, bo, g1, b1, we, be, wc, bc, g2, b2 = wide
+  others = states if others is None else others
+  projected = (states @ wq + bq, others @ wk + bk, others @ wv + bv)
+  context = []
+  for q, k, v in zip(*(np.split(x, heads, axis=1) for x in projected)):
+    scores = q @ k.T / np.sqrt(q.shape[1])
+    odds = np.exp(scores - scores.max(1, keepdims=True, initial=-np.inf))
+    context.append(odds / odds.sum(1, keepdims=True) @ v)
+  x = normalization.layer_norm(states + np.hstack(context) @ wo + bo, g1, b1)
+  x += np.maximum(x @ we + be, 0) @ wc + bc
+  return normalization.layer_norm(x, g2, b2)
