@@ -1,6 +1,18 @@
 load("//tools/rules:defs.bzl", "ipu_package", "ipu_py_binary", "ipu_py_library", "ipu_py_test")
 
 ipu_py_binary(
+    name = "benchmarks",
+    srcs = ["//benchmarks/speed:main"],
+    deps = [
+        "//benchmarks/speed:keras_steps",
+        "//benchmarks/speed:limits",
+        "//benchmarks/speed:main",
+        "//benchmarks/speed:torch_steps",
+        "//benchmarks/speed:worker",
+    ],
+)
+
+ipu_py_binary(
     name = "gradients",
     deps = [
         "//conformance:planted",
@@ -40,4 +52,4 @@ ipu_py_test(
     tags = ["manual"],
 )
 
-ipu_package()
+ipu_package(subpackages = ["speed"])

@@ -1,0 +1,64 @@
+load("//tools/rules:defs.bzl", "ipu_package", "ipu_py_library", "ipu_py_test")
+
+package(default_visibility = ["//benchmarks:__pkg__"])
+
+ipu_py_library(
+    name = "keras_steps",
+    deps = [
+        ":workloads",
+        "//ipu_tensorflow_addons/keras/layers",
+        "//ipu_tensorflow_addons/keras/optimizers",
+    ],
+)
+
+ipu_py_library(name = "limits")
+
+ipu_py_library(
+    name = "main",
+    deps = [
+        ":race",
+        ":report",
+        ":workloads",
+        "//tools/reporting:writing",
+        "//tools/toolbox:command",
+        "//tools/toolbox:files",
+    ],
+)
+
+ipu_py_library(
+    name = "race",
+    deps = [
+        ":workloads",
+        "//tools/toolbox:command",
+    ],
+)
+
+ipu_py_library(
+    name = "report",
+    deps = [":workloads"],
+)
+
+ipu_py_test(
+    name = "speed_test",
+    size = "medium",
+    deps = [
+        ":race",
+        ":report",
+        ":workloads",
+        "//tools/toolbox:command",
+    ],
+)
+
+ipu_py_library(
+    name = "torch_steps",
+    deps = [":workloads"],
+)
+
+ipu_py_library(
+    name = "worker",
+    deps = [":workloads"],
+)
+
+ipu_py_library(name = "workloads")
+
+ipu_package()

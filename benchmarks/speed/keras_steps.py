@@ -1,0 +1,227 @@
+"""Each workload as a step of ours, or of stock Keras."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from typing import Any, Callable, Sequence
+
+import numpy as np
+import tensorflow as tf
+from tensorflow import keras
+
+from benchmarks.speed import workloads
+from ipu_tensorflow_addons.keras import layers, optimizers
+
+_Step = Callable[[], Sequence[Any]]
+
+
+@dataclasses.dataclass(frozen=True)
+class Contender:
+  """Ours is never told to use XLA: it is measured as users get it."""
+
+  ours: bool
+  xla: bool
+  training: bool
+
+  @property
+  def layers(self) -> Any:
+    return layers if self.ours else keras.layers
+
+  def step(self, function: Callable[..., Any], *arrays: Any) -> _Step:
+    traced = tf.function(function, jit_compile=self.xla or None)
+    return functools.partial(
+      traced, *tf.nest.map_structure(tf.constant, arrays)
+    )
+
+  def passes(
+    self,
+    forward: Callable[..., tf.Tensor],
+    weights: Sequence[Any],
+    x: np.ndarray,
+    dy: np.ndarray,
+    *others: np.ndarray,
+  ) -> _Step:
+    """Returns a step for the output and, in training, all its gradients."""
+
+    def run(x: tf.Tensor, dy: tf.Tensor, *others: tf.Tensor) -> list[tf.Tensor]:
+      if not self.training:
+        return [forward(x, *others)]
+      with tf.GradientTape() as tape:
+        tape.watch(x)
+        y = forward(x, *others)
+      return [y, *tape.gradient(y, [x, *weights], dy)]
+
+    return self.step(run, x, dy, *others)
+
+  def layer_passes(self, layer: Any, arrays: workloads.Arrays) -> _Step:
+    layer.build(arrays["x"].shape)
+    layer.set_weights(arrays["weights"])
+    forward = functools.partial(layer, training=self.training)
+    return self.passes(forward, layer.weights, arrays["x"], arrays["dy"])
+
+  def group_norm(self, groups: int) -> Any:
+    options = {"strided_channel_grouping": False} if self.ours else {}
+    return self.layers.GroupNormalization(
+      groups, epsilon=workloads.EPSILON, **options
+    )
+
+  def optimizer(self, rule: str) -> Any:
+    ours, stock = {
+      "Adam": (optimizers.AdamIpuOptimizer, keras.optimizers.Adam),
+      "LAMB": (optimizers.LAMBIpuOptimizer, keras.optimizers.Lamb),
+    }[rule]
+    return (ours if self.ours else stock)(workloads.LEARNING_RATE, epsilon=1e-7)
+
+  def epoch(self, stack: Sequence[Any], arrays: workloads.Arrays) -> _Step:
+    """Returns a step that is a whole call of `fit`, and gives its loss."""
+    batches = arrays["batches"]
+    specs = tuple(
+      tf.TensorSpec([a if a == b else None for a, b in zip(*shapes)], dtype)
+      for *shapes, dtype in (
+        (a.shape, b.shape, a.dtype) for a, b in zip(*batches[:2])
+      )
+    )
+    dataset = tf.data.Dataset.from_generator(
+      lambda: batches, output_signature=specs
+    ).apply(tf.data.experimental.assert_cardinality(len(batches)))
+    model = keras.Sequential(
+      [keras.Input(specs[0].shape[1:], dtype=specs[0].dtype.name), *stack]
+    )
+    generator = np.random.default_rng(0)
+    model.set_weights(
+      [generator.normal(0, 0.1, weight.shape) for weight in model.weights]
+    )
+    model.compile(
+      self.optimizer("Adam"),
+      keras.losses.SparseCategoricalCrossentropy(from_logits=True),
+      **({} if self.ours else {"jit_compile": self.xla}),
+    )
+    return lambda: model.fit(dataset, verbose=0, shuffle=False).history["loss"]
+
+
+@functools.singledispatch
+def make_step(workload: Any, contender: Contender) -> _Step | None:
+  """Returns None where the contender has no way to do the work."""
+  raise NotImplementedError(workload)
+
+
+@make_step.register
+def _(workload: workloads.Recurrent, contender: Contender) -> _Step:
+  layer = getattr(contender.layers, workload.cell)
+  return contender.layer_passes(
+    layer(workload.units, return_sequences=True), workload.arrays()
+  )
+
+
+@make_step.register
+def _(workload: workloads.Normalization, contender: Contender) -> _Step:
+  if workload.groups:
+    layer = contender.group_norm(workload.groups)
+  else:
+    layer = contender.layers.LayerNormalization(epsilon=workloads.EPSILON)
+  return contender.layer_passes(layer, workload.arrays())
+
+
+@make_step.register
+def _(workload: workloads.Ctc, contender: Contender) -> _Step:
+  layer = layers.CTCLoss(from_logits=True)
+
+  def loss(x: tf.Tensor, labels: tf.Tensor, *lengths: tf.Tensor) -> tf.Tensor:
+    if contender.ours:
+      return layer(labels, x, *lengths)
+    # TensorFlow's C++ kernel is the quickest that Keras users have. It needs
+    # sparse labels, and XLA dense ones.
+    given = labels if contender.xla else tf.sparse.from_dense(labels)
+    losses = tf.nn.ctc_loss(given, x, *lengths, blank_index=0)
+    return tf.reduce_mean(losses, keepdims=True)
+
+  x, *others = workload.arrays().values()
+  return contender.passes(loss, [], x, np.ones(1, np.float32), *others)
+
+
+@make_step.register
+def _(workload: workloads.Update, contender: Contender) -> _Step:
+  arrays = workload.arrays()
+  weights = [keras.Variable(weight) for weight in arrays.pop("weights")]
+  optimizer = contender.optimizer(workload.rule)
+  optimizer.build(weights)
+
+  def update(gradients: Sequence[tf.Tensor]) -> None:
+    optimizer.apply_gradients(zip(gradients, weights))
+
+  step = contender.step(update, arrays["gradients"])
+  return lambda: step() or weights
+
+
+class StockEncoder(keras.layers.Layer):
+  def __init__(self, workload: workloads.Encoder) -> None:
+    super().__init__()
+    self.supports_masking = True
+    stock, size = keras.layers, workload.features
+    self.attention = stock.MultiHeadAttention(
+      workload.heads, size // workload.heads
+    )
+    self.first_norm = stock.LayerNormalization()
+    self.expand = stock.Dense(workload.hidden, "relu")
+    self.contract = stock.Dense(size)
+    self.second_norm = stock.LayerNormalization()
+
+  def call(self, x: tf.Tensor, mask: tf.Tensor) -> tf.Tensor:
+    x = self.first_norm(x + self.attention(x, x, attention_mask=mask[:, None]))
+    x = self.second_norm(x + self.contract(self.expand(x)))
+    return tf.where(mask[..., None], x, 0.0)
+
+
+@make_step.register
+def _(workload: workloads.Encoder, contender: Contender) -> _Step:
+  x, dy, mask, weights = workload.arrays().values()
+  if contender.ours:
+    layer = layers.EffectiveTransformer(
+      workload.features,
+      workload.batch,
+      num_attention_heads=workload.heads,
+      attention_head_size=workload.features // workload.heads,
+      feed_forward_size=workload.hidden,
+    )
+  else:
+    layer = StockEncoder(workload)
+  layer(x[:1], mask=mask[:1])
+  layer.set_weights(
+    [a.reshape(w.shape) for a, w in zip(weights, layer.weights)]
+  )
+  return contender.passes(
+    lambda x, mask: layer(x, mask=mask), layer.weights, x, dy, mask
+  )
+
+
+@make_step.register
+def _(workload: workloads.Tagger, contender: Contender) -> _Step:
+  stack = [
+    contender.layers.Embedding(workload.words, workload.units),
+    contender.layers.LSTM(workload.units, return_sequences=True),
+    contender.layers.LayerNormalization(),
+    keras.layers.Dense(workload.classes),
+  ]
+  return contender.epoch(stack, workload.arrays())
+
+
+@make_step.register
+def _(workload: workloads.Convnet, contender: Contender) -> _Step:
+  stack = []
+  for _ in range(3):
+    stack += [
+      keras.layers.Conv2D(workload.channels, 3, padding="same", use_bias=False),
+      contender.group_norm(workload.groups),
+      keras.layers.ReLU(),
+    ]
+  stack += [
+    keras.layers.GlobalAveragePooling2D(),
+    keras.layers.Dense(workload.classes),
+  ]
+  return contender.epoch(stack, workload.arrays())
+
+
+def prepare(name: str, row: workloads.Row) -> _Step | None:
+  contender = Contender(name == "ours", name == "keras_xla", row.training)
+  return make_step(row.workload, contender)

@@ -1,0 +1,91 @@
+"""Usage: worker.py CONTENDER ROW. Runs one contender on one row.
+
+It reads a command from each line of its input, and answers with a line of JSON.
+A process of its own keeps its memory and its compiled code apart from others'.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import importlib
+import json
+import re
+import statistics
+import sys
+import time
+from pathlib import Path
+from typing import Any, Callable
+
+import numpy as np
+
+from benchmarks.speed import workloads
+
+_TURN_SECONDS = 0.15
+_SAMPLE_SIZE = 2000
+
+
+def _mebibytes(field: str) -> float:
+  status = Path("/proc/self/status").read_text()
+  return int(re.findall(rf"{field}:\s*(\d+)", status)[0]) / 1024
+
+
+def _forget_peak() -> None:
+  ctypes.CDLL(None).malloc_trim(0)
+  Path("/proc/self/clear_refs").write_text("5")
+
+
+def _seconds(step: Callable[[], Any]) -> float:
+  start = time.perf_counter()
+  step()
+  return time.perf_counter() - start
+
+
+def _sample(result: Any) -> list[float]:
+  values = np.ravel(result)
+  places = np.random.default_rng(0).integers(values.size, size=_SAMPLE_SIZE)
+  return values[places[: values.size]].tolist()
+
+
+class _Worker:
+  def __init__(self, contender: str, row: workloads.Row) -> None:
+    self._contender, self._row = contender, row
+    module = "torch_steps" if contender == "pytorch" else "keras_steps"
+    self._steps = importlib.import_module(f"benchmarks.speed.{module}")
+
+  def ready(self) -> bool:
+    return True
+
+  def start(self) -> dict[str, Any] | None:
+    self._step = self._steps.prepare(self._contender, self._row)
+    if self._step is None:
+      return None
+    _forget_peak()
+    start = time.perf_counter()
+    results = self._step()
+    seconds = time.perf_counter() - start
+    return {"first_call": seconds, "results": list(map(_sample, results))}
+
+  def turn(self) -> float:
+    times = [_seconds(self._step)]
+    while sum(times) < _TURN_SECONDS:
+      times.append(_seconds(self._step))
+    return statistics.median(times)
+
+  def memory(self) -> dict[str, float]:
+    peak = _mebibytes("VmHWM")
+    _forget_peak()
+    at_rest = _mebibytes("VmRSS")
+    self._step()
+    return {"peak_mib": peak, "step_mib": _mebibytes("VmHWM") - at_rest}
+
+
+def main() -> None:
+  contender, row = sys.argv[1:]
+  answers, sys.stdout = sys.stdout, sys.stderr
+  worker = _Worker(contender, workloads.ROWS[int(row)])
+  for line in sys.stdin:
+    print(json.dumps(getattr(worker, line.strip())()), file=answers, flush=True)
+
+
+if __name__ == "__main__":
+  main()
