@@ -6,6 +6,7 @@ import collections
 import contextlib
 import contextvars
 import functools
+import math
 from typing import Any, Callable, Iterator, NamedTuple, Sequence
 
 import tensorflow as tf
@@ -18,6 +19,8 @@ Rule = Callable[..., Sequence[tf.Tensor]]
 _LEAST_COMPILED_SIZE = 2**16
 # Fewer would cost more calls at each step, and more would take long to compile.
 _VARIABLES_PER_CALL = 8
+# A call's scratch memory is one block, and malloc does not reuse a large one.
+_ELEMENTS_PER_CALL = 2**21
 
 
 class _Update(NamedTuple):
@@ -64,10 +67,11 @@ def _run_compiled(updates: Sequence[_Update]) -> None:
     shape = tuple(variables[0].shape)
     gradient = tf.ensure_shape(gradient, shape)
     kinds[rule, dtype, shape].append((settings, gradient, variables))
-  for (rule, dtype, _), jobs in kinds.items():
-    for start in range(0, len(jobs), _VARIABLES_PER_CALL):
-      some = jobs[start : start + _VARIABLES_PER_CALL]
-      compilation.call(_runner(rule, dtype), *some)
+  for (rule, dtype, shape), jobs in kinds.items():
+    fit = _ELEMENTS_PER_CALL // max(1, math.prod(shape))
+    count = max(1, min(fit, _VARIABLES_PER_CALL))
+    for start in range(0, len(jobs), count):
+      compilation.call(_runner(rule, dtype), *jobs[start : start + count])
 
 
 @contextlib.contextmanager
