@@ -7,6 +7,7 @@ import json
 import os
 import subprocess
 import tempfile
+import time
 from pathlib import Path
 from typing import IO, Any, Iterator, Mapping, Sequence
 
@@ -19,6 +20,7 @@ ROOT = Path(__file__).parents[2]
 ENVIRONMENT = {**os.environ, "PYTHONPATH": str(ROOT)}
 
 _TOLERANCE = 5e-3  # Of an array's root mean square.
+_PAUSE_SECONDS = 0.03
 
 
 class _Worker:
@@ -85,10 +87,11 @@ def run(
     for name in figures:
       check_agreement(name, results[name], results["ours"])
       figures[name]["seconds"] = []
-    order = list(figures)
+    # A contender inherits the caches and spinning threads of the one before.
+    shuffled = np.random.default_rng(0).permutation
     for _ in range(rounds):
-      order.append(order.pop(0))
-      for name in order:
+      for name in shuffled(list(figures)):
+        time.sleep(_PAUSE_SECONDS)
         figures[name]["seconds"].append(workers[name].ask("turn"))
     for name in figures:
       figures[name].update(workers[name].ask("memory"))
