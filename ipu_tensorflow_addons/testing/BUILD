@@ -103,6 +103,7 @@ ipu_py_library(
     name = "runner",
     deps = [
         ":ipu_use",
+        ":isolation",
         ":placement",
         ":plugin",
         ":selection",

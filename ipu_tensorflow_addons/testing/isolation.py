@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 import importlib
 import json
 import os
@@ -21,6 +22,9 @@ import {__name__} as isolation
 isolation.serve(int(sys.argv[2]))
 """
 _LOG_BYTES = 4000
+# Importing TensorFlow and tracing make millions of objects that stay, which
+# Python by default would search for garbage again and again.
+GC_THRESHOLD = 100_000
 
 
 class Failure(Exception):
@@ -105,6 +109,7 @@ class Worker:
 
 
 def serve(channel: int) -> None:
+  gc.set_threshold(GC_THRESHOLD)
   os.set_inheritable(channel, False)
   with os.fdopen(channel, "w") as replies:
     for line in sys.stdin:

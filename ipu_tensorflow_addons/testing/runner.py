@@ -6,6 +6,7 @@ Runs one file's tests the way that Bazel expects. `ipu_py_test` calls it.
 from __future__ import annotations
 
 import difflib
+import gc
 import inspect
 import os
 import sys
@@ -15,7 +16,13 @@ from typing import Sequence
 import pytest
 
 from ipu_tensorflow_addons.sdk import stack
-from ipu_tensorflow_addons.testing import ipu_use, placement, plugin, selection
+from ipu_tensorflow_addons.testing import (
+  ipu_use,
+  isolation,
+  placement,
+  plugin,
+  selection,
+)
 
 _PYTEST_OPTIONS = (
   f"--config-file={os.devnull}",
@@ -148,7 +155,9 @@ def main() -> None:
   unfinished = os.environ.get("TEST_PREMATURE_EXIT_FILE")
   if unfinished:
     Path(unfinished).touch()
+  gc.set_threshold(isolation.GC_THRESHOLD)
   verdict = run(sys.argv[1], int(sys.argv[2]), sys.argv[3:])
+  gc.freeze()  # Or Python takes a second to collect TensorFlow as it exits.
   if unfinished:
     Path(unfinished).unlink()
   sys.stdout.flush()  # A sweep reports the last line, so the verdict is last.
