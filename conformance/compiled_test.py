@@ -20,10 +20,7 @@ from ipu_tensorflow_addons.testing import (
 )
 from ipu_tensorflow_addons.testing.reference import optimizers as rules
 
-pytestmark = pytest.mark.skipif(
-  version.parse(tf.__version__).release < (2, 16),
-  reason="Kernels are compiled from TensorFlow 2.16 on.",
-)
+COMPILES = version.parse(tf.__version__).release >= (2, 16)
 
 CASES = {
   str(case): case
@@ -39,13 +36,17 @@ each_kernel = pytest.mark.parametrize(
 
 
 @pytest.fixture(autouse=True)
-def _compile_at_any_size(monkeypatch):
+def _compile_at_any_size(monkeypatch, request):
+  if not (COMPILES or request.function is test_what_is_compiled):
+    pytest.skip("Kernels are compiled from TensorFlow 2.16 on.")
   monkeypatch.setenv("IPU_ADDONS_XLA", "always")
 
 
 def compiled_calls(function, *arguments):
   graph = tf.function(function).get_concrete_function(*arguments).graph
-  return sum("_XlaMustCompile" in op.node_def.attr for op in graph.operations)
+  return sum(
+    "_XlaMustCompile" in op.node_def.attr for op in graph.get_operations()
+  )
 
 
 def assert_all_close(results, expected, tolerance=2e-5):
@@ -261,12 +262,10 @@ def test_a_subclass_sees_its_variable_updated():
   ("setting", "rows", "calls"),
   [("", 4, 0), ("", 4096, 1), (" Never ", 4096, 0), ("always", 4, 1)],
 )
-def test_by_default_only_large_arrays_are_compiled(
-  setting, rows, calls, monkeypatch
-):
+def test_what_is_compiled(setting, rows, calls, monkeypatch):
   monkeypatch.setenv("IPU_ADDONS_XLA", setting)
   layer = layers.LayerNormalization()
-  assert compiled_calls(layer, tf.ones([rows, 16])) == calls
+  assert compiled_calls(layer, tf.ones([rows, 16])) == calls * COMPILES
 
 
 def test_an_unknown_setting_is_refused(monkeypatch):
