@@ -165,20 +165,19 @@ def test_each_way_to_mark_the_padding():
   )
 
 
-def masked_model():
+def masked_model(blocks):
   return keras.Sequential(
     [
       keras.Input((None,), dtype="int32"),
       keras.layers.Embedding(9, FEATURES, mask_zero=True),
-      new_block(),
-      new_block(),
+      *(new_block() for _ in range(blocks)),
       keras.layers.GlobalAveragePooling1D(),
     ]
   )
 
 
 def test_a_keras_mask_goes_through_a_stack_of_blocks():
-  model = masked_model()
+  model = masked_model(2)
   arrays.randomize_weights(model)
   ids = np.array([[3, 1, 0, 0], [2, 5, 7, 8]])
   states = model.get_weights()[0][ids]
@@ -188,7 +187,7 @@ def test_a_keras_mask_goes_through_a_stack_of_blocks():
 
 
 def test_it_trains_and_is_saved():
-  model, ids = masked_model(), MASK * np.arange(1, 6, dtype=np.int32)
+  model, ids = masked_model(1), MASK * np.arange(1, 6, dtype=np.int32)
   ids, targets = ids[LENGTHS > 0], STATES[LENGTHS > 0, 0]
   check_serialization(model, ids)
   model.compile(keras.optimizers.SGD(0.05), "mse")
