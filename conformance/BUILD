@@ -20,6 +20,7 @@ ipu_py_test(
     size = "medium",
     deps = [
         ":table",
+        "//ipu_tensorflow_addons/backends/portable:compilation",
         "//ipu_tensorflow_addons/keras/layers",
         "//ipu_tensorflow_addons/keras/optimizers",
         "//ipu_tensorflow_addons/testing",

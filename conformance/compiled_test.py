@@ -12,6 +12,7 @@ import tensorflow as tf
 from packaging import version
 
 from conformance import table
+from ipu_tensorflow_addons.backends.portable import compilation
 from ipu_tensorflow_addons.keras import layers, optimizers
 from ipu_tensorflow_addons.testing import (
   arrays,
@@ -42,11 +43,13 @@ def _compile_at_any_size(monkeypatch, request):
   monkeypatch.setenv("IPU_ADDONS_XLA", "always")
 
 
+def is_compiled(operation):
+  return "_XlaMustCompile" in operation.node_def.attr
+
+
 def compiled_calls(function, *arguments):
   graph = tf.function(function).get_concrete_function(*arguments).graph
-  return sum(
-    "_XlaMustCompile" in op.node_def.attr for op in graph.get_operations()
-  )
+  return sum(map(is_compiled, graph.get_operations()))
 
 
 def assert_all_close(results, expected, tolerance=2e-5):
@@ -133,10 +136,26 @@ def ctc_step(model):
   return step, tf.function(step, input_signature=signature)
 
 
+def in_a_new_process(call):
+  """Returns the words that a function of this file prints, given two CPUs."""
+  code = f"""
+import tensorflow as tf
+(cpu,) = tf.config.list_physical_devices("CPU")
+tf.config.set_logical_device_configuration(
+  cpu, [tf.config.LogicalDeviceConfiguration()] * 2
+)
+from conformance import compiled_test
+compiled_test.{call}
+"""
+  environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
+  command = [sys.executable, "-c", code]
+  return subprocess.check_output(command, env=environment).split()
+
+
 def count_compilations(dump):
   """Prints how many programs XLA has compiled, after each of four sizes."""
   eager, traced = ctc_step(sequence_model())
-  for batch, steps, width in [(9, 17, 4), (10, 20, 4), (9, 19, 4), (10, 18, 4)]:
+  for batch, steps, width in [(9, 17, 4), (10, 20, 7), (9, 19, 5), (10, 18, 6)]:
     x = arrays.normal(batch, steps, 3, seed=steps)
     labels = np.random.default_rng(0).integers(1, 4, (batch, width), np.int32)
     assert_all_close(traced(x, labels), eager(x, labels), 1e-4)
@@ -145,12 +164,73 @@ def count_compilations(dump):
 
 def test_sizes_that_vary_share_their_compiled_code(tmp_path, monkeypatch):
   monkeypatch.setenv("XLA_FLAGS", f"--xla_dump_to={tmp_path}")
-  monkeypatch.setenv("PYTHONPATH", os.pathsep.join(sys.path))
-  code = "import conformance.compiled_test as t; t.count_compilations(%r)"
-  counts = subprocess.check_output([sys.executable, "-c", code % str(tmp_path)])
-  assert len(counts.split()) == 4
-  (count,) = set(map(int, counts.split()))
+  counts = in_a_new_process(f"count_compilations({str(tmp_path)!r})")
+  assert len(counts) == 4
+  (count,) = set(map(int, counts))
   assert count >= 6  # Three kernels, forward and backward.
+
+
+@pytest.mark.parametrize(
+  ("bits", "sizes"),
+  [(1, [128, 256, 512]), (2, [128, 192, 256, 384, 512])],
+)
+def test_a_wide_range_of_lengths_has_few_buckets(bits, sizes):
+  bucket = tf.function(lambda n: compilation.buckets("any", [n], [bits])[0])
+  for length in range(100, 400):
+    assert bucket(tf.constant(length)) == min(n for n in sizes if n >= length)
+
+
+def test_a_function_that_is_traced_for_each_length_soon_shares_code():
+  # No other test has had this many units.
+  gru = layers.GRU(14, return_sequences=True)
+  norm = layers.GroupNormalization(2)
+
+  def step(x):
+    with tf.GradientTape() as tape:
+      tape.watch(x)
+      y = norm(gru(x))
+    return y, tape.gradient(y, x, y * y)
+
+  traced, callees = tf.function(step), []
+  for steps in range(15, 20):
+    x = tf.constant(arrays.normal(2, steps, 3))
+    operations = traced.get_concrete_function(x).graph.get_operations()
+    callees.append([op.get_attr("f") for op in filter(is_compiled, operations)])
+  assert len(callees[4]) == 4 and callees[4] == callees[3] != callees[0]
+  assert traced.get_concrete_function(x).output_shapes[0] == (2, 19, 14)
+  assert_all_close(traced(x), step(x), 1e-4)
+
+
+def test_a_size_that_depends_on_data_inside_a_compiled_function():
+  layer, x = layers.LayerNormalization(), tf.constant(arrays.normal(5, 3))
+
+  def of_some(x):
+    return layer(tf.boolean_mask(x, x[:, 0] > 0))
+
+  wanted = of_some(x)
+  assert_all_close(tf.function(of_some, jit_compile=True)(x), wanted)
+
+
+def test_forward_mode():
+  layer, x = layers.LayerNormalization(), tf.constant(arrays.normal(2, 3))
+
+  def tangent(x):
+    with tf.autodiff.ForwardAccumulator(x, x * x) as accumulator:
+      y = layer(x)
+    return accumulator.jvp(y)
+
+  wanted = tangent(x)
+  assert_all_close(tf.function(tangent)(x), wanted)
+
+
+def test_checking_numerics():
+  layer, x = layers.LayerNormalization(), tf.constant(arrays.normal(2, 7))
+  wanted = layer(x)
+  tf.debugging.enable_check_numerics()
+  try:
+    assert_all_close(tf.function(layer)(x), wanted)
+  finally:
+    tf.debugging.disable_check_numerics()
 
 
 @pytest.mark.parametrize("shape", [(0, 2, 3), (2, 0, 3)])
@@ -189,9 +269,13 @@ def test_a_function_that_was_compiled_is_saved_with_its_gradient(tmp_path):
   check_gradients(loaded.run, [x])
 
 
-def test_a_function_that_was_compiled_converts_to_tflite():
-  model, x = sequence_model((5, 3), 2), arrays.normal(2, 5, 3)
-  traced = tf.function(model).get_concrete_function(x)
+@pytest.mark.parametrize("batch", [2, None])
+def test_a_function_that_was_compiled_converts_to_tflite(batch):
+  model = sequence_model((5, 3), 2) if batch else layers.LayerNormalization()
+  x = arrays.normal(batch or 1, 5, 3)
+  traced = tf.function(model).get_concrete_function(
+    tf.TensorSpec([batch, 5, 3])
+  )
   converter = tf.lite.TFLiteConverter.from_concrete_functions([traced])
   lite = tf.lite.Interpreter(model_content=converter.convert())
   lite.allocate_tensors()
@@ -245,6 +329,24 @@ def test_optimizers(optimizer, reference):
   assert_all_close(train(), expected)
   gc.collect()  # The code is used again after its first variables have gone.
   assert_all_close(train(), expected)
+
+
+def step_on_another_device():
+  """Prints weights that have taken one step down from 1."""
+  for optimizer in (optimizers.AdamIpuOptimizer, optimizers.LAMBIpuOptimizer):
+    for slots_device in ("CPU:0", "CPU:1"):
+      with tf.device("CPU:1"):
+        weight = tf.Variable([1.0])
+      rule = optimizer(0.25)
+      with tf.device(slots_device):
+        rule.build([weight])
+      tf.function(rule.apply_gradients)([(tf.ones(1), weight)])
+      print(weight.numpy()[0])
+
+
+def test_a_weight_on_another_device():
+  printed = in_a_new_process("step_on_another_device()")
+  np.testing.assert_allclose(list(map(float, printed)), [0.75] * 4, rtol=1e-4)
 
 
 def test_a_subclass_sees_its_variable_updated():

@@ -1,6 +1,7 @@
 load("//tools/rules:defs.bzl", "ipu_package", "ipu_py_library")
 
 package(default_visibility = [
+    "//conformance:__pkg__",
     "//ipu_tensorflow_addons/ipu_model:__subpackages__",
     "//ipu_tensorflow_addons/ops:__subpackages__",
 ])

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import collections
 import functools
 import math
 import os
 import traceback
-from typing import Any, Callable, Iterable, Sequence
+from typing import Any, Callable, Hashable, Sequence
 
 import tensorflow as tf
 from packaging import version
 from tensorflow.compiler.tf2xla.python import xla
+from tensorflow.python.eager import forwardprop_util
+from tensorflow.python.framework import op_callbacks
 
 from ipu_tensorflow_addons.backends.portable import tensors
 
@@ -21,6 +24,10 @@ _EXPORTERS = (
   "tensorflow.python.saved_model.save",
 )
 _HAS_QUICK_XLA = version.parse(tf.__version__).release >= (2, 16)
+_GRAPHS_WITH_EXACT_SIZES = 3
+
+# For each kernel, the graph in which it first had each of its sizes.
+_first_graphs: dict[Hashable, dict[Any, int]] = collections.defaultdict(dict)
 
 
 def _is_for_export() -> bool:
@@ -32,8 +39,24 @@ def _is_for_export() -> bool:
   )
 
 
+def _is_under_xla() -> bool:
+  return tf.__internal__.get_enclosing_xla_context() is not None
+
+
+def _is_possible(shape: Sequence[int | None]) -> bool:
+  return (_HAS_QUICK_XLA and tf.inside_function()) and not (
+    # There, a size may depend on the data, and a margin may not.
+    (_is_under_xla() and None in list(shape))
+    # `enable_check_numerics` adds operations that XLA lacks.
+    or op_callbacks.should_invoke_op_callbacks()
+    # Forward-mode differentiation is under way.
+    or forwardprop_util.pack_tangents([])[0]
+    or _is_for_export()
+  )
+
+
 def is_worthwhile(
-  shape: Iterable[int | None], least_size: int, guess: int = 32
+  shape: Sequence[int | None], least_size: int, guess: int = 32
 ) -> bool:
   """Whether to compile a kernel, which pays from `least_size` elements on.
 
@@ -44,8 +67,7 @@ def is_worthwhile(
     raise ValueError(f"IPU_ADDONS_XLA must be one of {_MODES}, not {mode!r}.")
   size = math.prod(guess if n is None else n for n in shape)
   least = {"auto": least_size, "always": 1, "never": math.inf}[mode]
-  is_possible = _HAS_QUICK_XLA and tf.inside_function()
-  return is_possible and size >= least and not _is_for_export()
+  return size >= least and _is_possible(shape)
 
 
 @functools.lru_cache(maxsize=None)
@@ -73,35 +95,65 @@ def apart(nest: Any) -> Any:
   return tf.nest.pack_sequence_as(nest, flat)
 
 
-def bucket(size: tf.Tensor) -> tf.Tensor:
-  """Rounds up to three significant bits: ..., 8, 10, 12, 14, 16, 20, ..."""
-  sizes = [
-    0,
-    1,
-    2,
-    3,
-    *(n << shift for shift in range(29) for n in (4, 5, 6, 7)),
-  ]
+def _bucket(size: tensors.Size, bits: int) -> tf.Tensor:
+  """Rounds up to so many significant bits. With two: 4, 6, 8, 12, 16, 24..."""
+  sizes = sorted({n << k for k in range(32 - bits) for n in range(2**bits)})
+  # The kernels take an axis whose size is known to have no padding.
+  size = tf.compat.v1.placeholder_with_default(size, [])
   return tf.reduce_min(
     tf.where(tf.constant(sizes) >= size, sizes, tf.int32.max)
   )
 
 
-def padded(tensor: tf.Tensor, shape: Sequence[Any]) -> tf.Tensor:
-  """Adds zeros up to a bucket, since XLA compiles for each shape.
+def _keeps_changing(kernel: Hashable, sizes: tuple[int | None, ...]) -> bool:
+  """Whether these are new sizes, after several graphs that each had others."""
+  graphs, graph = _first_graphs[kernel], id(tf.compat.v1.get_default_graph())
+  if len(set(graphs.values()) - {graph}) < _GRAPHS_WITH_EXACT_SIZES:
+    graphs.setdefault(sizes, graph)
+  return sizes not in graphs
 
-  `shape` is the tensor's own, with a tensor for each size that may vary.
+
+def buckets(
+  kernel: Hashable, sizes: Sequence[tensors.Size], bits: Sequence[int]
+) -> list[tensors.Size]:
+  """Rounds up the sizes that vary, since XLA compiles for each shape.
+
+  They vary if the graph does not know them, or if it is traced for each.
+
+  Args:
+    kernel: Is equal for calls that differ only in these sizes.
+    sizes: Each an int or a tensor.
+    bits: For each size, how many to keep. Fewer pad more and compile less.
   """
-  known = tensors.known(shape)
-  if None in known:
-    margins = [bucket(n) - n if tf.is_tensor(n) else 0 for n in shape]
-    tensor = tf.pad(tensor, [[0, margin] for margin in margins])
-  return tf.ensure_shape(tensor, known)
+  all_vary = not _is_under_xla() and _keeps_changing(
+    kernel, tuple(tensors.known(sizes))
+  )
+  return [
+    _bucket(size, n) if tf.is_tensor(size) or (all_vary and size > 1) else size
+    for size, n in zip(sizes, bits)
+  ]
 
 
-def trimmed(tensor: tf.Tensor, shape: Sequence[Any]) -> tf.Tensor:
+def padded(tensor: tf.Tensor, leading: Sequence[tensors.Size]) -> tf.Tensor:
+  """Adds zeros until the first axes have these sizes, from `buckets`."""
+  if None not in tensors.known(leading):
+    return _with_sizes(tensor, leading)
+  margins = [[0, 0] for _ in tensor.shape]
+  for margin, size, own in zip(margins, leading, tensors.shape_of(tensor)):
+    margin[1] = size - own
+  return _with_sizes(tf.pad(tensor, margins), leading)
+
+
+def trimmed(tensor: tf.Tensor, shape: Sequence[tensors.Size]) -> tf.Tensor:
   """Undoes `padded`."""
-  known = tensors.known(shape)
-  if None not in known and tensor.shape == known:
-    return tensor
-  return tf.ensure_shape(tf.slice(tensor, [0] * len(shape), shape), known)
+  if not tensor.shape.is_fully_defined():
+    tensor = tf.slice(tensor, [0] * len(shape), shape)
+  return _with_sizes(tensor, shape)
+
+
+def _with_sizes(
+  tensor: tf.Tensor, leading: Sequence[tensors.Size]
+) -> tf.Tensor:
+  tensor = tf.identity(tensor)  # TFLite lacks `ensure_shape`.
+  tensor.set_shape([*tensors.known(leading), *tensor.shape[len(leading) :]])
+  return tensor

@@ -135,12 +135,13 @@ def _log_likelihood(
   if not compilation.is_worthwhile(emissions.shape, _LEAST_COMPILED_SIZE):
     return _Paths().plain(emissions, (steps, is_step, may_skip, is_end))
 
+  sizes = compilation.buckets(_Paths(), [steps, batch, width + 1], [1, 3, 1])
   constants = (
     tf.convert_to_tensor(steps),
-    compilation.padded(is_step, [steps, batch, 1]),
-    *(compilation.padded(x, [batch, width + 1]) for x in (may_skip, is_end)),
+    compilation.padded(is_step, sizes[:2]),
+    *(compilation.padded(x, sizes[1:]) for x in (may_skip, is_end)),
   )
-  emissions = compilation.padded(emissions, [steps, batch, width + 1])
+  emissions = compilation.padded(emissions, sizes)
   total = gradients.compiled(_Paths(), emissions, constants)
   return compilation.trimmed(total, [batch])
 

@@ -53,6 +53,12 @@ def _sealed(function: Callable[..., Any], *arguments: Any) -> Any:
 
 
 @functools.lru_cache(maxsize=None)
+def _canonical(kernel: Kernel) -> Kernel:
+  """The methods of equal kernels are not equal, so they could not share."""
+  return kernel
+
+
+@functools.lru_cache(maxsize=None)
 def _outputs_only(kernel: Kernel) -> Callable[..., Any]:
   return lambda *arguments: (kernel.forward(*arguments)[0], None)
 
@@ -92,6 +98,7 @@ def compiled(kernel: Kernel, inputs: Any, constants: Any) -> Any:
 
   Higher derivatives, and a SavedModel's gradient, come from `kernel.plain`.
   """
+  kernel = _canonical(kernel)
   structure = []  # That of the outputs, once there are any.
   # With no tape, a gradient is unlikely, and keeping values for it is waste.
   is_taped = not pywrap_tfe.TFE_Py_TapeSetIsEmpty()

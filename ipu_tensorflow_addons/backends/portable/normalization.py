@@ -87,27 +87,32 @@ class _GroupNorm:
     is_real = is_real if self.channels_first else is_real[:, None]
     return tf.where(is_real, values, tf.zeros([], values.dtype))
 
+  def _mean_of(self, values: tf.Tensor, positions: tf.Tensor) -> tf.Tensor:
+    sums = self._over_positions(self._real(values, positions))
+    return self._mean(sums, positions)
+
   def forward(self, inputs: Sequence[tf.Tensor], positions: tf.Tensor) -> Any:
     x, gamma, beta = inputs
     wide = tensors.widen(x)
     origin = self._origin(wide)
-
-    def mean_of(values: tf.Tensor) -> tf.Tensor:
-      sums = self._over_positions(self._real(values, positions))
-      return self._mean(sums, positions)
-
     # The mean is `centre + rest`, which one float could not hold exactly.
-    offset = mean_of(wide - origin)
-    centre = tf.stop_gradient(origin + offset)
+    offset = self._mean_of(wide - origin, positions)
+    centre = origin + offset
     rest = offset - (centre - origin)
-    variance = mean_of(tf.square(wide - centre)) - tf.square(rest)
+    variance = self._mean_of(tf.square(wide - centre), positions) - rest * rest
     scale = tf.math.rsqrt(tf.maximum(variance, 0) + self.epsilon)
     # XLA would write out `wide - centre` whole if it saw that twice.
     kept = (centre + 0 * scale, scale, rest * scale)
     return tf.cast(_standard(wide, *kept) * gamma + beta, x.dtype), kept
 
   def plain(self, inputs: Sequence[tf.Tensor], positions: tf.Tensor) -> Any:
-    return self.forward(inputs, positions)[0]
+    x, gamma, beta = inputs
+    centred = tensors.widen(x)
+    centred -= self._origin(centred)
+    centred -= self._mean_of(centred, positions)
+    variance = self._mean_of(tf.square(centred), positions)
+    standard = centred * tf.math.rsqrt(variance + self.epsilon)
+    return tf.cast(standard * gamma + beta, x.dtype)
 
   def backward(
     self,
@@ -165,7 +170,12 @@ def group_norm(
   if epsilon >= _LEAST_COMPILED_EPSILON and compilation.is_worthwhile(
     inputs.shape, _LEAST_COMPILED_SIZE, _TYPICAL_ROWS
   ):
-    padded = compilation.padded(x, [batch, *sample])
+    rows, room = compilation.buckets(
+      (kernel, channels), [batch, positions], [3, 3]
+    )
+    padded = compilation.padded(
+      x, [rows, channels, room] if channels_first else [rows, room]
+    )
     y = gradients.compiled(kernel, (padded, *weights), count)
     y = compilation.trimmed(y, [batch, *sample])
   else:

@@ -169,21 +169,20 @@ def scan(
     return kernel.plain((state, sequences, weights), (steps, masks, constants))
 
   def padded(arrays: Sequence[tf.Tensor], *leading: tensors.Size) -> State:
-    return tuple(
-      compilation.padded(a, [*leading, *a.shape[len(leading) :]])
-      for a in arrays
-    )
+    return tuple(compilation.padded(array, leading) for array in arrays)
 
+  # The loops stop at `steps`, so more of them cost little.
+  units = state[0].shape[1]
+  length, rows = compilation.buckets((kernel, units), [steps, batch], [2, 3])
   last, history = gradients.compiled(
     kernel,
-    (padded(state, batch), padded(sequences, steps, batch), weights),
+    (padded(state, rows), padded(sequences, length, rows), weights),
     (
       tf.convert_to_tensor(steps),
-      padded(masks, steps, batch),
-      padded(constants, batch),
+      padded(masks, length, rows),
+      padded(constants, rows),
     ),
   )
-  units = state[0].shape[1]
   return (
     tuple(compilation.trimmed(part, [batch, units]) for part in last),
     compilation.trimmed(history, [steps, batch, units]),
