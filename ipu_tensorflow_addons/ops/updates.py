@@ -60,18 +60,29 @@ def _runner(rule: Rule, dtype: tf.DType) -> Callable[..., None]:
   return update
 
 
+def share_a_device(variables: Sequence[tf.Variable]) -> bool:
+  """Whether one kernel can change them all."""
+  return len({variable.device for variable in variables}) == 1
+
+
 def _run_compiled(updates: Sequence[_Update]) -> None:
   # Calls for variables of one shape share their code.
   kinds = collections.defaultdict(list)
   for rule, dtype, settings, gradient, variables in updates:
     shape = tuple(variables[0].shape)
     gradient = tf.ensure_shape(gradient, shape)
-    kinds[rule, dtype, shape].append((settings, gradient, variables))
-  for (rule, dtype, shape), jobs in kinds.items():
+    # A setting may be a variable, on another device.
+    settings = tf.nest.map_structure(
+      lambda x: tf.identity(x) if tf.is_tensor(x) else x, settings
+    )
+    kind = (rule, dtype, shape, variables[0].device)
+    kinds[kind].append((settings, gradient, variables))
+  for (rule, dtype, shape, device), jobs in kinds.items():
     fit = _ELEMENTS_PER_CALL // max(1, math.prod(shape))
     count = max(1, min(fit, _VARIABLES_PER_CALL))
     for start in range(0, len(jobs), count):
-      compilation.call(_runner(rule, dtype), *jobs[start : start + count])
+      with tf.device(device):
+        compilation.call(_runner(rule, dtype), *jobs[start : start + count])
 
 
 @contextlib.contextmanager
@@ -113,7 +124,7 @@ def apply(
   """
   update = _Update(rule, dtype, settings, gradient, variables)
   waiting = _waiting.get()
-  if waiting is None or outline:
+  if waiting is None or outline or not share_a_device(variables):
     return update.run(outline)
   waiting.append(update)
   return tf.no_op()

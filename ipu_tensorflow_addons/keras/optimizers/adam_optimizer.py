@@ -75,7 +75,9 @@ class AdamIpuOptimizer(moments.MomentOptimizer, optimizer.stock.Adam):
     names, settings = self._moment_names(), (state["moments"], state["rate"])
     slots = [self.get_slot(var, name) for name in names]
     dtypes = {self.opt_dtypes[0], *(v.dtype for v in (var, *slots))}
-    is_ordinary = not (self.amsgrad or state.get("outline"))
+    is_ordinary = updates.share_a_device([var, *slots]) and not (
+      self.amsgrad or state.get("outline")
+    )
     if is_ordinary and dtypes == {state["wide_dtype"]}:
       return updates.fused_adam(*settings, grad, var, *slots)
     return self._apply_rule(
