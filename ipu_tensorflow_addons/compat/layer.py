@@ -32,6 +32,16 @@ def mask_of(inputs: tf.Tensor, mask: Any) -> tf.Tensor | None:
   return getattr(inputs, "_keras_mask", None) if mask is None else mask
 
 
+def within_lengths(sequences: Any, lengths: Any, mask: Any) -> Any:
+  """Returns a mask `[B, T]` for `[B, T, F]`. Its arguments may be symbolic."""
+  ops = tf.keras.ops if KERAS_3 else tf
+  counts = ops.cumsum(ops.ones_like(sequences[:, :, 0], "int32"), 1)
+  within = counts <= ops.reshape(ops.cast(lengths, "int32"), (-1, 1))
+  if mask is None:
+    return within
+  return ops.logical_and(within, ops.cast(mask, "bool"))
+
+
 def assign(variable: tf.Variable, value: Any) -> None:
   """Sets a variable now, also if Keras 2 is running a session."""
   if KERAS_3:

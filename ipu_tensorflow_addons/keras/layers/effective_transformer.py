@@ -95,7 +95,8 @@ class EffectiveTransformer(layer.Layer):
     residual: bool = True,
     **kwargs: Any,
   ) -> None:
-    super().__init__(**kwargs)
+    # Half precision would round lengths that come as floats.
+    super().__init__(**{**kwargs, "autocast": False})
     if sequences_per_iter > max_batch_size:
       raise ValueError(
         "max_batch_size must be greater than sequences_per_iter or equal to "
@@ -238,7 +239,8 @@ class EffectiveTransformer(layer.Layer):
         f"{self.name} was built for {kinds[self._takes_states]}, but these are "
         f"{kinds[not self._takes_states]}. Use another layer for them."
       )
-    if len(inputs) > 2 and inputs[0].dtype != inputs[2].dtype:
+    dtypes = {tensor.dtype for tensor in inputs[:4:2]}
+    if len(dtypes) > 1 and not all(dtype.is_floating for dtype in dtypes):
       raise ValueError(
         "from_sequences and to_sequences must be equal types, but they are "
         f"{inputs[0].dtype.name} and {inputs[2].dtype.name}."
@@ -324,8 +326,10 @@ class EffectiveTransformer(layer.Layer):
 
   def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
     inputs, mask = tf.nest.flatten(inputs), tf.nest.flatten(mask)[0]
-    if mask is None or len(inputs[0].shape) != 3:
+    if len(inputs[0].shape) != 3:
       return None
+    if len(inputs) > 1:
+      mask = layer.within_lengths(inputs[0], inputs[1], mask)
     return mask if len(inputs) <= 2 else [mask, None]
 
   def compute_output_shape(self, input_shape: Any) -> Any:

@@ -186,6 +186,22 @@ def test_a_keras_mask_goes_through_a_stack_of_blocks():
   assert_close(model.predict(ids, verbose=0), states.sum(1) / [[2], [4]])
 
 
+def test_lengths_go_through_a_stack_of_blocks():
+  states, lengths = keras.Input(STATES.shape[1:]), keras.Input(())
+  first, second = new_block(), new_block()
+  model = keras.Model([states, lengths], second(first([states, lengths])))
+  wanted = expected(second, expected(first, STATES, MASK), MASK)
+  assert_close(model([STATES, LENGTHS]), wanted)
+  assert_close(second(first([STATES, LENGTHS])), wanted)
+
+
+def test_half_precision_does_not_round_lengths():
+  block = new_block(dtype="mixed_float16")
+  states = arrays.normal(1, 2050, FEATURES)
+  output = block([states, tf.constant([2049.0])])
+  assert output.numpy().any(-1).sum() == 2049
+
+
 def test_it_trains_and_is_saved():
   model, ids = masked_model(1), MASK * np.arange(1, 6, dtype=np.int32)
   ids, targets = ids[LENGTHS > 0], STATES[LENGTHS > 0, 0]
