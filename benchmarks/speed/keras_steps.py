@@ -66,12 +66,12 @@ class Contender:
       groups, epsilon=workloads.EPSILON, **options
     )
 
-  def optimizer(self, rule: str) -> Any:
+  def optimizer(self, rule: str, rate: float) -> Any:
     ours, stock = {
       "Adam": (optimizers.AdamIpuOptimizer, keras.optimizers.Adam),
       "LAMB": (optimizers.LAMBIpuOptimizer, keras.optimizers.Lamb),
     }[rule]
-    return (ours if self.ours else stock)(workloads.LEARNING_RATE, epsilon=1e-7)
+    return (ours if self.ours else stock)(rate, epsilon=1e-7)
 
   def epoch(self, stack: Sequence[Any], arrays: workloads.Arrays) -> _Step:
     """Returns a step that is a whole call of `fit`, and gives its loss."""
@@ -93,7 +93,7 @@ class Contender:
       [generator.normal(0, 0.1, weight.shape) for weight in model.weights]
     )
     model.compile(
-      self.optimizer("Adam"),
+      self.optimizer("Adam", workloads.LEARNING_RATE),
       keras.losses.SparseCategoricalCrossentropy(from_logits=True),
       **({} if self.ours else {"jit_compile": self.xla}),
     )
@@ -144,7 +144,7 @@ def _(workload: workloads.Ctc, contender: Contender) -> _Step:
 def _(workload: workloads.Update, contender: Contender) -> _Step:
   arrays = workload.arrays()
   weights = [keras.Variable(weight) for weight in arrays.pop("weights")]
-  optimizer = contender.optimizer(workload.rule)
+  optimizer = contender.optimizer(workload.rule, workloads.STEP_RATE)
   optimizer.build(weights)
 
   def update(gradients: Sequence[tf.Tensor]) -> None:

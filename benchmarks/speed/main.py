@@ -23,7 +23,7 @@ def _arguments() -> argparse.Namespace:
   add = parser.add_argument
   add("--groups", nargs="+", choices=workloads.GROUPS, default=workloads.GROUPS)
   add("--only", default="", metavar="TEXT", help="rows whose name has this")
-  add("--rounds", type=int, default=11, help="default: %(default)s")
+  add("--rounds", type=int, default=9, help="default: %(default)s")
   add(
     "--pytorch",
     metavar="PYTHON",

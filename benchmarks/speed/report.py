@@ -77,23 +77,22 @@ def _cells(entry: Entry) -> list[str]:
     for speedup in entry["speedups"].values()
   )
   figures, limit = entry["figures"], entry["limit"]
-  firsts = (
-    figures[name]["first_call"] for name in ("ours", entry["best_keras"])
-  )
+  both = [figures[name] for name in ("ours", entry["best_keras"])]
   return [
     entry["name"],
     f"{1e3 * entry['seconds']:.1f}",
     keras + " X" * (entry["best_keras"] == "keras_xla"),
     pytorch,
-    "{:.1f} / {:.1f}".format(*firsts),
+    " / ".join(f"{each['first_call']:.1f}" for each in both),
     f"{entry['memory_ratio']:.2f}",
+    " / ".join(f"{each['step_mib']:.0f}" for each in both),
     f"{limit['seconds'] / entry['seconds']:.0%} {limit['by']}" if limit else "",
   ]
 
 
 def table(entries: Sequence[Entry]) -> str:
   """Returns reStructuredText. An X marks where Keras is better under XLA."""
-  headers = ["ms", *PEERS.values(), "First call, s", "Memory", "Of the limit"]
+  headers = ["ms", *PEERS.values(), "First, s", "Peak", "Step, MiB", "Limit"]
   tables = []
   for title, members in _groups(entries):
     means = [geometric_mean(members, peer) for peer in PEERS]

@@ -10,7 +10,12 @@ LIMITS = {"flops_per_second": 1e11, "bytes_per_second": 1e10}
 
 def entry(name, **seconds):
   figures = {
-    contender: {"seconds": times, "first_call": 1, "peak_mib": 100 + 25 * index}
+    contender: {
+      "seconds": times,
+      "first_call": 1,
+      "step_mib": 9,
+      "peak_mib": 100 + 25 * index,
+    }
     for index, (contender, times) in enumerate(seconds.items())
   }
   row = workloads.Row("main", name, workloads.KERNELS[name])

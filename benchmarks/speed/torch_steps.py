@@ -100,7 +100,7 @@ def _(workload: workloads.Update, training: bool) -> _Step | None:
   for weight, gradient in zip(weights, arrays["gradients"]):
     weight.grad = torch.tensor(gradient)
   optimizer = torch.optim.Adam(
-    weights, workloads.LEARNING_RATE, eps=1e-7, fused=True
+    weights, workloads.STEP_RATE, eps=1e-7, fused=True
   )
   results = [weight.detach() for weight in weights]
   return lambda: optimizer.step() or results

@@ -7,6 +7,7 @@ A process of its own keeps its memory and its compiled code apart from others'.
 from __future__ import annotations
 
 import ctypes
+import gc
 import importlib
 import json
 import re
@@ -50,7 +51,9 @@ class _Worker:
   def __init__(self, contender: str, row: workloads.Row) -> None:
     self._contender, self._row = contender, row
     module = "torch_steps" if contender == "pytorch" else "keras_steps"
+    gc.disable()  # It would only slow the import.
     self._steps = importlib.import_module(f"benchmarks.speed.{module}")
+    gc.enable()
 
   def ready(self) -> bool:
     return True

@@ -16,6 +16,7 @@ Arrays = Dict[str, Any]
 
 EPSILON = 1e-3  # Of the normalizations.
 LEARNING_RATE = 1e-3
+STEP_RATE = 0.05  # For a step alone, whose effect must show in the weights.
 _FLOAT = 4  # Bytes.
 
 
