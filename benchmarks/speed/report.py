@@ -84,15 +84,14 @@ def _cells(entry: Entry) -> list[str]:
     keras + " X" * (entry["best_keras"] == "keras_xla"),
     pytorch,
     " / ".join(f"{each['first_call']:.1f}" for each in both),
-    f"{entry['memory_ratio']:.2f}",
-    " / ".join(f"{each['step_mib']:.0f}" for each in both),
+    f"{entry['memory_ratio']:.2f} ({both[0]['peak_mib']:.0f})",
     f"{limit['seconds'] / entry['seconds']:.0%} {limit['by']}" if limit else "",
   ]
 
 
 def table(entries: Sequence[Entry]) -> str:
   """Returns reStructuredText. An X marks where Keras is better under XLA."""
-  headers = ["ms", *PEERS.values(), "First, s", "Peak", "Step, MiB", "Limit"]
+  headers = ["ms", *PEERS.values(), "First, s", "Memory (MiB)", "Of the limit"]
   tables = []
   for title, members in _groups(entries):
     means = [geometric_mean(members, peer) for peer in PEERS]

@@ -13,7 +13,6 @@ def entry(name, **seconds):
     contender: {
       "seconds": times,
       "first_call": 1,
-      "step_mib": 9,
       "peak_mib": 100 + 25 * index,
     }
     for index, (contender, times) in enumerate(seconds.items())

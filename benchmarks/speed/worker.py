@@ -25,11 +25,6 @@ _TURN_SECONDS = 0.15
 _SAMPLE_SIZE = 2000
 
 
-def _mebibytes(field: str) -> float:
-  status = Path("/proc/self/status").read_text()
-  return int(re.findall(rf"{field}:\s*(\d+)", status)[0]) / 1024
-
-
 def _forget_peak() -> None:
   ctypes.CDLL(None).malloc_trim(0)
   Path("/proc/self/clear_refs").write_text("5")
@@ -75,11 +70,8 @@ class _Worker:
     return statistics.median(times)
 
   def memory(self) -> dict[str, float]:
-    peak = _mebibytes("VmHWM")
-    _forget_peak()
-    at_rest = _mebibytes("VmRSS")
-    self._step()
-    return {"peak_mib": peak, "step_mib": _mebibytes("VmHWM") - at_rest}
+    status = Path("/proc/self/status").read_text()
+    return {"peak_mib": int(re.findall(r"VmHWM:\s*(\d+)", status)[0]) / 1024}
 
 
 def main() -> None:
