@@ -5,6 +5,7 @@ sphinx_html(
     name = "docs",
     srcs = glob([
         "*.inc",
+        "*.png",
         "*.rst",
     ]) + ["conf.py"],
 )

@@ -11,7 +11,8 @@ which `imports_test.py` and Bazel's visibility enforce:
 `ops`
    One function for each operation. It checks arguments, then uses
    `backends/poplar` if it is being traced for an IPU and Poplar has that form,
-   and otherwise `backends/portable`.
+   and otherwise `backends/portable`. There, a kernel that XLA compiles has two
+   forms: `forward` and `backward` for speed, and `plain` for everything else.
 
 `compat`
    Every difference between Keras 2 and Keras 3.

@@ -49,10 +49,11 @@ CTC
    A negative `blank_index` counts from the end.
 
 `EffectiveTransformer`
-   Every row gets its context and its gradient. The original gave zeros for the
-   last row, and for all rows from the first full one. Dropout, float16 and
-   lengths of shape `[N]` work. Rows are not packed into chunks, so
-   `max_batch_size` and `sequences_per_iter` do not limit memory.
+   Takes hidden states, `[batch, tokens, features]`, as well as token rows, and
+   is then an encoder block. Every token row gets its context and its gradient.
+   The original gave zeros for the last row, and for all rows from the first
+   full one. Dropout, float16 and lengths of shape `[N]` work. `max_batch_size`
+   and `sequences_per_iter` do not limit memory.
 
 Optimizers
    Take sparse gradients, as their dense sums. The learning rate and the step
@@ -85,8 +86,9 @@ CTC
    The blank is class 0 by default, and the data is log-probabilities.
 
 `EffectiveTransformer`
-   Padded keys take part in the softmax, scores are not scaled, and `training`
-   is true by default. A length beyond the width of a row means the whole row.
+   `training` is true by default. A length beyond the width of a row means the
+   whole row. On token rows, padded keys take part in the softmax, and scores
+   are not scaled.
 
 `AdamIpuOptimizer`
    Adds `epsilon` after debiasing, and `vhat` holds the debiased maximum.
