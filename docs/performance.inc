@@ -9,8 +9,8 @@ better of stock Keras and Keras under XLA, and 0.98 times as fast as PyTorch.
 
 They come from two shared cores of an AMD EPYC (Zen 3), with TensorFlow 2.22,
 Keras 3.16 and PyTorch 2.13, in float32. Measure your own machine: these ratios
-vary by a tenth between runs, and by more between CPUs. On a Zen 4, where
-Keras's own kernels gain more than ours, expect about 1.5 in place of 2.0. ::
+vary by a tenth between runs, and by more between CPUs. On a Zen 4, the lead over
+Keras is nearer 1.5. ::
 
    tools/bazel run //benchmarks
    tools/bazel run //benchmarks -- --groups main --only lstm --pytorch none
