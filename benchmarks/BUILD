@@ -39,6 +39,16 @@ ipu_py_binary(
     ],
 )
 
+ipu_py_binary(
+    name = "planning",
+    deps = [
+        "//ipu_tensorflow_addons/planning:checks",
+        "//ipu_tensorflow_addons/planning:costs",
+        "//ipu_tensorflow_addons/planning:ipus",
+        "//ipu_tensorflow_addons/planning:search",
+    ],
+)
+
 ipu_py_binary(name = "sweep")
 
 ipu_py_binary(

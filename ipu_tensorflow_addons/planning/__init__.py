@@ -1,0 +1,1 @@
+"""Cuts a profile of a model into pipeline stages. It needs no TensorFlow."""
