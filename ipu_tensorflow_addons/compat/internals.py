@@ -1,4 +1,4 @@
-"""The private parts of Keras that the IPU model needs."""
+"""The private parts of Keras that the IPU model and the planner need."""
 
 from __future__ import annotations
 
@@ -33,6 +33,7 @@ Functional = module(
   "models.functional" if KERAS_3 else "engine.functional"
 ).Functional
 Node = module("ops.node" if KERAS_3 else "engine.node").Node
+KerasTensor = (keras if KERAS_3 else module("engine.keras_tensor")).KerasTensor
 
 # The base of whatever a node calls.
 Operation = keras.Operation if KERAS_3 else keras.layers.Layer
@@ -40,6 +41,31 @@ Operation = keras.Operation if KERAS_3 else keras.layers.Layer
 
 def layer_of(node: Any) -> Any:
   return node.operation if KERAS_3 else node.layer
+
+
+def assigned_arguments(assignment: Any) -> tuple[Any, dict[str, Any]]:
+  """Returns those of the call that a pipeline stage assignment stands for."""
+  nodes = assignment.layer._inbound_nodes
+  if not nodes:
+    raise ValueError(
+      f"Keras has not recorded the arguments of {assignment.layer.name}. Use a "
+      "functional or Sequential model that has a keras.Input."
+    )
+  node = nodes[getattr(assignment, "node_index", 0)]
+  if KERAS_3:
+    return node.arguments.args, node.arguments.kwargs
+  return node.call_args, node.call_kwargs
+
+
+def is_subclassed(model: Any) -> bool:
+  return not isinstance(model, (keras.Sequential, Functional))
+
+
+def graph_inputs(model: Any) -> Any:
+  """Returns the nest of a model's symbolic inputs, or None if it has none."""
+  if KERAS_3 and isinstance(model, keras.Sequential):
+    model = model._functional
+  return getattr(model, "_inputs_struct" if KERAS_3 else "_nested_inputs", None)
 
 
 def input_specs(model: Any) -> Any:

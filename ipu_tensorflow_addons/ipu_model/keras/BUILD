@@ -12,6 +12,7 @@ ipu_py_library(
     deps = [
         ":layer_calls",
         ":settings",
+        "//ipu_tensorflow_addons/compat:internals",
     ],
 )
 
@@ -60,6 +61,7 @@ ipu_py_library(
         ":assignments",
         ":layer_calls",
         ":settings",
+        "//ipu_tensorflow_addons/compat:internals",
         "//ipu_tensorflow_addons/ipu_model:optimizers",
         "//ipu_tensorflow_addons/ipu_model:patching",
         "//ipu_tensorflow_addons/ipu_model:system",

@@ -60,15 +60,11 @@ def _stage(*owners: Any) -> int | None:
   return next((stage for stage in stages if stage is not None), None)
 
 
-def is_subclassed(model: Any) -> bool:
-  return not isinstance(model, (keras.Sequential, internals.Functional))
-
-
 def of(model: Any, inputs: Any = None) -> list[Call]:
   """Returns the calls in order. A subclassed model is traced on `inputs`."""
   if isinstance(model, keras.Sequential):
     return [_with_inner(Call(layer, 0, None)) for layer in model.layers]
-  if is_subclassed(model):
+  if internals.is_subclassed(model):
     return _traced(model, inputs)
   calls: dict[int, Call] = {}
   for depth in sorted(model._nodes_by_depth, reverse=True):
@@ -85,7 +81,7 @@ def of(model: Any, inputs: Any = None) -> list[Call]:
 
 def inbound_layers(model: Any, call: Call) -> list[Any]:
   """Returns the layers that feed a call, a functional model's inputs too."""
-  if isinstance(model, keras.Sequential) or is_subclassed(model):
+  if isinstance(model, keras.Sequential) or internals.is_subclassed(model):
     return [parent.layer for parent in call.parents]
   node = call.layer._inbound_nodes[call.node_index]
   return [internals.layer_of(parent) for parent in node.parent_nodes]
@@ -94,7 +90,8 @@ def inbound_layers(model: Any, call: Call) -> list[Any]:
 def _with_inner(call: Call) -> Call:
   layer = call.layer
   if isinstance(layer, keras.Model) and (
-    not is_subclassed(layer) or internals.input_specs(layer) is not None
+    not internals.is_subclassed(layer)
+    or internals.input_specs(layer) is not None
   ):
     call.inner = of(layer)
     for inner in call.inner:

@@ -9,6 +9,7 @@ from typing import Any
 import tensorflow as tf
 from tensorflow import keras
 
+from ipu_tensorflow_addons.compat import internals
 from ipu_tensorflow_addons.ipu_model import optimizers, patching, system
 from ipu_tensorflow_addons.ipu_model.keras import assignments, layer_calls
 from ipu_tensorflow_addons.ipu_model.keras.settings import Settings
@@ -130,7 +131,7 @@ def _check_overrides(model: Any, pipelined: bool) -> None:
   ]
   if pipelined:
     methods += ["test_step", "predict_step"]
-    methods += [] if layer_calls.is_subclassed(model) else ["call"]
+    methods += [] if internals.is_subclassed(model) else ["call"]
   for method in methods:
     if patching.is_overridden(model, method):
       raise RuntimeError(

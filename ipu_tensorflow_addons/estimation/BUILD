@@ -1,0 +1,54 @@
+load("//tools/rules:defs.bzl", "ipu_package", "ipu_py_library", "ipu_py_test")
+
+package(default_visibility = ["//ipu_tensorflow_addons:__subpackages__"])
+
+ipu_py_library(
+    name = "estimation",
+    srcs = ["__init__.py"],
+)
+
+ipu_py_library(
+    name = "layer_types",
+)
+
+ipu_py_library(
+    name = "operations",
+    deps = [
+        ":products",
+        ":tracing",
+        "//ipu_tensorflow_addons/planning:ipus",
+    ],
+)
+
+ipu_py_library(
+    name = "products",
+)
+
+ipu_py_library(
+    name = "profiles",
+    deps = [
+        ":layer_types",
+        ":operations",
+        ":tracing",
+        "//ipu_tensorflow_addons/compat:models",
+        "//ipu_tensorflow_addons/planning:formats",
+        "//ipu_tensorflow_addons/planning:ipus",
+    ],
+)
+
+ipu_py_test(
+    name = "profiles_test",
+    size = "medium",
+    deps = [
+        ":profiles",
+    ],
+)
+
+ipu_py_library(
+    name = "tracing",
+    deps = [
+        "//ipu_tensorflow_addons/compat:internals",
+    ],
+)
+
+ipu_package()

@@ -1,0 +1,1 @@
+"""Estimates what each layer of a Keras model would cost on an IPU."""
