@@ -68,6 +68,20 @@ ipu_py_test(
     ],
 )
 
+ipu_py_test(
+    name = "planning_test",
+    size = "medium",
+    deps = [
+        ":fixtures",
+        ":table",
+        "//ipu_tensorflow_addons/keras/experimental/auto_pipeline/prediction:partition",
+        "//ipu_tensorflow_addons/keras/experimental/auto_pipeline/utils:keras_utils",
+        "//ipu_tensorflow_addons/keras/experimental/auto_pipeline/utils:profiler",
+        "//ipu_tensorflow_addons/keras/layers",
+        "//ipu_tensorflow_addons/testing:arrays",
+    ],
+)
+
 ipu_py_library(
     name = "planted",
     visibility = [

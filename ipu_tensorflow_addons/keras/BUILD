@@ -13,6 +13,7 @@ ipu_py_library(
 )
 
 ipu_package(subpackages = [
+    "experimental",
     "layers",
     "optimizers",
 ])

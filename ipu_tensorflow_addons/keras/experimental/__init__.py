@@ -1,0 +1,1 @@
+"""Features whose interface may still change."""

@@ -1,0 +1,1 @@
+"""Profiles, partitions and the search for the best settings."""

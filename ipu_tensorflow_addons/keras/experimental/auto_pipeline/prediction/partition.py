@@ -1,0 +1,137 @@
+"""Profiles a model, finds its best partition, and applies it.
+
+A partition of L calls of layers over K IPUs is a list of K + 1 integers from 0
+to L. Stage k has calls `partition[k]` to `partition[k + 1] - 1`.
+"""
+
+from __future__ import annotations
+
+import bisect
+import contextlib
+import sys
+import warnings
+from typing import Any, Callable, Iterator, Sequence
+
+import numpy as np
+import tensorflow as tf
+
+from ipu_tensorflow_addons.estimation import profiles
+from ipu_tensorflow_addons.keras.experimental.auto_pipeline.utils import (
+  pva_utils,
+)
+from ipu_tensorflow_addons.planning import checks, costs, formats, ipus, search
+from ipu_tensorflow_addons.planning.costs import INF
+
+parse_layer_profile = pva_utils.left_out("parse_layer_profile")
+
+
+def create_model_profile(
+  create_model: Callable[[], Any],
+  batch_size: int,
+  autopipe_config: formats.AutoPipelineConfiguration,
+  ipu_cfg: Any = None,
+  *,
+  input_shapes: Sequence[Sequence[int]] | None = None,
+) -> formats.ModelInfo:
+  """Returns an estimate of each layer's cycles and memory. It runs nothing.
+
+  Args:
+    create_model: Returns a Keras model. In a program that has imported
+      `tensorflow.python.ipu`, it is called in an IPUStrategy's scope.
+    batch_size: It replaces an input's unknown first size.
+    autopipe_config: Its `ipu` is "bow" (the default), "mk2" or "c600".
+    ipu_cfg: Unused, since nothing is compiled.
+    input_shapes: For a model that leaves other sizes open, the sizes of each
+      input, without the batch.
+  """
+  del ipu_cfg
+  ipu, batch_size = checks.ipu(autopipe_config), checks.batch_size(batch_size)
+  if not autopipe_config.get("usePoplarEstimation", True):
+    warnings.warn(
+      "usePoplarEstimation=False asks for measured cycles, but this package "
+      "only estimates them.",
+      stacklevel=2,
+    )
+  runtime = sys.modules.get("tensorflow.python.ipu")
+  with contextlib.ExitStack() as scopes:
+    if runtime and not tf.distribute.has_strategy():
+      scopes.enter_context(runtime.ipu_strategy.IPUStrategyV1().scope())
+    model = create_model()
+  return profiles.estimate(model, batch_size, ipu, input_shapes)
+
+
+def get_cluster_info(
+  ipu_count: int, ipu: str = ipus.DEFAULT
+) -> formats.IPUClusterInfo:
+  """Returns the figures of so many "bow", "mk2" or "c600" IPUs in a line."""
+  return ipus.cluster(checks.ipu({"ipu": ipu}), checks.ipu_count(ipu_count))
+
+
+def get_auto_pipeline_partition_by_cycle_and_transfer(
+  model_profile: formats.ModelInfo,
+  cluster_info: formats.IPUClusterInfo,
+  config: formats.AutoPipelineConfiguration,
+) -> list[int]:
+  """Returns the partition with the least compute plus transfer.
+
+  Raises:
+    ValueError: If a field is malformed, or no partition fits. It then names
+      what is too large, and the fewest IPUs that would do.
+  """
+  cluster = checks.cluster(cluster_info)
+  limit = costs.memory_limit(cluster, checks.memory_proportion(config))
+  return search.best_partition(checks.profile(model_profile), cluster, limit)
+
+
+def get_model_cost_matrix(
+  model_profile: formats.ModelInfo, mem_limit: float
+) -> np.ndarray:
+  """Returns `[L, L]`: the cycles of layers a to b, inclusive.
+
+  It is `INF` if b < a, if they need more than `mem_limit` bytes, or if they
+  would split a reused layer.
+  """
+  return costs.stage_cycles(checks.profile(model_profile), mem_limit)
+
+
+def get_transfer_cost_matrix(
+  model_profile: formats.ModelInfo, cluster_info: formats.IPUClusterInfo
+) -> np.ndarray:
+  """Returns `[K, L, L]`: the transfer of layers a to b on IPU k, or `INF`."""
+  receive, send = costs.transfers(
+    checks.profile(model_profile), checks.cluster(cluster_info)
+  )
+  cycles = receive[:, :, None] + send[:, None]
+  cycles[:, np.tri(send.shape[1], k=-1, dtype=bool)] = INF
+  return cycles
+
+
+def _leaves(assignments: Sequence[Any]) -> Iterator[Any]:
+  for assignment in assignments:
+    if assignment.is_nested_model:
+      yield from _leaves(assignment.pipeline_stage_assignments)
+    else:
+      yield assignment
+
+
+def apply_partition(model: Any, partition: Sequence[int]) -> None:
+  """Assigns a model's layers to stages. With one stage, it is not pipelined.
+
+  Args:
+    model: A model that was made or loaded in an IPUStrategy's scope.
+    partition: A partition of its profile.
+  """
+  if not hasattr(model, "get_pipeline_stage_assignment"):
+    raise ValueError(
+      "The model has no pipeline stages. Make or load it in an IPUStrategy's "
+      "scope, with a Poplar SDK or under `ipu-addons run`."
+    )
+  assignments = model.get_pipeline_stage_assignment()
+  leaves = list(_leaves(assignments))
+  cuts = checks.partition(partition, len(leaves))
+  for index, leaf in enumerate(leaves):
+    leaf.pipeline_stage = bisect.bisect(cuts, index) - 1
+  if len(cuts) > 2:
+    model.set_pipeline_stage_assignment(assignments)
+  else:
+    model.reset_pipeline_stage_assignment()

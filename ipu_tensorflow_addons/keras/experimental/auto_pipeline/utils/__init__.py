@@ -1,0 +1,1 @@
+"""The formats of automatic pipelining, and helpers for them."""
