@@ -26,9 +26,19 @@ MAY_IMPORT = {
   "backends/cells.py": [],
   "backends/poplar": ["backends/cells"],
   "backends/portable": ["backends/cells"],
-  "cli": ["doctor", "goldens", "ipu_model", "sdk", "testing/isolation"],
+  "cli": [
+    "doctor",
+    "estimation",
+    "goldens",
+    "ipu_model",
+    "keras",
+    "planning",
+    "sdk",
+    "testing/isolation",
+  ],
   "compat": [],
   "doctor": ["sdk", "testing/isolation"],
+  "estimation": ["compat", "planning"],
   "goldens": ["backends/cells", "ipu_model", "ops", "sdk", "testing"],
   "ipu_model": [
     "backends/cells",
@@ -38,8 +48,9 @@ MAY_IMPORT = {
     "ops",
     "sdk",
   ],
-  "keras": ["compat", "ops"],
+  "keras": ["compat", "estimation", "ops", "planning"],
   "ops": ["backends", "compat"],
+  "planning": [],
   "sdk": [],
   "testing": ["compat", "ipu_model", "sdk"],
   "v1": ["compat", "ops"],
@@ -47,6 +58,7 @@ MAY_IMPORT = {
 IPU_MODULES = ("tensorflow.python.ipu", "tensorflow.compiler.plugin.poplar")
 MAY_IMPORT_IPU_MODULES = (
   "backends/poplar",
+  "keras/experimental/auto_pipeline/utils/profiler.py",
   "testing/device.py",
   "testing/ipu_use.py",
 )
@@ -90,9 +102,12 @@ def python(code, *flags, cwd=PACKAGE.parent):
   )
 
 
-def test_the_top_level_and_the_runner_import_no_tensorflow():
+@pytest.mark.parametrize(
+  "module", ["testing.runner", "cli.main", "planning.report"]
+)
+def test_what_must_start_at_once_imports_no_tensorflow(module):
   result = python(
-    "import sys, ipu_tensorflow_addons.testing.runner;"
+    f"import sys, ipu_tensorflow_addons.{module};"
     "print('tensorflow' in sys.modules)"
   )
   assert result.stdout == "False\n"

@@ -7,9 +7,14 @@ ipu_py_library(
     srcs = ["__init__.py"],
 )
 
+ipu_py_library(name = "common")
+
 ipu_py_library(
     name = "doctor",
-    deps = ["//ipu_tensorflow_addons/doctor:examination"],
+    deps = [
+        ":common",
+        "//ipu_tensorflow_addons/doctor:examination",
+    ],
 )
 
 ipu_py_test(
@@ -25,6 +30,7 @@ ipu_py_test(
 ipu_py_library(
     name = "goldens",
     deps = [
+        ":common",
         "//ipu_tensorflow_addons/goldens:catalogue",
         "//ipu_tensorflow_addons/goldens:files",
         "//ipu_tensorflow_addons/goldens:sets",
@@ -44,9 +50,35 @@ ipu_py_test(
 ipu_py_library(
     name = "main",
     deps = [
+        ":common",
         ":doctor",
         ":goldens",
+        ":plan",
         ":run",
+        "//ipu_tensorflow_addons:base",
+    ],
+)
+
+ipu_py_library(
+    name = "plan",
+    deps = [
+        ":common",
+        ":saved_models",
+        "//ipu_tensorflow_addons/planning:checks",
+        "//ipu_tensorflow_addons/planning:formats",
+        "//ipu_tensorflow_addons/planning:ipus",
+        "//ipu_tensorflow_addons/planning:misfits",
+        "//ipu_tensorflow_addons/planning:picture",
+        "//ipu_tensorflow_addons/planning:report",
+        "//ipu_tensorflow_addons/testing:isolation",
+    ],
+)
+
+ipu_py_test(
+    name = "plan_test",
+    size = "medium",
+    deps = [
+        "//ipu_tensorflow_addons:__main__",
         "//ipu_tensorflow_addons:base",
     ],
 )
@@ -54,6 +86,7 @@ ipu_py_library(
 ipu_py_library(
     name = "run",
     deps = [
+        ":common",
         "//ipu_tensorflow_addons/ipu_model",
         "//ipu_tensorflow_addons/sdk:flags",
         "//ipu_tensorflow_addons/sdk:stack",
@@ -66,6 +99,24 @@ ipu_py_test(
     deps = [
         "//ipu_tensorflow_addons:__main__",
         "//ipu_tensorflow_addons/keras",
+    ],
+)
+
+ipu_py_library(
+    name = "saved_models",
+    deps = [
+        "//ipu_tensorflow_addons/estimation:profiles",
+        "//ipu_tensorflow_addons/keras",
+    ],
+)
+
+ipu_py_test(
+    name = "saved_models_test",
+    size = "medium",
+    deps = [
+        ":saved_models",
+        "//ipu_tensorflow_addons/compat:models",
+        "//ipu_tensorflow_addons/keras/layers",
     ],
 )
 

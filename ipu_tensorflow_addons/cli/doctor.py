@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import argparse
-import json
 import sys
 import textwrap
 from typing import Any
+
+from ipu_tensorflow_addons.cli import common
 
 _VERSION = 1
 
@@ -18,22 +19,20 @@ def add_to(commands: Any) -> None:
     description="Lists Python, TensorFlow, the SDK and what goes with them, "
     "tries them out, and gives a fix for each failure.",
   )
-  parser.add_argument("--json", action="store_true", help="print JSON")
+  common.add_json_flag(parser)
   parser.set_defaults(command=_run)
 
 
 def _run(arguments: argparse.Namespace) -> None:
   from ipu_tensorflow_addons.doctor import examination  # Slow to import.
 
-  try:
-    facts, findings = examination.examine()
-  except KeyboardInterrupt:
-    sys.exit(130)
+  facts, findings = examination.examine()
   fits = all(finding.status == examination.PASSED for finding in findings)
   if arguments.json:
     checks = [finding._asdict() for finding in findings]
-    report = {"version": _VERSION, "ok": fits, **facts, "checks": checks}
-    print(json.dumps(report, indent=1))
+    common.print_json(
+      {"version": _VERSION, "ok": fits, **facts, "checks": checks}
+    )
   else:
     for name, value in facts.items():
       print(f"{name:<22} {'none' if value in (None, '') else value}")

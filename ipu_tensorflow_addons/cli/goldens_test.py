@@ -96,6 +96,21 @@ def test_the_default_seed_gives_the_set_that_people_have(tmp_path):
   assert output.endswith("24 passed, 1 failed\n")
 
 
+def test_json(theirs, other):
+  np.save(other / "Test_2_3/dcda.npy", np.ones((3, 2), "float32"))
+  output = goldens("check", theirs, "--against", other, "--json", status=1)
+  report = json.loads(output)
+  assert (report["version"], report["ok"]) == (1, False)
+  assert {
+    name: (folder["calculation"], folder["gradient"], len(folder["reasons"]))
+    for name, folder in report["folders"].items()
+  } == {
+    "Test_2_2": ("passed", "passed", 0),
+    "Test_2_3": ("passed", "failed", 1),
+    "Test_2_4": ("passed", "passed", 0),
+  }
+
+
 def test_a_set_with_no_manifest_as_others_save_it(theirs):
   write_with_numpy(theirs, [5], ">f4")
   (theirs / "Test_2_2/a.npy").rename(theirs / "Test_2_2/A.NPY")

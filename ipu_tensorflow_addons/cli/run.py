@@ -9,13 +9,8 @@ import sys
 from typing import Any
 
 from ipu_tensorflow_addons import ipu_model
+from ipu_tensorflow_addons.cli import common
 from ipu_tensorflow_addons.sdk import flags, stack
-
-
-def _ipu_count(text: str) -> int:
-  if not text.isdecimal() or int(text) < 1:
-    raise argparse.ArgumentTypeError(f"expected a number of IPUs, not {text!r}")
-  return int(text)
 
 
 def add_to(commands: Any) -> None:
@@ -27,7 +22,7 @@ def add_to(commands: Any) -> None:
   )
   parser.add_argument(
     "--ipus",
-    type=_ipu_count,
+    type=common.count_of("IPUs"),
     metavar="N",
     help="refuse a program that asks for more IPUs (default: no limit)",
   )
@@ -45,7 +40,7 @@ def _run(
     parser.error("give the SCRIPT to run")
   script = program[0]
   if not os.path.exists(script):
-    parser.error(f"there is no script at {script}")
+    raise common.UserError(f"There is no script at {script}.")
 
   sys.argv = program
   # Ours is the console script's directory, or the current one.
@@ -64,7 +59,7 @@ def _run(
     )
     ipu_model.install(arguments.ipus)
   except (flags.FlagsError, ImportError) as error:
-    sys.exit(f"ipu-addons: error: {error}")
+    raise common.UserError(error) from None
 
   sys.path.insert(0, os.path.dirname(os.path.realpath(script)))
   try:

@@ -1,0 +1,57 @@
+"""Estimates the profile of a saved model, which anyone may have written."""
+
+from __future__ import annotations
+
+import inspect
+import zipfile
+from typing import Any, Sequence
+
+# First, for its check of TensorFlow. It also registers our layers.
+import ipu_tensorflow_addons.keras  # noqa: F401
+
+# isort: split
+from tensorflow import keras
+
+from ipu_tensorflow_addons.estimation import profiles
+
+
+def _load(path: str) -> Any:
+  load = keras.models.load_model
+  has_safe_mode = "safe_mode" in inspect.signature(load).parameters
+  if has_safe_mode and zipfile.is_zipfile(path):
+    return load(path, compile=False, safe_mode=True)
+
+  # Not every Keras applies safe mode to the other formats.
+  class Lambda(keras.layers.Layer):
+    @classmethod
+    def from_config(cls, config: Any) -> Any:
+      raise ValueError(
+        f"The Lambda layer {config.get('name')} can hold Python code, which "
+        "is never run from a file."
+      )
+
+  return load(path, compile=False, custom_objects={"Lambda": Lambda})
+
+
+def _gist(error: BaseException) -> str:
+  """Keras wraps an error in others, each with a whole config in its text."""
+  while error.__cause__ or error.__context__:
+    error = error.__cause__ or error.__context__  # type: ignore[assignment]
+  return str(error).strip().split("\n")[0].split(". ")[0].rstrip(".")[:300]
+
+
+def profile(
+  path: str,
+  batch_size: int,
+  ipu: str,
+  input_shapes: Sequence[Sequence[int]] | None,
+) -> Any:
+  try:
+    model = _load(path)
+  except Exception as error:
+    raise ValueError(
+      f"Keras cannot load it safely ({_gist(error)}). Give a whole model, "
+      "saved by this Keras. If it has code of your own, give the JSON of its "
+      "`create_model_profile` instead."
+    ) from None
+  return profiles.estimate(model, batch_size, ipu, input_shapes)
