@@ -154,6 +154,12 @@ def test_refusals(checkout, pod, arguments, words):
 
 
 @NEWEST
+def test_bad_usage(checkout, pod):
+  log = checkout.run(SWEEP + "--ipus 0", status=2)
+  assert "sweep: error: argument --ipus: expected 1 or more" in log
+
+
+@NEWEST
 def test_ctrl_c_frees_the_ipus_and_writes_the_report(checkout, pod):
   checkout.run(
     f"""

@@ -19,11 +19,15 @@ _PYTORCH = "torch==2.13.0"
 
 
 def _arguments() -> argparse.Namespace:
-  parser = argparse.ArgumentParser("benchmarks", description=__doc__)
+  parser = command.Parser(
+    "benchmarks",
+    advice="See `tools/bazel run //benchmarks -- --help`.",
+    description=__doc__,
+  )
   add = parser.add_argument
   add("--groups", nargs="+", choices=workloads.GROUPS, default=workloads.GROUPS)
   add("--only", default="", metavar="TEXT", help="rows whose name has this")
-  add("--rounds", type=int, default=9, help="default: %(default)s")
+  add("--rounds", type=command.count, default=9, help="default: %(default)s")
   add(
     "--pytorch",
     metavar="PYTHON",
@@ -31,17 +35,14 @@ def _arguments() -> argparse.Namespace:
   )
   add(
     "--report",
-    type=Path,
+    type=command.path,
     default=Path(
       os.environ.get("BUILD_WORKSPACE_DIRECTORY", ""), "speed-report"
     ),
     metavar="DIR",
     help="where the report goes (default: speed-report, in the workspace)",
   )
-  arguments = parser.parse_args()
-  if arguments.rounds < 1:
-    parser.error("--rounds must be at least 1")
-  return arguments
+  return parser.parse_args()
 
 
 def _installed_pytorch() -> str:

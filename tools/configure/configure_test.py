@@ -204,7 +204,7 @@ def test_an_interruption_leaves_the_old_configuration(
     time.sleep(0.02)
   os.killpg(process.pid, interruption)
   assert "Traceback" not in process.communicate()[1]
-  assert process.returncode != 0
+  assert process.returncode == (-9 if interruption == signal.SIGKILL else 130)
   assert workspace.rc.read_text() == before
   workspace.assert_works()
 
@@ -240,24 +240,25 @@ def test_a_remote_service_gets_a_python_outside_the_checkout(
 
 
 @pytest.mark.parametrize(
-  ("arguments", "variables", "words"),
+  ("arguments", "variables", "status", "words"),
   [
-    (["one.whl"], {}, "expected two wheels"),
-    (["a", "b", "--stack", "tf2.6"], {}, "not both"),
-    (["--stack", "tf1"], {}, "invalid choice"),
-    (["--env", "A"], {}, "expected NAME=VALUE"),
-    (["--env", "A=1\n2"], {}, "line break"),
-    (["--simulate-ipus", "0"], {}, "expected a number from 1 to 256"),
-    (["--simulate-ipus", "16"], {}, "needs stock TensorFlow"),
-    (["--remote-executor", "https://farm"], {}, "one of grpc, grpcs, unix"),
-    (["--remote-cache", "farm:50051"], {}, "expected a URL"),
-    (["--venv-path", ".."], {}, "is not a virtual environment"),
-    ([], {"PYTHON_BIN_PATH": "/bin/true"}, "does not run as a Python"),
+    (["one.whl"], {}, 2, "expected two wheels"),
+    (["a", "b", "--stack", "tf2.6"], {}, 2, "not both"),
+    (["--stack", "tf1"], {}, 2, "invalid choice"),
+    (["--env", "A"], {}, 2, "expected NAME=VALUE"),
+    (["--env", "A=1\n2"], {}, 1, "line break"),
+    (["--simulate-ipus", "0"], {}, 2, "expected a number from 1 to 256"),
+    (["--simulate-ipus", "16"], {}, 1, "needs stock TensorFlow"),
+    (["--remote-executor", "https://farm"], {}, 2, "one of grpc, grpcs, unix"),
+    (["--remote-cache", "farm:50051"], {}, 2, "expected a URL"),
+    (["--venv-path", ".."], {}, 1, "is not a virtual environment"),
+    ([], {"PYTHON_BIN_PATH": "/bin/true"}, 1, "does not run as a Python"),
   ],
 )
 def test_bad_arguments_get_one_line_and_change_nothing(
-  workspace, arguments, variables, words
+  workspace, arguments, variables, status, words
 ):
-  (line,) = workspace.configure(*arguments, status=1, **variables).splitlines()
-  assert words in line
+  log = workspace.configure(*arguments, status=status, **variables)
+  (line,) = log.splitlines()
+  assert line.startswith("configure: error: ") and words in line
   assert list(workspace.path.iterdir()) == []

@@ -1,11 +1,13 @@
-"""The command line of `configure`. It imports only the standard library."""
+"""The command line of `configure`. It needs nothing installed."""
 
 from __future__ import annotations
 
 import argparse
 import re
 import sys
-from typing import Callable, NoReturn, Sequence
+from typing import Callable, Sequence
+
+from tools.toolbox import command
 
 _MOST_SIMULATED_IPUS = 256
 
@@ -27,11 +29,6 @@ examples:
   TF_POPLAR_BASE=DIR bash configure     an SDK, with the wheels that fit
   TF_POPLAR_BASE=DIR bash configure TF_WHEEL KERAS_WHEEL
 """
-
-
-class _Parser(argparse.ArgumentParser):
-  def error(self, message: str) -> NoReturn:
-    sys.exit(f"configure: error: {message}. See `bash configure --help`.")
 
 
 def _variable_name(text: str) -> str:
@@ -72,13 +69,13 @@ def _url(*schemes: str) -> Callable[[str], str]:
   return checked
 
 
-def _parser() -> _Parser:
-  parser = _Parser(
-    prog="configure",
+def _parser() -> command.Parser:
+  parser = command.Parser(
+    "configure",
+    advice="See `bash configure --help`.",
     usage="bash configure [TF_WHEEL KERAS_WHEEL] [options]",
     description=_DESCRIPTION,
     epilog=_EPILOG,
-    formatter_class=argparse.RawDescriptionHelpFormatter,
   )
   add = parser.add_argument_group("what to install").add_argument
   add(

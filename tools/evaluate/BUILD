@@ -52,7 +52,10 @@ ipu_py_library(
     ],
 )
 
-ipu_py_library(name = "options")
+ipu_py_library(
+    name = "options",
+    deps = ["//tools/toolbox:command"],
+)
 
 ipu_py_library(
     name = "report",

@@ -225,9 +225,6 @@ def test_commands_and_logs_stay_text(project):
     (["toy", "--test", "true", "--copy", "absent"], "nothing to --copy"),
     (["toy", "--test", "true", "--report", "uv.toml"], "another --report"),
     (["toy", "--test", "true", "--report", "."], "not a report that evaluate"),
-    (["--python", "3.7"], "from 3.8 on"),
-    (["--tensorflow", "2"], "a list like 2.15"),
-    (["--time-limit", "0"], "above 0"),
     (["--compare", "index", "index"], "no report at"),
     (["--compare", "later.json", "later.json"], "has version 2"),
   ],
@@ -236,7 +233,22 @@ def test_bad_input(project, arguments, words):
   (project.directory / "cut-1-py3-none-any.whl").write_text("PK")
   (project.directory / "report.json").write_text('{"version": 1}')
   (project.directory / "later.json").write_text('{"version": 2}')
-  assert words in project.run(*arguments, status=1)
+  output = project.run(*arguments, status=1)
+  assert words in output.partition("evaluate: error: ")[2]
+
+
+@pytest.mark.parametrize(
+  ("arguments", "words"),
+  [
+    (["--python", "3.7"], "from 3.8 on"),
+    (["--tensorflow", "2"], "a list like 2.15"),
+    (["--time-limit", "0"], "above 0"),
+    (["--jobs", "0.5"], "expected 1 or more"),
+  ],
+)
+def test_bad_usage(project, arguments, words):
+  (line,) = project.run(*arguments, status=2).splitlines()
+  assert line.startswith("evaluate: error: ") and words in line
 
 
 def test_each_tensorflow_gets_a_python_that_it_has_wheels_for():

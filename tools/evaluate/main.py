@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import math
 import os
 import sys
 import tempfile
@@ -61,7 +60,7 @@ def _run(
     return cell
 
   report.write(work, matrix, directory)
-  with futures.ThreadPoolExecutor(math.ceil(asked.jobs)) as pool:
+  with futures.ThreadPoolExecutor(asked.jobs) as pool:
     try:
       places = {
         pool.submit(evaluate, cell): place

@@ -5,9 +5,9 @@ from __future__ import annotations
 import argparse
 import math
 import re
-import sys
-from pathlib import Path
-from typing import Callable, NoReturn, Sequence
+from typing import Callable, Sequence
+
+from tools.toolbox import command
 
 LATEST = "latest"
 
@@ -18,14 +18,6 @@ _EXAMPLES = """examples:
     --test 'pytest tests'
   tools/bazel run //tools/evaluate -- --compare last-week evaluate-report
 """
-
-
-class _Parser(argparse.ArgumentParser):
-  def error(self, message: str) -> NoReturn:
-    sys.exit(
-      f"evaluate: error: {message}. See "
-      "`tools/bazel run //tools/evaluate -- --help`."
-    )
 
 
 def _versions(pattern: str, example: str) -> Callable[[str], list[str]]:
@@ -44,18 +36,14 @@ def _positive(text: str) -> float:
   return float(text)
 
 
-def _path(text: str) -> Path:
-  return Path(text).expanduser().absolute()
-
-
 def parse(arguments: Sequence[str]) -> argparse.Namespace:
-  parser = _Parser(
-    prog="evaluate",
+  parser = command.Parser(
+    "evaluate",
+    advice="See `tools/bazel run //tools/evaluate -- --help`.",
     usage="tools/bazel run //tools/evaluate -- [PACKAGE] [options]",
-    description="Installs and tests a package in a new environment for each "
+    description="Installs and tests a package in a new environment for each\n"
     "Python and TensorFlow.",
     epilog=_EXAMPLES,
-    formatter_class=argparse.RawDescriptionHelpFormatter,
   )
   add = parser.add_argument
   add(
@@ -73,7 +61,7 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
     add(
       flag,
       dest=name,
-      type=_path if metavar == "PATH" else str,
+      type=command.path if metavar == "PATH" else str,
       action="append",
       default=[],
       metavar=metavar,
@@ -94,18 +82,18 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
   )
   add(
     "--report",
-    type=_path,
+    type=command.path,
     metavar="DIR",
     help="where the report goes (default: evaluate-report, in the workspace)",
   )
-  for flag, default, metavar, text in [
-    ("--time-limit", 3600, "SECONDS", "for each cell"),
-    ("--log-limit", 10, "MIB", "for each cell"),
-    ("--jobs", 1, "N", "how many cells to run at once"),
+  for flag, kind, default, metavar, text in [
+    ("--time-limit", _positive, 3600, "SECONDS", "for each cell"),
+    ("--log-limit", _positive, 10, "MIB", "for each cell"),
+    ("--jobs", command.count, 1, "N", "how many cells to run at once"),
   ]:
     add(
       flag,
-      type=_positive,
+      type=kind,
       default=default,
       metavar=metavar,
       help=f"{text} (default: {default})",
@@ -113,7 +101,7 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
   add(
     "--compare",
     nargs=2,
-    type=_path,
+    type=command.path,
     metavar=("OLD", "NEW"),
     help="show what changed between two reports, and run nothing",
   )

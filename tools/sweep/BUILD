@@ -54,6 +54,7 @@ ipu_py_library(
 
 ipu_py_library(
     name = "options",
+    deps = ["//tools/toolbox:command"],
 )
 
 ipu_py_library(

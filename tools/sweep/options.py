@@ -3,34 +3,22 @@
 from __future__ import annotations
 
 import argparse
-import sys
-from pathlib import Path
-from typing import NoReturn, Sequence
+from typing import Sequence
+
+from tools.toolbox import command
 
 _ALL_TESTS = "//ipu_tensorflow_addons:all_tests"
 
 
-class _Parser(argparse.ArgumentParser):
-  def error(self, message: str) -> NoReturn:
-    sys.exit(
-      f"sweep: error: {message}. Bazel's flags go after a second `--`. See "
-      "`tools/bazel run //tools/sweep -- --help`."
-    )
-
-
-def _count(text: str) -> int:
-  if not text.strip().isdecimal() or not int(text):
-    raise argparse.ArgumentTypeError(f"expected 1 or more, not {text!r}")
-  return int(text)
-
-
 def _counts(text: str) -> list[int]:
-  return [_count(part) for part in text.replace(",", " ").split() or [text]]
+  return list(map(command.count, text.replace(",", " ").split() or [text]))
 
 
-def _parser() -> _Parser:
-  parser = _Parser(
-    prog="sweep",
+def _parser() -> command.Parser:
+  parser = command.Parser(
+    "sweep",
+    advice="Bazel's flags go after a second `--`. See "
+    "`tools/bazel run //tools/sweep -- --help`.",
     usage="tools/bazel run //tools/sweep -- [options] [TARGETS] "
     "[-- BAZEL FLAGS]",
     description="Runs hardware tests of every size at once, keeping IPUs busy.",
@@ -44,13 +32,13 @@ def _parser() -> _Parser:
   )
   add(
     "--ipus",
-    type=_count,
+    type=command.count,
     metavar="N",
     help="how many IPUs to use (default: TF_IPU_COUNT, or all that are found)",
   )
   add(
     "--report",
-    type=lambda text: Path(text).expanduser().absolute(),
+    type=command.path,
     metavar="DIR",
     help="where the report goes (default: sweep-report, in the workspace)",
   )

@@ -1,14 +1,43 @@
-"""How the toolkit's commands report progress and failure."""
+"""How the toolkit's commands parse options, and report progress and failure.
+
+It imports only the standard library, so `configure --help` installs nothing.
+"""
 
 from __future__ import annotations
 
+import argparse
 import signal
 import sys
-from typing import Callable
+from pathlib import Path
+from typing import Any, Callable, NoReturn
 
 
 class UserError(Exception):
   """A problem that the user can fix. The message names the cause and fix."""
+
+
+class Parser(argparse.ArgumentParser):
+  """Answers bad usage with one line, which ends in `advice`, and status 2."""
+
+  def __init__(self, prog: str, advice: str, **options: Any) -> None:
+    options.setdefault("formatter_class", argparse.RawDescriptionHelpFormatter)
+    super().__init__(prog, **options)
+    self._advice = advice
+
+  def error(self, message: str) -> NoReturn:
+    self.exit(2, f"{self.prog}: error: {message}. {self._advice}\n")
+
+
+def count(text: str) -> int:
+  """The type of an option that takes a whole number above 0."""
+  if not text.strip().isdecimal() or not int(text):
+    raise argparse.ArgumentTypeError(f"expected 1 or more, not {text!r}")
+  return int(text)
+
+
+def path(text: str) -> Path:
+  """The type of an option that takes a path. No shell expands `--name=~`."""
+  return Path(text).expanduser().absolute()
 
 
 def say(message: str) -> None:

@@ -35,11 +35,15 @@ def _tensorflow_version(text: str) -> Version:
 
 
 def _parse_arguments() -> argparse.Namespace:
-  parser = argparse.ArgumentParser("build_pip_package", description=__doc__)
+  parser = command.Parser(
+    "build_pip_package",
+    advice="See --help, which goes after `--` under Bazel.",
+    description=__doc__,
+  )
   parser.add_argument(
     "output_dir",
     metavar="OUTPUT_DIR",
-    type=lambda text: Path(text).expanduser().absolute(),
+    type=command.path,
     help="where the wheel goes; it is created if need be",
   )
   parser.add_argument(

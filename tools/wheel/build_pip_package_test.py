@@ -78,17 +78,18 @@ def test_tf_version_ties_the_wheel(tmp_path, matches):
 
 
 @pytest.mark.parametrize(
-  ("arguments", "words"),
+  ("arguments", "status", "words"),
   [
-    ([], "required: OUTPUT_DIR"),
-    (["out", "latest"], "such as 2.6.3, not 'latest'"),
-    (["out", "2"], "such as 2.6.3"),
-    (["file/out"], "Choose another OUTPUT_DIR"),
+    ([], 2, "required: OUTPUT_DIR"),
+    (["out", "latest"], 2, "such as 2.6.3, not 'latest'"),
+    (["out", "2"], 2, "such as 2.6.3"),
+    (["file/out"], 1, "Choose another OUTPUT_DIR"),
   ],
 )
-def test_bad_arguments(tmp_path, arguments, words):
+def test_bad_arguments(tmp_path, arguments, status, words):
   (tmp_path / "file").touch()
   result = build(tmp_path, *arguments)
-  assert result.returncode != 0
-  assert words in result.stderr and "Traceback" not in result.stderr
+  assert result.returncode == status
+  (line,) = result.stderr.splitlines()
+  assert line.startswith("build_pip_package: error: ") and words in line
   assert os.listdir(tmp_path) == ["file"]
