@@ -18,7 +18,7 @@ autodoc_inherit_docstrings = False
 autodoc_typehints = "none"
 
 html_show_copyright = False
-html_theme_options = {"page_width": "1100px", "sidebar_width": "260px"}
+html_theme_options = {"page_width": "1200px", "sidebar_width": "260px"}
 
 
 def _constructor_signature(

@@ -1,22 +1,9 @@
 .. _ipu-model:
 
-Running IPU programs without an SDK
------------------------------------
+The built-in IPU model
+----------------------
 
-The built-in IPU model provides `tensorflow.python.ipu`, `keras.ipu` and
-`tf.keras.ipu` on stock TensorFlow, so that a program for IPUs runs unchanged::
-
-   ipu-addons run [--ipus N] SCRIPT [ARGS]
-   python -m ipu_tensorflow_addons run [--ipus N] SCRIPT [ARGS]
-
-That behaves as `python SCRIPT ARGS` would, after one line on stderr. With
-`--ipus`, a configuration that asks for more IPUs is refused.
-`examples/ipu_digits.py` is such a program.
-
-In a notebook, call :func:`ipu_tensorflow_addons.ipu_model.install` first. Tests
-get the model from `--use_ipu_model`. Nothing else turns it on, because programs
-take a successful import of those modules to mean that they have an IPU. With a
-Poplar SDK, `run` and tests use Poplar's own IPU Model.
+:ref:`running` shows how to turn it on.
 
 .. warning::
 
@@ -111,22 +98,3 @@ These still need Keras 2:
 - `gradient_aggregator`, `variables()` and `get_slot` on a stock optimizer, and
   resuming one from an h5 file;
 - an optimizer's own `minimize`, which **Keras 3's** `fit` **never calls**.
-
-What the model costs
-~~~~~~~~~~~~~~~~~~~~
-
-`tools/bazel run //benchmarks:ipu_model` times an epoch of `fit` on three dense
-layers, in turn with stock Keras, and takes the medians of 5 rounds. These are
-from two x86-64 cores, on the current stack.
-
-===== ===================== =============== ================= ===============
-Width `steps_per_execution` Stock, ms/batch 1 replica / stock 16 replicas / 1
-===== ===================== =============== ================= ===============
-64    1                     1.46            0.80              0.34
-64    32                    0.56            0.73              0.75
-512   1                     9.17            0.87              0.64
-===== ===================== =============== ================= ===============
-
-A batch costs less with 16 replicas because they share one update. With 48 MiB
-of weights, the process peaks at 1,037 MiB for one replica and 1,162 MiB for 16.
-Draining 2,000 MiB through an outfeed adds 12 MiB.

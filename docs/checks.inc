@@ -1,7 +1,10 @@
-.. _verifying:
+.. _checks:
 
-Checking gradients
-------------------
+The checks
+----------
+
+Gradients
+~~~~~~~~~
 
 .. code-block:: python
 
@@ -47,8 +50,8 @@ One element dropped: caught       60 of 60   60 of 60
 Most of the misses are on 10,000 elements, under an offset of 100, or in the loss
 of a ReLU network.
 
-Checking saving
----------------
+Saving
+~~~~~~
 
 .. code-block:: python
 
@@ -77,17 +80,17 @@ Format        Offered by         Notes
 
 The new process imports your classes, so define them in a module, and not in the
 main script or a function. If the model has activations, metrics or regularizers
-that are not registered, pass `custom_objects`. No format keeps the position of a random generator.
-So a model that is random in training is trained in inference mode, on a stand-in
-loss, and one that is stateful or always random is refused.
+that are not registered, pass `custom_objects`. No format keeps the position of a
+random generator. So a model that is random in training is trained in inference
+mode, on a stand-in loss, and one that is stateful or always random is refused.
 
 Fixtures for other implementations
-----------------------------------
+~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~
 
 ::
 
    ipu-addons goldens generate DIR [--op NAME] [--seed N]
-   ipu-addons goldens check DIR [--against DIR2]
+   ipu-addons goldens check DIR [--against DIR2] [--json]
 
 `generate` fills a new or empty DIR. The default set has a folder `Test_A_B` for
 operands of ranks A and B, from 2 to 6. It holds `a.npy`, `b.npy`, their product
@@ -110,14 +113,14 @@ each. A set with no manifest is taken to be of tensordot.
 all passed. The device is the IPU model if `TF_POPLAR_FLAGS` asks for it, else an
 IPU if an SDK has one, else the host. With `--against`, it compares the results
 that another implementation wrote under the same names in DIR2, and needs no
-TensorFlow.
+TensorFlow. Its JSON has `version` (1), `ok`, `stack`, `device` and `folders`.
 
 Integers must be equal. Floats must agree to 1e-2 in float16, 1e-4 in float32 and
 1e-9 in float64, relative to the element and to its array's typical size. An
 array may have up to 256 MiB, and a pickle is never loaded.
 
-Checking an environment
------------------------
+The doctor
+~~~~~~~~~~
 
 ::
 
@@ -142,10 +145,8 @@ checks, gives a fix for each that fails, and exits with 1 if any did.
 The JSON has `version` (1), `ok`, each fact, and `checks`, each with a `name`,
 `status` (passed, failed or not run), `detail` and `fix`.
 
-.. _evaluating:
-
-Checking clean installs
------------------------
+Clean installs
+~~~~~~~~~~~~~~
 
 ::
 
