@@ -156,6 +156,14 @@ def test_it_agrees_with_brute_force(problem):
   assert raised.value.fewest_ipus == next(counts, None)
 
 
+def test_a_tie_at_the_very_bound_of_an_interval_is_found():
+  pairs = [(3, 3), (4, 4), (3, 1), (4, 2), (3, 1), (2, 4)]
+  layers = [layer(cycles, outputs=size) for cycles, size in pairs]
+  profile = {"layerName": list("abcdef"), "layerInfo": layers, "tiedLayers": []}
+  problem = (profile, line(*[(1, 0, 1, 0)] * 3), 0)
+  assert search.best_partition(*problem) == brute_force(*problem)
+
+
 @pytest.mark.parametrize("seed", range(6))
 def test_a_long_model_is_cut_alike_in_any_size_of_piece(seed, monkeypatch):
   def scatter(n):
