@@ -3,16 +3,17 @@
 toolbox='' python='' enable_poplar='' test_file='' ipus=0
 # {settings}
 
+# An SDK's enable script may set a variable with a plainer name.
 if [[ -n $test_file ]]; then
-  root=$TEST_SRCDIR/$workspace
+  ipu_addons_root=$TEST_SRCDIR/$workspace
   set -- "$test_file" "$ipus" "$@"
 else
-  root=$(realpath "$0").runfiles/$workspace
+  ipu_addons_root=$(realpath "$0").runfiles/$workspace
   cd "${BUILD_WORKING_DIRECTORY:-.}" || exit
 fi
 
 if [[ -n $toolbox ]]; then
-  exec bash "$root/tools/toolbox/run" "$module" "$@"
+  exec bash "$ipu_addons_root/tools/toolbox/run" "$module" "$@"
 fi
 
 if [[ ! -x $python ]]; then
@@ -27,7 +28,7 @@ if [[ -n $enable_poplar ]]; then
 fi
 
 export PATH=${python%/*}:$PATH
-export PYTHONPATH=$root${PYTHONPATH:+:$PYTHONPATH}
+export PYTHONPATH=$ipu_addons_root${PYTHONPATH:+:$PYTHONPATH}
 export PYTHONDONTWRITEBYTECODE=1
 
 # `python -m` would import from the user's directory before the runfiles.
