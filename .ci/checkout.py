@@ -59,6 +59,13 @@ class Checkout:
   def use_the_roots_environment(self):
     shutil.copy(ROOT / ".bazelrc.user", self.path)
 
+  def borrow_the_roots_packages(self):
+    """Spares configure an installation, but leaves the path this checkout's."""
+    environment = self.path / ".venv-builds/env-borrowed"
+    environment.mkdir(parents=True)
+    for part in (ROOT / "venv").resolve().iterdir():
+      (environment / part.name).symlink_to(part)
+
   def write(self, files):
     for name, content in files.items():
       (self.path / name).parent.mkdir(parents=True, exist_ok=True)

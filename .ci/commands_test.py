@@ -4,11 +4,13 @@ These tests start Bazel and reach package registries, so they are no Bazel
 target. Run them in a configured checkout: venv/bin/python -m pytest .ci
 """
 
+import os
 import re
 import subprocess
 import sys
 import zipfile
 
+import pytest
 from checkout import ROOT, Checkout
 
 from ipu_tensorflow_addons import __version__
@@ -68,9 +70,13 @@ def test_a_file_with_no_target_fails(checkout):
 
 def test_the_model_commands(checkout):
   checkout.use_the_roots_environment()
-  # .ci/run has run the larger tests already.
-  log = checkout.run('bazel test $ALL "${MODEL[@]}" --test_size_filters=small')
-  assert "selection_test" in results(log)
+  # .ci/run has run them all, and on the model each one imports TensorFlow.
+  log = checkout.run("""
+    KEPT=//ipu_tensorflow_addons/testing:selection_test
+    OTHERS=$(bazel query "tests($ALL) - $KEPT" | sed s/^/-/)
+    bazel test $ALL "${MODEL[@]}" -- $OTHERS
+  """)
+  assert results(log) == {"selection_test"}
   log = checkout.run("bazel test $ALL --test_tag_filters=needs_ipus || true")
   assert re.search(r"replicas_16_ipus_test.needs_ipus +SKIPPED", log)
 
@@ -102,14 +108,16 @@ def test_the_hardware_commands_fail_without_hardware(checkout):
     for n in (1, 2, 4, 8, 16)
   } - {"pipeline_1_ipus_test"}
   assert "this TensorFlow has no Poplar SDK" in log
-  log = checkout.run(
-    'bazel test "${HARDWARE[@]}" --test_tag_filters=hw_poplar_test_4_ipus '
-    '--test_env="TF_IPU_COUNT=16" --jobs 4 $ALL',
-    status=3,
-  )
-  assert results(log) == {
-    f"{subject}_4_ipus_test" for subject in ("layers", "pipeline", "replicas")
-  }
+  everything = results(log)
+  # What passes for all sizes at once in .ci/run is here chosen by size.
+  for n in (1, 2, 4, 8, 16) if checkout.bazel_version == "9.0.0" else [4]:
+    log = checkout.run(
+      'bazel test "${HARDWARE[@]}" '
+      f"--test_tag_filters=hw_poplar_test_{n}_ipus "
+      f'--test_env="TF_IPU_COUNT=16" --jobs {16 // n} $ALL',
+      status=3,
+    )
+    assert results(log) == {t for t in everything if f"_{n}_ipus" in t}
 
 
 SCRATCH_BUILD = """
@@ -129,8 +137,23 @@ def test_environment():
 """
 
 
-def test_a_mock_sdk_and_what_reruns(checkout, tmp_path):
-  sdk = mock_sdk.build(tmp_path / "it's an [sdk]")
+@pytest.fixture(scope="module")
+def sdk(tmp_path_factory):
+  return mock_sdk.build(tmp_path_factory.mktemp("sdk") / "it's an [sdk]")
+
+
+@pytest.fixture(scope="module")
+def environments(tmp_path_factory):
+  """The checkouts share it, so that only the first one installs."""
+  path = tmp_path_factory.mktemp("shared") / "a clone/.venv-builds"
+  path.mkdir(parents=True)
+  return path
+
+
+def test_a_mock_sdk_and_what_reruns(checkout, sdk, environments):
+  (checkout.path / environments.name).symlink_to(environments)
+  library = sdk.poplar / "lib/libpopops.so"
+  library.unlink(missing_ok=True)
   checkout.write(
     {
       ".bazelrc.user": 'build --test_env="OPAL_PREFIX=the user\'s"\n',
@@ -162,11 +185,15 @@ def test_a_mock_sdk_and_what_reruns(checkout, tmp_path):
   assert rerun() == {"sdk_test"}  # A hardware result is never reused.
   checkout.write({"scratch/library.py": "ONE = 2 - 1"})
   assert rerun() == {"user_test", "sdk_test"}
-  (sdk.poplar / "lib/libpopops.so").touch()
+  library.touch()
+  os.utime(library, (0, 0))
   configure()
   assert rerun() == {"user_test", "sdk_test"}
 
-  log = checkout.run("bazel run //tools/sweep -- //scratch:all")
+  log = checkout.run(
+    "bazel run //tools/sweep -- //scratch:all",
+    PYTHONPATH="/absent",  # An empty one would put the checkout on the path.
+  )
   assert re.search(r"passed +//scratch:sdk_test in .* s on IPUs 0-3", log)
 
   log = checkout.run(

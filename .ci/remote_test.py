@@ -95,6 +95,7 @@ def configured(directory, options, ledger):
   checkout = Checkout(directory, "9.0.0")
   light = LIGHT.format(ledger=str(ledger))
   checkout.write({"scratch/BUILD": BUILD, "scratch/light.py": light})
+  checkout.borrow_the_roots_packages()
   try:
     checkout.run(f"bash configure --stack current --simulate-ipus 16 {options}")
     yield checkout
