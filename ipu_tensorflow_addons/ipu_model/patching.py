@@ -74,7 +74,10 @@ def on_subclass(base: Any, hook: Callable[[Any], None]) -> None:
 
 def called_by_library(depth: int) -> bool:
   """Whether the code `depth` frames above the caller is not the program's."""
-  name = sys._getframe(depth + 1).f_globals.get("__name__", "")
+  try:
+    name = sys._getframe(depth + 1).f_globals.get("__name__", "")
+  except ValueError:  # The call came from the top level of a script.
+    return False
   return name.startswith(_LIBRARIES) and not name.endswith("_test")
 
 

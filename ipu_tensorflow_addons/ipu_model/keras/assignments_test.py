@@ -1,3 +1,6 @@
+import _thread
+import queue
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -215,3 +218,17 @@ def test_the_sequential_schedule_takes_any_depth():
     )
     == 1
   )
+
+
+def test_a_model_can_be_made_at_the_top_level_of_a_script():
+  x, results = keras.Input((2,)), queue.Queue()
+  y = keras.layers.Dense(1)(x)
+
+  def script():
+    try:
+      results.put(keras.Model(x, y).output_shape)
+    except ValueError as error:
+      results.put(error)
+
+  _thread.start_new_thread(script, ())  # No frame is beneath it.
+  assert results.get(timeout=60) == (None, 1)
