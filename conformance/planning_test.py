@@ -48,7 +48,9 @@ class Subclassed(keras.Model):
     self.parts = [keras.layers.Dense(4), sequential(), keras.layers.Dense(4)]
 
   def call(self, x):
-    for part in self.parts:
+    first, nested, last = self.parts
+    x = tf.cond(x[0, 0, 0] < 99, lambda: first(x), lambda: x)
+    for part in (nested, last):
       x = x + part(x)
     return x
 
@@ -130,7 +132,7 @@ def test_each_of_our_layers_has_an_estimate(case):
 
   model = Model()
   profile = partition.create_model_profile(
-    lambda: model, 1, CONFIG, input_shapes=[[]]
+    lambda: model, 1, CONFIG, input_shapes=[tf.TensorSpec([])]
   )
   weights = model.layer.get_weights()
   assert profile["notes"] == []

@@ -59,7 +59,13 @@ and 7 GB/s and 50,000 to the host.
 
 A layer's memory is its variables and constants, and the most bytes of tensors
 that are alive at once. A variable counts at its first use. If a size or a loop's
-length depends on the data, the profile's `notes` name the layer.
+length depends on the data, the profile's `notes` name the layer. Keras's
+implicit masks are not counted in transfers.
+
+What a subclassed model does between its layers, loops and branches included, is
+charged to the next layer that needs it. A `tf.function` there is never cut.
+Keras 3 does not record such a model's input dtypes, so give `input_shapes` a
+`tf.TensorSpec` for any that is not float32.
 
 ===================== =========== =========== ============ ==================
 Model                 Parameters  Published   GFLOP        Published
@@ -119,7 +125,8 @@ These read Poplar's `pva` reports, and raise `NotImplementedError`:
   `get_pipeline_stage_cycles`, `get_program_step_cycle`, `get_single_ipu_cycles`,
   `get_total_memory`, `get_vertex_code` and `get_vertex_instance_state`.
 
-`profiler` has been tested only on the IPU model, with a mock `ReportHelper`.
+`profiler` has been tested only on the IPU model, with a mock `ReportHelper`. It
+and `get_assignment_layer_type` take no layer of a subclassed model.
 
 These give other results, since the original's were wrong:
 

@@ -107,6 +107,7 @@ ipu_py_library(
     deps = [
         "//ipu_tensorflow_addons/estimation:profiles",
         "//ipu_tensorflow_addons/keras",
+        "//ipu_tensorflow_addons/planning:checks",
     ],
 )
 

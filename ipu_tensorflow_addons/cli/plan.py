@@ -8,14 +8,13 @@ import os
 import re
 import tempfile
 from pathlib import Path
-from typing import Any
+from typing import Any, Callable
 
 from ipu_tensorflow_addons.cli import common
 from ipu_tensorflow_addons.planning import formats, ipus
 from ipu_tensorflow_addons.testing import isolation
 
 _SECONDS = 1800  # To load and trace a model.
-_PICTURES = (".png", ".svg", ".pdf")
 
 
 def _proportion(text: str) -> float:
@@ -28,15 +27,18 @@ def _proportion(text: str) -> float:
 
 def _shape(text: str) -> list[int]:
   sizes = re.split(r"\s*[,x]\s*", text.lower().strip("[](), "))
-  return list(map(common.count_of("elements"), sizes))
+  return [] if sizes == [""] else list(map(common.count_of("elements"), sizes))
 
 
-def _picture(text: str) -> Path:
-  if Path(text).suffix.lower() not in _PICTURES:
-    raise argparse.ArgumentTypeError(
-      f"expected a name that ends in {', '.join(_PICTURES)}, not {text!r}"
-    )
-  return common.path(text)
+def _ending_in(*suffixes: str) -> Callable[[str], Path]:
+  def path(text: str) -> Path:
+    if Path(text).suffix.lower() not in suffixes:
+      raise argparse.ArgumentTypeError(
+        f"expected a name that ends in {' or '.join(suffixes)}, not {text!r}"
+      )
+    return common.path(text)
+
+  return path
 
 
 def add_to(commands: Any) -> None:
@@ -92,10 +94,15 @@ def add_to(commands: Any) -> None:
     help="the share of memory that a stage may use (default: %(default)s)",
   )
   common.add_json_flag(parser)
-  add("--picture", type=_picture, metavar="FILE", help="draw the plan")
+  add(
+    "--picture",
+    type=_ending_in(".png", ".svg", ".pdf"),
+    metavar="FILE",
+    help="draw the plan",
+  )
   add(
     "--save-profile",
-    type=common.path,
+    type=_ending_in(".json"),
     metavar="FILE",
     help="keep the profile, from which other plans take no TensorFlow",
   )
@@ -162,10 +169,13 @@ def _check_paths(arguments: argparse.Namespace) -> None:
 
 
 def _write(path: Path, content: bytes) -> None:
-  path = path.resolve()
-  with tempfile.TemporaryDirectory(dir=path.parent, prefix=".new-") as scratch:
-    Path(scratch, path.name).write_bytes(content)
-    os.replace(Path(scratch, path.name), path)
+  target = path.resolve()
+  try:
+    with tempfile.TemporaryDirectory(dir=target.parent, prefix=".") as scratch:
+      Path(scratch, "new").write_bytes(content)
+      os.replace(Path(scratch, "new"), target)
+  except OSError as error:
+    raise common.UserError(f"Cannot write {path}: {error.strerror}.") from None
 
 
 def _read_cluster(arguments: argparse.Namespace) -> formats.IPUClusterInfo:
@@ -216,7 +226,7 @@ def _estimate(arguments: argparse.Namespace) -> Any:
         f"{__package__}.saved_models",
         "profile",
         str(arguments.model.absolute()),
-        arguments.batch_size or 1,
+        arguments.batch_size,
         arguments.ipu or ipus.DEFAULT,
         arguments.input_shape,
       )

@@ -105,6 +105,7 @@ def test_json_and_a_picture(plan, tmp_path):
     ("--ipus 2 --ipu mk1", 2, "invalid choice"),
     ("--ipus 2 --memory-proportion 85", 2, "at most 1"),
     ("--ipus 2 --picture a.txt", 2, "ends in .png"),
+    ("--ipus 2 --save-profile a.txt", 2, "ends in .json"),
     ("--ipus 5", 1, "at most 4. The fewest IPUs that would do is 1."),
     ("--ipus 2 --batch-size 4", 1, "made for --batch-size 8"),
     ("--ipus 2 --ipu BOW", 1, "made for --ipu mk2"),

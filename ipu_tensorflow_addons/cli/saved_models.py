@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import inspect
+import os
+import re
 import zipfile
 from typing import Any, Sequence
 
@@ -13,6 +15,7 @@ import ipu_tensorflow_addons.keras  # noqa: F401
 from tensorflow import keras
 
 from ipu_tensorflow_addons.estimation import profiles
+from ipu_tensorflow_addons.planning import checks
 
 
 def _load(path: str) -> Any:
@@ -20,6 +23,8 @@ def _load(path: str) -> Any:
   has_safe_mode = "safe_mode" in inspect.signature(load).parameters
   if has_safe_mode and zipfile.is_zipfile(path):
     return load(path, compile=False, safe_mode=True)
+  if has_safe_mode and path.endswith(".keras") and os.path.isfile(path):
+    raise ValueError("It is cut short, or is not a .keras archive.")
 
   # Not every Keras applies safe mode to the other formats.
   class Lambda(keras.layers.Layer):
@@ -37,12 +42,14 @@ def _gist(error: BaseException) -> str:
   """Keras wraps an error in others, each with a whole config in its text."""
   while error.__cause__ or error.__context__:
     error = error.__cause__ or error.__context__  # type: ignore[assignment]
-  return str(error).strip().split("\n")[0].split(". ")[0].rstrip(".")[:300]
+  # Keras 3 names the layer, and then gives the cause in bold.
+  text = re.sub(r"\.\s+\x1b\[1m", ": ", str(error).strip())
+  return re.split(r"\.\s|\.$|\n|\x1b| for '\{\{node", text)[0][:300]
 
 
 def profile(
   path: str,
-  batch_size: int,
+  batch_size: int | None,
   ipu: str,
   input_shapes: Sequence[Sequence[int]] | None,
 ) -> Any:
@@ -54,4 +61,12 @@ def profile(
       "saved by this Keras. If it has code of your own, give the JSON of its "
       "`create_model_profile` instead."
     ) from None
-  return profiles.estimate(model, batch_size, ipu, input_shapes)
+  try:
+    return profiles.estimate(model, batch_size, ipu, input_shapes)
+  except checks.FormatError as error:
+    raise ValueError(error) from None
+  except Exception as error:
+    raise ValueError(
+      f"It cannot be traced ({_gist(error)}). Check --batch-size and "
+      "--input-shape."
+    ) from None

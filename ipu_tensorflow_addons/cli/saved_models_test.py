@@ -1,3 +1,5 @@
+import os
+
 import pytest
 from tensorflow import keras
 
@@ -41,3 +43,14 @@ def test_an_unknown_layer_is_named(tmp_path):
   with pytest.raises(ValueError, match=r"Mine.*create_model_profile") as raised:
     saved_models.profile(next(saved(tmp_path, Mine())), 1, "bow", None)
   assert len(str(raised.value)) < 400
+
+
+def test_a_damaged_file_or_a_wrong_shape_gets_one_line(tmp_path):
+  path = str(tmp_path / "model.keras")
+  convolution = keras.layers.Conv1D(1, 3)
+  keras.Sequential([keras.Input((None, 3)), convolution]).save(path)
+  with pytest.raises(ValueError, match=r"^It cannot be traced[ -~]*$"):
+    saved_models.profile(path, 1, "bow", [[1, 3]])
+  os.truncate(path, 1000)
+  with pytest.raises(ValueError, match=r"^[ -~]*(cut short|truncated)[ -~]*$"):
+    saved_models.profile(path, 1, "bow", None)

@@ -8,6 +8,15 @@ ipu_py_library(
 )
 
 ipu_py_library(
+    name = "inputs",
+    deps = [
+        "//ipu_tensorflow_addons/compat",
+        "//ipu_tensorflow_addons/compat:internals",
+        "//ipu_tensorflow_addons/planning:checks",
+    ],
+)
+
+ipu_py_library(
     name = "layer_types",
 )
 
@@ -27,6 +36,7 @@ ipu_py_library(
 ipu_py_library(
     name = "profiles",
     deps = [
+        ":inputs",
         ":layer_types",
         ":operations",
         ":tracing",
@@ -41,6 +51,7 @@ ipu_py_test(
     size = "medium",
     deps = [
         ":profiles",
+        "//ipu_tensorflow_addons/compat",
     ],
 )
 

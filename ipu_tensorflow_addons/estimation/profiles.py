@@ -10,6 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from ipu_tensorflow_addons.compat import models
+from ipu_tensorflow_addons.estimation import inputs as model_inputs
 from ipu_tensorflow_addons.estimation import layer_types, operations, tracing
 from ipu_tensorflow_addons.planning import formats, ipus
 
@@ -86,12 +87,18 @@ def _notes(names: Sequence[str], costs: Sequence[operations.Cost]) -> list[str]:
 
 def estimate(
   model: Any,
-  batch_size: int,
+  batch_size: int | None,
   ipu: str = ipus.DEFAULT,
-  input_shapes: Sequence[Sequence[int]] | None = None,
+  input_shapes: model_inputs.Shapes | None = None,
 ) -> formats.ModelInfo:
   """Returns the profile of a model's inference. It runs nothing."""
-  trace = tracing.trace(model, batch_size, input_shapes)
+  assumed = model_inputs.notes(model, input_shapes)
+  trace = tracing.trace(
+    model, model_inputs.specs(model, batch_size, input_shapes)
+  )
+  batches = [x.shape[0] for x in trace.inputs if x.shape.rank]
+  if batch_size is None or batch_size not in batches:
+    batch_size = (*batches, 1)[0]
   estimator = operations.Estimator(ipus.IPUS[ipu])
   costs = [
     estimator.cost(call.operations, call.outputs) for call in trace.calls
@@ -133,14 +140,12 @@ def estimate(
       }
     )
   ties = {tuple(g) for g in users.values() if len({names[n] for n in g}) > 1}
-  batches = [x.shape[0] for x in trace.inputs if x.shape.rank]
   return {
     "version": formats.VERSION,
     "source": formats.ESTIMATED,
     "ipu": ipu,
-    # A model's own batch size comes first.
-    "batchSize": batch_size if batch_size in batches else (*batches, 1)[0],
-    "notes": _notes(names, costs),
+    "batchSize": batch_size,
+    "notes": assumed + _notes(names, costs),
     "layerName": names,
     "layerType": [
       layer_types.describe(call.layer, call.arguments, batch_size)

@@ -8,6 +8,7 @@ import pytest
 import tensorflow as tf
 from tensorflow import keras
 
+from ipu_tensorflow_addons.compat import KERAS_3
 from ipu_tensorflow_addons.estimation import profiles
 
 layers = keras.layers
@@ -98,7 +99,12 @@ PRODUCTS = {
     (3, 7),
     3 * 3 * 7,
   ),
-  "loop": (lambda: Custom(tf.function(stepping)), (4,), 6 * 16),
+  # Only Keras 2 converts a layer's Python.
+  "loop": (
+    lambda: Custom(tf.function(stepping) if KERAS_3 else stepping),
+    (4,),
+    6 * 16,
+  ),
   "branch": (
     lambda: Custom(
       lambda x: tf.cond(x[0, 0] > 0, lambda: x, lambda: x @ tf.eye(4))
@@ -255,5 +261,46 @@ def test_open_and_fixed_sizes():
     profiles.estimate(model, 1, input_shapes=[[5, 4]])
   profile = profiles.estimate(model, 2, input_shapes=[[5, 3]])
   assert column(profile, "inputs") == [2 * 5 * 3 * 4]
-  fixed = chain((3,), layers.Dense(1), batch_size=6)
+  x = keras.Input((3,), batch_size=6)
+  fixed = keras.Model(x, layers.Dense(1)(x))
   assert profiles.estimate(fixed, 2)["batchSize"] == 6
+
+
+def test_a_first_call_does_not_fix_the_batch_size():
+  model = keras.Sequential([layers.Dense(1)])
+  model(tf.zeros((32, 3)))
+  assert profiles.estimate(model, None)["batchSize"] == 32
+  assert profiles.estimate(model, 2)["layerFlops"] == [2 * 2 * 3]
+
+
+def test_the_dtypes_of_a_subclassed_model():
+  class Model(Residual):
+    def call(self, ids):
+      return super().call(tf.one_hot(tf.cast(ids, "int32"), 4))
+
+  (note,) = profiles.estimate(Model(), 8, input_shapes=[()])["notes"]
+  assert "taken to be float32" in note
+  profile = profiles.estimate(Model(), 8, "bow", [tf.TensorSpec([], "uint8")])
+  assert (column(profile, "inputs")[0], profile["notes"]) == (8, [])
+
+
+def test_layers_inside_a_function_or_a_loop():
+  class Model(Residual):
+    @tf.function
+    def hidden(self, x):
+      return self.blocks[0](x)
+
+    def call(self, x):
+      def body(step, x):
+        return step + 1, self.blocks[1](x)
+
+      _, x = tf.while_loop(lambda step, _: step < 5, body, (0, self.hidden(x)))
+      return self.blocks[2](x)
+
+  model = Model()
+  model.blocks[0](tf.zeros((1, 4)))  # Keras 3 cannot build it in a function.
+  model(tf.zeros((1, 4)))
+  profile = profiles.estimate(model, 1)
+  assert profile["layerFlops"] == [0, (1 + 5 + 1) * 32]
+  assert parameter_bytes(profile) == [80, 160]
+  assert profile["tiedLayers"] == [[0, 1]]

@@ -10,6 +10,7 @@ from unittest import mock
 
 import tensorflow as tf
 from tensorflow import keras
+from tensorflow.python.autograph.core import ag_ctx
 
 from ipu_tensorflow_addons.compat import internals
 
@@ -87,19 +88,27 @@ class _Recorder:
 
   def around(self, original: Callable[..., Any]) -> Callable[..., Any]:
     def recording(layer: Any, *args: Any, **kwargs: Any) -> Any:
-      is_elsewhere = tf.compat.v1.get_default_graph() is not self._graph
-      if is_elsewhere or any(layer is outer for outer in self._entered):
+      graph = outer = tf.compat.v1.get_default_graph()
+      while getattr(outer, "is_control_flow_graph", False):
+        outer = outer.outer_graph
+      # A tf.function may have been traced before, so its calls never count.
+      if outer is not self._graph or any(layer is e for e in self._entered):
         return original(layer, *args, **kwargs)
-      is_wanted = self._is_a_models_call(layer)
+      # A Sequential may call its layers symbolically, to build itself again.
+      is_wanted = self._is_a_models_call(layer) and not any(
+        isinstance(x, internals.KerasTensor) for x in tf.nest.flatten(args)
+      )
       self._entered.append(layer)
       try:
         outputs = original(layer, *args, **kwargs)
         path = "/".join(entered.name for entered in self._entered[1:])
       finally:
         self._entered.pop()
-      if is_wanted:
+      if is_wanted and graph is self._graph:
         outputs = tf.nest.map_structure(_distinct, outputs)
         self.calls.append(Call(layer, path, (args, kwargs), _tensors(outputs)))
+      elif is_wanted:  # Its loop or branch is one operation, of a later call.
+        self.calls.append(Call(layer, path, (args, kwargs), []))
       return outputs
 
     return recording
@@ -137,69 +146,15 @@ def _share_out(trace: Trace) -> None:
     call.taken += [tensor for tensor in needed if tensor.op not in own]
 
   for call in trace.calls:
-    prepare(call, _tensors(call.arguments))
+    prepare(call, [x for x in _tensors(call.arguments) if x.op in order])
     claim(call, call.outputs)
     call.made += call.outputs
   # What a model does after its last layer is part of that call.
   prepare(trace.calls[-1], [x for x in trace.outputs if x.op not in owned])
 
 
-def _input_specs(
-  model: Any, batch_size: int, shapes: Sequence[Sequence[int]] | None
-) -> Any:
-  is_subclassed = internals.is_subclassed(model)
-  inputs = None if is_subclassed else internals.graph_inputs(model)
-  inputs = internals.input_specs(model) if inputs is None else inputs
-  if inputs is None and shapes is None:
-    raise ValueError(
-      f"The model {model.name} does not know its inputs. Give it a "
-      "keras.Input, or call it once."
-    )
-  if inputs is None:
-    inputs = [tf.TensorSpec(None) for _ in shapes or ()]
-    inputs = inputs[0] if len(inputs) == 1 else inputs
-  flat = tf.nest.flatten(inputs)
-  if shapes is not None and len(shapes) != len(flat):
-    raise ValueError(
-      f"The model {model.name} has {len(flat)} inputs. Give a shape for each, "
-      f"and not {len(shapes)}."
-    )
-
-  def spec(index: int, x: Any) -> tf.TensorSpec:
-    shape = tf.TensorShape(x.shape)
-    if is_subclassed and shape.rank:  # It has the batch size of its first call.
-      shape = tf.TensorShape([None, *shape[1:]])
-    if shapes is not None:
-      given = [None, *shapes[index]]
-      if not (is_subclassed or shape.is_compatible_with(given)):
-        raise ValueError(
-          f"Input {index} has the shape {shape}, which {shapes[index]} does "
-          "not fit. Leave the batch out."
-        )
-      shape = (
-        tf.TensorShape(given) if is_subclassed else shape.merge_with(given)
-      )
-    sizes = shape.as_list()
-    if None in sizes[1:]:
-      raise ValueError(
-        f"Input {index} has the shape {shape}, and an IPU needs every size. "
-        "Give them with --input-shape, or `input_shapes` in Python."
-      )
-    return tf.TensorSpec(
-      [batch_size if size is None else size for size in sizes], x.dtype
-    )
-
-  return tf.nest.pack_sequence_as(
-    inputs, [spec(index, x) for index, x in enumerate(flat)]
-  )
-
-
-def trace(
-  model: Any, batch_size: int, shapes: Sequence[Sequence[int]] | None = None
-) -> Trace:
-  """Runs nothing. `shapes` has the sizes of each input, without the batch."""
-  if not isinstance(model, keras.Model):
-    raise TypeError(f"Expected a Keras model, but got {model!r}.")
+def trace(model: Any, specs: Any) -> Trace:
+  """Runs nothing. `specs` is the nest of the inputs' TensorSpecs."""
   traces: list[Trace] = []
 
   def infer(inputs: Any) -> None:
@@ -208,6 +163,8 @@ def trace(
       for cls in {keras.layers.Layer, internals.Operation}:
         recording = recorder.around(cls.__call__)
         patches.enter_context(mock.patch.object(cls, "__call__", recording))
+      # As in `predict`, Keras 2 then lets a layer's `if` take a tensor.
+      patches.enter_context(ag_ctx.ControlStatusCtx(ag_ctx.Status.ENABLED))
       outputs = model(inputs, training=False)
     graph = tf.compat.v1.get_default_graph()
     traces.append(
@@ -217,12 +174,12 @@ def trace(
   # An IPU compiles the whole graph, and has no use for kernels tuned to a CPU.
   function = tf.function(infer, jit_compile=True, autograph=False)
   with mock.patch.dict(os.environ, IPU_ADDONS_XLA="never"):
-    function.get_concrete_function(_input_specs(model, batch_size, shapes))
+    function.get_concrete_function(specs)
   last = traces[-1]  # If the first made variables, there are two.
   if not last.calls:
     raise ValueError(
       f"The model {model.name} calls no layer that a stage could begin with. "
-      "Call layers from its `call`, outside any tf.function or loop."
+      "Call layers from its `call`, outside any tf.function."
     )
   _share_out(last)
   return last

@@ -126,6 +126,8 @@ def profile(value: Any) -> formats.ModelInfo:
   """Returns a copy of a profile, with plain integers and no field left out."""
   field = _Field(value, "profile")
   field.require_known_version()
+  if "class_name" in field:
+    raise FormatError("this is a Keras config. Give what `model.save` writes.")
   names = [name.text() for name in field["layerName"].items(1, MAX_LAYERS)]
   count = len(names)
   checked: formats.ModelInfo = {
@@ -176,7 +178,11 @@ def memory_proportion(config: Any) -> float:
   return _Field(config, "config")["memoryProportion"].positive(1)
 
 
-def ipu(config: Any) -> str:
+def ipu(value: Any) -> str:
+  return _Field(value, "ipu").choice(*ipus.IPUS)
+
+
+def configured_ipu(config: Any) -> str:
   field = _Field(config, "config")
   return field["ipu"].choice(*ipus.IPUS) if "ipu" in field else ipus.DEFAULT
 

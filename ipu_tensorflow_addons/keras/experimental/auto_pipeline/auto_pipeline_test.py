@@ -209,6 +209,26 @@ def test_a_search_hides_no_fault(error):
     search({}, {}, lambda: {**create_args(1), "clusterInfo": {}}, create_model)
 
 
+def test_a_search_with_open_or_fixed_sizes():
+  def model_of(*shape):
+    x = keras.Input(batch_shape=shape)
+    return lambda: keras.Model(x, keras.layers.Dense(1)(x))
+
+  def search(create_args, create_model):
+    return max_throughput.search_for_max_throughput(
+      {}, {"batch": [2, 4]}, create_args, create_model
+    )[0]
+
+  with pytest.raises(ValueError, match="needs every size"):
+    search(create_args, model_of(None, None, 3))
+  assert search(
+    lambda batch: {**create_args(batch), "inputShapes": [(5, 3)]},
+    model_of(None, None, 3),
+  ) == {"batch": 4}
+  with pytest.warns(UserWarning, match="fixes its batch size at 4"):
+    assert search(create_args, model_of(4, 3)) == {"batch": 4}
+
+
 def test_the_readers_of_reports_say_that_they_are_left_out():
   readers = [
     *(f for name, f in vars(pva_utils).items() if name.startswith("get_")),

@@ -41,8 +41,13 @@ def _try(
   config, cluster = arguments["autoPipeConfig"], arguments["clusterInfo"]
   try:
     profile = partition.create_model_profile(
-      create_model, arguments["batchSize"], config
+      create_model,
+      arguments["batchSize"],
+      config,
+      input_shapes=arguments.get("inputShapes"),
     )
+    if profile["batchSize"] != arguments["batchSize"]:
+      raise ValueError(f"The model's batch size is {profile['batchSize']}.")
     cuts = partition.get_auto_pipeline_partition_by_cycle_and_transfer(
       profile, cluster, config
     )
@@ -94,7 +99,8 @@ def search_for_max_throughput(
       work. Each list is bisected, the later ones inside the earlier.
     grid_search_configs: For each name, values to try in every combination.
     create_args: Takes the settings as keywords. It returns None if they cannot
-      work, or else a dict of `batchSize`, `autoPipeConfig` and `clusterInfo`.
+      work, or else a dict of `batchSize`, `autoPipeConfig` and `clusterInfo`,
+      and perhaps `inputShapes`, which are `create_model_profile`'s.
     create_model: As for `create_model_profile`.
     create_dataset: Unused, since nothing is run.
   """

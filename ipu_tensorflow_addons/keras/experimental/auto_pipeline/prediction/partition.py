@@ -15,7 +15,7 @@ from typing import Any, Callable, Iterator, Sequence
 import numpy as np
 import tensorflow as tf
 
-from ipu_tensorflow_addons.estimation import profiles
+from ipu_tensorflow_addons.estimation import inputs, profiles
 from ipu_tensorflow_addons.keras.experimental.auto_pipeline.utils import (
   pva_utils,
 )
@@ -31,21 +31,26 @@ def create_model_profile(
   autopipe_config: formats.AutoPipelineConfiguration,
   ipu_cfg: Any = None,
   *,
-  input_shapes: Sequence[Sequence[int]] | None = None,
+  input_shapes: inputs.Shapes | None = None,
 ) -> formats.ModelInfo:
   """Returns an estimate of each layer's cycles and memory. It runs nothing.
 
   Args:
     create_model: Returns a Keras model. In a program that has imported
       `tensorflow.python.ipu`, it is called in an IPUStrategy's scope.
-    batch_size: It replaces an input's unknown first size.
+    batch_size: The inputs' first size, unless a functional model fixes it.
     autopipe_config: Its `ipu` is "bow" (the default), "mk2" or "c600".
     ipu_cfg: Unused, since nothing is compiled.
     input_shapes: For a model that leaves other sizes open, the sizes of each
-      input, without the batch.
+      input without the batch, or a `tf.TensorSpec` of them with the dtype.
   """
   del ipu_cfg
-  ipu, batch_size = checks.ipu(autopipe_config), checks.batch_size(batch_size)
+  if isinstance(create_model, tf.keras.Model):
+    raise TypeError("`create_model` must be a function, such as lambda: model.")
+  ipu, batch_size = (
+    checks.configured_ipu(autopipe_config),
+    checks.batch_size(batch_size),
+  )
   if not autopipe_config.get("usePoplarEstimation", True):
     warnings.warn(
       "usePoplarEstimation=False asks for measured cycles, but this package "
@@ -57,14 +62,21 @@ def create_model_profile(
     if runtime and not tf.distribute.has_strategy():
       scopes.enter_context(runtime.ipu_strategy.IPUStrategyV1().scope())
     model = create_model()
-  return profiles.estimate(model, batch_size, ipu, input_shapes)
+  profile = profiles.estimate(model, batch_size, ipu, input_shapes)
+  if profile["batchSize"] != batch_size:
+    warnings.warn(
+      f"The model fixes its batch size at {profile['batchSize']}, so the "
+      f"profile is not for {batch_size}.",
+      stacklevel=2,
+    )
+  return profile
 
 
 def get_cluster_info(
   ipu_count: int, ipu: str = ipus.DEFAULT
 ) -> formats.IPUClusterInfo:
   """Returns the figures of so many "bow", "mk2" or "c600" IPUs in a line."""
-  return ipus.cluster(checks.ipu({"ipu": ipu}), checks.ipu_count(ipu_count))
+  return ipus.cluster(checks.ipu(ipu), checks.ipu_count(ipu_count))
 
 
 def get_auto_pipeline_partition_by_cycle_and_transfer(

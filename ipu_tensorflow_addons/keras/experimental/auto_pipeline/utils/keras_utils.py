@@ -63,7 +63,8 @@ def get_assignment_layer_type(assignment: Any, batch_size: int) -> str:
   """Returns a text that is equal for equivalent calls.
 
   Args:
-    assignment: An item of `model.get_pipeline_stage_assignment()`.
+    assignment: An item of `model.get_pipeline_stage_assignment()`, for a layer
+      of a functional or Sequential model.
     batch_size: It replaces an unknown first size.
   """
   arguments = internals.assigned_arguments(assignment)
