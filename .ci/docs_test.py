@@ -10,8 +10,6 @@ import pytest
 from checkout import ROOT, Checkout
 
 EXTENDING = ROOT / "docs/extending.rst"
-# The Python of these is not a program by itself, and has tests of its own.
-TESTED_APART = [EXTENDING, ROOT / "docs/planning.rst"]
 LANGUAGES = {"diff", "json", "python", "sh", "starlark", "text"}
 # A program with arguments. `ipu-addons run` and the like only name a command.
 COMMAND = re.compile(
@@ -48,11 +46,7 @@ def test_the_readme_links_to_every_page():
 
 
 @each(
-  [
-    p
-    for p in guides.PAGES
-    if guides.blocks(p, "python") and p not in TESTED_APART
-  ]
+  [p for p in guides.PAGES if guides.blocks(p, "python") and p != EXTENDING]
 )
 def test_the_python_runs(page, tmp_path):
   subprocess.run(

@@ -113,7 +113,8 @@ each. A set with no manifest is taken to be of tensordot.
 all passed. The device is the IPU model if `TF_POPLAR_FLAGS` asks for it, else an
 IPU if an SDK has one, else the host. With `--against`, it compares the results
 that another implementation wrote under the same names in DIR2, and needs no
-TensorFlow. Its JSON has `version` (1), `ok`, `stack`, `device` and `folders`.
+TensorFlow. Its JSON has `version` (1), `ok`, `folders` and, if it computed them,
+`stack` and `device`.
 
 Integers must be equal. Floats must agree to 1e-2 in float16, 1e-4 in float32 and
 1e-9 in float64, relative to the element and to its array's typical size. An

@@ -26,14 +26,14 @@ package, a dynamic programme for every cap on transfer, written anew in NumPy.
 Profile          100 layers, 4 IPUs 1,000 layers, 16   5,000 layers, 16
                  peer ÷ ours        IPUs, seconds      IPUs, seconds
 ================ ================== ================== ==================
-Random           159                0.21               2.5
-Equal layers     1.2                0.22               2.3
-Transfer-bound   126                0.26               7.4
-Close trade-offs 4.5                1.7                26
+Random           110                0.36               3.3
+Equal layers     1.2                0.29               3.1
+Transfer-bound   129                0.44               6.5
+Close trade-offs 3.4                3.6                18
 ================ ================== ================== ==================
 
-The process peaks at 42 MiB for 1,000 layers, and 62 MiB for 5,000. In the last
-row, hundreds of partitions nearly tie.
+The process peaks at 41 MiB for 1,000 layers, and 62 MiB for 5,000. In the last
+row, hundreds of partitions nearly tie. Times here vary twofold between runs.
 
 The estimates
 ~~~~~~~~~~~~~
