@@ -19,9 +19,13 @@ def path(text: str) -> Path:
 
 def count_of(things: str, most: int = 2**31) -> Callable[[str], int]:
   def count(text: str) -> int:
-    if not text.isdecimal() or not 1 <= int(text) <= most:
+    if not text.isdecimal() or int(text) == 0:
       raise argparse.ArgumentTypeError(
-        f"expected a number of {things} from 1 to {most:,}, not {text!r}"
+        f"expected a number of {things}, not {text!r}"
+      )
+    if int(text) > most:
+      raise argparse.ArgumentTypeError(
+        f"expected at most {most:,} {things}, not {text!r}"
       )
     return int(text)
 

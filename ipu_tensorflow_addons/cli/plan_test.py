@@ -102,6 +102,7 @@ def test_json_and_a_picture(plan, tmp_path):
   [
     ("", 2, "with --ipus"),
     ("--ipus 0", 2, "a number of IPUs"),
+    ("--ipus 257", 2, "at most 256 IPUs"),
     ("--ipus 2 --ipu mk1", 2, "invalid choice"),
     ("--ipus 2 --memory-proportion 85", 2, "at most 1"),
     ("--ipus 2 --picture a.txt", 2, "ends in .png"),
