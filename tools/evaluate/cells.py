@@ -8,6 +8,7 @@ import re
 import shutil
 import signal
 import tempfile
+import threading
 from importlib import metadata
 from pathlib import Path
 from typing import Sequence
@@ -56,6 +57,9 @@ _NOT_INSTALLED = """#!/bin/sh
 echo "${0##*/} is not in this environment. Add it with --with." >&2
 exit 127
 """
+# Finding a Python is not safe in two threads: it may fork, and it makes the
+# first use of `sysconfig`, which has no lock of its own before Python 3.12.
+_finding_python = threading.Lock()
 
 
 @dataclasses.dataclass
@@ -176,7 +180,8 @@ class _Environment:
     minor = int(cell.python[2:])
     try:
       versions = SpecifierSet(f">=3.{minor},<3.{minor + 1}")
-      python = interpreter.find_or_install(versions)
+      with _finding_python:
+        python = interpreter.find_or_install(versions)
     except UserError as error:
       raise _Verdict("no python", str(error).partition("\n")[0]) from None
     cell.versions["python"] = str(python.version)

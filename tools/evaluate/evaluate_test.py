@@ -251,6 +251,16 @@ def test_bad_usage(project, arguments, words):
   assert line.startswith("evaluate: error: ") and words in line
 
 
+def test_cells_run_at_once(project):
+  # Neither can end before the other has started.
+  meet = 'mktemp "$OUT/cell.XXX"; until (($(ls "$OUT"/cell.* | wc -l) == 2))'
+  project.run(
+    *("toy", "--tensorflow", "2.20,2.21", "--jobs", "2", "--time-limit", "60"),
+    *("--test", f"{meet}; do sleep 0.1; done"),
+  )
+  assert [cell["status"] for cell in project.cells] == ["ok", "ok"]
+
+
 def test_each_tensorflow_gets_a_python_that_it_has_wheels_for():
   matrix = cells.matrix(None, ["2.6", "2.10.1", "2.13", "2.16", "latest"])
   pythons = [cell.python for cell in matrix]
