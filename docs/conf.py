@@ -14,6 +14,7 @@ extensions = ["sphinx.ext.autodoc", "sphinx.ext.napoleon"]
 default_role = "literal"
 highlight_language = "sh"
 
+add_module_names = False  # They would push signatures off the page.
 autodoc_inherit_docstrings = False
 autodoc_typehints = "none"
 

@@ -23,8 +23,8 @@ profile, here on one core of an x86-64 CPU. The peer is the method of Graphcore'
 package, a dynamic programme for every cap on transfer, written anew in NumPy.
 
 ================ ================== ================== ==================
-Profile          100 layers, 4 IPUs 1,000 layers, 16   5,000 layers, 16
-                 peer ÷ ours        IPUs, seconds      IPUs, seconds
+Profile          100 layers, 4      1,000 layers, 16   5,000 layers, 16
+                 IPUs, peer ÷ ours  IPUs, seconds      IPUs, seconds
 ================ ================== ================== ==================
 Random           110                0.36               3.3
 Equal layers     1.2                0.29               3.1

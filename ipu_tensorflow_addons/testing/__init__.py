@@ -1,5 +1,7 @@
 """Tools for testing this package, and code that uses it."""
 
+from __future__ import annotations
+
 import importlib
 from typing import Any
 
@@ -17,3 +19,7 @@ def __getattr__(name: str) -> Any:
     module = importlib.import_module(f"{__name__}.{_MODULES[name]}")
     return getattr(module, name)
   raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+  return [*globals(), *_MODULES]

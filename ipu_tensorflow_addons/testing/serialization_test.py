@@ -177,3 +177,7 @@ def test_bad_arguments(check):
   ]:
     with pytest.raises(ValueError, match=words):
       check(model, **options)
+
+
+def test_the_checks_are_listed_for_the_manual_and_for_completion():
+  assert {"check_gradients", "check_serialization"} <= set(dir(testing))

@@ -57,7 +57,7 @@ class RecurrentLayer(v1.Layer):
 
   @property
   def saveable(self) -> bool:
-    """Always false: the variables need no special saver."""
+    """Always false, since the variables need no special saver."""
     return False
 
   @property
