@@ -17,7 +17,7 @@ from tools.wheel import build_pip_package
 
 _OURS = "ipu_tensorflow_addons"
 _OUR_TEST = "pytest -q tests conformance"
-_OUR_EXTRAS = ["absl-py", "hypothesis", "pytest>=8.1"]
+_OUR_EXTRAS = ["absl-py", "hypothesis", "matplotlib", "pytest>=8.1"]
 _OUR_MODULES = [f"{_OURS}.keras", f"{_OURS}.v1"]
 _OUR_SETTINGS = f"""[pytest]
 addopts = --import-mode=importlib -p {_OURS}.testing.plugin
