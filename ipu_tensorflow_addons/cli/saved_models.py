@@ -17,6 +17,11 @@ from tensorflow import keras
 from ipu_tensorflow_addons.estimation import profiles
 from ipu_tensorflow_addons.planning import checks
 
+# Keras 2.13 to 2.15 go on loading, with an unknown layer's name in its place.
+_NAME_AS_LAYER = re.compile(
+  r"layer=(\w+) of type <class 'str'>|^'str' object is not callable"
+)
+
 
 def _load(path: str) -> Any:
   load = keras.models.load_model
@@ -42,6 +47,8 @@ def _gist(error: BaseException) -> str:
   """Keras wraps an error in others, each with a whole config in its text."""
   while error.__cause__ or error.__context__:
     error = error.__cause__ or error.__context__  # type: ignore[assignment]
+  if unknown := _NAME_AS_LAYER.search(str(error)):
+    return f"Unknown layer {unknown[1] or 'class'}"
   # Keras 3 names the layer, and then gives the cause in bold.
   text = re.sub(r"\.\s+\x1b\[1m", ": ", str(error).strip())
   return re.split(r"\.\s|\.$|\n|\x1b| for '\{\{node", text)[0][:300]

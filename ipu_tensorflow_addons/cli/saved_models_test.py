@@ -44,6 +44,11 @@ def test_an_unknown_layer_is_named(tmp_path):
     saved_models.profile(next(saved(tmp_path, Mine())), 1, "bow", None)
   assert len(str(raised.value)) < 400
 
+  x, path = keras.Input((3,)), str(tmp_path / "functional.keras")
+  keras.Model(x, Mine()(x)).save(path)
+  with pytest.raises(ValueError, match=r"Mine|Unknown layer"):
+    saved_models.profile(path, 1, "bow", None)
+
 
 def test_a_damaged_file_or_a_wrong_shape_gets_one_line(tmp_path):
   path = str(tmp_path / "model.keras")
