@@ -119,7 +119,10 @@ PRODUCTS = {
 def test_flops(name):
   make, shape, terms = PRODUCTS[name]
   profile = profiles.estimate(chain(shape, make()), 2)
-  assert (profile["layerFlops"], profile["notes"]) == ([2 * 2 * terms], [])
+  assert profile["layerFlops"] == [2 * 2 * terms]
+  # Later Keras 2 traces groups once for any batch size, which earns a note.
+  if KERAS_3 or name != "grouped":
+    assert profile["notes"] == []
 
 
 @pytest.mark.parametrize(
