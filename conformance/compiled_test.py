@@ -248,6 +248,16 @@ def test_no_sequences_or_no_steps(shape):
   assert_all_close(gradients, [0 * w for w in model.get_weights()])
 
 
+def test_ctc_with_no_steps_is_certain_of_no_labels():
+  lengths = tf.zeros([2], tf.int32)
+
+  @tf.function(input_signature=[tf.TensorSpec([None, 2, 4])])
+  def loss(x):
+    return layers.CTCLoss()(tf.ones([2, 1], tf.int32), x, lengths, lengths)
+
+  assert loss(tf.zeros([0, 2, 4])) == 0
+
+
 def test_saving():
   check_serialization(sequence_model(), arrays.normal(2, 5, 3))
 

@@ -97,7 +97,8 @@ def apart(nest: Any) -> Any:
 
 def _bucket(size: tensors.Size, bits: int) -> tf.Tensor:
   """Rounds up to so many significant bits. With two: 4, 6, 8, 12, 16, 24..."""
-  sizes = sorted({n << k for k in range(32 - bits) for n in range(2**bits)})
+  # Never 0: a loop reads ahead, and older XLA cannot index an empty axis.
+  sizes = sorted({n << k for k in range(32 - bits) for n in range(1, 2**bits)})
   # The kernels take an axis whose size is known to have no padding.
   size = tf.compat.v1.placeholder_with_default(size, [])
   return tf.reduce_min(

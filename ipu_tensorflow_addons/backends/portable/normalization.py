@@ -176,7 +176,8 @@ def group_norm(
     padded = compilation.padded(
       x, [rows, channels, room] if channels_first else [rows, room]
     )
-    y = gradients.compiled(kernel, (padded, *weights), count)
+    # Even with no positions there is padding, which must not be divided by 0.
+    y = gradients.compiled(kernel, (padded, *weights), tf.maximum(count, 1))
     y = compilation.trimmed(y, [batch, *sample])
   else:
     y = kernel.plain((x, *weights), count)
