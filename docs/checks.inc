@@ -195,4 +195,5 @@ TensorFlow  Python Status
 2.22        3.12   ok
 =========== ====== ======
 
-Each cell runs about 900 tests. With Keras 2, a few that need Keras 3 are skipped.
+Each cell runs about 1,100 tests. With Keras 2, about 40 that need Keras 3 or a
+later XLA are skipped.
