@@ -119,10 +119,11 @@ PRODUCTS = {
 def test_flops(name):
   make, shape, terms = PRODUCTS[name]
   profile = profiles.estimate(chain(shape, make()), 2)
-  assert profile["layerFlops"] == [2 * 2 * terms]
-  # Later Keras 2 traces groups once for any batch size, which earns a note.
-  if KERAS_3 or name != "grouped":
-    assert profile["notes"] == []
+  notes = profile["notes"]
+  # Later Keras 2 traces groups once for any batch size, which earns this note.
+  if name == "grouped" and not (KERAS_3 or tf.__version__.startswith("2.6.")):
+    notes = [note for note in notes if "depend on the data" not in note]
+  assert (profile["layerFlops"], notes) == ([2 * 2 * terms], [])
 
 
 @pytest.mark.parametrize(
