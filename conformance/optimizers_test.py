@@ -106,3 +106,22 @@ def test_a_checkpoint_resumes_training(case, tmp_path):
   np.testing.assert_allclose(
     second.weight, case.reference(START, GRADIENTS), atol=1e-6
   )
+
+
+def test_a_saved_model_resumes_training(case, tmp_path):
+  state = tf.train.Checkpoint(weight=tf.Variable(START), optimizer=case.make())
+
+  @tf.function(input_signature=[tf.TensorSpec(START.shape)])
+  def step(gradient):
+    state.optimizer.apply_gradients([(gradient, state.weight)])
+
+  state.step = step
+  for gradient in GRADIENTS[:2]:
+    step(gradient)
+  tf.saved_model.save(state, str(tmp_path))
+  loaded = tf.saved_model.load(str(tmp_path))
+  for gradient in GRADIENTS[2:]:
+    loaded.step(gradient)
+  np.testing.assert_allclose(
+    loaded.weight, case.reference(START, GRADIENTS), atol=1e-6
+  )

@@ -109,7 +109,9 @@ Keras 3
    - An `.h5` file does not restore an optimizer with loss scaling, which is
      usual in mixed precision. It warns. Use `.keras`.
    - A `v1` layer cannot be part of a Keras model, and says so.
-   - `model.export` writes a SavedModel for inference alone.
+   - `model.export` writes a SavedModel for inference alone. `tf.saved_model.save`
+     keeps the optimizer too, but the result does not load if a slot has another
+     dtype than its variable.
 
 Keras 2.6
    - `load_model` starts the optimizer of a SavedModel afresh. Follow it with

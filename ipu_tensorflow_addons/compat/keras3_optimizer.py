@@ -69,6 +69,8 @@ class Optimizer(keras3_hypers.WithHypers):
   """A Keras 3 optimizer that runs the hooks of Keras 2's."""
 
   _use_locking = True
+  # A SavedModel's loader can give slots only to an object of this kind.
+  _object_identifier = "tf_deprecated_optimizer"
 
   def __init__(
     self,
