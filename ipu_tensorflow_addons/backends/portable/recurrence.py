@@ -105,6 +105,8 @@ class _Scan:
   ) -> Any:
     (_, sequences, weights), (steps, masks, fixed) = inputs, constants
     (states, products), (d_last, d_history) = kept, d_outputs
+    # In the loop, each product would transpose its kernel again.
+    transposes = [tf.transpose(kernel) for kernel, *_ in weights]
 
     def body(d_new: State, given: Any) -> Any:
       old, slices, valid, known, d_shown = given
@@ -120,7 +122,7 @@ class _Scan:
       for n in reversed(range(len(weights))):
         d_known[:0] = tf.gradients(ys, known[n], dys)
         ys.append(factors[n])
-        dys.append(tf.matmul(d_known[0], weights[n][0], transpose_b=True))
+        dys.append(tf.matmul(d_known[0], transposes[n]))
       d_all = tf.gradients(ys, [*old, *slices], dys)
       d_old, d_slices = d_all[: len(old)], d_all[len(old) :]
       return tuple(d_old), (d_slices, d_known, factors)
