@@ -341,6 +341,19 @@ def test_optimizers(optimizer, reference):
   assert_all_close(train(), expected)
 
 
+def test_weight_decay_that_is_turned_on_after_compiling():
+  start, gradient = arrays.normal(4, 3), arrays.normal(4, 3, seed=1)
+  weight, optimizer = tf.Variable(start), optimizers.LAMBIpuOptimizer(0.0)
+  step = tf.function(lambda: optimizer.apply_gradients([(gradient, weight)]))
+  step()
+  optimizer.learning_rate, optimizer.weight_decay_rate = 0.1, 0.5
+  step()
+  expected = rules.lamb(
+    start, [gradient] * 2, lambda step: 0.1 * step, weight_decay=0.5
+  )
+  assert_all_close(weight, expected)
+
+
 def step_on_another_device():
   """Prints weights that have taken one step down from 1."""
   for optimizer in (optimizers.AdamIpuOptimizer, optimizers.LAMBIpuOptimizer):

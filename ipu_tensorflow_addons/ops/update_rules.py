@@ -111,7 +111,9 @@ def lamb(
 ) -> tuple[tf.Tensor, ...]:
   direction, m, v = adam_direction(settings.moments, gradient, m, v)
   if settings.decay_rate is not None:
-    direction += settings.decay_rate * weight
+    # At a rate of zero, compiled code then does not read the weight here.
+    decayed = direction + settings.decay_rate * weight
+    direction = tf.where(settings.decay_rate == 0, direction, decayed)
   rate, dtype = settings.rate, settings.product_dtype
   if settings.adapts:
     rate *= trust_ratio(weight, direction, settings.norm_clip)

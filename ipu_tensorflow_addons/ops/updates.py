@@ -10,6 +10,7 @@ import math
 from typing import Any, Callable, Iterator, NamedTuple, Sequence
 
 import tensorflow as tf
+from tensorflow.python.util import _pywrap_util_port
 
 from ipu_tensorflow_addons.backends.portable import compilation
 from ipu_tensorflow_addons.ops import update_rules
@@ -20,7 +21,8 @@ _LEAST_COMPILED_SIZE = 2**16
 # Fewer would cost more calls at each step, and more would take long to compile.
 _VARIABLES_PER_CALL = 8
 # A call's scratch memory is one block, and malloc does not reuse a large one.
-_ELEMENTS_PER_CALL = 2**21
+# With oneDNN, TensorFlow has an allocator that does.
+_ELEMENTS_PER_CALL = 2**24 if _pywrap_util_port.IsMklEnabled() else 2**21
 
 
 class _Update(NamedTuple):
