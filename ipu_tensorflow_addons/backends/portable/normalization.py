@@ -30,6 +30,17 @@ def _standard(
   return (x - centre) * scale - shift
 
 
+def _sum(values: tf.Tensor, axis: int) -> tf.Tensor:
+  total = tf.reduce_sum(values, axis, keepdims=True)
+  # XLA fuses a sum with a sole user, and then writes out its terms whole.
+  return tf.where(tf.equal(total, total), total, math.nan)
+
+
+def _average(values: tf.Tensor, axis: int) -> tf.Tensor:
+  size = tensors.shape_of(values)[axis]
+  return _sum(values, axis) / tf.cast(size, values.dtype)
+
+
 @dataclasses.dataclass(frozen=True)
 class _GroupNorm:
   """Takes `[B, P, C]` or `[B, C, P]`, and a gamma and beta that broadcast.
@@ -49,24 +60,22 @@ class _GroupNorm:
   def _over_positions(self, values: tf.Tensor) -> tf.Tensor:
     if values.shape[self._position_axis] == 1:
       return values
-    return tf.reduce_sum(values, self._position_axis, keepdims=True)
+    return _sum(values, self._position_axis)
 
   def _by_group(self, reduce: Any, values: tf.Tensor) -> tf.Tensor:
     """Reduces the channels of one position, and gives each its group's."""
     if self.groups == 1:
-      return reduce(values, 3 - self._position_axis, keepdims=True)
+      return reduce(values, 3 - self._position_axis)
     shape = tensors.shape_of(values)
     members = math.prod(shape[1:]) // self.groups
     split = [members, self.groups] if self.strided else [self.groups, members]
     view = [shape[0], *split]
-    reduced = reduce(
-      tf.reshape(values, view), 1 if self.strided else 2, keepdims=True
-    )
+    reduced = reduce(tf.reshape(values, view), 1 if self.strided else 2)
     return tf.reshape(tf.broadcast_to(reduced, view), shape)
 
   def _mean(self, sums: tf.Tensor, positions: Any) -> tf.Tensor:
     count = tf.cast(positions, sums.dtype)
-    return self._by_group(tf.reduce_mean, sums) / count
+    return self._by_group(_average, sums) / count
 
   def _origin(self, x: tf.Tensor) -> tf.Tensor:
     """Measuring from one member makes a constant group exactly zero."""
@@ -74,7 +83,7 @@ class _GroupNorm:
     if x.shape[self._position_axis] in (None, 0):  # There may be none.
       first = tf.reduce_sum(first, self._position_axis, keepdims=True)
 
-    def first_member(values: tf.Tensor, axis: int, keepdims: bool) -> tf.Tensor:
+    def first_member(values: tf.Tensor, axis: int) -> tf.Tensor:
       return values[:, :1] if axis == 1 else values[:, :, :1]
 
     return tf.stop_gradient(self._by_group(first_member, first))
