@@ -4,13 +4,12 @@ Performance
 -----------
 
 These are CPU figures, and say nothing about an IPU. Over eight workloads,
-forward and backward, our layers and optimizers are 2.0 times as fast as the
-better of stock Keras and Keras under XLA, and 0.98 times as fast as PyTorch.
+forward and backward, our layers and optimizers are 1.57 times as fast as the
+better of stock Keras and Keras under XLA, and 1.08 times as fast as PyTorch.
 
-They come from two shared cores of an AMD EPYC (Zen 3), with TensorFlow 2.22,
+They come from two shared cores of an AMD EPYC (Zen 4), with TensorFlow 2.22,
 Keras 3.16 and PyTorch 2.13, in float32. Measure your own machine: these ratios
-vary by a tenth between runs, and by more between CPUs. On a Zen 4, the lead over
-Keras is nearer 1.5. ::
+vary by a tenth between runs, and by more between CPUs. ::
 
    tools/bazel run //benchmarks
    tools/bazel run //benchmarks -- --groups main --only lstm --pytorch none
@@ -37,77 +36,77 @@ Memory
 
 Of the limit
    The time that the unavoidable products would take at this machine's
-   145 GFLOP/s, or the unavoidable traffic at its 37 GB/s, as a share of ours.
+   113 GFLOP/s, or the unavoidable traffic at its 41 GB/s, as a share of ours.
 
 ======================  =====  ==================  ================  ==========  ==============  ==============
 Forward and backward    ms     Keras               PyTorch           First, s    Memory (MiB)    Of the limit
 ======================  =====  ==================  ================  ==========  ==============  ==============
-LSTM, small             18.2   1.22 (1.12-1.24)    0.55 (0.54-0.59)  1.9 / 0.8   1.17 (771)      19% FLOP/s
-LSTM, large             153.2  2.14 (1.99-2.19)    0.75 (0.71-0.78)  1.9 / 1.1   1.16 (892)      45% FLOP/s
-GRU                     40.8   1.63 (1.55-1.66)    1.45 (1.41-1.80)  1.9 / 1.1   1.22 (830)      32% FLOP/s
-Layer norm              11.5   3.26 (2.92-3.68) X  0.92 (0.65-0.93)  0.9 / 0.9   0.98 (830)      15% memory
-Group norm              12.5   3.49 (3.34-4.18) X  1.54 (1.36-1.63)  0.8 / 1.0   1.08 (883)      14% memory
-CTC loss                15.9   2.51 (2.46-2.54)    1.58 (1.56-1.64)  1.6 / 0.8   1.18 (760)      1% memory
-Adam step               24.7   1.24 (1.16-1.26) X  0.65 (0.63-0.68)  1.6 / 2.7   0.90 (1011)     58% memory
-LAMB step               49.4   1.84 (1.73-2.08) X                    4.0 / 5.1   0.94 (1170)     29% memory
-Geometric mean                 2.02                0.98
+LSTM, small             16.2   1.41 (1.14-1.68)    0.56 (0.48-0.69)  1.7 / 0.7   1.18 (777)      28% FLOP/s
+LSTM, large             136.0  1.27 (1.25-1.29) X  1.12 (1.03-1.19)  2.0 / 2.2   0.82 (840)      65% FLOP/s
+GRU                     40.4   1.52 (1.41-1.60)    1.77 (1.69-1.79)  1.6 / 0.9   1.17 (801)      41% FLOP/s
+Layer norm              8.7    1.31 (1.27-1.37) X  0.55 (0.51-0.62)  0.9 / 0.8   0.96 (772)      18% memory
+Group norm              11.1   3.28 (3.09-3.99) X  1.98 (1.86-2.19)  0.9 / 0.8   1.03 (787)      14% memory
+CTC loss                12.7   3.23 (3.15-3.60)    2.20 (1.94-2.25)  1.7 / 0.6   1.18 (743)      1% memory
+Adam step               16.8   1.11 (1.07-1.19) X  0.62 (0.58-0.64)  1.8 / 2.7   0.89 (1011)     76% memory
+LAMB step               27.8   0.90 (0.85-1.09) X                    4.0 / 4.5   0.93 (1168)     46% memory
+Geometric mean                 1.57                1.08
 ======================  =====  ==================  ================  ==========  ==============  ==============
 
 =====================  ====  ==================  ================  ==========  ==============  ==============
 A tenth of the size    ms    Keras               PyTorch           First, s    Memory (MiB)    Of the limit
 =====================  ====  ==================  ================  ==========  ==============  ==============
-LSTM, small            3.5   0.92 (0.85-0.93)    0.52 (0.49-0.54)  1.7 / 1.0   1.14 (734)      10% FLOP/s
-LSTM, large            16.2  1.39 (1.30-1.49) X  0.74 (0.72-0.78)  1.6 / 1.8   0.96 (759)      43% FLOP/s
-GRU                    5.9   1.32 (1.27-1.40) X  1.22 (1.06-1.29)  1.5 / 1.6   0.97 (740)      22% FLOP/s
-Layer norm             1.8   2.44 (2.35-2.66)    0.22 (0.21-0.25)  0.8 / 0.4   1.10 (716)      9% memory
-Group norm             3.0   2.59 (2.39-2.71) X  1.21 (1.12-1.22)  0.9 / 0.9   1.03 (723)      7% memory
-CTC loss               4.3   1.56 (1.40-1.63)    0.85 (0.78-0.87)  1.9 / 0.8   1.18 (743)      0% memory
-Adam step              8.4   1.06 (1.04-1.07) X  0.29 (0.28-0.33)  2.0 / 3.8   0.86 (678)      17% memory
-LAMB step              10.2  1.03 (1.01-1.05) X                    5.3 / 6.8   0.95 (831)      14% memory
-Geometric mean               1.43                0.61
+LSTM, small            3.1   0.97 (0.89-0.98) X  0.59 (0.55-0.62)  1.7 / 1.6   0.98 (740)      15% FLOP/s
+LSTM, large            25.1  1.20 (0.89-1.43) X  0.54 (0.50-0.59)  1.5 / 1.7   0.97 (770)      35% FLOP/s
+GRU                    6.2   1.18 (1.03-1.40)    1.15 (1.05-1.17)  1.5 / 0.9   1.16 (754)      27% FLOP/s
+Layer norm             1.7   1.00 (0.84-1.20) X  1.22 (1.00-2.63)  0.8 / 0.7   1.02 (714)      8% memory
+Group norm             2.3   2.76 (2.67-2.91) X  2.32 (1.86-2.47)  0.9 / 0.6   1.02 (713)      9% memory
+CTC loss               3.1   2.01 (1.73-2.21)    0.95 (0.79-1.03)  1.7 / 0.7   1.16 (730)      0% memory
+Adam step              7.3   0.87 (0.85-1.03) X  0.22 (0.17-0.22)  1.7 / 2.8   0.86 (678)      18% memory
+LAMB step              7.7   0.97 (0.93-0.99) X                    3.9 / 3.7   0.93 (804)      17% memory
+Geometric mean               1.26                0.80
 =====================  ====  ==================  ================  ==========  ==============  ==============
 
 ====================  ======  ==================  ================  ==========  ==============  ==============
 Ten times the size    ms      Keras               PyTorch           First, s    Memory (MiB)    Of the limit
 ====================  ======  ==================  ================  ==========  ==============  ==============
-LSTM, small           150.8   1.57 (1.41-1.65)    0.97 (0.88-1.03)  2.6 / 1.3   1.39 (1075)     23% FLOP/s
-LSTM, large           1760.9  2.19 (1.95-2.24)    0.83 (0.79-0.92)  4.2 / 4.8   1.30 (1706)     39% FLOP/s
-GRU                   492.3   1.61 (1.52-1.71)    1.49 (1.45-1.55)  2.2 / 2.2   1.20 (1175)     26% FLOP/s
-Layer norm            477.0   1.26 (1.10-1.40) X  0.40 (0.39-0.40)  1.3 / 1.3   0.81 (1440)     4% memory
-Group norm            329.3   2.95 (2.76-3.00) X  1.05 (1.03-1.08)  1.4 / 1.6   0.96 (1611)     5% memory
-CTC loss              127.6   3.03 (2.77-3.37)    2.01 (1.89-2.31)  2.2 / 1.3   1.36 (1008)     1% memory
-Adam step             245.8   1.00 (0.94-1.15) X  0.63 (0.59-0.68)  2.0 / 2.8   0.98 (4221)     58% memory
-LAMB step             611.0   1.20 (1.16-1.40) X                    3.9 / 6.2   0.90 (4564)     23% memory
-Geometric mean                1.71                0.94
+LSTM, small           136.9   1.48 (1.41-1.65)    0.95 (0.85-1.03)  1.9 / 1.2   1.19 (907)      32% FLOP/s
+LSTM, large           1456.7  1.61 (1.59-1.78)    0.94 (0.92-0.98)  4.1 / 4.3   1.20 (1509)     61% FLOP/s
+GRU                   346.4   1.46 (1.43-1.52)    2.30 (2.20-2.46)  2.0 / 2.0   1.14 (1097)     48% FLOP/s
+Layer norm            71.6    1.52 (1.45-1.54) X  4.69 (3.95-6.17)  1.3 / 1.9   0.80 (1451)     21% memory
+Group norm            101.4   4.50 (4.15-4.86) X  3.59 (3.49-4.90)  1.2 / 2.2   0.89 (1527)     15% memory
+CTC loss              91.0    4.32 (3.76-4.61)    2.68 (2.32-2.98)  1.5 / 1.0   1.25 (854)      2% memory
+Adam step             149.2   1.09 (0.98-1.14) X  0.69 (0.61-0.72)  1.9 / 2.6   0.97 (4334)     86% memory
+LAMB step             243.1   0.93 (0.67-1.00) X                    4.1 / 5.5   0.87 (4573)     53% memory
+Geometric mean                1.79                1.81
 ====================  ======  ==================  ================  ==========  ==============  ==============
 
 ==============  ====  ==================  ================  ==========  ==============  ==============
 Inference       ms    Keras               PyTorch           First, s    Memory (MiB)    Of the limit
 ==============  ====  ==================  ================  ==========  ==============  ==============
-LSTM, small     6.2   0.97 (0.93-0.98) X  0.61 (0.59-0.65)  1.0 / 1.0   1.02 (723)      19% FLOP/s
-LSTM, large     54.7  1.13 (1.09-1.18) X  0.70 (0.66-0.74)  0.8 / 1.0   1.10 (801)      42% FLOP/s
-GRU             16.3  1.01 (0.91-1.12)    1.20 (1.14-1.50)  0.9 / 0.6   1.13 (740)      26% FLOP/s
-Layer norm      5.5   0.67 (0.60-0.75) X  0.37 (0.34-0.38)  0.6 / 0.6   1.09 (773)      12% memory
-Group norm      6.1   6.18 (4.70-6.85) X  0.35 (0.33-0.39)  0.7 / 0.7   1.09 (806)      11% memory
-CTC loss        11.9  3.08 (2.92-3.63)    0.78 (0.74-0.87)  1.0 / 0.6   1.13 (720)      0% memory
-Geometric mean        1.55                0.61
+LSTM, small     6.8   0.82 (0.82-0.99) X  0.50 (0.46-0.56)  1.0 / 0.9   1.01 (717)      22% FLOP/s
+LSTM, large     53.6  1.05 (0.99-1.11)    0.52 (0.46-0.64)  0.8 / 0.6   1.12 (755)      55% FLOP/s
+GRU             14.3  1.07 (1.04-1.09)    1.21 (1.19-1.47)  0.9 / 0.6   1.13 (732)      39% FLOP/s
+Layer norm      3.1   0.77 (0.70-0.81) X  0.36 (0.31-0.45)  0.6 / 0.4   1.05 (752)      20% memory
+Group norm      4.5   5.68 (5.45-6.79) X  0.26 (0.25-0.27)  0.7 / 0.6   1.04 (773)      14% memory
+CTC loss        5.7   6.71 (5.69-7.64) X  1.70 (1.49-1.73)  1.1 / 1.6   0.96 (721)      0% memory
+Geometric mean        1.73                0.61
 ==============  ====  ==================  ================  ==========  ==============  ==============
 
 ===============  =====  ==================  ================  ==========  ==============  ==============
 Encoder block    ms     Keras               PyTorch           First, s    Memory (MiB)    Of the limit
 ===============  =====  ==================  ================  ==========  ==============  ==============
-43% fill         108.8  2.78 (2.66-2.93) X  2.13 (2.10-2.33)  2.1 / 2.1   0.93 (836)      55% FLOP/s
-Full             241.8  1.32 (1.26-1.41)    1.00 (0.95-1.03)  2.7 / 1.1   1.14 (959)      60% FLOP/s
-Geometric mean          1.91                1.46
+43% fill         107.8  2.13 (2.08-2.20) X  3.27 (2.72-3.55)  2.9 / 1.9   0.94 (842)      71% FLOP/s
+Full             243.0  0.96 (0.84-1.00) X  1.41 (1.38-1.46)  2.5 / 1.6   0.97 (871)      76% FLOP/s
+Geometric mean          1.43                2.14
 ===============  =====  ==================  ================  ==========  ==============  ==============
 
-=================  ======  ==================  =========  ==========  ==============  ==============
-An epoch of fit    ms      Keras               PyTorch    First, s    Memory (MiB)    Of the limit
-=================  ======  ==================  =========  ==========  ==============  ==============
-Tagger             1961.5  1.18 (1.13-1.30)               13.5 / 5.4  1.20 (861)
-Convnet            1270.4  0.83 (0.80-0.98) X             2.5 / 4.2   0.93 (781)
-Geometric mean             0.99
-=================  ======  ==================  =========  ==========  ==============  ==============
+=================  ======  ================  =========  ==========  ==============  ==============
+An epoch of fit    ms      Keras             PyTorch    First, s    Memory (MiB)    Of the limit
+=================  ======  ================  =========  ==========  ==============  ==============
+Tagger             1163.2  1.00 (0.95-1.21)             13.0 / 4.1  1.24 (910)
+Convnet            447.1   1.53 (1.40-1.66)             2.0 / 2.2   1.09 (771)
+Geometric mean             1.24
+=================  ======  ================  =========  ==========  ==============  ==============
 
 What bounds the rows
 ~~~~~~~~~~~~~~~~~~~~
@@ -115,18 +114,12 @@ What bounds the rows
 LSTM, GRU
    XLA runs each operation of a step as a kernel of its own, and copies slices
    in and out. In the small LSTM, the products are under a third of the loops'
-   time. PyTorch's LSTM is one fused kernel. The values kept for the gradient
-   also cost up to 1.4 times Keras's memory at ten times the size.
+   time. PyTorch's LSTM is one fused kernel.
 
 Normalization
    XLA on a CPU makes a pass over the data for each sum and each result. A layer
-   norm takes nine, of 1 to 3 ms each. One of them measures the variance from
+   norm takes nine, of up to 1 ms each. One of them measures the variance from
    the mean, which keeps it accurate for inputs far from zero.
-
-   At ten times the size, malloc maps each array afresh, and page faults take
-   about two thirds of the time. The peers pay for them too. With
-   `MALLOC_ARENA_MAX=1 MALLOC_MMAP_MAX_=0 MALLOC_TRIM_THRESHOLD_=8000000000`,
-   CPU time grows about 10 times for layer norm and 15 for group norm.
 
 CTC
    It is bound by 400 small steps in sequence and their logarithms, not by
@@ -134,7 +127,16 @@ CTC
 
 Optimizers
    Each moment takes a pass of its own, where PyTorch's Adam takes one for all.
-   LAMB adds passes for its direction and two norms.
+   LAMB adds passes for its direction and two norms. Under XLA, Keras makes the
+   same passes in one call. We make several, so that they compile sooner and
+   need less scratch memory. Each step also spends 3 ms in `tf.function` itself.
+
+The allocator
+   TensorFlow turns oneDNN on for this CPU, and then reuses large arrays. On
+   older ones, such as a Zen 3, malloc maps each afresh, and page faults make
+   time grow faster than the work for arrays over 32 MiB. That costs Keras more
+   than us: with `TF_ENABLE_ONEDNN_OPTS=0`, the first table's means are 2.14 for
+   Keras, with no row below 1.1, and 0.87 for PyTorch.
 
 Method
 ~~~~~~
