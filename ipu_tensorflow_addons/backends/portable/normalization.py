@@ -32,8 +32,9 @@ def _standard(
 
 def _sum(values: tf.Tensor, axis: int) -> tf.Tensor:
   total = tf.reduce_sum(values, axis, keepdims=True)
-  # XLA fuses a sum with a sole user, and then writes out its terms whole.
-  return tf.where(tf.equal(total, total), total, math.nan)
+  # This changes nothing, but gives the sum several users. XLA would fuse it
+  # with a sole one, and then write out its terms whole.
+  return tf.where(total > 0, tf.abs(total), total)
 
 
 def _average(values: tf.Tensor, axis: int) -> tf.Tensor:
