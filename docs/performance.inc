@@ -138,6 +138,10 @@ The allocator
    than us: with `TF_ENABLE_ONEDNN_OPTS=0`, the first table's means are 2.14 for
    Keras, with no row below 1.1, and 0.87 for PyTorch.
 
+   Without oneDNN, the largest LSTMs take up to 1.4 times Keras's memory, and
+   `MALLOC_ARENA_MAX=1 MALLOC_MMAP_MAX_=0 MALLOC_TRIM_THRESHOLD_=8000000000`
+   avoids most of the page faults.
+
 Method
 ~~~~~~
 
