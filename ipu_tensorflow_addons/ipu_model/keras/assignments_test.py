@@ -1,5 +1,6 @@
-import _thread
-import queue
+import os
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -221,14 +222,14 @@ def test_the_sequential_schedule_takes_any_depth():
 
 
 def test_a_model_can_be_made_at_the_top_level_of_a_script():
-  x, results = keras.Input((2,)), queue.Queue()
-  y = keras.layers.Dense(1)(x)
-
-  def script():
-    try:
-      results.put(keras.Model(x, y).output_shape)
-    except ValueError as error:
-      results.put(error)
-
-  _thread.start_new_thread(script, ())  # No frame is beneath it.
-  assert results.get(timeout=60) == (None, 1)
+  script = """
+import conformance.fixtures
+import tensorflow as tf
+x = tf.keras.Input((2,))
+print(tf.keras.Model(x, tf.keras.layers.Dense(1)(x)).output_shape)
+"""
+  environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
+  printed = subprocess.check_output(
+    [sys.executable, "-c", script], env=environment, text=True
+  )
+  assert printed == "(None, 1)\n"
