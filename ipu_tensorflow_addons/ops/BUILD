@@ -110,7 +110,10 @@ ipu_py_library(
     ],
 )
 
-ipu_py_library(name = "update_rules")
+ipu_py_library(
+    name = "update_rules",
+    deps = ["//ipu_tensorflow_addons/backends/portable:compilation"],
+)
 
 ipu_py_library(
     name = "updates",

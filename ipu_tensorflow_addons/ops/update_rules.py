@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
+from ipu_tensorflow_addons.backends.portable import compilation
+
 
 class MomentCoefficients(NamedTuple):
   """What Adam and LAMB need at one step, for all variables."""
@@ -113,7 +115,9 @@ def lamb(
   if settings.decay_rate is not None:
     # At a rate of zero, compiled code then does not read the weight here.
     decayed = direction + settings.decay_rate * weight
-    direction = tf.where(settings.decay_rate == 0, direction, decayed)
+    direction = compilation.shortcut(
+      settings.decay_rate == 0, direction, decayed
+    )
   rate, dtype = settings.rate, settings.product_dtype
   if settings.adapts:
     rate *= trust_ratio(weight, direction, settings.norm_clip)

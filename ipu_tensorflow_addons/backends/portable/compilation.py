@@ -95,6 +95,16 @@ def apart(nest: Any) -> Any:
   return tf.nest.pack_sequence_as(nest, flat)
 
 
+def shortcut(
+  condition: tf.Tensor, special: tf.Tensor, general: tf.Tensor
+) -> tf.Tensor:
+  """Returns `general`, which `special` equals where `condition` holds.
+
+  The choice only steers XLA. Elsewhere it would cost a pass over the tensors.
+  """
+  return tf.where(condition, special, general) if _is_under_xla() else general
+
+
 def _bucket(size: tensors.Size, bits: int) -> tf.Tensor:
   """Rounds up to so many significant bits. With two: 4, 6, 8, 12, 16, 24..."""
   # Never 0: a loop reads ahead, and older XLA cannot index an empty axis.

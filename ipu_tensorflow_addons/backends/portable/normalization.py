@@ -34,7 +34,7 @@ def _sum(values: tf.Tensor, axis: int) -> tf.Tensor:
   total = tf.reduce_sum(values, axis, keepdims=True)
   # This changes nothing, but gives the sum several users. XLA would fuse it
   # with a sole one, and then write out its terms whole.
-  return tf.where(total > 0, tf.abs(total), total)
+  return compilation.shortcut(total > 0, tf.abs(total), total)
 
 
 def _average(values: tf.Tensor, axis: int) -> tf.Tensor:
