@@ -132,18 +132,10 @@ def _log_likelihood(
 
   position, last = tf.range(width + 1), 2 * label_lengths[:, None]
   is_end = tf.equal(position, last) | tf.equal(position, last - 1)
-  if not compilation.is_worthwhile(emissions.shape, _LEAST_COMPILED_SIZE):
-    return _Paths().plain(emissions, (steps, is_step, may_skip, is_end))
-
-  sizes = compilation.buckets(_Paths(), [steps, batch, width + 1], [1, 3, 1])
-  constants = (
-    tf.convert_to_tensor(steps),
-    compilation.padded(is_step, sizes[:2]),
-    *(compilation.padded(x, sizes[1:]) for x in (may_skip, is_end)),
-  )
-  emissions = compilation.padded(emissions, sizes)
-  total = gradients.compiled(_Paths(), emissions, constants)
-  return compilation.trimmed(total, [batch])
+  constants = (tf.convert_to_tensor(steps), is_step, may_skip, is_end)
+  if compilation.is_worthwhile(emissions.shape, _LEAST_COMPILED_SIZE):
+    return gradients.compiled(_Paths(), emissions, constants)
+  return _Paths().plain(emissions, constants)
 
 
 def ctc_loss(
