@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import argparse
+import contextlib
 import json
 import os
 import re
 import tempfile
 from pathlib import Path
-from typing import Any, Dict, NamedTuple, Sequence
+from typing import Any, Callable, Dict, Iterator, NamedTuple, Sequence
 from xml.etree import ElementTree
 
 import jinja2
 
-from tools.toolbox import files
+from tools.toolbox import command, files
 from tools.toolbox.command import UserError
 
 Report = Dict[str, Any]
@@ -20,6 +22,8 @@ Report = Dict[str, Any]
 JSON = "report.json"
 # flakyFailure is Maven's, and the CI servers that know of flakiness read it.
 FAILURE, FLAKY_FAILURE, SKIPPED = "failure", "flakyFailure", "skipped"
+UNFINISHED = "It has not finished. It is still running, or it was killed."
+INTERRUPTED = "It was interrupted."
 
 _LOG_BYTES = 100_000
 _COLOURS = re.compile(r"\x1b\[[\d;]*[A-Za-z]")
@@ -49,6 +53,14 @@ def tail(path: Path) -> str:
   return f"[{skipped} bytes are left out.]\n{text}" if skipped else text
 
 
+def named_directory(arguments: Sequence[str]) -> Path | None:
+  """Returns the `--report` of a command line, even if the rest is wrong."""
+  parser = argparse.ArgumentParser(add_help=False)
+  parser.add_argument("--report", nargs="?", type=command.path)
+  directory: Path | None = parser.parse_known_args(arguments)[0].report
+  return directory
+
+
 def prepare(directory: Path) -> Path:
   """Makes sure of a report's directory, before the work that it is for."""
   try:
@@ -62,7 +74,32 @@ def prepare(directory: Path) -> Path:
   return directory
 
 
-def junit(name: str, seconds: float, cases: Sequence[Case]) -> bytes:
+@contextlib.contextmanager
+def reporting_problems(write_report: Callable[[str], None]) -> Iterator[None]:
+  """Keeps an earlier run's report from standing for a run that fails.
+
+  Args:
+    write_report: Writes the report so far, with the problem that it is given.
+      It is called at once, since a run that is killed can write nothing later,
+      and again with the cause if the block raises an exception.
+  """
+  write_report(UNFINISHED)
+  try:
+    yield
+  except KeyboardInterrupt:
+    write_report(INTERRUPTED)
+    raise
+  except Exception as error:
+    write_report(str(error) or repr(error))
+    raise
+
+
+def junit(
+  name: str, seconds: float, cases: Sequence[Case], problem: str = ""
+) -> bytes:
+  """Returns junit.xml. A `problem` of the whole run is a case that fails."""
+  if problem:
+    cases = [*cases, Case(name, "the whole run", 0, FAILURE, problem, "")]
   outcomes = [case.outcome for case in cases]
   root = ElementTree.Element("testsuites")
   suite = ElementTree.SubElement(

@@ -93,6 +93,7 @@ def write(report: Report, directory: Path) -> None:
     "sweep (simulated)" if report["simulated"] else "sweep",
     report["end"] - report["start"],
     [_case(target) for target in report["targets"]],
+    report["problem"],
   )
   html = writing.page(
     _TEMPLATE, **report, summary=summary(report), name_ipus=name_ipus

@@ -1,4 +1,4 @@
-load("//tools/rules:defs.bzl", "ipu_package", "ipu_py_library")
+load("//tools/rules:defs.bzl", "ipu_package", "ipu_py_library", "ipu_py_test")
 
 package(default_visibility = ["//visibility:public"])
 
@@ -22,7 +22,19 @@ ipu_py_library(
     ],
 )
 
-ipu_py_library(name = "files")
+ipu_py_library(
+    name = "files",
+    deps = [":command"],
+)
+
+ipu_py_test(
+    name = "files_test",
+    size = "small",
+    deps = [
+        ":command",
+        ":files",
+    ],
+)
 
 ipu_py_library(
     name = "install_bazel",
@@ -31,5 +43,7 @@ ipu_py_library(
         ":conda",
     ],
 )
+
+ipu_py_library(name = "processes")
 
 ipu_package()

@@ -16,6 +16,14 @@ class UserError(Exception):
   """A problem that the user can fix. The message names the cause and fix."""
 
 
+class UsageError(SystemExit):
+  """Ends a command with status 2, once `message` has been shown."""
+
+  def __init__(self, message: str) -> None:
+    super().__init__(2)
+    self.message = message
+
+
 class Parser(argparse.ArgumentParser):
   """Answers bad usage with one line, which ends in `advice`, and status 2."""
 
@@ -25,7 +33,8 @@ class Parser(argparse.ArgumentParser):
     self._advice = advice
 
   def error(self, message: str) -> NoReturn:
-    self.exit(2, f"{self.prog}: error: {message}. {self._advice}\n")
+    say(f"{self.prog}: error: {message}. {self._advice}")
+    raise UsageError(f"{message}. {self._advice}")
 
 
 def count(text: str) -> int:

@@ -10,19 +10,24 @@ import tempfile
 from pathlib import Path
 from typing import Iterator
 
+from tools.toolbox.command import UserError
+
 
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[Path]:
   """Yields a path to make, which then takes the place of `path` in one step."""
-  with tempfile.TemporaryDirectory(dir=path.parent, prefix=".new-") as scratch:
-    replacement = Path(scratch, path.name)
-    yield replacement
-    os.replace(replacement, path)
+  try:
+    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".new-") as folder:
+      replacement = Path(folder, path.name)
+      yield replacement
+      os.replace(replacement, path)
+  except OSError as error:  # Its own message names the temporary file.
+    raise UserError(f"Cannot write {path}: {error.strerror}.") from None
 
 
 def write_atomically(path: Path, content: bytes) -> None:
   """Replaces a file's content, keeping its mode and any link to it."""
-  path = path.resolve()
+  path = Path(os.path.realpath(path))
   with replacing(path) as replacement:
     replacement.write_bytes(content)
     if path.exists():
