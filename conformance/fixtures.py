@@ -1,4 +1,8 @@
-"""What tests of IPU programs share. Importing it installs the IPU model."""
+"""What the tests of the built-in IPU model share.
+
+A test file says that it needs the model by importing this module at its top
+level, which installs it. With a Poplar SDK, the whole file is skipped.
+"""
 
 from __future__ import annotations
 
@@ -6,9 +10,13 @@ import importlib
 import warnings
 from typing import Any
 
-from ipu_tensorflow_addons import ipu_model
+import pytest
 
-ipu_model.install()
+from ipu_tensorflow_addons import ipu_model
+from ipu_tensorflow_addons.testing import marks
+
+if not ipu_model.install():
+  pytest.skip(marks.NO_BUILT_IN_MODEL, allow_module_level=True)
 ipu: Any = importlib.import_module("tensorflow.python.ipu")
 
 

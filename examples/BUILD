@@ -43,7 +43,7 @@ ipu_py_test(
     size = "medium",
     deps = [
         ":ipu_digits",
-        "//ipu_tensorflow_addons/ipu_model",
+        "//conformance:fixtures",
     ],
 )
 

@@ -1,12 +1,9 @@
-import importlib
-
 import pytest
 
-from ipu_tensorflow_addons import ipu_model
+from conformance import fixtures  # noqa: F401
+from examples import ipu_digits
 
 
 @pytest.mark.parametrize("pipelined", [False, True])
 def test_learns(pipelined):
-  ipu_model.install()
-  example = importlib.import_module("examples.ipu_digits")
-  assert example.train(pipelined, epochs=8) > 0.85
+  assert ipu_digits.train(pipelined, epochs=8) > 0.85

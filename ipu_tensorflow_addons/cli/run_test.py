@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 import ipu_tensorflow_addons
+from ipu_tensorflow_addons.testing import marks
 
 ROOT = Path(ipu_tensorflow_addons.__file__).parents[1]
 
@@ -54,6 +55,7 @@ def command(tmp_path):
   return command
 
 
+@marks.needs_built_in_model
 def test_runs_as_python_would(command):
   result = command(
     "run", "--ipus", "4", "my code/program.py", "4", "--help", "--ipus"
@@ -68,6 +70,7 @@ def test_runs_as_python_would(command):
   )
 
 
+@marks.needs_built_in_model
 def test_an_exception_shows_the_programs_frames(command):
   result = command("run", "--ipus", "4", "my code/program.py", "8")
   assert result.returncode == 1
@@ -99,6 +102,7 @@ def test_bad_input(command, arguments, flags, words):
   assert words in result.stderr and "Traceback" not in result.stderr
 
 
+@marks.needs_built_in_model
 def test_the_layers_do_not_install_the_model():
   code = "import ipu_tensorflow_addons.keras, tensorflow.python.ipu"
   result = subprocess.run(

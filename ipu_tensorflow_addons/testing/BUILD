@@ -65,6 +65,11 @@ ipu_py_test(
 )
 
 ipu_py_library(
+    name = "marks",
+    deps = ["//ipu_tensorflow_addons/sdk:stack"],
+)
+
+ipu_py_library(
     name = "placement",
     deps = [
         "//ipu_tensorflow_addons/sdk:flags",

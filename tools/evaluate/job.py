@@ -19,9 +19,11 @@ _OURS = "ipu_tensorflow_addons"
 _OUR_TEST = "pytest -q tests conformance"
 _OUR_EXTRAS = ["absl-py", "hypothesis", "matplotlib", "pytest>=8.1"]
 _OUR_MODULES = [f"{_OURS}.keras", f"{_OURS}.v1"]
-_OUR_SETTINGS = f"""[pytest]
-addopts = --import-mode=importlib -p {_OURS}.testing.plugin
+_OUR_SETTINGS = """[pytest]
+addopts = --import-mode=importlib
+python_files = *_test.py
 pythonpath = .
+stock_keras_paths = .
 """
 _JUNK = shutil.ignore_patterns("__pycache__", ".git")
 
@@ -121,4 +123,6 @@ def _copy_our_tests(workspace: Path, directory: Path) -> None:
       needs_the_toolkit = "\nfrom tools." in path.read_text()
       if not needs_the_toolkit and not path.name.endswith("_hardware_test.py"):
         _copy(path, directory / copy / path.relative_to(workspace / source))
+  # It runs the host's tests on stock Keras, and only then the model's.
+  _copy(workspace / "conftest.py", directory / "conftest.py")
   (directory / "pytest.ini").write_text(_OUR_SETTINGS)
