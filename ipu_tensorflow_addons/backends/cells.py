@@ -38,4 +38,4 @@ class Cell:
 
   @property
   def units(self) -> int:
-    return self.recurrent_kernel.shape[0]
+    return int(self.recurrent_kernel.shape[0])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, Mapping, Sequence
+from typing import Any, ClassVar, Mapping, Sequence
 
 import tensorflow as tf
 from tensorflow import keras
@@ -78,6 +78,9 @@ def portable_arguments(arguments: Mapping[str, Any]) -> dict[str, Any]:
 class Layer(keras.layers.Layer):
   """What every layer of this package derives from."""
 
+  # The attributes that `build` uses up, so that a later change would be lost.
+  _FIXED_BY_BUILD: ClassVar[tuple[str, ...]] = ()
+
   def __init__(self, **kwargs: Any) -> None:
     regularizer = kwargs.get("activity_regularizer")
     if regularizer is not None:  # Keras 2 takes only the object.
@@ -92,6 +95,18 @@ class Layer(keras.layers.Layer):
       )
       if "batch_size" in kwargs and "input_shape" in kwargs:
         self._batch_input_shape = (kwargs["batch_size"], *kwargs["input_shape"])
+
+  def __setattr__(self, name: str, value: Any) -> None:
+    if (
+      name in self._FIXED_BY_BUILD
+      and getattr(self, "built", False)
+      and serialization.plain(value) != serialization.plain(getattr(self, name))
+    ):
+      raise AttributeError(
+        f"`{name}` cannot change once {self.name} has been built. Make a new "
+        f"{type(self).__name__} with that argument."
+      )
+    super().__setattr__(name, value)
 
   def _post_build(self) -> None:
     """Keras 3 calls this after `build`."""

@@ -45,3 +45,18 @@ def shape(
       f"`{name}` needs to be of shape {list(sizes)}, but it is {tensor.shape}."
     )
   return tensor
+
+
+def mask(given: Any, inputs: tf.Tensor) -> tf.Tensor:
+  """Returns a mask as booleans, if it fits the leading axes of `inputs`."""
+  given = tf.cast(given, tf.bool)
+  own, sizes = given.shape.as_list(), inputs.shape.as_list()
+  if len(own) > len(sizes) or any(
+    a != 1 and sizes_differ(a, b) for a, b in zip(own, sizes)
+  ):
+    raise ValueError(
+      f"A mask must have the leading axes of the inputs, but it is {own} and "
+      f"they are {sizes}. If an earlier layer removes an axis, have its "
+      "`compute_mask` return None."
+    )
+  return given

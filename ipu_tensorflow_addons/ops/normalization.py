@@ -12,6 +12,10 @@ from ipu_tensorflow_addons.backends.poplar import device
 from ipu_tensorflow_addons.backends.poplar import normalization as poplar
 from ipu_tensorflow_addons.backends.portable import normalization as portable
 from ipu_tensorflow_addons.backends.portable import tensors
+from ipu_tensorflow_addons.ops import checks
+
+# With less, a row of zeros or its gradient would be standardized to NaN.
+_LEAST_SAFE_EPSILON = 1e-20
 
 
 def group_norm(
@@ -22,6 +26,7 @@ def group_norm(
   channels_first: bool = False,
   strided: bool = True,
   epsilon: float = 1e-3,
+  mask: tf.Tensor | None = None,
 ) -> tf.Tensor:
   """Standardizes each sample's groups of channels, then scales and shifts.
 
@@ -34,14 +39,25 @@ def group_norm(
     strided: Whether channel c is in group `c % groups`. If not, each group is
       a run of neighbouring channels.
     epsilon: Added to the variance.
+    mask: Of the inputs' leading axes. Where it is false, the inputs count for
+      nothing, and the outputs are `beta`.
   """
-  channels = inputs.shape[1 if channels_first else -1]
+  channels = inputs.shape.as_list()[1 if channels_first else -1]
   gamma = (
     tf.ones([channels]) if gamma is None else tf.reshape(gamma, [channels])
   )
   beta = tf.zeros([channels]) if beta is None else tf.reshape(beta, [channels])
-  kernel = poplar.group_norm if device.accepts(inputs) else portable.group_norm
-  return kernel(inputs, gamma, beta, groups, channels_first, strided, epsilon)
+  arguments = (inputs, gamma, beta, groups, channels_first, strided, epsilon)
+  if device.accepts(inputs, lacks={"masks in a norm": mask is not None}):
+    return poplar.group_norm(*arguments)
+  if mask is not None:
+    mask = _for_each_element(checks.mask(mask, inputs), inputs)
+  return portable.group_norm(*arguments, mask)
+
+
+def _for_each_element(mask: tf.Tensor, inputs: tf.Tensor) -> tf.Tensor:
+  sizes = tensors.shape_of(inputs)
+  return tf.broadcast_to(tensors.spread(mask, inputs), sizes)
 
 
 def layer_norm(
@@ -50,13 +66,28 @@ def layer_norm(
   beta: tf.Tensor | None,
   axes: Sequence[int],
   epsilon: float = 1e-3,
+  mask: tf.Tensor | None = None,
 ) -> tf.Tensor:
-  """Standardizes over `axes`, which are sorted and not negative."""
+  """Standardizes over `axes`, which are sorted and not negative.
+
+  The other arguments are those of `group_norm`.
+  """
   others = [axis for axis in range(inputs.shape.rank) if axis not in axes]
   order = [*others, *axes]
   in_order = order == sorted(order)
-  moved = inputs if in_order else tf.transpose(inputs, order)
-  rows = tf.reshape(moved, [-1, math.prod(inputs.shape[axis] for axis in axes)])
-  rows = group_norm(rows, gamma, beta, groups=1, epsilon=epsilon)
-  moved = tf.reshape(rows, tensors.shape_of(moved))
+  sizes = tensors.shape_of(inputs)
+
+  def as_rows(tensor: tf.Tensor) -> tf.Tensor:
+    moved = tensor if in_order else tf.transpose(tensor, order)
+    return tf.reshape(moved, [-1, math.prod(sizes[axis] for axis in axes)])
+
+  if mask is not None:
+    mask = checks.mask(mask, inputs)
+    if mask.shape.rank <= axes[0] and epsilon >= _LEAST_SAFE_EPSILON:
+      # Rows are masked whole, so the quicker kernels with no mask will do.
+      inputs, mask = tensors.zero_where_masked(inputs, mask), None
+    else:
+      mask = as_rows(_for_each_element(mask, inputs))
+  rows = group_norm(as_rows(inputs), gamma, beta, 1, epsilon=epsilon, mask=mask)
+  moved = tf.reshape(rows, [sizes[axis] for axis in order])
   return moved if in_order else tf.transpose(moved, np.argsort(order).tolist())

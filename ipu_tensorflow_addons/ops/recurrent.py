@@ -12,10 +12,13 @@ from ipu_tensorflow_addons.backends.poplar import device
 from ipu_tensorflow_addons.backends.poplar import recurrent as poplar
 from ipu_tensorflow_addons.backends.portable import recurrent as portable
 from ipu_tensorflow_addons.backends.portable import tensors
+from ipu_tensorflow_addons.compat import KERAS_3
 from ipu_tensorflow_addons.ops import checks
 
 ACTIVATIONS = tuple(portable.ACTIVATIONS)
 LSTM_GATES, GRU_GATES = 4, 3
+
+_FLOATS = (tf.float16, tf.float32, tf.bfloat16, tf.float64)
 
 
 def activation_name(identifier: Any) -> str:
@@ -34,17 +37,22 @@ def activation_name(identifier: Any) -> str:
       f"Unrecognized function {identifier!r} as an activation. "
       f"Use one of {ACTIVATIONS}."
     )
-  return identifier.__name__.replace("_v2", "")
+  name = identifier.__name__.replace("_v2", "")
+  # Keras 3 changed this function's slope, but not in its `legacy` modules.
+  is_keras3 = KERAS_3 and module.startswith("keras.") and "legacy" not in module
+  return f"keras3_{name}" if is_keras3 and name == "hard_sigmoid" else name
 
 
 def check_settings(
   dtype: Any, partials_dtype: Any, options: Any, options_bwd: Any
 ) -> None:
-  for name, value in (("dtype", dtype), ("partials_dtype", partials_dtype)):
-    if tf.as_dtype(value) not in (tf.float16, tf.float32):
-      raise ValueError(
-        f"Only support float16, float32 for `{name}`, not {value}."
-      )
+  for name, value, choices in (
+    ("dtype", dtype, _FLOATS),
+    ("partials_dtype", partials_dtype, _FLOATS[:2]),
+  ):
+    if tf.as_dtype(value) not in choices:
+      names = ", ".join(choice.name for choice in choices)
+      raise ValueError(f"Only support {names} for `{name}`, not {value}.")
   for name, value in (("options", options), ("options_bwd", options_bwd)):
     if not isinstance(value or {}, dict):
       raise ValueError(f"`{name}` must be a dictionary, but is {value!r}.")
@@ -55,12 +63,13 @@ def input_size(input_shape: Any) -> int:
   shape = tf.TensorShape(input_shape)
   if shape.rank != 3:
     raise ValueError(f"Expecting input_shape with 3 dims, but it is {shape}.")
-  if shape[-1] is None:
+  features = shape.as_list()[-1]
+  if features is None:
     raise ValueError(
       f"The last dimension of the inputs should be defined, "
       f"but they are {shape}."
     )
-  return shape[-1]
+  return features
 
 
 def run(
@@ -91,17 +100,17 @@ def run(
   Returns:
     The outputs, `[T, B, U]`, and the final state.
   """
-  for name in (cell.activation, cell.recurrent_activation):
+  activations = (cell.activation, cell.recurrent_activation)
+  for name in activations:
     if name not in ACTIVATIONS:
       raise checks.invalid_argument(
         f"Invalid activation type {name!r}. Use one of {ACTIVATIONS}."
       )
   steps, batch, _ = tensors.shape_of(inputs)
-  known_steps, known_batch, _ = inputs.shape
-  checks.shape(
-    "inputs", inputs, [known_steps, known_batch, cell.kernel.shape[0]]
-  )
-  is_lstm = cell.kernel.shape[1] == LSTM_GATES * cell.units
+  known_steps, known_batch, _ = inputs.shape.as_list()
+  features, width = cell.kernel.shape.as_list()
+  checks.shape("inputs", inputs, [known_steps, known_batch, features])
+  is_lstm = width == LSTM_GATES * cell.units
   if state is None:
     state = [tf.zeros([batch, cell.units], inputs.dtype)] * (
       2 if is_lstm else 1
@@ -124,13 +133,18 @@ def run(
       "masks in recurrent layers": mask is not None,
       "recurrent_dropout": state_dropout is not None,
       "correct gradient for hard_sigmoid": training
-      and "hard_sigmoid" in (cell.activation, cell.recurrent_activation),
+      and "hard_sigmoid" in activations,
+      "hard_sigmoid like Keras 3's": "keras3_hard_sigmoid" in activations,
     },
   )
   if lengths is not None:
-    lengths = checks.shape("seq_len", tf.cast(lengths, tf.int32), [known_batch])
-    lengths = tf.clip_by_value(lengths, 0, steps)
+    lengths = _clipped(lengths, steps)
+    checks.shape("seq_len", lengths, [known_batch])
     mask = tf.transpose(tf.sequence_mask(lengths, steps))
+  if mask is not None:
+    inputs = tensors.zero_where_masked(inputs, mask)
+    if attention is not None:
+      attention = tensors.zero_where_masked(attention, mask)
 
   if use_poplar:
     cell = _with_dtype(cell, inputs.dtype)
@@ -152,8 +166,16 @@ def run(
     shown = (
       mask if zero_masked_outputs else tf.cumsum(tf.cast(mask, tf.int32)) > 0
     )
-    outputs = tf.where(shown[..., None], outputs, tf.zeros([], outputs.dtype))
+    outputs = tensors.zero_where_masked(outputs, shown)
   return outputs, state
+
+
+def _clipped(lengths: Any, steps: tensors.Size) -> tf.Tensor:
+  """Returns int32 lengths from 0 to `steps`. A wider one does not wrap."""
+  lengths = tf.convert_to_tensor(lengths)
+  if lengths.dtype.size > tf.int32.size:
+    lengths = tf.clip_by_value(lengths, 0, tf.int32.max)
+  return tf.clip_by_value(tf.cast(lengths, tf.int32), 0, steps)
 
 
 def _with_dtype(cell: Cell, dtype: tf.DType) -> Cell:

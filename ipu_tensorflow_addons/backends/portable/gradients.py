@@ -34,10 +34,14 @@ def _pullback(
 ) -> list[tf.Tensor]:
   """Returns TensorFlow's own gradient of `function(*inputs)`."""
   inputs = list(map(tf.identity, inputs))  # One tensor may be two inputs.
-  with tf.GradientTape() as tape:
-    tape.watch(inputs)
-    outputs = list(function(*inputs))
-  gradients = tape.gradient(outputs, inputs, list(d_outputs), "zero")
+  # A tape would record nothing while forward mode is transposing a gradient.
+  gradients = tf.gradients(
+    list(function(*inputs)),
+    inputs,
+    list(d_outputs),
+    stop_gradients=inputs,
+    unconnected_gradients="zero",
+  )
   return list(map(tf.convert_to_tensor, gradients))
 
 

@@ -19,9 +19,6 @@ from ipu_tensorflow_addons.backends.portable import (
 )
 
 _LEAST_COMPILED_SIZE = 2**15
-_TYPICAL_ROWS = 256  # A layer norm's batch is of tokens.
-# Below it, the zeros that pad a batch would be standardized to NaN.
-_LEAST_COMPILED_EPSILON = 1e-20
 
 
 def _standard(
@@ -46,7 +43,7 @@ def _average(values: tf.Tensor, axis: int) -> tf.Tensor:
 class _GroupNorm:
   """Takes `[B, P, C]` or `[B, C, P]`, and a gamma and beta that broadcast.
 
-  Its constant is the number of positions, where the rest of P is padding.
+  Its constant is the number of positions, P.
   """
 
   groups: int
@@ -59,7 +56,7 @@ class _GroupNorm:
     return 2 if self.channels_first else 1
 
   def _over_positions(self, values: tf.Tensor) -> tf.Tensor:
-    if values.shape[self._position_axis] == 1:
+    if values.shape.as_list()[self._position_axis] == 1:
       return values
     return _sum(values, self._position_axis)
 
@@ -81,7 +78,10 @@ class _GroupNorm:
   def _origin(self, x: tf.Tensor) -> tf.Tensor:
     """Measuring from one member makes a constant group exactly zero."""
     first = x[:, :, :1] if self.channels_first else x[:, :1]
-    if x.shape[self._position_axis] in (None, 0):  # There may be none.
+    if x.shape.as_list()[self._position_axis] in (
+      None,
+      0,
+    ):  # There may be none.
       first = tf.reduce_sum(first, self._position_axis, keepdims=True)
 
     def first_member(values: tf.Tensor, axis: int) -> tf.Tensor:
@@ -89,17 +89,8 @@ class _GroupNorm:
 
     return tf.stop_gradient(self._by_group(first_member, first))
 
-  def _real(self, values: tf.Tensor, positions: tf.Tensor) -> tf.Tensor:
-    axis = self._position_axis
-    if values.shape[axis] is not None:
-      return values
-    is_real = tf.range(tf.shape(values)[axis]) < positions
-    is_real = is_real if self.channels_first else is_real[:, None]
-    return tf.where(is_real, values, tf.zeros([], values.dtype))
-
   def _mean_of(self, values: tf.Tensor, positions: tf.Tensor) -> tf.Tensor:
-    sums = self._over_positions(self._real(values, positions))
-    return self._mean(sums, positions)
+    return self._mean(self._over_positions(values), positions)
 
   def forward(self, inputs: Sequence[tf.Tensor], positions: tf.Tensor) -> Any:
     x, gamma, beta = inputs
@@ -121,6 +112,26 @@ class _GroupNorm:
     centred -= self._origin(centred)
     centred -= self._mean_of(centred, positions)
     variance = self._mean_of(tf.square(centred), positions)
+    standard = centred * tf.math.rsqrt(variance + self.epsilon)
+    return tf.cast(standard * gamma + beta, x.dtype)
+
+  def masked(self, inputs: Sequence[tf.Tensor], mask: tf.Tensor) -> tf.Tensor:
+    """Like `plain`, but over only those elements where `mask` is true."""
+    x, gamma, beta = inputs
+    wide = tensors.widen(x)
+
+    def total(values: tf.Tensor) -> tf.Tensor:
+      return self._by_group(_sum, self._over_positions(values))
+
+    members = total(tf.cast(mask, wide.dtype))
+    count = tf.maximum(members, 1)
+    centred = tensors.zero_where_masked(wide, mask)
+    for _ in range(2):  # The second pass removes the rounding of the first.
+      centred -= total(centred) / count
+      centred = tensors.zero_where_masked(centred, mask)
+    variance = total(tf.square(centred)) / count
+    # A group that is all padding has no variance, and epsilon may be zero.
+    variance += tf.cast(tf.equal(members, 0), wide.dtype)
     standard = centred * tf.math.rsqrt(variance + self.epsilon)
     return tf.cast(standard * gamma + beta, x.dtype)
 
@@ -159,6 +170,7 @@ def group_norm(
   channels_first: bool,
   strided: bool,
   epsilon: float,
+  mask: tf.Tensor | None = None,
 ) -> tf.Tensor:
   shape = tensors.shape_of(inputs)
   if channels_first:
@@ -177,18 +189,10 @@ def group_norm(
   ]
   kernel = _GroupNorm(groups, channels_first, strided, epsilon)
   count = tf.convert_to_tensor(positions)
-  if epsilon >= _LEAST_COMPILED_EPSILON and compilation.is_worthwhile(
-    inputs.shape, _LEAST_COMPILED_SIZE, _TYPICAL_ROWS
-  ):
-    rows, room = compilation.buckets(
-      (kernel, channels), [batch, positions], [3, 3]
-    )
-    padded = compilation.padded(
-      x, [rows, channels, room] if channels_first else [rows, room]
-    )
-    # Even with no positions there is padding, which must not be divided by 0.
-    y = gradients.compiled(kernel, (padded, *weights), tf.maximum(count, 1))
-    y = compilation.trimmed(y, [batch, *sample])
+  if mask is not None:
+    y = kernel.masked((x, *weights), tf.reshape(mask, [batch, *sample]))
+  elif compilation.is_worthwhile(inputs.shape, _LEAST_COMPILED_SIZE):
+    y = gradients.compiled(kernel, (x, *weights), count)
   else:
     y = kernel.plain((x, *weights), count)
   return tf.reshape(y, shape)

@@ -165,27 +165,9 @@ def scan(
     constants: Each `[B, U]`. They get no gradient.
   """
   kernel, masks = _Scan(step), [] if mask is None else [mask]
-  steps, batch, _ = tensors.shape_of(sequences[0])
-  state, weights = tuple(state), [list(pair) for pair in weights]
-  if not compilation.is_worthwhile(sequences[0].shape, _LEAST_COMPILED_SIZE):
-    return kernel.plain((state, sequences, weights), (steps, masks, constants))
-
-  def padded(arrays: Sequence[tf.Tensor], *leading: tensors.Size) -> State:
-    return tuple(compilation.padded(array, leading) for array in arrays)
-
-  # The loops stop at `steps`, so more of them cost little.
-  units = state[0].shape[1]
-  length, rows = compilation.buckets((kernel, units), [steps, batch], [2, 3])
-  last, history = gradients.compiled(
-    kernel,
-    (padded(state, rows), padded(sequences, length, rows), weights),
-    (
-      tf.convert_to_tensor(steps),
-      padded(masks, length, rows),
-      padded(constants, rows),
-    ),
-  )
-  return (
-    tuple(compilation.trimmed(part, [batch, units]) for part in last),
-    compilation.trimmed(history, [steps, batch, units]),
-  )
+  steps = tf.convert_to_tensor(tensors.shape_of(sequences[0])[0])
+  inputs = (tuple(state), tuple(sequences), [list(pair) for pair in weights])
+  given = (steps, tuple(masks), tuple(constants))
+  if compilation.is_worthwhile(sequences[0].shape, _LEAST_COMPILED_SIZE):
+    return gradients.compiled(kernel, inputs, given)
+  return kernel.plain(inputs, given)

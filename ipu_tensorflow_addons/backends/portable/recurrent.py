@@ -16,8 +16,9 @@ from ipu_tensorflow_addons.backends.portable import recurrence, tensors
 from ipu_tensorflow_addons.backends.portable.recurrence import Multiply, State
 
 ACTIVATIONS: dict[str, Callable[[tf.Tensor], tf.Tensor]] = {
-  # Poplar's and Keras 2's. Keras 3 has another function of this name.
+  # Poplar's and Keras 2's. Keras 3 gives this name to the next function.
   "hard_sigmoid": lambda x: tf.clip_by_value(0.2 * x + 0.5, 0, 1),
+  "keras3_hard_sigmoid": lambda x: tf.nn.relu6(x + 3) / 6,
   "relu": tf.nn.relu,
   "sigmoid": tf.sigmoid,
   "softmax": tf.nn.softmax,

@@ -31,6 +31,20 @@ def widen(tensor: tf.Tensor) -> tf.Tensor:
   return tf.cast(tensor, wide_dtype(tensor.dtype))
 
 
+def spread(mask: tf.Tensor, like: tf.Tensor) -> tf.Tensor:
+  """Gives a mask of the leading axes of `like` the rank of `like`."""
+  missing = like.shape.rank - mask.shape.rank
+  return tf.reshape(mask, [*shape_of(mask), *[1] * missing])
+
+
+def zero_where_masked(values: tf.Tensor, mask: tf.Tensor) -> tf.Tensor:
+  """Replaces values with zeros where a mask of their leading axes is false.
+
+  Multiplying by the mask would let NaN through, to outputs and gradients alike.
+  """
+  return tf.where(spread(mask, values), values, tf.zeros([], values.dtype))
+
+
 def matmul(
   inputs: tf.Tensor, kernel: tf.Tensor, bias: tf.Tensor | None = None
 ) -> tf.Tensor:
@@ -40,4 +54,4 @@ def matmul(
   product = tf.matmul(rows, widen(kernel))
   if bias is not None:  # In this form, TensorFlow fuses it with the product.
     product = tf.nn.bias_add(product, widen(bias))
-  return tf.reshape(product, [*leading, kernel.shape[-1]])
+  return tf.reshape(product, [*leading, shape_of(kernel)[-1]])

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import numbers
-from typing import Any, Sequence
+from typing import Any, ClassVar, Sequence
 
 import tensorflow as tf
 from tensorflow import keras
 
-from ipu_tensorflow_addons.compat import serialization
+from ipu_tensorflow_addons.compat import layer, legacy_h5, serialization
 from ipu_tensorflow_addons.keras.layers import ipu_layer
 from ipu_tensorflow_addons.ops import checks, normalization
 
@@ -34,7 +34,8 @@ class GroupNormalization(ipu_layer.IPULayer):
 
   It computes `gamma * (x - mean) / sqrt(variance + epsilon) + beta`. The mean
   and biased variance are over a group's channels and all other axes but the
-  batch, in float32. The weights `gamma` and `beta` are `[C]`.
+  batch, in float32. The weights `gamma` and `beta` are `[C]`. Places that a
+  mask leaves out count for nothing, and their outputs are `beta`.
 
   >>> layer = GroupNormalization(groups=2, epsilon=0.0)
   >>> layer(tf.constant([[1.0, 10.0, 3.0, 30.0]])).numpy().round(3).tolist()
@@ -53,6 +54,14 @@ class GroupNormalization(ipu_layer.IPULayer):
     trainable: Whether the weights are trained.
     **kwargs: Keras's base arguments.
   """
+
+  _FIXED_BY_BUILD: ClassVar[tuple[str, ...]] = (
+    "groups",
+    "channels_axis",
+    "center",
+    "scale",
+    "axis",
+  )
 
   def __init__(
     self,
@@ -131,7 +140,9 @@ class GroupNormalization(ipu_layer.IPULayer):
     self.beta = add("beta", "zeros") if self.center else None
     self.built = True
 
-  def call(self, inputs: tf.Tensor, training: Any = None) -> tf.Tensor:
+  def call(
+    self, inputs: tf.Tensor, training: Any = None, mask: Any = None
+  ) -> tf.Tensor:
     """Returns a tensor like `inputs`. `training` makes no difference."""
     outputs = normalization.group_norm(
       self._as_float(inputs),
@@ -141,12 +152,16 @@ class GroupNormalization(ipu_layer.IPULayer):
       channels_first=self.data_format == "NCHW",
       strided=self.strided_channel_grouping,
       epsilon=self.epsilon,
+      mask=layer.mask_of(inputs, mask),
     )
     return tf.cast(outputs, self.compute_dtype)
 
   def _as_float(self, inputs: tf.Tensor) -> tf.Tensor:
-    is_kept = inputs.dtype == tf.float32 and self.compute_dtype != "float64"
-    return inputs if is_kept else tf.cast(inputs, self.compute_dtype)
+    """Converts the inputs, but never down to half precision."""
+    if inputs.dtype == self.compute_dtype:
+      return inputs
+    is_double = self.compute_dtype == "float64"
+    return tf.cast(inputs, tf.float64 if is_double else tf.float32)
 
   def compute_output_shape(self, input_shape: Any) -> Any:
     return input_shape
@@ -243,18 +258,28 @@ class LayerNormalization(GroupNormalization):
       trainable=trainable,
       **kwargs,
     )
+    self.axis = axis
+    self.beta_regularizer = keras.regularizers.get(beta_regularizer)
+    self.gamma_regularizer = keras.regularizers.get(gamma_regularizer)
+    self.beta_constraint = keras.constraints.get(beta_constraint)
+    self.gamma_constraint = keras.constraints.get(gamma_constraint)
+
+  @property
+  def axis(self) -> Any:
+    """The argument, which `build` makes a sorted list that is not negative."""
+    return self._axis
+
+  @axis.setter
+  def axis(self, axis: Any) -> None:
     axes: Any = axis if isinstance(axis, (list, tuple)) else [axis]
     if not axes or not all(isinstance(a, numbers.Integral) for a in axes):
       raise ValueError(
         f"Expected an int or a list/tuple of ints for `axis`, but got {axis!r}."
       )
-    self.axis: Any = axis
-    # `build` sorts `axis`, but the order given decides the weights' shape.
-    self._given_axes = tuple(map(int, axes))
-    self.beta_regularizer = keras.regularizers.get(beta_regularizer)
-    self.gamma_regularizer = keras.regularizers.get(gamma_regularizer)
-    self.beta_constraint = keras.constraints.get(beta_constraint)
-    self.gamma_constraint = keras.constraints.get(gamma_constraint)
+    if not self.built:
+      self._axis = axis
+      # The order given decides the weights' shape.
+      self._given_axes = tuple(map(int, axes))
 
   def build(self, input_shape: Any) -> None:
     sizes = _sizes(input_shape)
@@ -270,13 +295,15 @@ class LayerNormalization(GroupNormalization):
         f"Input shape {sizes} has unknown dimensions, and the sizes of axis "
         f"{given} must be known."
       )
-    self.axis = sorted(axes)
+    self._axis = sorted(axes)
     self._find_channels([None, tf.TensorShape(weight_shape).num_elements()])
     known_sizes = dict(zip(axes, weight_shape))
     self.input_spec = keras.layers.InputSpec(ndim=rank, axes=known_sizes)
     self._add_weights(weight_shape)
 
-  def call(self, inputs: tf.Tensor, training: Any = None) -> tf.Tensor:
+  def call(
+    self, inputs: tf.Tensor, training: Any = None, mask: Any = None
+  ) -> tf.Tensor:
     """Returns a tensor like `inputs`. `training` makes no difference."""
     outputs = normalization.layer_norm(
       self._as_float(inputs),
@@ -284,6 +311,7 @@ class LayerNormalization(GroupNormalization):
       self.beta,
       self.axis,
       self.epsilon,
+      layer.mask_of(inputs, mask),
     )
     return tf.cast(outputs, self.compute_dtype)
 
@@ -295,17 +323,18 @@ class LayerNormalization(GroupNormalization):
       "gamma_regularizer",
       "beta_constraint",
       "gamma_constraint",
-      # Keras 3's reader of h5 files drops an `axis` that has several entries.
-      **({"axis": axes[0]} if len(axes) == 1 else {"axis": axes, "axes": axes}),
+      axis=axes[0] if len(axes) == 1 else axes,
     )
 
   @classmethod
   def from_config(cls, config: dict[str, Any]) -> LayerNormalization:
     arguments = dict(config)
-    if "axes" in arguments:
-      arguments.setdefault("axis", arguments.pop("axes"))
+    if legacy_h5.AXIS_COPY in arguments:
+      arguments.setdefault("axis", arguments.pop(legacy_h5.AXIS_COPY))
     return cls(**arguments)
 
+
+legacy_h5.keep_axis(LayerNormalization)
 
 GroupNorm = GroupNormalization
 InstanceNorm = InstanceNormalization

@@ -26,8 +26,10 @@ class PopnnLSTM(rnn_base.RecurrentLayer):
 
   Args:
     units: The size of the state, U.
-    activation: `tanh`, `relu`, `sigmoid`, `softmax` or `hard_sigmoid`, which
-      is always `clip(0.2 * x + 0.5, 0, 1)`.
+    activation: `tanh`, `relu`, `sigmoid`, `softmax` or `hard_sigmoid`, or
+      Keras's function of that name. The string `hard_sigmoid` is always
+      `clip(0.2 * x + 0.5, 0, 1)`. Keras 3's function has the slope 1/6, and is
+      `keras3_hard_sigmoid` in configs.
     recurrent_activation: The gates' activation: any of those but `relu`.
     use_bias: Whether there are `biases`.
     kernel_initializer: For `kernel`. Its regularizer and constraint, and those

@@ -44,36 +44,41 @@ class RecurrentLayer(bidirectional.Wrappable, ipu_layer.IPULayer):
   _KIND: str
   _GATES: int
   _STATE_PARTS: int
+  _FIXED_BY_BUILD = ("units", "use_bias", "reset_after", "stateful")
 
   def __init__(self, arguments: Mapping[str, Any], **kwargs: Any) -> None:
     super().__init__(**kwargs)
     for name in _ARGUMENTS:
-      value = arguments[name]
-      if name.endswith("regularizer"):
-        value = keras.regularizers.get(value)
-      elif name.endswith("constraint"):
-        value = keras.constraints.get(value)
-      elif name.endswith("activation"):
-        value = self._supported_activation(name, value)
-      setattr(self, name, value)
-
-    self.units: int = checks.positive_integer("units", self.units)
+      setattr(self, name, arguments[name])
     self.bias_initializer: Any = self.bias_initializer or "zeros"
-    self.partials_dtype: tf.DType = tf.as_dtype(self.partials_dtype)
     recurrent.check_settings(
       self.compute_dtype, self.partials_dtype, self.options, self.options_bwd
     )
-    if self.implementation not in (1, 2):
-      raise self._unsupported(
-        f"implementation={self.implementation}. Use 1 or 2"
-      )
-    for name in ("dropout", "recurrent_dropout"):
-      if not 0 <= arguments[name] < 1:
-        raise ValueError(
-          f"`{name}` must be in [0, 1), but was {arguments[name]}."
-        )
     self.states: list[tf.Variable] = []
     self.supports_masking = True
+
+  def __setattr__(self, name: str, value: Any) -> None:
+    if name in _ARGUMENTS:
+      value = self._checked(name, value)
+    super().__setattr__(name, value)
+
+  def _checked(self, name: str, value: Any) -> Any:
+    """Returns an argument as the layer keeps it, whenever it is given."""
+    if name.endswith("regularizer"):
+      return keras.regularizers.get(value)
+    if name.endswith("constraint"):
+      return keras.constraints.get(value)
+    if name.endswith("activation"):
+      return self._supported_activation(name, value)
+    if name == "units":
+      return checks.positive_integer(name, value)
+    if name == "partials_dtype":
+      return tf.as_dtype(value)
+    if name == "implementation" and value not in (1, 2):
+      raise self._unsupported(f"implementation={value}. Use 1 or 2")
+    if name.endswith("dropout") and not 0 <= value < 1:
+      raise ValueError(f"`{name}` must be in [0, 1), but was {value}.")
+    return value
 
   def _unsupported(self, what: str) -> ValueError:
     return ValueError(f"IPU custom {self._KIND} layer does not support {what}.")
@@ -97,7 +102,7 @@ class RecurrentLayer(bidirectional.Wrappable, ipu_layer.IPULayer):
   def input_size(self) -> int:
     """The number of input features, I."""
     self._require_built()
-    return self.kernel.shape[0]
+    return int(self.kernel.shape[0])
 
   @property
   def canonical_weight_shape(self) -> list[int]:
@@ -140,13 +145,12 @@ class RecurrentLayer(bidirectional.Wrappable, ipu_layer.IPULayer):
       constraint=self.kernel_constraint,
     )
     initializer = _seeded(self.recurrent_initializer or "orthogonal", self.seed)
+    # Orthogonal needs a QR decomposition, which half precision lacks.
+    wide = "float64" if self.dtype == "float64" else "float32"
     self.recurrent_kernel = self.add_weight(
       name="recurrent_kernel",
       shape=(self.units, width),
-      # Orthogonal needs a QR decomposition, which float16 lacks.
-      initializer=lambda shape, dtype: tf.cast(
-        initializer(shape, "float32"), dtype
-      ),
+      initializer=lambda shape, dtype: tf.cast(initializer(shape, wide), dtype),
       regularizer=self.recurrent_regularizer,
       constraint=self.recurrent_constraint,
     )
@@ -167,7 +171,8 @@ class RecurrentLayer(bidirectional.Wrappable, ipu_layer.IPULayer):
 
   def _add_states(self, input_shape: Any) -> None:
     batch_axis = 1 if self.time_major else 0
-    batch = input_shape[batch_axis] or self._declared_size(batch_axis)
+    sizes = tf.TensorShape(input_shape).as_list()
+    batch = sizes[batch_axis] or self._declared_size(batch_axis)
     if batch is None:
       raise ValueError(
         "With stateful=True the batch size must be known, but the input's "
@@ -265,8 +270,10 @@ class RecurrentLayer(bidirectional.Wrappable, ipu_layer.IPULayer):
     return tf.reverse(sequence, [0]) if self.go_backwards else sequence
 
   def _cell(self) -> recurrent.Cell:
-    bias = tf.zeros(self._bias_shape()) if self.biases is None else self.biases
-    bias = tf.convert_to_tensor(bias)
+    if self.biases is None:
+      bias = tf.zeros(self._bias_shape(), self.compute_dtype)
+    else:
+      bias = tf.convert_to_tensor(self.biases)
     bias, recurrent_bias = (
       tf.unstack(bias) if bias.shape.rank == 2 else (bias, None)
     )
@@ -312,7 +319,7 @@ class RecurrentLayer(bidirectional.Wrappable, ipu_layer.IPULayer):
     return mask
 
   def compute_output_shape(self, input_shape: Any) -> Any:
-    first, second, _ = _sequence_shape(input_shape)
+    first, second, _ = tf.TensorShape(_sequence_shape(input_shape)).as_list()
     state = layer.shape(second if self.time_major else first, self.units)
     output = (
       layer.shape(first, second, self.units) if self.return_sequences else state

@@ -67,7 +67,7 @@ class RecurrentLayer(v1.Layer):
       raise ValueError(
         f"{type(self).__name__} has not been built. Call it first."
       )
-    return self.kernel.shape[0] - self.num_units
+    return self.kernel.shape.as_list()[0] - self.num_units
 
   @property
   def canonical_weight_shape(self) -> list[int]:
@@ -152,7 +152,7 @@ class PopnnLSTM(RecurrentLayer):
 
   Args:
     num_units: The size of the state, U.
-    dtype: float16 or float32.
+    dtype: A float type. Poplar has only float16 and float32.
     partials_dtype: In which an IPU accumulates products. Elsewhere, float32.
     seed: For the default `weights_initializer`.
     weights_initializer: For `kernel`. Glorot uniform by default.
