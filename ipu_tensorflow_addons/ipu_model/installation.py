@@ -19,9 +19,9 @@ from ipu_tensorflow_addons.ipu_model import (
   moved_names,
   optimizers,
   patching,
+  placement,
   scopes,
   single_process,
-  system,
   test_utils,
   unmodelled,
   utils,
@@ -106,8 +106,6 @@ def _provide_tensorflow() -> None:
     _IPU,
     "this part of IPU TensorFlow",
     outlined_function=array_ops.outlined_function,
-    # The model has no device for backends/poplar to find.
-    _model_is_tracing=lambda: system.tracing.on_ipu,
   )
   patching.module(f"{_IPU}.ops")
   for name, contents in _ipu_modules().items():
@@ -123,6 +121,7 @@ def _provide_tensorflow() -> None:
   unmodelled.module("pva", "pva reports")
   ipu_infeed_queue.install()
   ipu_strategy.install()
+  placement.install()
 
 
 def _provide_keras() -> None:

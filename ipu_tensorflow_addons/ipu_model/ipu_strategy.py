@@ -56,9 +56,11 @@ class IPUStrategyV1(tf.compat.v1.distribute.OneDeviceStrategy):
       entered: Any = contextlib.nullcontext()
     else:
       entered = self.scope()
-    with entered, tf.distribute.ReplicaContext(self, 0), system.tracing_with(
-      on_ipu=True, compiling=True
-    ):
+    replica, device = (
+      tf.distribute.ReplicaContext(self, 0),
+      tf.device(self.ipu_device),
+    )
+    with entered, replica, device, system.tracing_with(compiling=True):
       yield
 
   def run(

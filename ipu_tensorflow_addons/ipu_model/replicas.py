@@ -137,7 +137,7 @@ def call(concrete: Any, arguments: Sequence[Any]) -> list[Any]:
 
 def run(function: Callable[[], Any], device: str) -> Any:
   """Inside a `tf.function`, runs a program and returns its first replica's."""
-  with system.tracing_with(on_ipu=True, compiling=True, last_shard=0):
+  with system.tracing_with(compiling=True, device=device, last_shard=0):
     concrete = trace_once(function)
     count = system.replicas_of(system.tracing.last_shard + 1, device)
   for tensor in concrete.outputs:

@@ -6,18 +6,18 @@ import contextlib
 from typing import Any, Callable, ContextManager, Iterator, Sequence
 
 import tensorflow as tf
+from tensorflow.python.ops import control_flow_util
 
-from ipu_tensorflow_addons.ipu_model import replicas, system
+from ipu_tensorflow_addons.ipu_model import placement, replicas, system
 
 
 @contextlib.contextmanager
 def ipu_scope(device: str) -> Iterator[None]:
   current = tf.compat.v1.get_variable_scope()
-  with system.tracing_with(
-    on_ipu=True, device=device
-  ), tf.compat.v1.variable_scope(
+  resources = tf.compat.v1.variable_scope(
     current, use_resource=True, auxiliary_name_scope=False
-  ):
+  )
+  with tf.device(device), system.tracing_with(device=device), resources:
     yield
 
 
@@ -28,7 +28,20 @@ def ipu_shard(index: int) -> Iterator[None]:
 
 
 def outside_compilation_scope(name: str = "outside") -> ContextManager[None]:
-  return system.tracing_with(on_ipu=False)
+  if placement.is_on_host():
+    raise ValueError(
+      "Illegal nesting of outside_compilation_scope. Remove the inner one."
+    )
+  graph = tf.compat.v1.get_default_graph()
+  if not (
+    system.tracing.compiling
+    or control_flow_util.GraphOrParentsInXlaContext(graph)
+  ):
+    raise ValueError(
+      "outside_compilation_scope is only allowed in XLA context. Use it in a "
+      "function that IPUStrategy.run or ipu_compiler.compile is given."
+    )
+  return placement.on_host(name)
 
 
 def stochastic_rounding(override: bool) -> ContextManager[None]:
@@ -47,7 +60,8 @@ def compile(
   computation: Callable[..., Any], inputs: Sequence[Any] | None = None
 ) -> Any:
   """Returns the first replica's results, in a list unless they are nested."""
-  if not system.tracing.on_ipu:
+  device = placement.current_ipu()
+  if device is None:
     raise Exception(
       "The computation is not placed on an IPU device. Compile it inside "
       'ipu.scopes.ipu_scope("/device:IPU:0").'
@@ -68,6 +82,5 @@ def compile(
       ]
     return results, tf.constant(0)
 
-  device = system.tracing.device
   results, done = replicas.trace_once(lambda: replicas.run(program, device))()
   return results if tf.nest.flatten(results) else tf.group(done)

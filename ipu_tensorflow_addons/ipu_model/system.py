@@ -34,7 +34,6 @@ class State:
 class _Tracing(threading.local):
   """Where the code being traced is to run."""
 
-  on_ipu = False
   device = "/device:IPU:0"
   compiling = False
   # The highest index given to `ipu_shard`.
@@ -49,6 +48,12 @@ tracing = _Tracing()
 
 @contextlib.contextmanager
 def tracing_with(**values: Any) -> Iterator[None]:
+  if values == {"on_ipu": False}:
+    from ipu_tensorflow_addons.ipu_model import placement
+
+    with placement.on_host():
+      yield
+    return
   before = {name: getattr(tracing, name) for name in values}
   vars(tracing).update(values)
   try:

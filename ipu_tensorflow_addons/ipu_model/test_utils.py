@@ -12,6 +12,8 @@ from ipu_tensorflow_addons.sdk import flags
 
 ReportHelper = unmodelled.stand_in("ReportHelper", "pva reports")
 
+__test__ = False  # Its names only look like tests to pytest.
+
 
 def get_ci_num_ipus() -> int:
   return int(os.environ.get("TF_IPU_COUNT") or 0)

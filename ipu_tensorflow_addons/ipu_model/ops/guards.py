@@ -6,7 +6,7 @@ from typing import Any, Collection, Sequence
 
 import tensorflow as tf
 
-from ipu_tensorflow_addons.ipu_model import system
+from ipu_tensorflow_addons.ipu_model import placement, system
 
 FLOATS = (tf.float16, tf.float32)
 
@@ -25,7 +25,7 @@ def data(
     raise TypeError(f"{op} takes {names}, but was given {tensor.dtype.name}.")
   # A functional model is built eagerly too, from tensors that have no value.
   is_eager = isinstance(tensor, tf.Tensor) and tf.executing_eagerly()
-  if is_eager and not system.tracing.on_ipu:
+  if is_eager and placement.current_ipu() is None:
     raise tf.errors.NotFoundError(
       None,
       None,

@@ -1,0 +1,65 @@
+"""The model's IPU devices, which are names for the host.
+
+Device scopes hold an IPU's name, just as they do with an SDK, and that is how
+the Poplar back end finds it. The operations made inside get no device, so stock
+TensorFlow can run them. Eager ones reach the host by soft placement.
+"""
+
+from __future__ import annotations
+
+import functools
+from typing import Any, Callable, ContextManager, Iterator
+
+import tensorflow as tf
+from tensorflow.python.distribute import device_util
+
+from ipu_tensorflow_addons.ipu_model import patching
+
+_OUTSIDE_COMPILATION = "_xla_outside_compilation"
+
+
+def _enclosing_graphs() -> Iterator[tf.Graph]:
+  graph = tf.compat.v1.get_default_graph()
+  while graph is not None:
+    yield graph
+    graph = getattr(graph, "outer_graph", None)
+
+
+def current_ipu() -> str | None:
+  """Returns the device of the innermost scope for an IPU, if one is open."""
+  names = []
+  for graph in _enclosing_graphs():
+    probe = device_util._FakeOperation()
+    graph._apply_device_functions(probe)
+    names.append(probe.device)
+  return next(filter(_is_ipu, [*names, device_util.current()]), None)
+
+
+def on_host(name: str = "host") -> ContextManager[None]:
+  """Returns a scope whose operations are left out of an IPU's program."""
+  return tf.compat.v1.get_default_graph()._attr_scope(
+    {_OUTSIDE_COMPILATION: tf.compat.v1.AttrValue(s=name.encode())}
+  )
+
+
+def is_on_host() -> bool:
+  """Returns whether a scope from `on_host` is open."""
+  return any(
+    _OUTSIDE_COMPILATION in graph._attr_scope_map
+    for graph in _enclosing_graphs()
+  )
+
+
+@functools.lru_cache(maxsize=None)
+def _is_ipu(device: str) -> bool:
+  return tf.DeviceSpec.from_string(device).device_type == "IPU"
+
+
+def install() -> None:
+  """Patches graphs to give no device to an operation that asks for an IPU."""
+
+  @patching.around(tf.Graph, "_apply_device_functions")
+  def _(original: Callable[..., None], graph: tf.Graph, op: Any) -> None:
+    original(graph, op)
+    if isinstance(op, tf.Operation) and _is_ipu(op.device):
+      op._set_device("")
