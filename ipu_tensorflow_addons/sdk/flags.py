@@ -6,7 +6,7 @@ import os
 import re
 import warnings
 from pathlib import Path
-from typing import Dict, Iterator, Union
+from typing import Dict, Union
 
 Flags = Dict[str, Union[bool, int, str]]
 
@@ -67,10 +67,38 @@ def from_environment() -> Flags:
   return parse(os.environ.get("TF_POPLAR_FLAGS", ""))
 
 
+def check() -> None:
+  """Raises FlagsError unless every word of TF_POPLAR_FLAGS has its effect.
+
+  An SDK passes over some mistakes. In a test, one of them could choose another
+  device than the user meant, and the test would pass there.
+  """
+  text = os.environ.get("TF_POPLAR_FLAGS", "")
+  words, rest = _split(_contents(text))
+  for word in words:
+    name = _name_in(word)
+    if name and _value(word[2 + len(name) :], DEFAULTS[name]) is None:
+      is_switch = isinstance(DEFAULTS[name], bool)
+      form = f"--{name}" if is_switch else f"--{name}=INTEGER"
+      raise FlagsError(f"Cannot read {word} in TF_POPLAR_FLAGS. Write {form}.")
+  flags = parse(text)
+  if rest:
+    raise FlagsError(
+      f"TF_POPLAR_FLAGS would be ignored from {rest.split()[0]!r} on. Write "
+      "each flag as --name or --name=value."
+    )
+  if flags["use_ipu_model"] != use_ipu_model():
+    raise FlagsError(
+      "IPU TensorFlow's Python and its compiler would disagree about "
+      "--use_ipu_model. For the model, put it in TF_POPLAR_FLAGS itself, not "
+      "in a file. Otherwise leave it out."
+    )
+
+
 def parse(text: str) -> Flags:
   """Returns every flag's value, given the flags or a file of them."""
   flags, unknown, misread = dict(DEFAULTS), [], False
-  for word in _words(_contents(text)):
+  for word in _split(_contents(text))[0]:
     name = _name_in(word)
     value = (
       None if name is None else _value(word[2 + len(name) :], DEFAULTS[name])
@@ -106,13 +134,16 @@ def _contents(text: str) -> str:
     ) from None
 
 
-def _words(text: str) -> Iterator[str]:
-  """Stops at the first word that does not start with a dash."""
-  match = _FLAG.match(text)
-  while match:
+def _split(text: str) -> tuple[list[str], str]:
+  """Returns the flags, and the text from the first word that has no dash."""
+  words, end = [], 0
+  while match := _FLAG.match(text, end):
     unescaped = re.sub(r"\\(.)", r"\1", match["escaped"] or "", flags=re.DOTALL)
-    yield match["plain"] or match["name"] + (match["literal"] or unescaped)
-    match = _FLAG.match(text, match.end())
+    words.append(
+      match["plain"] or match["name"] + (match["literal"] or unescaped)
+    )
+    end = match.end()
+  return words, text[end:].strip()
 
 
 def _name_in(word: str) -> str | None:

@@ -66,3 +66,32 @@ def test_a_file_of_flags(tmp_path):
   path = tmp_path / "my flags"
   path.write_bytes(b"\xef\xbb\xbf--help\r\n\r\n--ipu_model_tiles=4\r\n")
   assert changed(str(path)) == {"help": True, "ipu_model_tiles": 4}
+
+
+@pytest.mark.parametrize(
+  ("text", "words"),
+  [
+    ("--use_ipu_modle", "Unknown flag"),
+    ("--use_ipu_models", "Write --use_ipu_model."),
+    ("--use_ipu_model=1", "Write --use_ipu_model."),
+    ("--ipu_model_tiles=8x --use_ipu_modle", "--ipu_model_tiles=INTEGER"),
+    ("--allow_nans use_ipu_model", "ignored from 'use_ipu_model' on"),
+    ("--allow_nans \N{EN DASH}use_ipu_model", "would be ignored"),
+    ("--use_ipu_model=false", "leave it out"),
+    ("model.flags", "not in a file"),
+  ],
+)
+def test_check_refuses_what_would_have_no_effect(
+  text, words, monkeypatch, tmp_path
+):
+  (tmp_path / "model.flags").write_text("--use_ipu_model")
+  monkeypatch.chdir(tmp_path)
+  monkeypatch.setenv("TF_POPLAR_FLAGS", text)
+  with pytest.raises(flags.FlagsError, match=words):
+    flags.check()
+
+
+@pytest.mark.parametrize("text", ["", " --use_ipu_model=true\r\n--help \n"])
+def test_check_accepts_good_flags(text, monkeypatch):
+  monkeypatch.setenv("TF_POPLAR_FLAGS", text)
+  assert flags.check() is None

@@ -14,6 +14,15 @@ ipu_py_library(
 ipu_py_library(name = "arrays")
 
 ipu_py_library(
+    name = "bazel_session",
+    deps = [
+        ":placement",
+        ":selection",
+        ":supervisor",
+    ],
+)
+
+ipu_py_library(
     name = "behaviour",
     deps = [
         ":subject",
@@ -52,7 +61,9 @@ ipu_py_library(
     name = "ipu_use",
     deps = [
         ":reservation",
+        "//ipu_tensorflow_addons/sdk:flags",
         "//ipu_tensorflow_addons/sdk:hardware",
+        "//ipu_tensorflow_addons/sdk:stack",
     ],
 )
 
@@ -107,12 +118,14 @@ ipu_py_test(
 ipu_py_library(
     name = "runner",
     deps = [
+        ":bazel_session",
         ":ipu_use",
         ":isolation",
         ":placement",
         ":plugin",
-        ":selection",
+        ":supervisor",
         "//ipu_tensorflow_addons:base",
+        "//ipu_tensorflow_addons/sdk:flags",
         "//ipu_tensorflow_addons/sdk:stack",
     ],
 )
@@ -121,6 +134,7 @@ ipu_py_test(
     name = "runner_test",
     size = "medium",
     deps = [
+        ":marks",
         ":runner",
         "//tools/configure:mock_sdk",
     ],
@@ -163,6 +177,11 @@ ipu_py_test(
 ipu_py_library(
     name = "subject",
     deps = ["//ipu_tensorflow_addons/compat:models"],
+)
+
+ipu_py_library(
+    name = "supervisor",
+    deps = [":isolation"],
 )
 
 ipu_package(subpackages = ["reference"])

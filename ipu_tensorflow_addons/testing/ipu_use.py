@@ -5,11 +5,12 @@ from __future__ import annotations
 import copy
 import functools
 import re
+import sys
 from typing import Any, Generator, Sequence
 
 import pytest
 
-from ipu_tensorflow_addons.sdk import hardware
+from ipu_tensorflow_addons.sdk import flags, hardware, stack
 from ipu_tensorflow_addons.testing import reservation
 
 _TOO_FEW_IPUS = re.compile(r"Requested \d+ IPUs, but only")
@@ -43,26 +44,46 @@ class IpuUse:
     self._ipus = ipus
     self._decorated: list[int] = []
     self._reserved = reservation.reserved_devices()
+    self._could_reach_hardware = stack.has_sdk() and not flags.use_ipu_model()
+    self._watching = False
 
   @pytest.hookimpl(trylast=True)  # After the model is installed.
   def pytest_configure(self) -> None:
-    if not self._ipus:  # Only its skips are watched. It may not use TensorFlow.
+    if self._ipus:
+      self._watch_configurations()
+      self._watch_decorators()
+
+  @pytest.hookimpl(tryfirst=True)
+  def pytest_runtest_setup(self) -> None:
+    # A target with no IPUs is spared importing TensorFlow. Once its own file
+    # has, only --use_ipu_model would keep an SDK from attaching to real ones.
+    if "tensorflow" in sys.modules and self._could_reach_hardware:
+      self._watch_configurations()
+
+  def _watch_configurations(self) -> None:
+    if self._watching:
       return
-    from tensorflow.python.ipu import config, test_utils, utils
+    self._watching = True
+    from tensorflow.python.ipu import config, utils
 
     configure = config.configure_ipu_system
-    uses_ipus = test_utils.test_uses_ipus
 
     @functools.wraps(configure)
     def steered(config: Any, *args: Any, **kwargs: Any) -> Any:
       return configure(self._steer(config), *args, **kwargs)
+
+    config.configure_ipu_system = utils.configure_ipu_system = steered
+
+  def _watch_decorators(self) -> None:
+    from tensorflow.python.ipu import test_utils
+
+    uses_ipus = test_utils.test_uses_ipus
 
     @functools.wraps(uses_ipus)
     def noted(num_ipus: int, *args: Any, **kwargs: Any) -> Any:
       self._decorated.append(num_ipus)
       return uses_ipus(num_ipus, *args, **kwargs)
 
-    config.configure_ipu_system = utils.configure_ipu_system = steered
     test_utils.test_uses_ipus = noted
 
   def pytest_collection_finish(self) -> None:
@@ -92,7 +113,7 @@ class IpuUse:
     sizes = _listed(config.auto_select_ipus) or [1]
     if ids:
       sizes = [len(d.ipus) for d in hardware.devices() if d.id in ids]
-    if sum(sizes) > self._ipus:
+    if sum(sizes) > self._ipus or not self._ipus:
       pytest.fail(
         f"This test configures {sum(sizes)} IPUs, but its target has "
         f"`ipus = {self._ipus}`. Make them agree."

@@ -12,11 +12,11 @@ from ipu_tensorflow_addons.testing import placement
 
 
 def pytest_configure() -> None:
+  try:
+    flags.check()
+  except flags.FlagsError as error:
+    raise pytest.UsageError(str(error)) from None
   if flags.use_ipu_model() or placement.on_simulated_pod():
-    try:
-      flags.from_environment()
-    except flags.FlagsError as error:
-      raise pytest.UsageError(str(error)) from None
     ipu_model.install(simulated_pod=placement.on_simulated_pod())
 
 

@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from ipu_tensorflow_addons.testing import runner
+from ipu_tensorflow_addons.testing import marks, runner
 from tools.configure import mock_sdk
 
 ROOT = Path(runner.__file__).parents[2]
@@ -29,6 +29,7 @@ def test_plain():
   assert True
 """
 MAIN = 'if __name__ == "__main__":\n  absltest.main()\n'
+SKIP = "pytest.skip()"
 ALL_CASES = ["testFile", "testPositive0", "testPositive1", "test_plain"]
 
 
@@ -49,6 +50,7 @@ def run(tmp_path):
       ],
       cwd=tmp_path,
       env={
+        "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",  # They are slow to start.
         "PYTHONPATH": str(ROOT),
         "TEST_TMPDIR": str(tmp_path),
         "XML_OUTPUT_FILE": str(xml),
@@ -147,6 +149,7 @@ def test_shards_of_a_filter(run, tmp_path):
     ("", [], "sample_test.py has no tests"),
     ("import missing_module", [], "No module named 'missing_module'"),
     ("import pytest\ndef test_a(): pytest.skip()", [], "nothing was tested"),
+    ("import pytest\npytest.importorskip('absent')", [], "nothing was tested"),
   ],
 )
 def test_fails_when_nothing_is_tested(run, source, arguments, words):
@@ -155,10 +158,33 @@ def test_fails_when_nothing_is_tested(run, source, arguments, words):
   assert words in result.stdout
 
 
-def test_a_shard_may_skip_all_of_its_share(run):
-  source = "import pytest\ndef test_a(): pytest.skip()\ndef test_b(): pass"
-  result = run(source, TEST_SHARD_INDEX="0", TEST_TOTAL_SHARDS="2")
-  assert (result.returncode, result.cases) == (0, {"test_a": ["skipped"]})
+@pytest.mark.parametrize(
+  ("shard", "last", "status", "cases"),
+  [("0", "pass", 0, "abc"), ("0", SKIP, 1, "abcd"), ("1", SKIP, 0, "bd")],
+)
+def test_the_first_shard_looks_for_a_case_that_passes(
+  run, shard, last, status, cases
+):
+  source = f"import pytest\ndef test_a(): {SKIP}\ndef test_b(): {last}\n"
+  source += "test_c, test_d = test_a, test_b"
+  result = run(source, TEST_SHARD_INDEX=shard, TEST_TOTAL_SHARDS="2")
+  assert result.returncode == status
+  assert {name[-1] for name in result.cases} == set(cases)
+
+
+def test_shards_agree_whatever_order_they_collect_in(run):
+  cases = ["def test_a(): pass\n", "def test_b(): pass\n"]
+  first = run("".join(cases), TEST_SHARD_INDEX="0", TEST_TOTAL_SHARDS="2")
+  second = run(
+    "".join(cases[::-1]), TEST_SHARD_INDEX="1", TEST_TOTAL_SHARDS="2"
+  )
+  assert [*first.cases, *second.cases] == ["test_a", "test_b"]
+
+
+@pytest.mark.parametrize(("ipus", "status"), [(0, 0), (1, 1)])
+def test_an_expected_failure_tests_no_hardware(run, fake_sdk, ipus, status):
+  source = "import pytest\ndef test_a(): pytest.xfail()"
+  assert run(source, ipus=ipus, TF_IPU_COUNT="1").returncode == status
 
 
 @pytest.mark.parametrize(("shard", "status"), [("0", 1), ("2", 0)])
@@ -170,14 +196,111 @@ def test_a_hardware_shard_may_only_be_empty(run, fake_sdk, shard, status):
   assert result.stdout.endswith("nothing was tested.\n") == bool(status)
 
 
-def test_an_early_exit_leaves_bazels_marker(run, tmp_path):
-  marker = tmp_path / "unfinished"
-  run(MIXED, TEST_PREMATURE_EXIT_FILE=str(marker))
-  assert not marker.exists()
-  run("import os\nos._exit(0)", TEST_PREMATURE_EXIT_FILE=str(marker))
-  assert marker.exists()
+IMPORTS = "import atexit, os, pytest, signal, sys, time, warnings\n"
+GOOD, BAD = "def test_good(): pass\n", "def test_bad(): assert False\n"
 
 
+@pytest.mark.parametrize(
+  ("source", "conftest"),
+  [
+    (BAD + "def test_z(): pytest.exit('', returncode=0)", ""),
+    (GOOD + "def test_z(): pytest.exit('', returncode=0)\n" + BAD, ""),
+    (GOOD + "def test_z(): pytest.exit('', returncode=5)", ""),
+    (GOOD + "def test_z(): sys.exit(0)", ""),
+    (GOOD + "def test_z(): os._exit(0)", ""),
+    (GOOD + "def test_z(): os.execlp('/bin/true', 'true')", ""),
+    (GOOD + "sys.exit(0)", ""),
+    (GOOD + "atexit.register(os._exit, 3)", ""),
+    (BAD + "atexit.register(os._exit, 0)", ""),
+    (GOOD, "sys.exit(0)"),
+    (GOOD + BAD, "def pytest_sessionfinish(session): session.exitstatus = 0"),
+    (GOOD + BAD, "def pytest_unconfigure(): sys.exit(0)"),
+  ],
+)
+def test_no_way_of_exiting_passes(run, tmp_path, source, conftest):
+  (tmp_path / "conftest.py").write_text(IMPORTS + conftest)
+  result = run(IMPORTS + source)
+  assert result.returncode != 0
+  assert (tmp_path / "test.xml").exists()
+
+
+@pytest.mark.parametrize(
+  ("hang", "words"),
+  [
+    ("os.kill(os.getppid(), signal.SIGTERM); time.sleep(60)", "timed out"),
+    ("os.kill(os.getpid(), signal.SIGSEGV)", "died of signal 11"),
+  ],
+)
+def test_a_timeout_or_crash_gives_a_stack_and_the_cases(run, hang, words):
+  bad = "def test_bad(): raise ValueError('\\0')\n"
+  result = run(IMPORTS + GOOD + bad + f"def test_stuck(): {hang}")
+  assert result.returncode == 1 and words in result.stdout.splitlines()[-1]
+  assert 'sample_test.py", line 4 in test_stuck' in result.stdout
+  assert result.cases == {
+    "test_good": [],
+    "test_bad": ["failure"],
+    "test_stuck": ["error"],
+  }
+
+
+STRICT = "filterwarnings = error"
+WARNS = "def test_a(): warnings.warn('old')"
+FIXTURE = "@pytest.fixture(autouse=True)\ndef broken(): assert False"
+
+
+@pytest.mark.parametrize(
+  ("files", "source"),
+  [
+    ({"conftest.py": IMPORTS + FIXTURE}, "def test_a(): pass"),
+    ({"pytest.ini": f"[pytest]\n{STRICT}"}, WARNS),
+    ({".pytest.ini": f"[pytest]\n{STRICT}"}, WARNS),
+    ({"tox.ini": f"[pytest]\n{STRICT}"}, WARNS),
+    ({"setup.cfg": f"[tool:pytest]\n{STRICT}"}, WARNS),
+    ({"pyproject.toml": "[tool.pytest.ini_options]\naddopts='-Werror'"}, WARNS),
+    (
+      {"pytest.ini": f"[pytest]\n{STRICT}"},
+      "def test_a(): type('A', (), {'__del__': lambda _: 1 / 0})()",
+    ),
+    (
+      {"pytest.ini": "[pytest]\naddopts = --doctest-modules"},
+      "def test_a():\n  '>>> 1'",
+    ),
+    (
+      {
+        "strict.py": IMPORTS + FIXTURE,
+        "strict-1.dist-info/METADATA": "Name: strict\nVersion: 1",
+        "strict-1.dist-info/entry_points.txt": "[pytest11]\nstrict = strict",
+      },
+      "def test_a(): pass",
+    ),
+  ],
+  ids=lambda value: next(iter(value)) if isinstance(value, dict) else "",
+)
+def test_what_configures_pytest_applies(run, tmp_path, files, source):
+  for name, text in files.items():
+    (tmp_path / name).parent.mkdir(exist_ok=True)
+    (tmp_path / name).write_text(text)
+  disabled = "" if "strict.py" in files else "1"
+  result = run(IMPORTS + source, PYTEST_DISABLE_PLUGIN_AUTOLOAD=disabled)
+  assert result.returncode == 1 and any(result.cases.values())
+
+
+@pytest.mark.parametrize(
+  ("listed", "status"), [("conftest.py", 1), ("other/conftest.py", 0)]
+)
+def test_a_conftest_that_bazel_left_out_fails(run, tmp_path, listed, status):
+  (tmp_path / "listing").write_text(f"{listed}\n")
+  result = run(GOOD, **{runner.PYTEST_FILES: "listing"})
+  assert result.returncode == status
+  assert ("List it in the target's `data`" in result.stdout) == bool(status)
+
+
+@pytest.mark.parametrize(("source", "status"), [("ONE = 1", 0), (BAD, 1)])
+def test_a_library_need_not_have_cases(run, source, status):
+  assert run(source, "--library").returncode == status
+
+
+@marks.needs_built_in_model
 def test_without_an_sdk_the_model_is_the_built_in_one(run):
   source = "from tensorflow.python import ipu\n"
   source += "def test_model(): assert ipu.utils.running_on_ipu_model()"
@@ -186,10 +309,13 @@ def test_without_an_sdk_the_model_is_the_built_in_one(run):
   assert "device: the built-in IPU model" in result.stdout
 
 
-def test_flags_that_an_sdk_would_abort_on_fail(run):
-  result = run(MIXED, TF_POPLAR_FLAGS="--use_ipu_model --tiles=4")
-  assert result.returncode != 0
-  assert "Unknown flag in TF_POPLAR_FLAGS: --tiles=4" in result.stdout
+@pytest.mark.parametrize(
+  "flags", ["--use_ipu_model --tiles=4", "--use_ipu_modle"]
+)
+def test_an_unknown_flag_fails(run, flags):
+  result = run(MIXED, TF_POPLAR_FLAGS=flags)
+  assert (result.returncode, result.cases) == (1, {})
+  assert f"flag in TF_POPLAR_FLAGS: {flags.split()[-1]}" in result.stdout
 
 
 @pytest.mark.parametrize(
@@ -235,6 +361,22 @@ def test_a_case_that_needs_ipus_fails_in_a_target_with_none(run):
   assert "Its target has `ipus = 0`" in result.stdout
 
 
+ATTACHES = """
+from unittest import mock
+from tensorflow.python.ipu import config
+
+def test_attaches():
+  config.configure_ipu_system(mock.Mock(select_ipus=[], auto_select_ipus=1))
+"""
+
+
+@pytest.mark.parametrize(("flags", "status"), [("", 1), ("--use_ipu_model", 0)])
+def test_a_target_with_no_ipus_never_attaches(run, fake_sdk, flags, status):
+  result = run(ATTACHES, TF_POPLAR_FLAGS=flags)
+  assert result.returncode == status
+  assert ("its target has `ipus = 0`" in result.stdout) == bool(status)
+
+
 ON_A_POD = """
 from tensorflow.python import ipu
 
@@ -251,6 +393,7 @@ def test_skips(): ipu.test_utils.skip_if_not_enough_ipus(None, 16)
 """
 
 
+@marks.needs_built_in_model
 def test_a_test_is_kept_to_its_reserved_ipus(run, tmp_path):
   result = run(
     ON_A_POD,
