@@ -12,8 +12,9 @@ from typing import Any, Callable, Iterator, Sequence
 import tensorflow as tf
 from packaging import version
 from tensorflow.compiler.tf2xla.python import xla
-from tensorflow.python.eager import forwardprop_util
 from tensorflow.python.framework import op_callbacks
+
+from ipu_tensorflow_addons.backends.portable import autodiff
 
 _MODES = ("auto", "always", "never")
 _EXPORTERS = (
@@ -73,8 +74,7 @@ def _is_possible() -> bool:
   return (_HAS_QUICK_XLA and tf.inside_function()) and not (
     # `enable_check_numerics` adds operations that XLA lacks.
     op_callbacks.should_invoke_op_callbacks()
-    # Forward-mode differentiation is under way.
-    or forwardprop_util.pack_tangents([])[0]
+    or autodiff.is_in_forward_mode()
     or _is_for_export()
   )
 

@@ -6,10 +6,9 @@ import functools
 from typing import Any, Callable, Hashable, Protocol, Sequence
 
 import tensorflow as tf
-from tensorflow.python import pywrap_tfe
 from tensorflow.python.saved_model import save_context
 
-from ipu_tensorflow_addons.backends.portable import compilation
+from ipu_tensorflow_addons.backends.portable import autodiff, compilation
 
 
 class Kernel(Hashable, Protocol):
@@ -105,8 +104,7 @@ def compiled(kernel: Kernel, inputs: Any, constants: Any) -> Any:
   kernel = _canonical(kernel)
   structure = []  # That of the outputs, once there are any.
   # With no tape, a gradient is unlikely, and keeping values for it is waste.
-  is_taped = not pywrap_tfe.TFE_Py_TapeSetIsEmpty()
-  first_pass = kernel.forward if is_taped else _outputs_only(kernel)
+  first_pass = kernel.forward if autodiff.is_taped() else _outputs_only(kernel)
 
   @tf.custom_gradient
   def forward(*flat: tf.Tensor) -> Any:
