@@ -37,7 +37,10 @@ ipu_py_library(
     ],
 )
 
-ipu_py_library(name = "limited")
+ipu_py_library(
+    name = "limited",
+    deps = ["//tools/toolbox:processes"],
+)
 
 ipu_py_library(
     name = "main",
@@ -62,7 +65,6 @@ ipu_py_library(
     data = ["index.html.jinja"],
     deps = [
         ":cells",
-        ":job",
         "//tools/reporting:writing",
         "//tools/toolbox:command",
     ],

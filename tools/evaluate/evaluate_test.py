@@ -199,6 +199,29 @@ def test_a_new_failure_is_shown_beside_the_versions_that_changed(project):
   assert "Fixed" in project.run("--compare", "new", "old/report.json")
 
 
+@pytest.mark.parametrize(
+  ("arguments", "status", "words"),
+  [
+    (["toy"], 1, "with --test"),
+    (["--jobs", "0"], 2, "expected 1 or more"),
+    (["toy", "--test", "kill -9 $PPID"], -9, "or it was killed"),
+  ],
+)
+def test_a_green_report_does_not_outlast_a_run_that_fails(
+  project, arguments, status, words
+):
+  green = report.Report(cells=[cells.Cell(PYTHON, "2.20", "ok", "passed")])
+  for name in ("old", "evaluate-report"):
+    (project.directory / name).mkdir()
+    green.write(project.directory / name, "")
+  project.run(*arguments, status=status)
+  assert "ok" not in [cell["status"] for cell in project.cells]
+  for name in ("report.json", "junit.xml", "index.html"):
+    assert words in project.read(name)
+  output = project.run("--compare", "old", "evaluate-report", status=1)
+  assert "lacks results" in output
+
+
 def test_a_cell_that_could_not_run_and_now_fails_is_a_new_failure():
   old, new = ([cells.Cell("3.8", "2.6", status)] for status in ("skip", "fail"))
   assert report.new_failures(old, new) == [old[0].name]

@@ -13,6 +13,8 @@ import time
 from pathlib import Path
 from typing import BinaryIO, Mapping, Sequence
 
+from tools.toolbox import processes
+
 TIME_LIMIT, LOG_LIMIT = "time limit", "log limit"
 
 _POLL_SECONDS = 0.1
@@ -54,6 +56,7 @@ class Shell:
       stdout=subprocess.PIPE,
       stderr=subprocess.STDOUT,
       start_new_session=True,
+      preexec_fn=processes.end_with_parent(),
     ) as process:
       try:
         self._follow(process, output)

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
+import functools
 import os
 import sys
 import tempfile
@@ -10,6 +12,7 @@ import threading
 import time
 from concurrent import futures
 from pathlib import Path
+from typing import Sequence
 
 from tools.evaluate import cells, job, limited, options, report
 from tools.evaluate.cells import Cell
@@ -19,32 +22,66 @@ from tools.toolbox.command import UserError
 
 
 def _compare(old_path: Path, new_path: Path) -> None:
-  old, new = report.read(old_path)[1], report.read(new_path)[1]
-  print(*report.changes(old, new), sep="\n")
-  failures = report.new_failures(old, new)
+  old, new = report.read(old_path), report.read(new_path)
+  print(*report.changes(old.cells, new.cells), sep="\n")
+  failures = report.new_failures(old.cells, new.cells)
   print(f"New failures: {len(failures)}")
+  if new.problem or not all(cell.status for cell in new.cells):
+    raise UserError(
+      f"{new_path} lacks results, so it may hide failures. Run it again."
+    )
   sys.exit(1 if failures else 0)
 
 
-def _resume(matrix: list[Cell], work: job.Job, directory: Path) -> list[Cell]:
-  """Takes over the results of the same job, if it was cut short."""
-  if not (directory / writing.JSON).exists():
-    return matrix
-  fingerprint, earlier = report.read(directory)
-  done = {cell.name: cell for cell in earlier if cell.status}
-  if not done or len(done) == len(earlier):
-    return matrix
-  if fingerprint != work.fingerprint:
+def _open_report(named: Path | None) -> tuple[Path, report.Report]:
+  """Returns the report's directory, and what can be resumed from it."""
+  directory = writing.prepare(named or _workspace() / "evaluate-report")
+  if (directory / writing.JSON).exists():
+    earlier = report.read(directory)
+    if earlier.can_resume:
+      return directory, earlier
+  return directory, report.Report()
+
+
+def _workspace() -> Path:
+  if "BUILD_WORKSPACE_DIRECTORY" not in os.environ:
+    raise UserError("Start it with `tools/bazel run //tools/evaluate`.")
+  return Path(os.environ["BUILD_WORKSPACE_DIRECTORY"])
+
+
+def _parse(arguments: Sequence[str]) -> argparse.Namespace:
+  """Returns the options. Bad usage too replaces the last run's report."""
+  try:
+    return options.parse(arguments)
+  except command.UsageError as error:
+    if "--compare" not in arguments:
+      with contextlib.suppress(UserError):
+        directory, draft = _open_report(writing.named_directory(arguments))
+        draft.write(directory, error.message)
+    raise
+
+
+def _begin(draft: report.Report, work: job.Job, matrix: list[Cell]) -> None:
+  """Puts the job in the report, keeping its results if it was cut short."""
+  done = {cell.name: cell for cell in draft.cells if cell.status}
+  if done and draft.fingerprint != work.fingerprint:
     print("Starting again: the package, its tests or the options have changed.")
-    return matrix
-  print(f"Resuming from {directory}")
-  return [done.get(cell.name, cell) for cell in matrix]
+    done = {}
+  elif done:
+    print("Resuming from the last report.")
+  draft.package, draft.test = work.title, work.test
+  draft.fingerprint = work.fingerprint
+  draft.cells = [done.get(cell.name, cell) for cell in matrix]
 
 
 def _run(
-  matrix: list[Cell], work: job.Job, asked: argparse.Namespace, directory: Path
+  draft: report.Report,
+  work: job.Job,
+  asked: argparse.Namespace,
+  directory: Path,
 ) -> None:
   """Gives each cell its result, and writes the report after each."""
+  matrix = draft.cells
   interrupted = threading.Event()
 
   def evaluate(cell: Cell) -> Cell:
@@ -59,7 +96,7 @@ def _run(
     cell.log = "" if cell.status == cells.OK else writing.tail(path)
     return cell
 
-  report.write(work, matrix, directory)
+  draft.write(directory, writing.UNFINISHED)
   with futures.ThreadPoolExecutor(asked.jobs) as pool:
     try:
       places = {
@@ -70,33 +107,32 @@ def _run(
       print(f"Evaluating {work.title} in {len(places)} cells", flush=True)
       for future in futures.as_completed(places):
         cell = matrix[places[future]] = future.result()
-        report.write(work, matrix, directory)
+        draft.write(directory, writing.UNFINISHED)
         print(f"{cell.name}: {report.describe(cell)}", flush=True)
     finally:
       interrupted.set()
 
 
 def main() -> None:
-  asked = options.parse(sys.argv[1:])
+  asked = _parse(sys.argv[1:])
   if asked.compare:
     _compare(*asked.compare)
-  if "BUILD_WORKSPACE_DIRECTORY" not in os.environ:
-    raise UserError("Start it with `tools/bazel run //tools/evaluate`.")
-  workspace = Path(os.environ["BUILD_WORKSPACE_DIRECTORY"])
-  with tempfile.TemporaryDirectory() as scratch:
-    work = job.prepare(asked, workspace, Path(scratch))
-    directory = writing.prepare(asked.report or workspace / "evaluate-report")
-    matrix = cells.matrix(asked.python, asked.tensorflow)
-    matrix = _resume(matrix, work, directory)
+  workspace = _workspace()
+  directory, draft = _open_report(asked.report)
+  write = functools.partial(draft.write, directory)
+  with writing.reporting_problems(write), tempfile.TemporaryDirectory() as tmp:
+    work = job.prepare(asked, workspace, Path(tmp))
+    _begin(draft, work, cells.matrix(asked.python, asked.tensorflow))
     try:
-      _run(matrix, work, asked, directory)
+      _run(draft, work, asked, directory)
     except KeyboardInterrupt:
       command.say("The same command will go on from here.")
       raise
-  print(f"{report.summary(matrix)}. See {directory / 'index.html'}")
-  statuses = {cell.status for cell in matrix}
-  if statuses == {cells.SKIP}:
-    raise UserError("No cell could run the tests. The lines above say why.")
+    print(f"{report.summary(draft.cells)}. See {directory / 'index.html'}")
+    statuses = {cell.status for cell in draft.cells}
+    if statuses == {cells.SKIP}:
+      raise UserError("No cell could run the tests. Each one's line says why.")
+  write("")
   sys.exit(1 if statuses & {cells.FAIL, cells.KILL} else 0)
 
 

@@ -10,7 +10,6 @@ from typing import Iterator, Sequence
 
 from tools.evaluate import cells
 from tools.evaluate.cells import Cell
-from tools.evaluate.job import Job
 from tools.reporting import writing
 from tools.toolbox.command import UserError
 
@@ -41,32 +40,50 @@ def describe(cell: Cell) -> str:
   return writing.printable(f"{cell.status}, {cell.reason}{detail}")
 
 
-def write(job: Job, matrix: Sequence[Cell], directory: Path) -> None:
-  facts = {"package": job.title, "test": job.test}
-  content = {
-    "version": _VERSION,
-    **facts,
-    "fingerprint": job.fingerprint,
-    "cells": [dataclasses.asdict(cell) for cell in matrix],
-  }
-  cases = [
-    writing.Case(
-      job.title,
-      cell.name,
-      cell.seconds,
-      _OUTCOMES.get(cell.status),
-      describe(cell) if cell.status else "not run",
-      cell.log,
-    )
-    for cell in matrix
-  ]
-  xml = writing.junit("evaluate", sum(cell.seconds for cell in matrix), cases)
-  html = writing.page(_TEMPLATE, **facts, cells=matrix, summary=summary(matrix))
-  writing.write(directory, content, xml, html)
+@dataclasses.dataclass
+class Report:
+  """An evaluation, as far as it has got.
+
+  Attributes:
+    package: The job's title.
+    test: Its command.
+    fingerprint: Its fingerprint.
+    cells: The matrix.
+    problem: Why the evaluation as a whole failed or has not finished.
+  """
+
+  package: str = ""
+  test: str = ""
+  fingerprint: str = ""
+  cells: list[Cell] = dataclasses.field(default_factory=list)
+  problem: str = ""
+
+  @property
+  def can_resume(self) -> bool:
+    return 0 < sum(bool(cell.status) for cell in self.cells) < len(self.cells)
+
+  def write(self, directory: Path, problem: str) -> None:
+    self.problem = problem
+    content = {"version": _VERSION, **dataclasses.asdict(self)}
+    cases = [
+      writing.Case(
+        self.package,
+        cell.name,
+        cell.seconds,
+        _OUTCOMES.get(cell.status),
+        describe(cell) if cell.status else "not run",
+        cell.log,
+      )
+      for cell in self.cells
+    ]
+    seconds = sum(cell.seconds for cell in self.cells)
+    xml = writing.junit("evaluate", seconds, cases, problem)
+    html = writing.page(_TEMPLATE, **vars(self), summary=summary(self.cells))
+    writing.write(directory, content, xml, html)
 
 
-def read(path: Path) -> tuple[str, list[Cell]]:
-  """Returns the fingerprint and cells of a report, or of its directory."""
+def read(path: Path) -> Report:
+  """Reads a report, given its JSON file or its directory."""
   path = path / writing.JSON if path.is_dir() else path
   if not path.is_file():
     raise UserError(f"There is no report at {path}.")
@@ -82,7 +99,10 @@ def read(path: Path) -> tuple[str, list[Cell]]:
       Cell(**{**cell, "versions": dict(cell["versions"])})
       for cell in content["cells"]
     ]
-    return content["fingerprint"], matrix
+    facts = (content[key] for key in ("package", "test", "fingerprint"))
+    package, test, fingerprint = map(str, facts)
+    problem = str(content.get("problem", ""))
+    return Report(package, test, fingerprint, matrix, problem)
   except (KeyError, RecursionError, TypeError, ValueError):
     raise UserError(
       f"{path} is not a report that evaluate wrote. Give another directory."
