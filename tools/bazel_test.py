@@ -32,7 +32,7 @@ def launch(tmp_path):
   )
   # A PATH with no Bazel, whatever this machine has.
   (tmp_path / "bin").mkdir()
-  for program in ("bash", "dirname", "grep", "realpath"):
+  for program in ("bash", "dirname", "grep", "mkdir", "realpath", "stat"):
     (tmp_path / "bin" / program).symlink_to(shutil.which(program))
 
   cached = tmp_path / ".cache/ipu_tensorflow_addons"
@@ -40,16 +40,17 @@ def launch(tmp_path):
     fake_bazel(cached / f"bazel-{version}/bin/bazel", version)
     (cached / f"bazel-{version}/.ready").touch()
 
-  def launch(*arguments, command="tools/bazel", **variables):
-    return subprocess.run(
+  def launch(*arguments, command="tools/bazel", status=0, **variables):
+    result = subprocess.run(
       [command, *arguments],
       cwd=workspace,
       env={"HOME": str(tmp_path), "PATH": f"{tmp_path}/bin", **variables},
       capture_output=True,
       text=True,
       timeout=20,
-      check=True,
     )
+    assert result.returncode == status, result.stderr
+    return result
 
   return launch
 
@@ -72,6 +73,49 @@ def test_a_launcher_that_hands_over_does_not_loop(launch, tmp_path, command):
   assert launch("info", command=command).stdout == "real\ninfo\n"
 
 
+def versioned_bazel(path, version):
+  return script(
+    path,
+    f'if [[ $1 == --version ]]; then echo asked >>"$HOME/questions"; '
+    f"echo 'bazel {version}'; else echo mine; fi",
+  )
+
+
+@pytest.mark.parametrize(
+  ("command", "through_a_launcher"),
+  [("tools/bazel", False), ("tools/bazel", True), ("bazel", True)],
+)
+def test_a_bazel_older_than_4_is_replaced(
+  launch, tmp_path, through_a_launcher, command
+):
+  mine = tmp_path / ("real" if through_a_launcher else "bin/bazel")
+  if through_a_launcher:
+    script(tmp_path / "bin/bazel", f'BAZEL_REAL={mine} exec tools/bazel "$@"')
+  versioned_bazel(mine, "3.7.2- (@non-git)")
+  for _ in range(2):
+    result = launch("info", command=command)
+    assert result.stdout == "9.0.0\ninfo\n"
+    (line,) = result.stderr.splitlines()
+    assert f"{mine} is 3.7.2" in line and "Bazel 4 or later" in line
+  assert (tmp_path / "questions").read_text() == "asked\n"
+
+  versioned_bazel(mine, "4.0.0")
+  result = launch("info", command=command)
+  assert (result.stdout, result.stderr) == ("mine\n", "")
+
+
+@pytest.mark.parametrize("version", ["10.0.0-pre.20260101.1", "no_version"])
+def test_any_other_bazel_is_kept_even_with_no_cache(launch, tmp_path, version):
+  mine = versioned_bazel(tmp_path / "bin/bazel", version)
+  result = launch("info", XDG_CACHE_HOME=str(mine))
+  assert (result.stdout, result.stderr) == ("mine\n", "")
+
+
+def test_an_old_bazel_cannot_be_asked_for(launch):
+  result = launch("info", status=2, IPU_ADDONS_BAZEL_VERSION="3.7.2")
+  assert "Bazel 4 or later" in result.stderr
+
+
 def test_it_may_itself_be_on_path(launch, tmp_path):
   (tmp_path / "bin/bazel").symlink_to(tmp_path / "work space/tools/bazel")
   assert launch("info", command="bazel").stdout == "9.0.0\ninfo\n"
@@ -87,6 +131,7 @@ def test_goes_round_condas_script(launch, tmp_path):
     "info",
     "a b",
   ]
+  assert launch("--version").stdout == "real\n--version\n"
 
 
 def test_configures_once_and_only_when_needed(launch):
