@@ -20,6 +20,16 @@ MODEL=("${COMMON[@]}" --test_timeout="240,360,900,3600"
 HARDWARE=("${COMMON[@]}" --test_timeout="1200,1200,1200,1200"
   --test_env=TF_POPLAR_FLAGS="$THREADS")
 """
+# The same Bazel and server as PRELUDE's, without tools/bazel.
+PLAIN_BAZEL = r"""
+source tools/toolbox/cache.sh
+prefix=$cache/bazel-$IPU_ADDONS_BAZEL_VERSION
+plain=("$prefix/bin/bazel")
+if [[ -e $prefix/bin/bazel-real ]]; then
+  base=$(echo "$prefix"/share/bazel/install/*/)
+  plain=("$prefix/bin/bazel-real" --install_base="${base%/}")
+fi
+JAVA_HOME=$prefix/lib/jvm "${plain[@]}" --output_base="$OUTPUT_BASE" """
 
 
 class Checkout:

@@ -1,4 +1,5 @@
 load("//tools/rules:defs.bzl", "ipu_package", "ipu_py_library", "ipu_py_test")
+load("//tools/rules:python.bzl", "python_probe")
 
 ipu_py_library(
     name = "bazelrc",
@@ -24,6 +25,21 @@ ipu_py_test(
         ":main",
         ":mock_sdk",
     ],
+)
+
+ipu_py_library(name = "digest")
+
+ipu_py_test(
+    name = "digest_test",
+    size = "small",
+    deps = [":digest"],
+)
+
+python_probe(
+    name = "environment_digest",
+    testonly = True,  # Or else Bazel 9 hides --test_env from it.
+    srcs = ["digest.py"],
+    visibility = ["//visibility:public"],
 )
 
 ipu_py_library(

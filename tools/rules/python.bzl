@@ -45,6 +45,45 @@ def _binary_impl(ctx):
     )
     return [DefaultInfo(runfiles = _runfiles(ctx))]
 
+_PROBE = """
+status=$1 python=$2 script=$3 output=$4 state=$5
+if ! grep -q '^STABLE_IPU_ADDONS_BUILD ' "$status"; then
+  echo "Another --workspace_status_command has replaced the one in .bazelrc," \\
+    "so Bazel could reuse results from before a change to the environment." \\
+    "Add this line to yours: date '+STABLE_IPU_ADDONS_BUILD %s.%N'" >&2
+  exit 1
+fi
+mkdir -p "$state"
+# Where there is no environment, it is the launcher that says so.
+if [[ -x $python ]]; then "$python" -B "$script" "$state"; fi >"$output"
+"""
+
+def _probe_impl(ctx):
+    output = ctx.actions.declare_file(ctx.label.name + ".txt")
+    script = ctx.files.srcs[0]
+
+    # In a test, a relative entry means runfiles, which Bazel watches itself.
+    entries = ctx.configuration.test_env.get("PYTHONPATH", "").split(":")
+    ctx.actions.run_shell(
+        inputs = [ctx.info_file, script],
+        outputs = [output],
+        command = _PROBE,
+        arguments = [
+            ctx.info_file.path,
+            _configured(ctx, "python"),
+            script.path,
+            output.path,
+            "../../ipu_addons/" + ctx.label.name,
+        ],
+        env = {
+            "PATH": "/bin:/usr/bin",
+            "PYTHONPATH": ":".join([entry for entry in entries if entry.startswith("/")]),
+        },
+        execution_requirements = {"local": "", "no-cache": ""},
+        mnemonic = "PythonProbe",
+    )
+    return [DefaultInfo(files = depset([output]), runfiles = ctx.runfiles([output]))]
+
 def _resources(ctx, planned_ipus):
     """Returns what a sweep has told Bazel to count. Others are errors."""
     if not ctx.attr.ipus or not _configured(ctx, "count_ipus"):
@@ -73,8 +112,11 @@ def _test_impl(ctx):
         python = _configured(ctx, "python"),
         identity = _configured(ctx, "identity"),
     )
+
+    # So does a new digest of the libraries. A hardware test always runs.
+    digest = [] if ctx.attr.ipus else [ctx.attr._digest]
     return [
-        DefaultInfo(runfiles = _runfiles(ctx, [ctx.attr.runner, ctx.attr._reservation])),
+        DefaultInfo(runfiles = _runfiles(ctx, [ctx.attr.runner, ctx.attr._reservation] + digest)),
         testing.ExecutionInfo(_resources(ctx, plan[1:])),
     ]
 
@@ -99,6 +141,15 @@ python_binary = rule(
     ),
 )
 
+python_probe = rule(
+    _probe_impl,
+    doc = """Runs a script on this machine in every build, and keeps what it prints.
+
+The script imports only the standard library. Its argument is a directory that
+lasts between builds, `ipu_addons/NAME` in the output base.""",
+    attrs = {"srcs": _SOURCES["srcs"]},
+)
+
 python_test = rule(
     _test_impl,
     test = True,
@@ -106,6 +157,7 @@ python_test = rule(
         _SOURCES,
         ipus = attr.int(),
         runner = attr.label(default = "//ipu_tensorflow_addons/testing:runner"),
+        _digest = attr.label(default = "//tools/configure:environment_digest"),
         _reservation = attr.label(default = "//ipu_tensorflow_addons/testing:reservation"),
         _template = _TEMPLATE,
     ),
