@@ -5,7 +5,7 @@ import itertools
 import json
 
 import pytest
-from checkout import Checkout
+from checkout import PLAIN_BAZEL, Checkout
 
 LOAD = 'load("//tools/rules:defs.bzl", "ipu_py_library", "ipu_py_test")\n'
 MIX = """
@@ -93,19 +93,33 @@ def assert_shared_properly(*reports):
 def test_a_first_sweep_and_a_planned_one(checkout, pod):
   methods = ["as IPUs come free", "planned from their durations"]
   if checkout.bazel_version < "7":
-    methods = ["of 2 IPUs, 4 at a time"]
-  for method in methods:
-    log = checkout.run(SWEEP + "//scratch/mix:all")
+    methods = 2 * ["of 2 IPUs, 4 at a time"]
+  checkout.write(
+    {
+      "scratch/c, i.bazelrc": f"test --test_env=IPU_ADDONS_POD={pod}/from-rc",
+      ".sweep-durations.json": "{",
+    }
+  )
+  run = "--bazelrc='scratch/c, i.bazelrc' run //tools/sweep"
+  options = "--report 'a report' //scratch/mix:all"
+  commands = {
+    f"bazel {run} -- {options}": 1,
+    f"{PLAIN_BAZEL} {run} -- --allow-not-run {options}": 0,
+  }
+  for method, (command, status) in zip(methods, commands.items()):
+    log = checkout.run(command, status)
     assert method in log
     assert "7 passed, 0 flaky, 0 failed, 1 not run" in log
     found = targets(checkout)
     assert "needs a group of 16 IPUs" in found["hold_7"]["reason"]
+    assert found["hold_0"]["attempts"][0]["pod"].endswith(":from-rc")
     assert_shared_properly(found)
 
 
 def test_failures_timeouts_and_flakes(checkout, pod):
   log = checkout.run(
-    SWEEP + "--reruns 1 //scratch/trouble:all -- --test_timeout=2,60,60,60",
+    "bazel run --test_timeout 2,60,60,60 //tools/sweep -- --report 'a report' "
+    "--reruns 1 //scratch/trouble:all",
     status=1,
   )
   assert {
@@ -175,13 +189,28 @@ def test_ctrl_c_frees_the_ipus_and_writes_the_report(checkout, pod):
   assert statuses(checkout) == {"good": "passed", "hang": "not run"}
 
 
+def test_kill_9_frees_the_ipus_and_leaves_a_true_report(checkout, pod):
+  checkout.run(
+    """
+    tools/bazel --output_base="$OUTPUT_BASE" run //tools/sweep -- \\
+      --report 'a report' //scratch/trouble:hang >log 2>&1 &
+    until [[ -e $POD/hang ]]; do sleep 0.1; kill -0 $!; done
+    kill -KILL $!
+    for lock in "$POD"/reserved-*; do flock --wait 60 "$lock" true; done
+    """,
+    POD=pod,
+  )
+  assert statuses(checkout) == {"hang": "not run"}
+  assert "was killed" in (checkout.path / "a report/index.html").read_text()
+
+
 @NEWEST
 def test_two_sweeps_share_a_pod(checkout, pod, tmp_path_factory):
   other = prepare(Checkout(tmp_path_factory.mktemp("other"), "9.0.0"), pod)
   try:
     other.run("bazel build //tools/sweep")
     with concurrent.futures.ThreadPoolExecutor() as pool:
-      command = SWEEP + "//scratch/mix:all"
+      command = SWEEP + "--allow-not-run //scratch/mix:all"
       logs = list(pool.map(lambda c: c.run(command), [checkout, other]))
     assert all("7 passed" in log for log in logs)
     assert_shared_properly(targets(checkout), targets(other))

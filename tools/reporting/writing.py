@@ -55,7 +55,7 @@ def tail(path: Path) -> str:
 
 def named_directory(arguments: Sequence[str]) -> Path | None:
   """Returns the `--report` of a command line, even if the rest is wrong."""
-  parser = argparse.ArgumentParser(add_help=False)
+  parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
   parser.add_argument("--report", nargs="?", type=command.path)
   directory: Path | None = parser.parse_known_args(arguments)[0].report
   return directory

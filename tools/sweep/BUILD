@@ -1,13 +1,21 @@
 load("//tools/rules:defs.bzl", "ipu_package", "ipu_py_binary", "ipu_py_library", "ipu_py_test")
+load("//tools/rules:python.bzl", "python_probe")
 
 ipu_py_binary(
     name = "sweep",
     srcs = ["main.py"],
+    data = [":record_clients"],
+    deps = [":main"],
+)
+
+ipu_py_library(
+    name = "main",
     deps = [
         ":bazel",
         ":durations",
         ":ipus",
         ":options",
+        ":origin",
         ":progress",
         ":report",
         ":results",
@@ -20,8 +28,15 @@ ipu_py_binary(
     ],
 )
 
+ipu_py_test(
+    name = "main_test",
+    size = "medium",
+    deps = [":main"],
+)
+
 ipu_py_library(
     name = "bazel",
+    deps = ["//tools/toolbox:processes"],
 )
 
 ipu_py_test(
@@ -31,6 +46,13 @@ ipu_py_test(
         ":bazel",
         ":progress",
     ],
+)
+
+ipu_py_library(name = "clients")
+
+python_probe(
+    name = "record_clients",
+    srcs = ["clients.py"],
 )
 
 ipu_py_library(
@@ -55,6 +77,24 @@ ipu_py_library(
 ipu_py_library(
     name = "options",
     deps = ["//tools/toolbox:command"],
+)
+
+ipu_py_library(
+    name = "origin",
+    deps = [
+        ":clients",
+        "//tools/toolbox:command",
+    ],
+)
+
+ipu_py_test(
+    name = "origin_test",
+    size = "small",
+    deps = [
+        ":clients",
+        ":origin",
+        "//tools/toolbox:command",
+    ],
 )
 
 ipu_py_library(

@@ -9,8 +9,9 @@ import signal
 import subprocess
 import tempfile
 import time
-from pathlib import Path
 from typing import IO, Any, Callable, Iterator, Sequence
+
+from tools.toolbox import processes
 
 Event = Any
 
@@ -40,14 +41,9 @@ class Bazel:
     interrupted: Whether a signal has stopped a command.
   """
 
-  def __init__(self, workspace: Path) -> None:
-    # This file is under the output base, so that server is running already.
-    output_base = __file__.rpartition("/execroot/")[0]
-    self._command = [
-      str(workspace / "tools/bazel"),
-      f"--output_base={output_base}",
-      "test",
-    ]
+  def __init__(self, program: Sequence[str], flags: Sequence[str]) -> None:
+    """Takes Bazel with its startup options, and flags for every command."""
+    self._command = [*program, "test", *flags]
     self._variables = dict(os.environ)
     self.interrupted = False
 
@@ -75,6 +71,7 @@ class Bazel:
         stdout=subprocess.DEVNULL,
         stderr=stderr,
         start_new_session=True,
+        preexec_fn=processes.end_with_parent(),
       )
       with process, self._forwarding_signals(process):
         running, partial_line = True, b""

@@ -21,7 +21,7 @@ def run(tmp_path):
     )
     path.chmod(0o755)
     events = []
-    runner = bazel.Bazel(tmp_path)
+    runner = bazel.Bazel([str(path)], [])
     runner.test([], [], events.extend)
     return runner, events
 

@@ -1,39 +1,51 @@
-"""Remembers how long each test held its IPUs, for the next sweep's plan."""
+"""Remembers how long each test held its IPUs, for the next sweep's plan.
+
+The file is only a cache, so nothing that is wrong with it stops a sweep.
+"""
 
 from __future__ import annotations
 
 import json
 import math
+import os
 from pathlib import Path
 from typing import Mapping
 
 from tools.toolbox import files
-from tools.toolbox.command import UserError
+from tools.toolbox.command import UserError, say
 
 _NAME = ".sweep-durations.json"
 _VERSION = 1
+_MOST_BYTES = 16 * 2**20
+
+
+def _read(path: Path) -> dict[str, float] | None:
+  """Returns the seconds of each test, or None if the file has no such thing."""
+  try:
+    if not path.is_file() or path.stat().st_size > _MOST_BYTES:
+      return None
+    stored = json.loads(path.read_bytes())
+    seconds = {test: float(s) for test, s in stored["seconds"].items()}
+    is_sound = all(0 <= s < math.inf for s in seconds.values())
+    return seconds if is_sound and stored["version"] == _VERSION else None
+  except Exception:  # Whatever it holds, and whoever may read it.
+    return None
 
 
 def load(workspace: Path) -> dict[str, float]:
   path = workspace / _NAME
-  if not path.exists():
-    return {}
-  try:
-    stored = json.loads(path.read_bytes())
-    seconds = {test: float(s) for test, s in stored["seconds"].items()}
-    if stored["version"] == _VERSION and all(
-      0 <= s < math.inf for s in seconds.values()
-    ):
-      return seconds
-  except (AttributeError, KeyError, RecursionError, TypeError, ValueError):
-    pass
-  raise UserError(
-    f"{path} is not a file of durations, version {_VERSION}. Delete it, and "
-    "this sweep will measure them again."
-  )
+  seconds = _read(path)
+  if seconds is None and os.path.lexists(path):
+    say(f"sweep: {path} is not a file of durations, and is ignored.")
+  return seconds or {}
 
 
 def update(workspace: Path, measured: Mapping[str, float]) -> None:
-  stored = {"version": _VERSION, "seconds": {**load(workspace), **measured}}
+  path = workspace / _NAME
+  seconds = {**(_read(path) or {}), **measured}
+  stored = {"version": _VERSION, "seconds": seconds}
   content = json.dumps(stored, indent=1, sort_keys=True)
-  files.write_atomically(workspace / _NAME, content.encode())
+  try:
+    files.write_atomically(path, content.encode())
+  except UserError as error:
+    say(f"sweep: {error} The next sweep will not know these durations.")

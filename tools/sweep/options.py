@@ -56,6 +56,11 @@ def _parser() -> command.Parser:
     metavar="N",
     help="run a failure again up to N times (9 at most); a pass is then flaky",
   )
+  add(
+    "--allow-not-run",
+    action="store_true",
+    help="pass although some tests could not run, such as for want of IPUs",
+  )
   add("--dry-run", action="store_true", help="show the plan, and run nothing")
   return parser
 

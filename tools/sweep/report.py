@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import collections
+import copy
 import dataclasses
+import time
 from pathlib import Path
 from typing import Any, Collection, Sequence
 
@@ -13,6 +15,7 @@ from tools.sweep import results
 from tools.sweep.results import Result
 
 _VERSION = 1
+_SECONDS_BETWEEN_DRAFTS = 2
 _TEMPLATE = Path(__file__).with_name("index.html.jinja")
 _STATUSES = (results.PASSED, results.FLAKY, results.FAILED, results.NOT_RUN)
 _OUTCOMES = {
@@ -75,6 +78,8 @@ def _target(result: Result) -> dict[str, Any]:
 
 
 def summary(report: Report) -> str:
+  if not report["targets"]:
+    return "No test ran"
   counts = ", ".join(f"{n} {status}" for status, n in report["counts"].items())
   return f"{counts}, in {report['end'] - report['start']:.1f} s"
 
@@ -99,3 +104,48 @@ def write(report: Report, directory: Path) -> None:
     _TEMPLATE, **report, summary=summary(report), name_ipus=name_ipus
   )
   writing.write(directory, report, xml, html)
+
+
+class Draft:
+  """The report of a sweep under way, which is true whenever the sweep ends.
+
+  Attributes:
+    directory: Where the report goes.
+    results: Those of the selected tests, which the sweep concludes in place.
+  """
+
+  def __init__(self, directory: Path, stack: str) -> None:
+    self.directory = directory
+    self.results: Sequence[Result] = ()
+    self._facts = {"stack": stack, "device": "", "simulated": False}
+    self._start = time.time()
+    self._concluded = 0
+    self._next_draft = 0.0
+
+  def begin(
+    self, selected: Sequence[Result], device: str, simulated: bool
+  ) -> None:
+    """Notes that the tests are about to start."""
+    self.results, self._start = selected, time.time()
+    self._facts.update(device=device, simulated=simulated)
+    self.write(writing.UNFINISHED)
+
+  def keep_up(self) -> None:
+    """Writes any new results, but not so often as to slow the sweep."""
+    concluded = sum(bool(result.status) for result in self.results)
+    if concluded > self._concluded and time.monotonic() >= self._next_draft:
+      self._concluded = concluded
+      self.write(writing.UNFINISHED)
+      self._next_draft = time.monotonic() + _SECONDS_BETWEEN_DRAFTS
+
+  def write(self, problem: str) -> Report:
+    """Writes the report as it would be if the sweep ended now."""
+    outcomes = [copy.copy(result) for result in self.results]
+    for result in outcomes:
+      if not result.status:
+        result.give_up("It had not finished.")
+    content = compose(
+      outcomes, self._start, time.time(), **self._facts, problem=problem
+    )
+    write(content, self.directory)
+    return content

@@ -136,11 +136,15 @@ def test_durations_of_version_1_are_added_to(tmp_path):
   [
     "",
     "[]",
+    pytest.param("[" * 100_000, id="nested"),
+    pytest.param(f'{{"version": 1, "seconds": {{"a": {10**400}}}}}', id="huge"),
     '{"version": 2, "seconds": {}}',
     '{"version": 1, "seconds": {"a": NaN}}',
   ],
 )
-def test_other_durations_are_refused(tmp_path, text):
+def test_other_durations_are_ignored_and_replaced(tmp_path, capsys, text):
   (tmp_path / ".sweep-durations.json").write_text(text)
-  with pytest.raises(UserError, match="Delete it"):
-    durations.load(tmp_path)
+  assert durations.load(tmp_path) == {}
+  assert "is ignored" in capsys.readouterr().err
+  durations.update(tmp_path, {"//a:a": 1})
+  assert durations.load(tmp_path) == {"//a:a": 1}

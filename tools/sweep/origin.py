@@ -1,0 +1,100 @@
+"""Works out how to call the Bazel that started the sweep, as its user did."""
+
+from __future__ import annotations
+
+import os
+import re
+from pathlib import Path
+from typing import NamedTuple, Sequence
+
+from tools.sweep import clients
+from tools.toolbox.command import UserError
+
+# These are about the program that is run, and not about tests.
+_ONLY_FOR_RUN = re.compile(
+  r"--(no)?(omit_run_args|portable_paths|run|run_\w+|script_path)(=.*)?", re.S
+)
+_SWEEP = re.compile(r"(.*tools/|.*:)?sweep")
+_HOW_TO_START = "Start it with `tools/bazel run //tools/sweep`."
+
+
+class Origin(NamedTuple):
+  """A command line of the form `BAZEL STARTUP_OPTIONS run FLAGS TARGET`.
+
+  Attributes:
+    bazel: The program, and its startup options.
+    flags: Those of the flags that `bazel test` takes too.
+  """
+
+  bazel: list[str]
+  flags: list[str]
+
+
+def workspace() -> Path:
+  if "BUILD_WORKSPACE_DIRECTORY" not in os.environ:
+    raise UserError(_HOW_TO_START)
+  return Path(os.environ["BUILD_WORKSPACE_DIRECTORY"])
+
+
+def state_directory() -> Path | None:
+  """Returns our directory in Bazel's output base, if this file is under one."""
+  output_base, found, _ = __file__.rpartition("/execroot/")
+  return Path(output_base, "ipu_addons") if found else None
+
+
+def find(targets: Sequence[str]) -> Origin:
+  """Returns the origin of this sweep, which was given `targets`."""
+  state = state_directory()
+  if state is None:  # It runs from its sources, so there were no options.
+    return Origin([str(workspace() / "tools/bazel")], [])
+  command = clients.recorded(state / "record_clients")
+  if not command:
+    raise UserError(
+      "The sweep cannot find the `bazel run` command that started it, and so "
+      f"cannot give the tests that command's options. {_HOW_TO_START}"
+    )
+  return parse(command, targets)
+
+
+def parse(command: Sequence[str], targets: Sequence[str]) -> Origin:
+  start = command.index("run")
+  bazel, rest = command[:start], command[start + 1 :]
+  if "--batch" in bazel and "-jar" in bazel:  # The client has become the JVM.
+    raise UserError(
+      "With --batch, Bazel stays locked while the sweep runs, and so could run "
+      "no test. Leave that option out. If a script such as conda's `bazel` "
+      "adds it, use `tools/bazel`."
+    )
+  for before, word in zip(bazel, bazel[1:]):
+    if before == "--bazelrc":
+      _check_rereadable(word)
+    elif word.startswith("--bazelrc="):
+      _check_rereadable(word.partition("=")[2])
+  end = rest.index("--") if "--" in rest else len(rest)
+  return Origin(list(bazel), _test_flags(rest[:end], targets))
+
+
+def _check_rereadable(rc_file: str) -> None:
+  is_stream = rc_file.startswith(("/dev/fd/", "/dev/stdin", "/proc/self/"))
+  if is_stream or not (rc_file == os.devnull or os.path.isfile(rc_file)):
+    raise UserError(
+      f"The sweep starts Bazel again, which cannot read {rc_file} a second "
+      "time. Give --bazelrc an ordinary file."
+    )
+
+
+def _test_flags(words: Sequence[str], targets: Sequence[str]) -> list[str]:
+  """Returns the flags among the words between `run` and `--`.
+
+  Only Bazel knows which flags take the next word as their value. Here any word
+  after a flag is its value, but for the sweep's own label and its `targets`.
+  """
+  flags: list[list[str]] = []
+  for before, word in zip(["run", *words], words):
+    is_label = _SWEEP.fullmatch(word) or word in targets
+    if word.startswith("-"):
+      flags.append([word])
+    elif re.fullmatch(r"-[^=]+", before) and not is_label:
+      flags[-1].append(word)
+  kept = (flag for flag in flags if not _ONLY_FOR_RUN.fullmatch(flag[0]))
+  return [word for flag in kept for word in flag]
