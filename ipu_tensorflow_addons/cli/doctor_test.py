@@ -122,6 +122,20 @@ def test_an_sdk_that_is_not_tensorflows_own(doctor, install, tmp_path):
   assert "`enable` script" in failed["import"]["fix"]
 
 
+@pytest.mark.parametrize(
+  ("version", "is_too_old"),
+  [("2.6.0", True), ("3.0.0-EA.1", True), ("3.1.0", False), ("3.10.0", False)],
+)
+def test_the_oldest_sdk(doctor, install, tmp_path, version, is_too_old):
+  install("tensorflow", "2.6.3")
+  (tmp_path / "tensorflow/python/ipu").mkdir(parents=True)
+  (tmp_path / "popc").write_text(f"#!/bin/sh\necho 'POPLAR version {version}'")
+  (tmp_path / "popc").chmod(0o755)
+  _, failed = doctor("--json", isolated=True, PATH=str(tmp_path))
+  assert ("sdk" in failed) == is_too_old
+  assert not is_too_old or "SDK 3.1 or later" in failed["sdk"]["detail"]
+
+
 def test_a_popc_that_cannot_run(doctor, install, tmp_path):
   install("tensorflow", "2.6.3")
   (tmp_path / "tensorflow/python/ipu").mkdir(parents=True)

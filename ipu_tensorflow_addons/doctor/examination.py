@@ -11,7 +11,7 @@ from typing import Any, Iterator, NamedTuple
 
 from ipu_tensorflow_addons import _version
 from ipu_tensorflow_addons.doctor import versions
-from ipu_tensorflow_addons.sdk import flags, hardware, stack
+from ipu_tensorflow_addons.sdk import flags, hardware, limits, stack
 from ipu_tensorflow_addons.testing import isolation
 
 PASSED, FAILED, NOT_RUN = "passed", "failed", "not run"
@@ -94,6 +94,9 @@ def _check_sdk(poplar: str | None) -> Finding:
   if poplar and not stack.has_sdk():
     why = f"Poplar {poplar} is enabled, but this TensorFlow cannot use IPUs."
     fix = "Install the SDK's TensorFlow and Keras wheels, or do not enable it."
+    return Finding("sdk", FAILED, why, fix)
+  if poplar and (why := limits.why_sdk_is_too_old(poplar)):
+    fix = "Enable a later SDK, and install its TensorFlow and Keras wheels."
     return Finding("sdk", FAILED, why, fix)
   return Finding("sdk")
 

@@ -46,7 +46,7 @@ def conflict() -> tuple[str, str] | None:
   if Version(version) < _OLDEST:
     return (
       f"TensorFlow {version} is older than {_OLDEST}.",
-      "Use SDK 2.6 or later or, without IPUs, run "
+      f"Use SDK {limits.OLDEST_SDK} or later or, without IPUs, run "
       + pip("install", "--upgrade", name),
     )
   unmet = {

@@ -1,8 +1,13 @@
-"""What releases of TensorFlow need, and leave out of their own metadata."""
+"""The limits on versions that no package's metadata states."""
 
 from __future__ import annotations
 
+import re
+
 from packaging.version import Version
+
+# Our calls use `indices_are_sorted` and `QuarterTensor`, which came with it.
+OLDEST_SDK = Version("3.1")
 
 # The first TensorFlow that is free of each limit, or that declares it.
 _LIMITS = {
@@ -10,6 +15,24 @@ _LIMITS = {
   "numpy<2": (2, 18),  # It changed the binary interface.
   "protobuf<3.21": (2, 12),  # It refuses code from an older protoc.
 }
+
+
+def sdk_release(version: str) -> tuple[int, ...]:
+  """Returns the major and minor number, on which an SDK's parts agree.
+
+  They can differ in the rest: wheels named gc2.5.1 came with Poplar 2.5.0.
+  """
+  return tuple(map(int, re.findall(r"\d+", version)[:2]))
+
+
+def why_sdk_is_too_old(version: str) -> str:
+  """Returns why we cannot use this version of the SDK, or nothing if we can."""
+  if sdk_release(version) >= OLDEST_SDK.release:
+    return ""
+  return (
+    f"This is Poplar SDK {version}, but ipu_tensorflow_addons calls operations "
+    f"that need SDK {OLDEST_SDK} or later."
+  )
 
 
 def undeclared(tensorflow: str) -> list[str]:

@@ -87,6 +87,7 @@ ipu_py_library(
         ":interpreter",
         ":poplar",
         ":wheels",
+        "//ipu_tensorflow_addons/sdk:limits",
         "//tools/toolbox:command",
     ],
 )
@@ -106,7 +107,10 @@ ipu_py_library(
 
 ipu_py_library(
     name = "poplar",
-    deps = ["//tools/toolbox:command"],
+    deps = [
+        "//ipu_tensorflow_addons/sdk:limits",
+        "//tools/toolbox:command",
+    ],
 )
 
 ipu_py_library(

@@ -139,7 +139,7 @@ def test_a_new_sdk_gives_a_new_identity_and_old_builds_go(workspace, tmp_path):
   stranger = workspace.path / ".venv-builds/env-not-ours"
   stranger.mkdir(parents=True)
   identities = set()
-  for version in ("3.0.0", "3.1.0", "3.2.0"):
+  for version in ("3.1.0", "3.2.0", "3.4.0"):
     workspace.configure(
       TF_POPLAR_BASE=str(mock_sdk.build(tmp_path, version).root)
     )

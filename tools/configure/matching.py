@@ -7,6 +7,7 @@ from pathlib import Path
 
 from packaging.specifiers import SpecifierSet
 
+from ipu_tensorflow_addons.sdk.limits import sdk_release
 from tools.configure import wheels
 from tools.configure.interpreter import Interpreter
 from tools.configure.poplar import Poplar
@@ -86,7 +87,9 @@ def _sdk_problem(wheel: Wheel, poplar: Poplar | None) -> str | None:
       f"{wheel} is a stock build, which cannot use {poplar}. Give the SDK's "
       "wheels, or unset TF_POPLAR_BASE and TF_POPLAR_SANDBOX."
     )
-  elif wheel.sdk_version not in (None, poplar.version):
+  elif sdk_release(wheel.sdk_version or poplar.version) != sdk_release(
+    poplar.version
+  ):
     return (
       f"{wheel} is from SDK {wheel.sdk_version}, but the SDK is {poplar}. "
       "Use wheels and Poplar from the same SDK."

@@ -9,6 +9,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
+from ipu_tensorflow_addons.sdk import limits
 from tools.toolbox.command import UserError
 
 _SEARCH_PATHS = ("PATH", "LD_LIBRARY_PATH", "PYTHONPATH")
@@ -88,6 +89,11 @@ def _read(directory: Path, enable_script: Path, variable: str) -> Poplar:
     raise UserError(
       f"`{popc} --version` gave no version. Check that the SDK is for this "
       f"operating system. It printed: {answer.strip()}"
+    )
+  if why := limits.why_sdk_is_too_old(version[1]):
+    raise UserError(
+      f"{why} Set {variable} to a later one than {directory}, or pass --stack "
+      "current to use stock TensorFlow."
     )
   libraries = [
     (library.name, library.stat().st_size, library.stat().st_mtime_ns)

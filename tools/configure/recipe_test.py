@@ -113,6 +113,20 @@ def test_wheels_from_another_sdk(sdk, tmp_path):
   )
 
 
+def test_wheels_may_differ_from_poplar_in_the_last_number(sdk, tmp_path):
+  other = mock_sdk.build(tmp_path, "3.3.1")
+  assert plan(other.amd_wheel, other.keras_wheel).poplar.version == "3.3.0"
+
+
+@pytest.mark.parametrize("version", ["2.6.0", "2.10.0", "3.0.9"])
+def test_an_old_sdk_is_refused(tmp_path, monkeypatch, version):
+  old = mock_sdk.build(tmp_path, version)
+  monkeypatch.setenv("TF_POPLAR_BASE", str(old.root))
+  assert_refused([version, "SDK 3.1 or later"], old.amd_wheel, old.keras_wheel)
+  old.keras_wheel.unlink()
+  assert_refused([version, "SDK 3.1 or later"])
+
+
 def test_wheels_for_another_machine(sdk, monkeypatch):
   wanted = "Python 3.{1}".format(*sys.version_info)
   assert_refused([wanted, "Python 3.99.1"], python=python("3.99.1"))
