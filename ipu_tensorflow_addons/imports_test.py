@@ -36,7 +36,7 @@ MAY_IMPORT = {
     "sdk",
     "testing/isolation",
   ],
-  "compat": [],
+  "compat": ["sdk"],
   "doctor": ["sdk", "testing/isolation"],
   "estimation": ["compat", "planning"],
   "goldens": ["backends/cells", "ipu_model", "ops", "sdk", "testing"],

@@ -1,19 +1,12 @@
 """Every difference between Keras 2 and Keras 3.
 
-Importing it first checks that there is a TensorFlow that we can use.
+Importing it first checks that we can use this TensorFlow and Keras.
 """
 
-import importlib.util
-
 from ipu_tensorflow_addons import _version
+from ipu_tensorflow_addons.compat import importing
 
-if importlib.util.find_spec("tensorflow") is None:
-  raise ImportError(
-    "ipu_tensorflow_addons needs TensorFlow. Install the TensorFlow and Keras "
-    "wheels of your Poplar SDK or, without one, run `pip install tensorflow`."
-  )
-
-import tensorflow as tf
+tf = importing.tensorflow_with_keras()
 
 _version.check_tensorflow(_version.__version__, tf.__version__)
 
