@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
+import inspect
 from typing import Any, Callable, Mapping, Sequence
 
 import numpy as np
@@ -25,6 +27,16 @@ class Case:
   def is_v1(self) -> bool:
     return ".v1." in self.cls.__module__
 
+  @property
+  def defaults(self) -> dict[str, Any]:
+    """The constructor's named arguments. A required one has the row's value."""
+    signature = inspect.signature(self.cls.__init__)  # type: ignore[misc]
+    return {
+      name: self.arguments[name] if p.default is p.empty else p.default
+      for name, p in signature.parameters.items()
+      if name != "self" and p.kind is not p.VAR_KEYWORD
+    }
+
   def make(self, **overrides: Any) -> Any:
     return self.cls(**{**self.arguments, **overrides})
 
@@ -40,6 +52,10 @@ class LayerCase(Case):
       layers, so that it can also build a Keras model.
     differentiable: Whether the outputs have gradients.
     tolerance: The absolute error allowed in float32.
+    training: What each call passes as `training`, unless it is None.
+    padding: By the index of an input, true in the places on its leading axes
+      that the lengths or masks among the inputs leave out.
+    variant: Tells apart the rows of one class.
   """
 
   inputs: Sequence[np.ndarray]
@@ -49,15 +65,27 @@ class LayerCase(Case):
   )
   differentiable: bool = True
   tolerance: float = 2e-5
+  training: bool | None = None
+  padding: Mapping[int, np.ndarray] = dataclasses.field(default_factory=dict)
+  variant: str = ""
+
+  def __str__(self) -> str:
+    return super().__str__() + self.variant
+
+  @property
+  def tensors(self) -> list[tf.Tensor]:
+    return [tf.constant(array) for array in self.inputs]
 
   def built(self, **overrides: Any) -> Any:
     """Returns the layer, with random weights."""
     layer = self.make(**overrides)
-    self.outputs(layer, *map(tf.constant, self.inputs))
+    self.outputs(layer, *self.tensors)
     arrays.randomize_weights(layer)
     return layer
 
   def outputs(self, layer: Any, *inputs: Any) -> list[Any]:
+    if self.training is not None:
+      layer = functools.partial(layer, training=self.training)
     return tf.nest.flatten(self.call(layer, *inputs))
 
   def with_gradients(self, layer: Any) -> Callable[..., Any]:
@@ -95,6 +123,23 @@ class OptimizerCase(Case):
 
 def is_float(array: Any) -> bool:
   return bool(tf.as_dtype(array.dtype).is_floating)
+
+
+def assert_all_close(
+  results: Any, expected: Any, tolerance: float = 2e-5
+) -> None:
+  """Compares nests of arrays, in their shapes too. NaN equals nothing."""
+  results, expected = tf.nest.flatten(results), tf.nest.flatten(expected)
+  assert len(results) == len(expected)
+  for result, value in zip(results, expected):
+    assert np.shape(result) == np.shape(value)
+    np.testing.assert_allclose(
+      np.asarray(result).astype(np.float64),
+      np.asarray(value).astype(np.float64),
+      rtol=tolerance,
+      atol=tolerance,
+      equal_nan=False,
+    )
 
 
 def projections(outputs: Sequence[Any]) -> list[Any]:

@@ -4,15 +4,14 @@ import gc
 import os
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
 import tensorflow as tf
 from packaging import version
 
-from conformance import table
-from ipu_tensorflow_addons.backends.portable import compilation
+from conformance import derivatives, table
+from conformance.case import assert_all_close, is_float
 from ipu_tensorflow_addons.keras import layers, optimizers
 from ipu_tensorflow_addons.testing import (
   arrays,
@@ -52,27 +51,15 @@ def compiled_calls(function, *arguments):
   return sum(map(is_compiled, graph.get_operations()))
 
 
-def assert_all_close(results, expected, tolerance=2e-5):
-  results, expected = map(tf.nest.flatten, (results, expected))
-  assert len(results) == len(expected)
-  for result, value in zip(results, expected):
-    assert tuple(result.shape) == tuple(value.shape)
-    np.testing.assert_allclose(result, value, rtol=tolerance, atol=tolerance)
-
-
-def tensors(case):
-  return list(map(tf.constant, case.inputs))
-
-
 @each_case
 def test_values_and_gradients(case):
   layer = case.built()
   compute = case.with_gradients(layer)
-  assert compiled_calls(compute, *tensors(case)) >= 2
-  outputs, gradients = tf.function(compute)(*tensors(case))
+  assert compiled_calls(compute, *case.tensors) >= 2
+  outputs, gradients = tf.function(compute)(*case.tensors)
   assert_all_close(outputs, case.expected(layer.get_weights(), case.inputs))
   # Eagerly they are TensorFlow's own, which layers_test.py checks.
-  assert_all_close(gradients, compute(*tensors(case))[1])
+  assert_all_close(gradients, compute(*case.tensors)[1])
 
 
 @each_kernel
@@ -86,8 +73,8 @@ def test_second_derivatives_from_a_tape_outside_the_function(case):
 def test_half_precision_inside_a_function_that_is_itself_compiled(case):
   layer = case.built(dtype="mixed_float16")
   compute = case.with_gradients(layer)
-  results = tf.function(compute, jit_compile=True)(*tensors(case))
-  assert_all_close(results, compute(*tensors(case)), 2e-2)
+  results = tf.function(compute, jit_compile=True)(*case.tensors)
+  assert_all_close(results, compute(*case.tensors), 2e-2)
 
 
 def test_a_jacobian():
@@ -152,53 +139,46 @@ compiled_test.{call}
   return subprocess.check_output(command, env=environment).split()
 
 
-def count_compilations(dump):
-  """Prints how many programs XLA has compiled, after each of four sizes."""
+def test_sizes_that_are_unknown_are_not_compiled():
   eager, traced = ctc_step(sequence_model())
-  for batch, steps, width in [(9, 17, 4), (10, 20, 7), (9, 19, 5), (10, 18, 6)]:
-    x = arrays.normal(batch, steps, 3, seed=steps)
-    labels = np.random.default_rng(0).integers(1, 4, (batch, width), np.int32)
-    assert_all_close(traced(x, labels), eager(x, labels), 1e-4)
-    print(len(list(Path(dump).glob("*.before_optimizations.txt"))))
+  operations = traced.get_concrete_function().graph.get_operations()
+  assert not any(map(is_compiled, operations))
+  x, labels = arrays.normal(9, 17, 3), np.ones((9, 4), np.int32)
+  assert_all_close(traced(x, labels), eager(x, labels), 1e-4)
 
 
-def test_sizes_that_vary_share_their_compiled_code(tmp_path, monkeypatch):
-  monkeypatch.setenv("XLA_FLAGS", f"--xla_dump_to={tmp_path}")
-  counts = in_a_new_process(f"count_compilations({str(tmp_path)!r})")
-  assert len(counts) == 4
-  (count,) = set(map(int, counts))
-  assert count >= 6  # Three kernels, forward and backward.
+def test_only_the_sizes_of_a_functions_first_trace_are_compiled(monkeypatch):
+  monkeypatch.setenv("IPU_ADDONS_XLA", "auto")
+  layer = layers.LayerNormalization()
+
+  def calls(function, rows, training=False):
+    spec = tf.TensorSpec([rows, 16])
+    graph = function.get_concrete_function(spec, training=training).graph
+    return sum(map(is_compiled, graph.get_operations()))
+
+  function = tf.function(layer)
+  assert [calls(function, rows) for rows in (4096, 4097, 4098)] == [1, 0, 0]
+  assert calls(function, 4096, training=True) == 1
+  # What another function has met makes no difference.
+  assert calls(tf.function(layer), 4097) == 1
 
 
-@pytest.mark.parametrize(
-  ("bits", "sizes"),
-  [(1, [128, 256, 512]), (2, [128, 192, 256, 384, 512])],
-)
-def test_a_wide_range_of_lengths_has_few_buckets(bits, sizes):
-  bucket = tf.function(lambda n: compilation.buckets("any", [n], [bits])[0])
-  for length in range(100, 400):
-    assert bucket(tf.constant(length)) == min(n for n in sizes if n >= length)
+def test_a_state_that_would_grow_on_zeros_has_finite_gradients():
+  layer = layers.GRU(2, "relu", reset_after=False)
+  layer.build((None, None, 2))
+  grows = np.hstack([np.zeros((2, 4)), 50 * np.eye(2)])
+  layer.set_weights([-grows, grows, np.array([-9, -9, 9, 9, 1, 1])])
 
-
-def test_a_function_that_is_traced_for_each_length_soon_shares_code():
-  # No other test has had this many units.
-  gru = layers.GRU(14, return_sequences=True)
-  norm = layers.GroupNormalization(2)
-
-  def step(x):
+  def gradients(x):
     with tf.GradientTape() as tape:
-      tape.watch(x)
-      y = norm(gru(x))
-    return y, tape.gradient(y, x, y * y)
+      y = layer(x)
+    return tape.gradient(y, layer.weights)
 
-  traced, callees = tf.function(step), []
-  for steps in range(15, 20):
-    x = tf.constant(arrays.normal(2, steps, 3))
-    operations = traced.get_concrete_function(x).graph.get_operations()
-    callees.append([op.get_attr("f") for op in filter(is_compiled, operations)])
-  assert len(callees[4]) == 4 and callees[4] == callees[3] != callees[0]
-  assert traced.get_concrete_function(x).output_shapes[0] == (2, 19, 14)
-  assert_all_close(traced(x), step(x), 1e-4)
+  traced = tf.function(
+    gradients, input_signature=[tf.TensorSpec([None, 40, 2])]
+  )
+  x = tf.ones([9, 40, 2])
+  assert_all_close(traced(x), gradients(x))
 
 
 def test_a_size_that_depends_on_data_inside_a_compiled_function():
@@ -211,16 +191,27 @@ def test_a_size_that_depends_on_data_inside_a_compiled_function():
   assert_all_close(tf.function(of_some, jit_compile=True)(x), wanted)
 
 
-def test_forward_mode():
-  layer, x = layers.LayerNormalization(), tf.constant(arrays.normal(2, 3))
+@each_kernel
+def test_forward_mode_of_a_function_that_has_been_compiled(case):
+  layer = case.built()
+  loss = tf.function(derivatives.loss_of(case, layer))
+  graph = loss.get_concrete_function(*case.tensors).graph
+  assert any(map(is_compiled, graph.get_operations()))
+  slope = derivatives.forward_slope(loss, layer, case.tensors)
+  derivatives.assert_is_the_slope(slope, case, layer)
 
-  def tangent(x):
-    with tf.autodiff.ForwardAccumulator(x, x * x) as accumulator:
-      y = layer(x)
-    return accumulator.jvp(y)
 
-  wanted = tangent(x)
-  assert_all_close(tf.function(tangent)(x), wanted)
+@each_kernel
+def test_vectorized_gradients(case):
+  compute = case.with_gradients(case.built())
+
+  def gradients(scale):
+    return compute(*(x * scale if is_float(x) else x for x in case.tensors))[1]
+
+  second = [
+    part[1] for part in tf.vectorized_map(gradients, tf.constant([1.0, 0.5]))
+  ]
+  assert_all_close(second, gradients(0.5), 1e-4)
 
 
 def test_checking_numerics():

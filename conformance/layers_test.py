@@ -5,20 +5,13 @@ import pytest
 import tensorflow as tf
 
 from conformance import table
-from conformance.case import is_float, projections
+from conformance.case import assert_all_close, is_float, projections
 from ipu_tensorflow_addons.testing import arrays, check_gradients, device
 
 each_layer = pytest.mark.parametrize("case", table.LAYERS, ids=str)
 each_differentiable_layer = pytest.mark.parametrize(
   "case", [c for c in table.LAYERS if c.differentiable], ids=str
 )
-
-
-def assert_all_close(results, expected, tolerance):
-  assert len(results) == len(expected)
-  for result, value in zip(results, expected):
-    assert result.shape == value.shape
-    np.testing.assert_allclose(result, value, rtol=tolerance, atol=tolerance)
 
 
 def on_device(case, layer, inputs):
@@ -93,3 +86,21 @@ def test_half_precision(case, policy):
   if case.differentiable:
     variable_dtype = "float16" if policy == "float16" else "float32"
     assert {w.dtype.name for w in layer.get_weights()} <= {variable_dtype}
+
+
+@pytest.mark.parametrize(
+  ("policy", "tolerance"), [("mixed_bfloat16", 1e-1), ("float64", 1e-9)]
+)
+@pytest.mark.parametrize(
+  "case", [c for c in table.KERAS_LAYERS if c.differentiable], ids=str
+)
+def test_the_other_policies_of_stock_keras(case, policy, tolerance):
+  layer = case.built(dtype=policy)
+  dtype = layer.compute_dtype
+  inputs = [tf.cast(x, dtype) if is_float(x) else x for x in case.tensors]
+  outputs, gradients = case.with_gradients(layer)(*inputs)
+  assert_all_close(
+    outputs, case.expected(layer.get_weights(), case.inputs), tolerance
+  )
+  assert {y.dtype.name for y in outputs if is_float(y)} == {dtype}
+  assert all(np.isfinite(tf.cast(g, tf.float32)).all() for g in gradients)

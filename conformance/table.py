@@ -28,9 +28,15 @@ def _ints(*values: Any) -> np.ndarray:
   return np.array(values, np.int32)
 
 
+def _past(width: int, *lengths: int) -> np.ndarray:
+  """Returns a row for each length, which is true beyond it."""
+  return np.arange(width) >= np.array(lengths)[:, None]
+
+
 # 5 steps of 3 sequences, with 4 features or classes, and 2 units.
 _STEPS = normal(5, 3, 4)
 _LENGTHS = _ints(5, 0, 3)
+_PAST_LENGTHS = _past(5, *_LENGTHS).T
 _H, _C = normal(3, 2, seed=1), normal(3, 2, seed=2)
 
 _F143_SCALE_MINUS_2, _F152_SCALE_3 = 0xBE, 0x03
@@ -79,6 +85,14 @@ def _v1_augru(
   stack = np.concatenate([gate_biases, candidate_bias])
   weights = _keras_layout(kernel, np.stack([stack, stack], axis=1))
   return recurrent.gru(x, weights, h, lengths, attention=scores)
+
+
+def _encoder_block(w: Any, states: np.ndarray, mask: np.ndarray) -> np.ndarray:
+  outputs = np.zeros(states.shape)
+  for row in np.flatnonzero(mask.any(1)):
+    real = states[row, mask[row]]
+    outputs[row, mask[row]] = attention.encoder_block(real, w, heads=2)
+  return outputs
 
 
 def _through_f8(layer: Any, x: Any) -> Any:
@@ -159,7 +173,7 @@ LAYERS = [
     _DROPOUT,
     [_STEPS],
     lambda _, x: x * _dropout_mask() / 0.75,
-    lambda layer, x: layer(x, training=True),
+    training=True,
   ),
   LayerCase(
     layers.Embedding,
@@ -224,12 +238,14 @@ LAYERS = [
     lambda _, labels, x, sizes, lengths: ctc.mean_loss(
       labels, x, sizes, lengths, 2
     ),
+    padding={0: _past(3, 3, 0, 2), 1: _PAST_LENGTHS},
   ),
   LayerCase(
     layers.CTCInferenceLayer,
     _SEARCH,
     [_STEPS, _ints(5, 2, 3)],
     lambda _, x, lengths: ctc.best_labellings(x, lengths, 1, 3),
+    padding={0: _past(5, 5, 2, 3).T},
     differentiable=False,
   ),
   LayerCase(
@@ -237,6 +253,7 @@ LAYERS = [
     _SEARCH,
     [_STEPS, _LENGTHS],
     lambda _, x, lengths: ctc.best_labellings(x, lengths, 1, 1)[2][:, 0],
+    padding={0: _PAST_LENGTHS},
     differentiable=False,
   ),
   LayerCase(
@@ -259,6 +276,22 @@ LAYERS = [
     ],
     lambda w, *inputs: attention.effective_transformer(inputs, w, 2, np.tanh),
     lambda layer, *inputs: layer(list(inputs)),
+    padding={0: _past(4, 4, 1, 0), 2: _past(5, 2, 5, 3)},
+  ),
+  LayerCase(
+    layers.EffectiveTransformer,
+    {
+      "output_layer_size": 4,
+      "max_batch_size": 2,
+      "num_attention_heads": 2,
+      "attention_head_size": 3,
+      "feed_forward_size": 5,
+    },
+    [_STEPS.swapaxes(0, 1), ~_PAST_LENGTHS.T],
+    _encoder_block,
+    lambda layer, states, mask: layer(states, mask=mask),
+    padding={0: _PAST_LENGTHS.T},
+    variant="_block",
   ),
   LayerCase(
     layers.RecomputationCheckpoint,
@@ -287,6 +320,7 @@ LAYERS = [
     [_STEPS, _C, _H, _LENGTHS],
     _v1_lstm,
     lambda layer, x, c, h, lengths: layer(x, lengths, v1.LSTMStateTuple(c, h)),
+    padding={0: _PAST_LENGTHS},
   ),
   LayerCase(
     v1.PopnnGRU,
@@ -300,12 +334,14 @@ LAYERS = [
     [_STEPS.swapaxes(0, 1), _LENGTHS, _H],
     lambda w, x, n, h: recurrent.gru(x.swapaxes(0, 1), _keras_layout(*w), h, n),
     lambda layer, *inputs: layer(*inputs, time_major=False),
+    padding={0: _PAST_LENGTHS.T},
   ),
   LayerCase(
     v1.PopnnAUGRU,
     {"num_units": 2, "reset_after": True},
     [_STEPS, _LENGTHS, np.abs(normal(5, 3, seed=3)) / 3, _H],
     _v1_augru,
+    padding={0: _PAST_LENGTHS, 2: _PAST_LENGTHS},
   ),
 ]
 

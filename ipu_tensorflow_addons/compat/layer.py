@@ -35,8 +35,9 @@ def mask_of(inputs: tf.Tensor, mask: Any) -> tf.Tensor | None:
 def within_lengths(sequences: Any, lengths: Any, mask: Any) -> Any:
   """Returns a mask `[B, T]` for `[B, T, F]`. Its arguments may be symbolic."""
   ops = tf.keras.ops if KERAS_3 else tf
-  counts = ops.cumsum(ops.ones_like(sequences[:, :, 0], "int32"), 1)
-  within = counts <= ops.reshape(ops.cast(lengths, "int32"), (-1, 1))
+  # Unlike int32, float32 does not wrap a length that is too large for it.
+  counts = ops.cumsum(ops.ones_like(sequences[:, :, 0], "float32"), 1)
+  within = counts <= ops.reshape(ops.cast(lengths, "float32"), (-1, 1))
   if mask is None:
     return within
   return ops.logical_and(within, ops.cast(mask, "bool"))

@@ -1,5 +1,6 @@
 import json
 
+import h5py
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -177,6 +178,64 @@ def test_refusals(make, shape, words):
     make().build(shape)
 
 
-def test_mixed_precision_takes_float32_beyond_float16s_range():
-  result = LayerNormalization(dtype="mixed_float16")(tf.constant([[1e5, 3e5]]))
-  assert (result.dtype, result.numpy().tolist()) == (tf.float16, [[-1, 1]])
+@pytest.mark.parametrize("dtype", ["float32", "float64", "int32", "bfloat16"])
+@pytest.mark.parametrize("norm", NORMS)
+def test_mixed_precision_takes_inputs_beyond_float16s_range(norm, dtype):
+  x = tf.cast([[[6e4, 6e4], [8e4, 8e4]], [[8e4, 8e4], [6e4, 6e4]]], dtype)
+  arguments = {"axis": 1} if norm is LayerNormalization else {}
+  result = norm(dtype="mixed_float16", **arguments)(x)
+  assert result.dtype == tf.float16
+  assert result.numpy()[..., 0].tolist() == [[-1, 1], [1, -1]]
+
+
+@pytest.mark.parametrize("real", [slice(0, 3), slice(5, 8)])
+@pytest.mark.parametrize("norm", NORMS)
+def test_a_padded_sequence_gives_what_it_would_alone(norm, real):
+  x, layer = np.zeros((2, 8, 4), np.float32), norm(epsilon=0.0)
+  x[0, real] = 100 + arrays.normal(3, 4)  # The other sequence is all padding.
+  model = tf.keras.Sequential(
+    [tf.keras.Input((None, 4)), tf.keras.layers.Masking(), layer]
+  )
+  _, beta = arrays.randomize_weights(model)
+  expected = np.broadcast_to(beta, x.shape).copy()
+  expected[:1, real] = layer(x[:1, real])
+  np.testing.assert_allclose(device.run(model, x), expected, atol=1e-4)
+
+
+def test_a_layer_norm_over_time_leaves_out_masked_steps():
+  x, layer = arrays.normal(1, 5, 4), LayerNormalization([1, 2])
+  result = layer(x, mask=tf.constant([[True] * 3 + [False] * 2]))
+  expected = reference.layer_norm(x[:, :3], np.ones(12), np.zeros(12), [1, 2])
+  np.testing.assert_allclose(result[:, :3], expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("norm", NORMS)
+def test_a_mask_of_other_axes_is_refused(norm):
+  with pytest.raises(ValueError, match="must have the leading axes"):
+    norm()(tf.ones([2, 4]), mask=tf.ones([2, 3], tf.bool))
+
+
+@pytest.mark.parametrize("has_weights", [True, False])
+@pytest.mark.parametrize("writer", ["Graphcore", "0.1.0", "this release"])
+def test_several_axes_load_from_an_h5_file(writer, has_weights, tmp_path):
+  layer = LayerNormalization([1, 2], center=has_weights, scale=has_weights)
+  model = tf.keras.Sequential([tf.keras.Input((3, 4)), layer])
+  arrays.randomize_weights(model)
+  path, custom_objects = str(tmp_path / "model.h5"), {}
+  model.save(path)
+  with h5py.File(path, "r+") as file:
+    config = json.loads(file.attrs["model_config"])
+    entry = config["config"]["layers"][-1]
+    if writer == "0.1.0":
+      entry["config"]["axes"] = [1, 2]
+    elif writer == "Graphcore":
+      custom_objects["LayerNormalization"] = LayerNormalization
+      entry.pop("registered_name", None)
+      entry.pop("module", None)
+      entry["class_name"] = "LayerNormalization"
+      for key in ("name", "dtype"):
+        del entry["config"][key]
+    file.attrs["model_config"] = json.dumps(config)
+  loaded = tf.keras.models.load_model(path, custom_objects)
+  x = arrays.normal(2, 3, 4)
+  np.testing.assert_array_equal(loaded(x), model(x))

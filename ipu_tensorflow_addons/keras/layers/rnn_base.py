@@ -51,8 +51,12 @@ class RecurrentLayer(bidirectional.Wrappable, ipu_layer.IPULayer):
     for name in _ARGUMENTS:
       setattr(self, name, arguments[name])
     self.bias_initializer: Any = self.bias_initializer or "zeros"
+    # With TensorFlow 1's behaviour, the dtype may be left to the first inputs.
     recurrent.check_settings(
-      self.compute_dtype, self.partials_dtype, self.options, self.options_bwd
+      self.compute_dtype or tf.float32,
+      self.partials_dtype,
+      self.options,
+      self.options_bwd,
     )
     self.states: list[tf.Variable] = []
     self.supports_masking = True

@@ -175,7 +175,7 @@ def test_recurrent_dropout_has_one_mask_for_all_steps():
 
 
 def test_hard_sigmoid_is_flat_where_it_saturates():
-  layer = rnn.LSTM(1, recurrent_activation=tf.keras.activations.hard_sigmoid)
+  layer = rnn.LSTM(1, recurrent_activation="hard_sigmoid")
   layer.build((1, 1, 1))
   layer.set_weights(
     [np.ones((1, 4)), np.ones((1, 4)), np.array([1.75, 0, 0, 0])]
@@ -273,7 +273,7 @@ def test_a_config_of_graphcores_package_loads():
       "Could not interpret activation function",
     ),
     ({"activation": lambda x: x}, TypeError, "Unrecognized function"),
-    ({"dtype": "float64"}, ValueError, "Only support float16, float32"),
+    ({"dtype": "int32"}, ValueError, "Only support float16, float32"),
     ({"dropout": 1}, ValueError, "`dropout` must be in"),
   ],
 )
@@ -308,3 +308,12 @@ def test_a_mask_may_be_empty_or_have_a_last_axis():
     layer(X, mask=tf.constant(MASK)),
   )
   assert_same(layer(X[:, :0], mask=tf.constant(MASK[:, :0])), np.zeros((3, 2)))
+
+
+def test_keras_own_hard_sigmoid_survives_a_config():
+  function = tf.keras.activations.hard_sigmoid
+  ours, theirs = pair("LSTM", recurrent_activation=function)
+  copy = rnn.LSTM.from_config(json.loads(json.dumps(ours.get_config())))
+  copy.build(X.shape)
+  copy.set_weights(ours.get_weights())
+  assert_same(device.run(copy, X), theirs(X))

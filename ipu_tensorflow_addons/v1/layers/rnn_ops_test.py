@@ -116,7 +116,7 @@ def test_members():
 def test_refusals():
   x, invalid = tf.constant(X), tf.errors.InvalidArgumentError
   with pytest.raises(ValueError, match="Only support float16, float32"):
-    rnn_ops.PopnnLSTM(2, tf.float64)
+    rnn_ops.PopnnLSTM(2, tf.int32)
   with pytest.raises(ValueError, match="Invalid initial_state type"):
     rnn_ops.PopnnLSTM(2)(x, (tf.zeros([3, 2]),) * 2)
   with pytest.raises(invalid, match="Invalid activation type"):
@@ -144,3 +144,10 @@ def test_a_keras_layer_either_trains_one_or_refuses_it():
   else:
     wrapper(tf.constant(X))
     assert len(wrapper.trainable_weights) == 2
+
+
+def test_a_length_beyond_int32_means_every_step(session):
+  layer, x = rnn_ops.PopnnDynamicGRU(2), tf.constant(X)
+  huge, whole = (layer(x, np.full(3, n, np.int64)) for n in (2**32 + 1, 5))
+  session.run(tf1.global_variables_initializer())
+  np.testing.assert_equal(*session.run([huge, whole]))
