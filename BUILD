@@ -1,6 +1,26 @@
-load("//tools/rules:defs.bzl", "ipu_package", "ipu_py_library")
+load("//tools/rules:defs.bzl", "ipu_package", "ipu_py_test")
 
-ipu_py_library(name = "conftest")
+ipu_py_test(
+    name = "conftest_test",
+    size = "small",
+    deps = [
+        "//conformance:fixtures",
+        "//ipu_tensorflow_addons/testing:marks",
+    ],
+)
+
+ipu_py_test(
+    name = "left_out_test",
+    size = "small",
+    srcs = ["//tools/rules:left_out"],
+    args = [],  # The folders whose tests are not meant to be in all_tests.
+    data = [
+        ":all_test_files",
+        "//ipu_tensorflow_addons:all_test_files",
+    ],
+    runner = "//tools/rules:left_out",
+    tags = ["layout"],
+)
 
 filegroup(
     name = "project_files",

@@ -61,11 +61,102 @@ def test_a_file_with_no_target_fails(checkout):
   checkout.use_the_roots_environment()
   stray = checkout.path / "ipu_tensorflow_addons/ops/stray_test.py"
   stray.touch()
-  checkout.write({"scratch/lost.py": ""})
+  checkout.write(
+    {
+      "scratch/lost.py": "",
+      "scratch/new/BUILD": 'sh_test(name = "new")',
+      "scratch/deep/down/test_x.py": "",
+    }
+  )
   log = checkout.run("bazel test $ALL --test_size_filters=small", status=3)
   stray.unlink()
   assert "ops/stray_test.py has no target" in log
   assert "scratch/lost.py has no target" in log
+  assert re.findall(r"^(\S+) is left out of all_tests", log, re.M) == [
+    "ipu_tensorflow_addons/ops/stray_test.py",
+    "scratch/deep/down/test_x.py",
+    "scratch/new/BUILD",
+  ]
+
+
+LOAD = """
+load("//tools/rules:defs.bzl", "ipu_package", "ipu_py_library", "ipu_py_test")
+"""
+VERDICTS = {
+  "scratch/BUILD": LOAD
+  + """
+ipu_py_test(name = "host_test")
+ipu_py_test(name = "hardware_test", srcs = ["host_test.py"], ipus = 2)
+ipu_py_test(name = "stuck_test", timeout = "short")
+ipu_py_library(name = "test_helpers")
+ipu_py_library(name = "test_x")
+ipu_package(subpackages = ["below"])
+""",
+  "scratch/host_test.py": "def test_a(): pass",
+  "scratch/stuck_test.py": "import time\ndef test_a(): time.sleep(999)",
+  "scratch/test_helpers.py": "ONE = 1",
+  "scratch/test_x.py": "def test_a(): assert False",
+  "scratch/below/BUILD": LOAD
+  + """
+ipu_py_test(name = "unlisted_test")
+ipu_py_test(
+  name = "listed_test",
+  srcs = ["unlisted_test.py"],
+  data = ["//scratch:pytest_files"],
+)
+ipu_package()
+""",
+  "scratch/below/unlisted_test.py": "def test_a(): pass",
+}
+BROKEN_FIXTURE = """
+import pytest
+
+@pytest.fixture(autouse=True)
+def broken(request):
+  raise ValueError(f"It applies to {request.path.name}.")
+"""
+
+
+def verdicts(log):
+  pattern = r"^//\S*:(\S+) +(?:\(cached\) )?([A-Z]+)\b"
+  return dict(re.findall(pattern, log, re.M))
+
+
+def test_a_verdict_is_no_better_than_pytests(checkout):
+  checkout.use_the_roots_environment()
+  checkout.write(VERDICTS)
+  log = checkout.run(
+    "bazel test //scratch:all_tests --test_timeout=15,300,900,3600", status=3
+  )
+  assert verdicts(log) == {
+    "host_test": "PASSED",
+    "listed_test": "PASSED",
+    "unlisted_test": "PASSED",
+    "hardware_test.needs_ipus": "SKIPPED",
+    "stuck_test": "TIMEOUT",
+    "test_helpers.cases": "PASSED",
+    "test_x.cases": "FAILED",
+  }
+  assert 'stuck_test.py", line 2 in test_a' in log
+  cases = checkout.path / "bazel-testlogs/scratch/stuck_test/test.xml"
+  assert 'name="test_a"><error' in cases.read_text()
+
+  # Bazel has just cached three passes, which a new file must overturn.
+  checkout.write({"scratch/conftest.py": BROKEN_FIXTURE})
+  log = checkout.run(
+    "bazel test scratch:host_test scratch:hardware_test scratch/below:all "
+    "--test_timeout=15,300,900,3600",
+    status=3,
+  )
+  assert verdicts(log) == {
+    "host_test": "FAILED",
+    "listed_test": "FAILED",
+    "unlisted_test": "FAILED",
+    "hardware_test.needs_ipus": "SKIPPED",
+  }
+  assert "It applies to host_test.py" in log
+  assert "It applies to unlisted_test.py" in log  # Through listed_test.
+  assert 'add "//scratch:pytest_files"' in log
 
 
 def test_the_model_commands(checkout):
@@ -125,6 +216,11 @@ load("//tools/rules:defs.bzl", "ipu_py_library", "ipu_py_test")
 ipu_py_library(name = "library")
 ipu_py_test(name = "user_test", deps = [":library"], shard_count = 3)
 ipu_py_test(name = "sdk_test", ipus = 4)
+ipu_py_test(
+  name = "model_test",
+  srcs = ["user_test.py"],
+  deps = ["//conformance:fixtures"],
+)
 """
 SDK_TEST = f"""
 import os
@@ -177,7 +273,9 @@ def test_a_mock_sdk_and_what_reruns(checkout, sdk, environments):
     )
 
   def rerun():
-    return results(checkout.run("bazel test //scratch:all --test_tag_filters="))
+    log = checkout.run("bazel test //scratch:all --test_tag_filters=")
+    assert verdicts(log)["model_test"] == "SKIPPED"
+    return results(log)
 
   configure()
   assert rerun() == {"user_test", "sdk_test"}
@@ -227,11 +325,11 @@ def test_plain_pytest_finds_the_same_files():
   targets = subprocess.check_output(
     [
       *("tools/bazel", "query"),
-      "labels(srcs, tests(//...) - attr(tags, hw_poplar_test, //...))",
+      "labels(srcs, tests(//...) - attr(tags, 'hw_poplar_test|layout', //...))",
     ],
     cwd=ROOT,
     text=True,
   )
   assert set(re.findall(r"^(\S+\.py): \d+$", listing, re.M)) == {
-    label[2:].replace(":", "/") for label in targets.split()
+    label[2:].replace(":", "/").lstrip("/") for label in targets.split()
   }

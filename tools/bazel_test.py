@@ -144,3 +144,26 @@ def test_configures_once_and_only_when_needed(launch):
   assert not configures("help", "test")
   assert configures("--output_base", "out", "test", "//:all")
   assert not configures("test", "//:all")
+
+
+@pytest.mark.parametrize(
+  ("targets", "tests", "added"),
+  [
+    ("a:host a:ipus", "host ipus ipus.needs_ipus other.needs_ipus", True),
+    ("b/... a:ipus", "ipus ipus.needs_ipus", True),
+    ("a:ipus", "ipus ipus.needs_ipus", False),
+    ("a:host", "host ipus.needs_ipus", False),
+    ("a:host a:ipus --test_tag_filters=", "host ipus ipus.needs_ipus", False),
+  ],
+)
+def test_a_named_hardware_test_is_listed(
+  launch, tmp_path, targets, tests, added
+):
+  script(
+    tmp_path / "bin/bazel",
+    f'if [[ $3 == query ]]; then printf "//a:%s\\n" {tests}\n'
+    'else echo "$@"; fi',
+  )
+  result = launch("--output_base", "out", "test", *targets.split())
+  suite = "//a:ipus.not_run " if added else ""
+  assert result.stdout == f"--output_base out test {suite}{targets}\n"

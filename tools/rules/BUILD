@@ -1,4 +1,6 @@
-load("//tools/rules:defs.bzl", "ipu_package")
+load("//tools/rules:defs.bzl", "ipu_package", "ipu_py_library", "ipu_py_test")
+load(":python.bzl", "python_probe")
+load(":sdk.bzl", "has_sdk_flag")
 
 exports_files(["launcher.sh"])
 
@@ -9,6 +11,51 @@ constraint_value(
     name = "never",
     constraint_setting = ":availability",
     visibility = ["//visibility:public"],
+)
+
+# Nor this. NEEDS_BUILT_IN_MODEL asks for it only when there is an SDK.
+constraint_value(
+    name = "stock_tensorflow",
+    constraint_setting = ":availability",
+    visibility = ["//visibility:public"],
+)
+
+has_sdk_flag(
+    name = "has_sdk",
+    visibility = ["//visibility:public"],
+)
+
+config_setting(
+    name = "sdk",
+    flag_values = {":has_sdk": "True"},
+    visibility = ["//visibility:public"],
+)
+
+ipu_py_library(
+    name = "left_out",
+    data = [":test_files"],
+    visibility = ["//:__pkg__"],
+)
+
+ipu_py_library(name = "scan")
+
+ipu_py_test(
+    name = "scan_test",
+    size = "small",
+    deps = [":scan"],
+)
+
+python_probe(
+    name = "all_pytest_files",
+    srcs = ["scan.py"],
+    arguments = ["pytest"],
+    visibility = ["//visibility:public"],
+)
+
+python_probe(
+    name = "test_files",
+    srcs = ["scan.py"],
+    arguments = ["tests"],
 )
 
 ipu_package()

@@ -1,12 +1,20 @@
 """Everything that a BUILD file in this workspace loads."""
 
 load(":complaint.bzl", "complaint_test")
+load(":files.bzl", "pytest_files")
 load(":package.bzl", _ipu_package = "ipu_package")
 load(":python.bzl", "python_binary", "python_library", "python_test")
 
 ipu_package = _ipu_package
 
 IPU_COUNTS = [1, 2, 4, 8, 16]
+
+# The `target_compatible_with` of what needs the built-in IPU model. With an SDK,
+# Bazel lists each test that has this, or depends on what has, as SKIPPED.
+NEEDS_BUILT_IN_MODEL = select({
+    "//tools/rules:sdk": ["//tools/rules:stock_tensorflow"],
+    "//conditions:default": [],
+})
 
 def ipu_py_library(name, srcs = None, **kwargs):
     """Python modules, imported by their path from the workspace's root.
@@ -43,6 +51,9 @@ def _list_as_not_run(name, tags, size):
         target_compatible_with = ["//tools/rules:never"],
     )
 
+    # Bazel refuses that test by name, so tools/bazel asks for it through this.
+    native.test_suite(name = name + ".not_run", tests = [name + ".needs_ipus"])
+
 def ipu_py_test(name, ipus = 0, srcs = None, tags = [], **kwargs):
     """A file of absl or pytest tests.
 
@@ -73,6 +84,7 @@ def ipu_py_test(name, ipus = 0, srcs = None, tags = [], **kwargs):
     python_test(
         name = name,
         ipus = ipus,
+        pytest_files = pytest_files(),
         srcs = srcs or [name + ".py"],
         tags = tags,
         **kwargs

@@ -6,6 +6,7 @@ toolbox='' python='' enable_poplar='' test_file='' ipus=0
 # An SDK's enable script may set a variable with a plainer name.
 if [[ -n $test_file ]]; then
   ipu_addons_root=$TEST_SRCDIR/$workspace
+  export IPU_ADDONS_PYTEST_FILES=$ipu_addons_root/tools/rules/all_pytest_files.txt
   set -- "$test_file" "$ipus" "$@"
 else
   ipu_addons_root=$(realpath "$0").runfiles/$workspace

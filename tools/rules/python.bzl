@@ -55,7 +55,7 @@ if ! grep -q '^STABLE_IPU_ADDONS_BUILD ' "$status"; then
 fi
 mkdir -p "$state"
 # Where there is no environment, it is the launcher that says so.
-if [[ -x $python ]]; then "$python" -B "$script" "$state"; fi >"$output"
+if [[ -x $python ]]; then "$python" -B "$script" "$state" "${@:6}"; fi >"$output"
 """
 
 def _probe_impl(ctx):
@@ -74,7 +74,7 @@ def _probe_impl(ctx):
             script.path,
             output.path,
             "../../ipu_addons/" + ctx.label.name,
-        ],
+        ] + ctx.attr.arguments,
         env = {
             "PATH": "/bin:/usr/bin",
             "PYTHONPATH": ":".join([entry for entry in entries if entry.startswith("/")]),
@@ -91,6 +91,18 @@ def _resources(ctx, planned_ipus):
     amounts = ["ipu:{}".format(ctx.attr.ipus)]
     amounts += ["ipu_{}:1".format(ipu) for ipu in planned_ipus]
     return {"resources:" + amount: "" for amount in amounts}
+
+def _pytest_runfiles(ctx):
+    """Returns the conftest.py and ini files that Bazel knows to apply to a test.
+
+    The runner looks for the others in the list of the whole workspace's.
+    """
+    test_file = ctx.files.srcs[0].short_path
+    return ctx.runfiles(ctx.files._all_pytest_files + [
+        file
+        for file in ctx.files.pytest_files + ctx.files._root_pytest_files
+        if test_file.startswith(file.short_path[:-len(file.basename)])
+    ])
 
 def _test_impl(ctx):
     # A sweep's plan for this test is "DEVICE,IPU,IPU...".
@@ -115,8 +127,9 @@ def _test_impl(ctx):
 
     # So does a new digest of the libraries. A hardware test always runs.
     digest = [] if ctx.attr.ipus else [ctx.attr._digest]
+    runfiles = _runfiles(ctx, [ctx.attr.runner, ctx.attr._reservation] + digest)
     return [
-        DefaultInfo(runfiles = _runfiles(ctx, [ctx.attr.runner, ctx.attr._reservation] + digest)),
+        DefaultInfo(runfiles = runfiles.merge(_pytest_runfiles(ctx))),
         testing.ExecutionInfo(_resources(ctx, plan[1:])),
     ]
 
@@ -147,7 +160,10 @@ python_probe = rule(
 
 The script imports only the standard library. Its argument is a directory that
 lasts between builds, `ipu_addons/NAME` in the output base.""",
-    attrs = {"srcs": _SOURCES["srcs"]},
+    attrs = {
+        "arguments": attr.string_list(doc = "Those after the directory."),
+        "srcs": _SOURCES["srcs"],
+    },
 )
 
 python_test = rule(
@@ -156,9 +172,12 @@ python_test = rule(
     attrs = dict(
         _SOURCES,
         ipus = attr.int(),
+        pytest_files = attr.label_list(allow_files = True),
         runner = attr.label(default = "//ipu_tensorflow_addons/testing:runner"),
+        _all_pytest_files = attr.label(default = "//tools/rules:all_pytest_files"),
         _digest = attr.label(default = "//tools/configure:environment_digest"),
         _reservation = attr.label(default = "//ipu_tensorflow_addons/testing:reservation"),
+        _root_pytest_files = attr.label(default = "//:pytest_files"),
         _template = _TEMPLATE,
     ),
 )

@@ -1,0 +1,47 @@
+import pytest
+
+from tools.rules import scan
+
+FILES = {
+  ".bazelignore": "# Not ours.\r\nvendor/old/\r\n",
+  "pyproject.toml": "[project]\ndependencies = ['pytest']",
+  "a/.pytest.ini": "",
+  "a/BUILD": "# sh_test(name = 'later')\nfilegroup(name = 'a')",
+  "a/tox.ini": "[pytest]",
+  "a/my tests/BUILD.bazel": "sh_test(name = 'b')",
+  "a/my tests/conftest.py": "",
+  "a/my tests/setup.cfg": "[tool:pytest]",
+  "a/my tests/test_x.py": "",
+  "vendor/x_test.py": "",
+  "vendor/old/x_test.py": "",
+  ".hidden/conftest.py": "",
+  "env/pyvenv.cfg": "",
+  "env/lib/conftest.py": "",
+}
+
+
+@pytest.mark.parametrize(
+  ("kind", "expected"),
+  [
+    (
+      scan.configures_pytest,
+      {
+        "a/.pytest.ini",
+        "a/tox.ini",
+        "a/my tests/conftest.py",
+        "a/my tests/setup.cfg",
+      },
+    ),
+    (
+      scan.has_tests,
+      {"a/my tests/BUILD.bazel", "a/my tests/test_x.py", "vendor/x_test.py"},
+    ),
+  ],
+)
+def test_finds_each_kind(tmp_path, kind, expected):
+  for name, text in FILES.items():
+    (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+    (tmp_path / name).write_text(text)
+  (tmp_path / "bazel-out").symlink_to(tmp_path / "a")
+  found = filter(kind, scan.files(tmp_path))
+  assert {str(path.relative_to(tmp_path)) for path in found} == expected
