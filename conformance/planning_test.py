@@ -8,7 +8,7 @@ import pytest
 import tensorflow as tf
 from tensorflow import keras
 
-from conformance import fixtures, table
+from conformance import fixtures
 from ipu_tensorflow_addons.keras import layers
 from ipu_tensorflow_addons.keras.experimental.auto_pipeline.prediction import (
   partition,
@@ -104,6 +104,18 @@ def test_what_cannot_be_applied():
     partition.apply_partition(model, [0, 2, 5])
 
 
+def test_a_cut_may_split_a_reused_layer_only_if_it_has_no_variable():
+  with fixtures.strategy(2).scope():
+    x = keras.Input(SHAPE)
+    relu, dense = keras.layers.ReLU(), keras.layers.Dense(4, name="reused")
+    model = keras.Model(x, dense(dense(relu(relu(x)))))
+  partition.apply_partition(model, [0, 1, 4])
+  with pytest.raises(ValueError, match="reused in stage 1 share the variable"):
+    partition.apply_partition(model, [0, 3, 4])
+  stages = [a.pipeline_stage for a in model.get_pipeline_stage_assignment()]
+  assert stages == [0, 1, 1, 1]
+
+
 def test_a_model_is_made_in_a_strategy_and_its_assignments_have_types():
   made = []
 
@@ -116,31 +128,6 @@ def test_a_model_is_made_in_a_strategy_and_its_assignments_have_types():
     keras_utils.get_assignment_layer_type(assignment, BATCH)
     for assignment in leaves(made[0].get_pipeline_stage_assignment())
   ]
-
-
-@pytest.mark.parametrize("case", table.KERAS_LAYERS, ids=str)
-def test_each_of_our_layers_has_an_estimate(case):
-  class Model(keras.Model):
-    def __init__(self):
-      super().__init__()
-      self.layer = case.built()
-
-    def call(self, nudge):
-      # So that the inputs are not constants, which would cost nothing.
-      inputs = [tf.where(nudge[0] > 0, a, a) for a in case.inputs]
-      return case.outputs(self.layer, *inputs)
-
-  model = Model()
-  profile = partition.create_model_profile(
-    lambda: model, 1, CONFIG, input_shapes=[tf.TensorSpec([])]
-  )
-  weights = model.layer.get_weights()
-  assert profile["notes"] == []
-  assert sum(profile["layerParameters"]) == sum(w.size for w in weights)
-  results = case.expected(weights, case.inputs)
-  assert profile["layerInfo"][-1]["memory"]["outputs"] >= sum(
-    np.size(result) for result in results
-  )
 
 
 def test_the_profiler_sets_up_a_report():

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Sequence
 import numpy as np
 import tensorflow as tf
 
-from ipu_tensorflow_addons.compat import models
+from ipu_tensorflow_addons.compat import masks, models
 from ipu_tensorflow_addons.estimation import inputs as model_inputs
 from ipu_tensorflow_addons.estimation import layer_types, operations, tracing
 from ipu_tensorflow_addons.planning import formats, ipus
@@ -85,6 +85,20 @@ def _notes(names: Sequence[str], costs: Sequence[operations.Cost]) -> list[str]:
   return notes
 
 
+def _masked_layers(
+  model: Any, specs: Any, calls: Sequence[tracing.Call]
+) -> list[list[int]]:
+  """Returns the pairs of calls between which a needed Keras mask passes."""
+  if all(masks.mask_of(y) is None for call in calls for y in call.outputs):
+    return []
+  last = len(calls) - 1  # The loss is in its stage.
+  pairs = {
+    (source, last if target is None else target)
+    for source, target in masks.links(model, specs, [c.layer for c in calls])
+  }
+  return sorted([source, target] for source, target in pairs if source < target)
+
+
 def estimate(
   model: Any,
   batch_size: int | None,
@@ -93,9 +107,8 @@ def estimate(
 ) -> formats.ModelInfo:
   """Returns the profile of a model's inference. It runs nothing."""
   assumed = model_inputs.notes(model, input_shapes)
-  trace = tracing.trace(
-    model, model_inputs.specs(model, batch_size, input_shapes)
-  )
+  specs = model_inputs.specs(model, batch_size, input_shapes)
+  trace = tracing.trace(model, specs)
   batches = [x.shape[0] for x in trace.inputs if x.shape.rank]
   if batch_size is None or batch_size not in batches:
     batch_size = (*batches, 1)[0]
@@ -155,4 +168,5 @@ def estimate(
     "layerFlops": [cost.flops for cost in costs],
     "layerParameters": parameters,
     "tiedLayers": sorted(map(list, ties)),
+    "maskedLayers": _masked_layers(model, specs, trace.calls),
   }

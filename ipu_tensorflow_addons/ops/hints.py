@@ -11,6 +11,11 @@ from ipu_tensorflow_addons.backends.poplar import device
 from ipu_tensorflow_addons.backends.poplar import hints as poplar
 
 
+def tracing_for_ipu() -> bool:
+  """Returns whether the operations being made will be compiled for an IPU."""
+  return device.tracing_for_ipu()
+
+
 def recomputation_checkpoint(tensors: Any, name: str | None = None) -> Any:
   if device.tracing_for_ipu():
     return poplar.recomputation_checkpoint(tensors, name)

@@ -100,12 +100,16 @@ def transfers(
 
 
 def allowed_cuts(profile: formats.ModelInfo) -> np.ndarray:
-  """Returns `[L + 1]`: whether a cut keeps reused and tied layers together."""
+  """Returns `[L + 1]`: whether a cut keeps all variables and masks whole."""
   calls: dict[str, list[int]] = {}
   for index, name in enumerate(profile["layerName"]):
     calls.setdefault(name, []).append(index)
   allowed = np.ones(len(profile["layerName"]) + 1, bool)
-  for group in [*calls.values(), *profile.get("tiedLayers", [])]:
+  for group in [
+    *calls.values(),
+    *profile.get("tiedLayers", []),
+    *profile.get("maskedLayers", []),
+  ]:
     allowed[min(group) + 1 : max(group) + 1] = False
   return allowed
 

@@ -38,6 +38,27 @@ def _size(size: int) -> str:
   return f"{size / 2**20:,.1f} MiB" if size >= 2**20 else f"{size:,} bytes"
 
 
+def _mask_reason(profile: formats.ModelInfo, start: int, end: int) -> str:
+  """Returns sentences on the first mask that joins some of these layers."""
+  spans = sorted(
+    (min(group), max(group))
+    for group in profile.get("maskedLayers", [])
+    if start <= min(group) < max(group) < end
+  )
+  if not spans:
+    return ""
+  first, last = spans[0]
+  for source, target in spans:
+    last = max(last, target) if source <= last else last
+  names = profile["layerName"]
+  return (
+    f" A Keras mask does not cross a pipeline stage, and one keeps layers "
+    f"{first} to {last} ({names[first]} to {names[last]}) together. To cut "
+    "there, do without mask_zero and Masking: pass the mask as a tensor, with "
+    "`mask=`, and give the loss a `sample_weight`."
+  )
+
+
 def explain(profile: formats.ModelInfo, ipus: int, limit: int) -> DoesNotFit:
   (cuts,) = np.nonzero(costs.allowed_cuts(profile))
   ends = costs.furthest_ends(profile, limit)
@@ -49,13 +70,16 @@ def explain(profile: formats.ModelInfo, ipus: int, limit: int) -> DoesNotFit:
     reached.append(int(np.searchsorted(cuts, furthest, "right")) - 1)
     if reached[-1] == last:
       start, end = cuts[last : last + 2]
-      tie = " A reused layer or a shared variable keeps them together."
+      tie = _mask_reason(profile, start, end) or (
+        " A reused layer or a shared variable keeps them together."
+      )
       return DoesNotFit(
         f"No number of IPUs would do: {_excess(profile, start, end, limit)}."
         f"{tie * int(end > start + 1)} Use a smaller batch, a narrower dtype "
         "or smaller layers."
       )
 
+  advice = ""
   fewest, most = len(reached) - 1, len(cuts) - 1
   if ipus < fewest:
     rest = _excess(profile, cuts[reached[ipus - 1]], cuts[-1], limit)
@@ -64,10 +88,11 @@ def explain(profile: formats.ModelInfo, ipus: int, limit: int) -> DoesNotFit:
     cause = (
       f"Each needs a stage, and its {cuts[-1]} layer calls make at most {most}"
     )
+    advice = _mask_reason(profile, 0, cuts[-1])
   else:  # Only if a `shared` name has several sizes.
     cause = f"Each cut into that many has a stage above {_size(limit)}"
   return DoesNotFit(
-    f"The model does not fit {ipus} IPU{'s' * (ipus > 1)}. {cause}. "
-    f"The fewest IPUs that would do is {fewest}.",
+    f"The model does not fit {ipus} IPU{'s' * (ipus > 1)}. {cause}."
+    f"{advice} The fewest IPUs that would do is {fewest}.",
     fewest,
   )

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any, Iterator, Sequence
 
 from ipu_tensorflow_addons.planning import costs, formats, search
 
 VERSION = 1
 UNKNOWN = "unknown"
+
+_MAKES_A_MASK = re.compile(r'mask_zero\W+true|"Masking"', re.IGNORECASE)
 
 _SOURCES = {
   formats.ESTIMATED: "Estimated, not measured: nothing ran on an IPU.",
@@ -46,6 +49,19 @@ def _assess(
   }
 
 
+def _mask_notes(profile: formats.ModelInfo) -> list[str]:
+  """Names a layer that makes a mask, if the profile has not followed masks."""
+  if "maskedLayers" in profile:
+    return []
+  for name, kind in zip(profile["layerName"], profile.get("layerType", [])):
+    if _MAKES_A_MASK.search(kind):
+      return [
+        f"{name} makes a Keras mask, but the profile does not say which layers "
+        "need it. A cut that loses it will be refused: profile the model again."
+      ]
+  return []
+
+
 def plan(
   profile: formats.ModelInfo,
   cluster: formats.IPUClusterInfo,
@@ -60,7 +76,7 @@ def plan(
     "version": VERSION,
     "source": formats.ESTIMATED,
     "profileSource": profile.get("source", UNKNOWN),
-    "notes": profile.get("notes", []),
+    "notes": [*profile.get("notes", []), *_mask_notes(profile)],
     "batchSize": profile.get("batchSize"),
     "cluster": cluster,
     "memoryLimit": limit,

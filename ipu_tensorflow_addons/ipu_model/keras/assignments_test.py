@@ -81,7 +81,9 @@ def test_a_subclassed_model():
     assign(model, [0, 1, 0])
   assign(model, [0, 1, 1])
   assert summary(model) == [("first", 0, 0), ("first", 1, 1), ("second", 0, 1)]
-  fit(model)
+  with pytest.raises(tf.errors.UnimplementedError, match="on the same IPU"):
+    fit(model)
+  fit(model, device_mapping=[1, 1])
   assert model.optimizer.iterations.numpy() == 3
 
 
@@ -211,14 +213,32 @@ def test_refused_scopes():
 
 
 def test_the_sequential_schedule_takes_any_depth():
-  assert (
-    len(
-      fit(functional(), 3, pipeline_schedule=Schedule.Sequential).history[
-        "loss"
-      ]
-    )
-    == 1
+  options = {"pipeline_schedule": Schedule.Sequential, "device_mapping": [1, 1]}
+  assert len(fit(functional(), 3, **options).history["loss"]) == 1
+
+
+def test_one_batch_is_no_update_of_several():
+  def model():
+    result = keras.Sequential([keras.Input((2,)), Dense(2), Dense(2)])
+    result.compile("sgd", "mse")
+    return result
+
+  replicated = model()
+  with pytest.raises(NotImplementedError, match="Use fit"):
+    replicated.train_on_batch(X, X)
+  np.testing.assert_allclose(
+    replicated.predict_on_batch(X), replicated(X), atol=1e-6
   )
+  fixtures.strategy(1)
+  plain, accumulating, pipelined = model(), model(), model()
+  accumulating.set_gradient_accumulation_options(2)
+  for each in (plain, pipelined):
+    each.train_on_batch(X, X)
+    assert each.optimizer.iterations.numpy() == 1
+  pipelined.set_pipeline_stage_assignment([0, 1])
+  for each in (accumulating, pipelined):
+    with pytest.raises(NotImplementedError, match="Use fit"):
+      each.train_on_batch(X, X)
 
 
 def test_a_model_can_be_made_at_the_top_level_of_a_script():

@@ -17,6 +17,7 @@ from ipu_tensorflow_addons.ipu_model import (
 )
 from ipu_tensorflow_addons.ipu_model.keras import (
   assignments,
+  feeds,
   layer_calls,
   plans,
   settings,
@@ -101,6 +102,17 @@ def _replace_loop(name: str) -> None:
       return original(model, *args, **kwargs)
     with options.strategy.scope():
       return getattr(training, name)(model, *args, **kwargs)
+
+
+def _check_single_batches(mode: str) -> None:
+  @patching.around(keras.Model, f"{mode}_on_batch")
+  def _(
+    original: _Original, model: Any, x: Any, *args: Any, **kwargs: Any
+  ) -> Any:
+    options = settings.of(model)
+    if options:
+      plans.check_single_batch(model, options, mode, feeds.specs_of(x))
+    return original(model, x, *args, **kwargs)
 
 
 def _track_construction() -> None:
@@ -236,3 +248,5 @@ def install() -> None:
     _keep_float16_statistics()
   for name in ("fit", "evaluate", "predict"):
     _replace_loop(name)
+  for mode in ("train", "test", "predict"):
+    _check_single_batches(mode)

@@ -38,6 +38,11 @@ def _narrowed(tensor: tf.Tensor) -> tf.Tensor:
   return tf.cast(tensor, tf.float32) if tensor.dtype == tf.float64 else tensor
 
 
+def specs_of(batch: Any) -> Any:
+  """Returns the nest of TensorSpecs of one batch of arrays."""
+  return tf.nest.map_structure(tf.TensorSpec.from_tensor, _tensors(batch))
+
+
 def split(arrays: Any, fraction: float) -> tuple[Any, Any]:
   """Returns the first samples of each array, and the last `fraction`."""
   if isinstance(arrays[0], tf.data.Dataset):

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import copy
 import dataclasses
 import warnings
-from typing import Any
+from typing import Any, Sequence
 
 import tensorflow as tf
 from tensorflow import keras
 
 from ipu_tensorflow_addons.compat import internals
+from ipu_tensorflow_addons.compat import stages as stage_checks
 from ipu_tensorflow_addons.ipu_model import optimizers, patching, system
 from ipu_tensorflow_addons.ipu_model.keras import assignments, layer_calls
 from ipu_tensorflow_addons.ipu_model.keras.settings import Settings
@@ -31,6 +33,7 @@ class Plan:
     metric_reduction: The name of how the replicas' results are combined.
     averages_logs: Whether the logs are the mean of a group's.
     asynchronous: Whether callbacks see every step of every replica.
+    calls: Each call of a layer, with its stage, if the model is pipelined.
   """
 
   mode: str
@@ -43,13 +46,15 @@ class Plan:
   metric_reduction: str
   averages_logs: bool
   asynchronous: bool
+  calls: tuple[stage_checks.StagedCall, ...]
 
 
 def make(
   model: Any, options: Settings, mode: str, inputs: Any, batches: int
 ) -> Plan:
   """Returns the plan for this many batches, whose x has the specs `inputs`."""
-  stages = _count_stages(model, inputs, mode)
+  calls = _pipelined_calls(model, inputs, mode)
+  stages = len({call.stage for call in calls})
   _check_overrides(model, bool(stages))
   mapping = _device_mapping(options, stages) if stages else [0]
   replicas = system.replicas_of(max(mapping) + 1, options.strategy.ipu_device)
@@ -67,6 +72,7 @@ def make(
     _check_schedule(
       options, mapping, mode, group if mode == "train" else per_execution
     )
+    _check_variables(calls, mapping)
   return Plan(
     mode,
     replicas,
@@ -80,16 +86,45 @@ def make(
     "NONE" if stages else options.metric_reduction.name,
     averages_logs,
     options.asynchronous,
+    calls,
   )
 
 
-def _count_stages(model: Any, inputs: Any, mode: str) -> int:
-  """Returns 0 for a model that is not pipelined."""
+def check_single_batch(
+  model: Any, options: Settings, mode: str, inputs: Any
+) -> None:
+  """Refuses `train_on_batch` and its like where they would be wrong.
+
+  They are Keras's own, so know nothing of replicas, accumulation or stages.
+  """
+  key = (copy.deepcopy(options.stages), inputs)
+  checked, calls = options.programs.get(f"{mode}_on_batch", (None, ()))
+  if checked != key:
+    calls = _pipelined_calls(model, inputs, mode)
+    if calls:
+      stage_checks.refuse_lost_masks(model, calls, inputs, mode)
+    options.programs[f"{mode}_on_batch"] = key, calls
+  if mode == "train" and (
+    calls
+    or (options.accumulation_steps or 1) > 1
+    or system.ipus_in(options.strategy.ipu_device) > 1
+  ):
+    raise NotImplementedError(
+      "The IPU model does not model train_on_batch with replicas, gradient "
+      "accumulation or a pipeline, where an update takes several batches. "
+      "Use fit."
+    )
+
+
+def _pipelined_calls(
+  model: Any, inputs: Any, mode: str
+) -> tuple[stage_checks.StagedCall, ...]:
+  """Returns each call with its stage, or none if there is no pipeline."""
   calls = assignments.staged_calls(model, inputs)
   leaves = list(assignments.leaves(calls))
   stages = {leaf.stage for leaf in leaves if leaf.stage is not None}
   if not stages:
-    return 0
+    return ()
   check_all_staged(calls)
   assignments.check_dependencies(calls)
   empty = sorted(set(range(max(stages))) - stages)
@@ -107,7 +142,22 @@ def _count_stages(model: Any, inputs: Any, mode: str) -> int:
       "are not updated properly.",
       stacklevel=2,
     )
-  return len(stages)
+  return tuple(
+    stage_checks.StagedCall(leaf.layer, leaf.stage or 0) for leaf in leaves
+  )
+
+
+def _check_variables(
+  calls: Sequence[stage_checks.StagedCall], mapping: list[int]
+) -> None:
+  split = stage_checks.split_variable(calls, mapping)
+  if split:
+    raise tf.errors.UnimplementedError(
+      None,
+      None,
+      f"{split}, but an input can only be used by pipeline stages on the same "
+      "IPU. Put them in one stage, or on one IPU with `device_mapping`.",
+    )
 
 
 def check_all_staged(calls: list[layer_calls.Call]) -> None:

@@ -13,7 +13,9 @@ from typing import Any, Callable, Iterator, Sequence
 
 import numpy as np
 import tensorflow as tf
+from tensorflow import keras
 
+from ipu_tensorflow_addons.compat import stages
 from ipu_tensorflow_addons.ipu_model import optimizers, replicas, system
 from ipu_tensorflow_addons.ipu_model.ipu_strategy import IPUStrategyV1
 from ipu_tensorflow_addons.ipu_model.keras.plans import Plan
@@ -246,6 +248,9 @@ def get(model: Any, options: Any, plan: Plan, spec: Any) -> Program:
   ]
   key = (plan, spec, system.state.generation, frozen)
   if options.programs.get(plan.mode, (None,))[0] != key:
+    if plan.calls:
+      inputs = keras.utils.unpack_x_y_sample_weight(spec)[0]
+      stages.refuse_lost_masks(model, plan.calls, inputs, plan.mode)
     options.programs[plan.mode] = (
       key,
       Program(model, options.strategy, plan, spec),

@@ -10,11 +10,12 @@ import bisect
 import contextlib
 import sys
 import warnings
-from typing import Any, Callable, Iterator, Sequence
+from typing import Any, Callable, Sequence
 
 import numpy as np
 import tensorflow as tf
 
+from ipu_tensorflow_addons.compat import stages
 from ipu_tensorflow_addons.estimation import inputs, profiles
 from ipu_tensorflow_addons.keras.experimental.auto_pipeline.utils import (
   pva_utils,
@@ -101,7 +102,7 @@ def get_model_cost_matrix(
   """Returns `[L, L]`: the cycles of layers a to b, inclusive.
 
   It is `INF` if b < a, if they need more than `mem_limit` bytes, or if they
-  would split a reused layer.
+  would split a reused layer or lose a Keras mask.
   """
   return costs.stage_cycles(checks.profile(model_profile), mem_limit)
 
@@ -118,20 +119,16 @@ def get_transfer_cost_matrix(
   return cycles
 
 
-def _leaves(assignments: Sequence[Any]) -> Iterator[Any]:
-  for assignment in assignments:
-    if assignment.is_nested_model:
-      yield from _leaves(assignment.pipeline_stage_assignments)
-    else:
-      yield assignment
-
-
 def apply_partition(model: Any, partition: Sequence[int]) -> None:
   """Assigns a model's layers to stages. With one stage, it is not pipelined.
 
   Args:
     model: A model that was made or loaded in an IPUStrategy's scope.
     partition: A partition of its profile.
+
+  Raises:
+    ValueError: If the partition would put a variable on two IPUs, or lose a
+      Keras mask that a layer or the loss needs. The model is then unchanged.
   """
   if not hasattr(model, "get_pipeline_stage_assignment"):
     raise ValueError(
@@ -139,11 +136,25 @@ def apply_partition(model: Any, partition: Sequence[int]) -> None:
       "scope, with a Poplar SDK or under `ipu-addons run`."
     )
   assignments = model.get_pipeline_stage_assignment()
-  leaves = list(_leaves(assignments))
+  leaves = list(stages.leaves(assignments))
   cuts = checks.partition(partition, len(leaves))
-  for index, leaf in enumerate(leaves):
-    leaf.pipeline_stage = bisect.bisect(cuts, index) - 1
-  if len(cuts) > 2:
-    model.set_pipeline_stage_assignment(assignments)
-  else:
+  if len(cuts) == 2:
     model.reset_pipeline_stage_assignment()
+    return
+  calls = [
+    stages.StagedCall(leaf.layer, bisect.bisect(cuts, index) - 1)
+    for index, leaf in enumerate(leaves)
+  ]
+  split = stages.split_variable(calls, range(len(cuts) - 1))
+  if split:
+    raise ValueError(
+      f"With the partition {cuts}, {split}, which only one IPU can hold. Cut "
+      "elsewhere, or use set_pipeline_stage_assignment with a `device_mapping` "
+      "that puts both stages on one IPU."
+    )
+  specs = stages.declared_specs(model)
+  if specs is not None:  # If not, the model is checked when it runs.
+    stages.refuse_lost_masks(model, calls, specs, "test")
+  for leaf, call in zip(leaves, calls):
+    leaf.pipeline_stage = call.stage
+  model.set_pipeline_stage_assignment(assignments)
