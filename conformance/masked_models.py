@@ -47,7 +47,11 @@ CHAINS: dict[str, Callable[[], list[Any]]] = {
   "own_user": lambda: [_embedding(), MaskedSum(), stock.Dense(2)],
   "loss": lambda: [_embedding(), layers.Dropout(0.5), stock.Dense(2)],
   "unused": lambda: [_embedding(), stock.Dense(2), stock.Flatten()],
-  "made_again": lambda: [_embedding(), stock.Masking(), MaskedSum()],
+  "made_again": lambda: [
+    layers.Embedding(5, 1, mask_zero=True, weights=[np.arange(5.0)[:, None]]),
+    stock.Masking(),
+    stock.GlobalAveragePooling1D(),
+  ],
   "no_mask": lambda: [_embedding(False), MaskedSum(), stock.Dense(2)],
 }
 

@@ -146,6 +146,9 @@ def _provide_keras() -> None:
     tf2.keras,
     tensorflow.keras,
     sys.modules["tensorflow.keras"],
+    # What `from tensorflow import keras` has given, on Keras 2 and on Keras 3.
+    sys.modules.get("keras.api._v2.keras", keras),
+    sys.modules.get("keras._tf_keras.keras", keras),
   ):
     vars(package)["ipu"] = ipu
   sys.modules["tensorflow.keras.ipu"] = ipu
