@@ -68,9 +68,10 @@ class BazelSession:
   def pytest_cmdline_main(
     self, config: pytest.Config
   ) -> Generator[None, Any, Any]:
-    # pytest has told the names from the values of its options.
-    self._names = config.args[config.args.index(self._test_file) + 1 :]
-    config.args[:] = [self._test_file]
+    if not config.option.help:
+      # pytest has told the names from the values of its options.
+      self._names = config.args[config.args.index(self._test_file) + 1 :]
+      config.args[:] = [self._test_file]
     # pytest-xdist's workers would know nothing of shards or reserved IPUs.
     if config.pluginmanager.hasplugin("xdist"):
       config.option.numprocesses = 0

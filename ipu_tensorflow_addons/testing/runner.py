@@ -41,18 +41,29 @@ _PYTEST_OPTIONS = (
 )
 
 
-def _unlisted_pytest_files(test_file: str) -> list[str]:
-  """Complains of each file that pytest would read, but Bazel has left out."""
+def _unlisted_pytest_files(test_file: str) -> list[Path]:
+  """Returns the files that pytest would read, but Bazel has left out."""
   if PYTEST_FILES not in os.environ:
     return []
   listing = os.fsdecode(Path(os.environ[PYTEST_FILES]).read_bytes())
   return [
-    f"{path} applies to this test under pytest, but is not among its files. "
-    f"List it in the target's `data`. If {path.parent}/BUILD ends with "
-    f'ipu_package(), add "//{path.parent}:pytest_files".'
+    path
     for path in map(Path, listing.splitlines())
     if path.parent in Path(test_file).parents and not path.exists()
   ]
+
+
+def _ask_to_list(path: Path) -> str:
+  request = (
+    f"{path} applies to this test under pytest, but is not among its files. "
+    "List it in the target's `data`."
+  )
+  if path.name == "__init__.py":
+    return request
+  return (
+    f"{request} If {path.parent}/BUILD ends with ipu_package(), add "
+    f'"//{path.parent}:pytest_files".'
+  )
 
 
 def run(
@@ -70,8 +81,8 @@ def run(
     print(f"stack: {stack.describe()}\ndevice: none", flush=True)
     return str(error)
   print(*placement.header(), sep="\n", flush=True)
-  if complaints := _unlisted_pytest_files(test_file):
-    return "\n".join(complaints)
+  if unlisted := _unlisted_pytest_files(test_file):
+    return "\n".join(map(_ask_to_list, unlisted))
 
   options = list(_PYTEST_OPTIONS)
   if "XML_OUTPUT_FILE" in os.environ:

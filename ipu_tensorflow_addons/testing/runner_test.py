@@ -146,6 +146,7 @@ def test_shards_of_a_filter(run, tmp_path):
     ("def tset_sum(): pass", [], "The nearest names are: tset_sum"),
     ("class SumTest:\n  def test_a(self): pass", [], "are: SumTest.test_a"),
     (MIXED, ["-k", "absent"], "No test case matches 'absent'"),
+    (MIXED, ["--help"], "pytest was made to exit"),
     ("", [], "sample_test.py has no tests"),
     ("import missing_module", [], "No module named 'missing_module'"),
     ("import pytest\ndef test_a(): pytest.skip()", [], "nothing was tested"),

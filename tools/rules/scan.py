@@ -15,6 +15,7 @@ from typing import Iterator
 # files.bzl has the same names.
 _PYTEST_FILE = re.compile(r"conftest\.py|\.?pytest\.(ini|toml)")
 _SHARED_WITH_OTHER_TOOLS = ("pyproject.toml", "setup.cfg", "tox.ini")
+_PACKAGE_HOOK = re.compile(rb"\b(set[Uu]p|tear[Dd]own)(_m|M)odule\b")
 _TEST_FILE = re.compile(r"test_.*\.py|.*_test\.py")
 _TEST_RULE = re.compile(rb"^[^#\n]*_test\s*\(", re.MULTILINE)
 
@@ -27,6 +28,8 @@ def _content(path: Path) -> bytes:
 
 
 def configures_pytest(path: Path) -> bool:
+  if path.name == "__init__.py":
+    return bool(_PACKAGE_HOOK.search(_content(path)))
   if path.name in _SHARED_WITH_OTHER_TOOLS:
     return bool(re.search(rb"\[(tool[.:])?pytest\b", _content(path)))
   return bool(_PYTEST_FILE.fullmatch(path.name))

@@ -7,7 +7,9 @@ FILES = {
   "pyproject.toml": "[project]\ndependencies = ['pytest']",
   "a/.pytest.ini": "",
   "a/BUILD": "# sh_test(name = 'later')\nfilegroup(name = 'a')",
+  "a/__init__.py": "def teardown_module(): pass",
   "a/tox.ini": "[pytest]",
+  "a/my tests/__init__.py": "ONE = 1",
   "a/my tests/BUILD.bazel": "sh_test(name = 'b')",
   "a/my tests/conftest.py": "",
   "a/my tests/setup.cfg": "[tool:pytest]",
@@ -27,6 +29,7 @@ FILES = {
       scan.configures_pytest,
       {
         "a/.pytest.ini",
+        "a/__init__.py",
         "a/tox.ini",
         "a/my tests/conftest.py",
         "a/my tests/setup.cfg",
