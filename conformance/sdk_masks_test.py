@@ -112,3 +112,27 @@ def test_a_trace_that_only_ipu_keras_has_on_its_stack():
     closure=make_function.__closure__,
   )
   assert is_refused(lambda: inside(model))
+
+
+@pytest.mark.parametrize("cut, expected", [(1, True), (2, False)])
+def test_our_only_layer_is_inside_a_tf_function(cut, expected):
+  class Block(tf.keras.layers.Layer):
+    def __init__(self):
+      super().__init__()
+      self.embedding = CHAINS["no_mask"]()[0]
+      self.embedding.build(SPEC.shape)
+
+    @tf.function
+    def call(self, ids):
+      if ids[0, 0] < 0:
+        ids = -ids
+      return self.embedding(ids)
+
+    def compute_mask(self, ids, mask=None):
+      return ids != 0
+
+  parts = [Block(), *CHAINS["stock_user"]()[1:]]
+  # With another batch size than the pipeline's, so that `call` is traced again.
+  ids = tf.keras.Input((4,), batch_size=2, dtype="int32")
+  model = pipelined(tf.keras.Sequential([ids, *parts]), parts, cut)
+  assert is_refused(model.predict) == expected

@@ -58,6 +58,7 @@ def problems(draw):
     "tiedLayers": draw(
       st.lists(st.lists(indices, min_size=1, max_size=2), max_size=1)
     ),
+    "maskedLayers": draw(st.lists(st.tuples(indices, indices), max_size=1)),
   }
   rate = st.sampled_from([0.3, 1, 2.5])
   link = st.tuples(rate, few, rate, few)
@@ -106,9 +107,10 @@ def transfer(profile, cluster, ipu, start, end):
 
 def is_stage(profile, start, end, limit):
   names = profile["layerName"]
+  ties = profile["tiedLayers"] + profile.get("maskedLayers", [])
   return memory(profile, start, end) <= limit and not any(
     set(names[:cut]) & set(names[cut:])
-    or any(min(tie) < cut <= max(tie) for tie in profile["tiedLayers"])
+    or any(min(tie) < cut <= max(tie) for tie in ties)
     for cut in (start, end)
   )
 

@@ -10,10 +10,14 @@ from __future__ import annotations
 import concurrent.futures
 import inspect
 import weakref
-from typing import Any
+from typing import Any, ContextManager
+from unittest import mock
 
 import tensorflow as tf
 from tensorflow import keras
+from tensorflow.python.autograph.core import ag_ctx
+from tensorflow.python.autograph.impl import api
+from tensorflow.python.eager import def_function
 
 from ipu_tensorflow_addons.compat import stages
 from ipu_tensorflow_addons.ops import hints
@@ -43,9 +47,26 @@ def refuse_lost_masks() -> None:
   model, mode = _running_model()
   if model is not None:
     # A new thread is outside this trace's graph, device and Keras call.
-    with concurrent.futures.ThreadPoolExecutor(1) as thread:
+    with _functions_inlined(), concurrent.futures.ThreadPoolExecutor(
+      1
+    ) as thread:
       thread.submit(_check, model, mode).result()
   _checked_graphs.add(graph)
+
+
+def _functions_inlined() -> ContextManager[Any]:
+  """Has each tf.function run its Python, since one being traced is locked."""
+
+  def call(function: Any, *args: Any, **kwargs: Any) -> Any:
+    python_function = function.python_function
+    if function._autograph:
+      python_function = api.tf_convert(
+        python_function, ag_ctx.ControlStatusCtx(ag_ctx.Status.ENABLED)
+      )
+    return python_function(*args, **kwargs)
+
+  call.__module__ = def_function.Function.__module__  # So AutoGraph skips it.
+  return mock.patch.object(def_function.Function, "__call__", call)
 
 
 def _running_model() -> tuple[Any, str]:
