@@ -24,7 +24,7 @@ def tracing_for_ipu() -> bool:
   if ipu is None or tf.executing_eagerly():
     return False
   graphs = list(_enclosing_graphs())
-  if any(_OUTSIDE_COMPILATION in graph._attr_scope_map for graph in graphs):
+  if any(map(_is_for_host, graphs)):
     return False
 
   placements = _requested_device_types(graphs)
@@ -42,9 +42,7 @@ def tracing_for_ipu() -> bool:
     and not tf.distribute.in_cross_replica_context()
   ):
     return True
-  return serving.is_exporting(
-    [graph.name for graph in graphs if graph.building_function]
-  )
+  return serving.is_exporting([getattr(graph, "name", "") for graph in graphs])
 
 
 def _enclosing_graphs() -> Iterator[tf.Graph]:
@@ -53,6 +51,13 @@ def _enclosing_graphs() -> Iterator[tf.Graph]:
   while graph is not None:
     yield graph
     graph = getattr(graph, "outer_graph", None)
+
+
+def _is_for_host(graph: tf.Graph) -> bool:
+  """Returns whether a graph's next operations stay off any IPU in scope."""
+  # `tf.data` names the functions that it traces after its methods.
+  is_for_dataset = getattr(graph, "name", "").startswith("Dataset_")
+  return is_for_dataset or _OUTSIDE_COMPILATION in graph._attr_scope_map
 
 
 def _requested_device_types(graphs: Sequence[tf.Graph]) -> list[str]:

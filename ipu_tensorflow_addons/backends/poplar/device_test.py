@@ -127,6 +127,12 @@ def test_host_code(scope):
     assert not stage()
 
 
+def test_a_dataset_is_on_the_host_wherever_it_is_made():
+  with tf.device(IPU):
+    dataset = tf.data.Dataset.range(1).map(lambda _: device.tracing_for_ipu())
+  assert list(dataset.as_numpy_iterator()) == [False]
+
+
 def test_without_ipu_tensorflow_there_is_no_ipu(monkeypatch):
   monkeypatch.delitem(sys.modules, "tensorflow.python.ipu")
   assert not traced(on(IPU))

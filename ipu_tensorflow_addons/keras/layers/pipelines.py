@@ -19,7 +19,7 @@ from tensorflow.python.autograph.core import ag_ctx
 from tensorflow.python.autograph.impl import api
 from tensorflow.python.eager import def_function
 
-from ipu_tensorflow_addons.compat import stages
+from ipu_tensorflow_addons.compat import layer, stages
 from ipu_tensorflow_addons.ops import hints
 
 # The methods that run a model through its pipeline, and what each is for.
@@ -37,7 +37,18 @@ _MODES = {
 _checked_graphs: weakref.WeakSet[tf.Graph] = weakref.WeakSet()
 
 
-def refuse_lost_masks() -> None:
+class CheckedLayer(layer.Layer):
+  """A layer that refuses to be part of a pipeline that loses a mask."""
+
+  def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    _refuse_lost_masks()
+    return super().__call__(*args, **kwargs)
+
+  # AutoGraph tells by the module that it should leave this method alone.
+  __call__.__module__ = layer.Layer.__call__.__module__
+
+
+def _refuse_lost_masks() -> None:
   """Raises ValueError if the pipeline being traced for an IPU loses a mask."""
   if not hints.tracing_for_ipu():
     return
