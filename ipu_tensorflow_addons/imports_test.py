@@ -17,16 +17,18 @@ MODULES = [
   if not path.name.endswith("_test.py")
 ]
 
-# What each part may import besides itself and `_version`.
+# What each part may import besides itself, `_limits` and `_version`.
 MAY_IMPORT = {
   "__init__.py": ["sdk"],
   "__main__.py": ["cli"],
+  "_limits.py": [],
   "_version.py": [],
   "backends/__init__.py": [],
   "backends/cells.py": [],
   "backends/poplar": ["backends/cells"],
   "backends/portable": ["backends/cells"],
   "cli": [
+    "compat",
     "doctor",
     "estimation",
     "goldens",
@@ -39,7 +41,7 @@ MAY_IMPORT = {
   "compat": ["sdk"],
   "doctor": ["sdk", "testing/isolation"],
   "estimation": ["compat", "planning"],
-  "goldens": ["backends/cells", "ipu_model", "ops", "sdk", "testing"],
+  "goldens": ["backends/cells", "compat", "ipu_model", "ops", "sdk", "testing"],
   "ipu_model": [
     "backends/cells",
     "backends/portable",
@@ -77,7 +79,7 @@ def imports(module):
 def test_imports_go_one_way(part):
   allowed = tuple(
     f"{PACKAGE.name}.{name.replace('/', '.')}"
-    for name in (part, "_version", *MAY_IMPORT[part])
+    for name in (part, "_limits", "_version", *MAY_IMPORT[part])
   )
   modules = [module for module in MODULES if module.startswith(part)]
   assert modules

@@ -168,6 +168,21 @@ def claim_a_huge_shape(path):
     np.lib.format.write_array_header_1_0(file, header)
 
 
+def claim_a_huge_header(path):
+  path.write_bytes(b"\x93NUMPY\x02\x00\xff\xff\xff\xff")
+
+
+def claim_an_unknown_version(path):
+  with open(path, "wb") as file:
+    np.lib.format.write_array(file, np.ones(1), (2, 0))
+  path.write_bytes(path.read_bytes().replace(b"NUMPY\x02", b"NUMPY\x09"))
+
+
+def make_a_pipe(path):
+  path.unlink(missing_ok=True)
+  os.mkfifo(path)
+
+
 @pytest.mark.parametrize(
   ("spoil", "words"),
   [
@@ -180,6 +195,9 @@ def claim_a_huge_shape(path):
     (lambda path: np.save(path, np.array(["1"])), "holds <U1"),
     (lambda path: path.write_text("1.0,2.0\n"), "is not in NumPy's"),
     (claim_a_huge_shape, "is too large"),
+    (claim_a_huge_header, "has a header of over 10,000 bytes"),
+    (claim_an_unknown_version, "is truncated, or has a damaged header"),
+    (make_a_pipe, "is a directory, a pipe or a device"),
   ],
 )
 def test_a_bad_array_is_named(theirs, other, spoil, words):
@@ -204,6 +222,9 @@ def manifest(**changes):
     (manifest(op="fft"), "'fft'"),
     (manifest(folders={}), "must name folders"),
     (manifest(folders={"../other": {}}), "must name folders"),
+    (manifest(folders={"a\0": {}}), "must name folders"),
+    (manifest(folders={"Test_2_2": {"beam_width": 10**9}}), "up to 10,000"),
+    pytest.param(manifest() + " " * 2**20, "the limit, 1 MiB", id="large"),
     pytest.param("[" * 100_000, "is not a manifest", id="deep"),
   ],
 )
@@ -211,6 +232,16 @@ def test_manifests(theirs, other, text, words):
   (theirs / "manifest.json").write_bytes(text.encode())
   status = int("passed" not in words)
   assert words in goldens("check", theirs, "--against", other, status=status)
+
+
+def test_a_misspelt_flag_does_not_choose_the_host(theirs, monkeypatch):
+  monkeypatch.setenv("TF_POPLAR_FLAGS", "--use_ipu_modle")
+  assert "--use_ipu_modle" in goldens("check", theirs, status=1)
+
+
+def test_a_manifest_that_is_a_pipe(theirs):
+  make_a_pipe(theirs / "manifest.json")
+  assert "a pipe or a device" in goldens("check", theirs, status=1)
 
 
 def test_bad_directories_and_options(theirs, tmp_path):

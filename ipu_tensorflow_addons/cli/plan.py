@@ -10,11 +10,13 @@ import tempfile
 from pathlib import Path
 from typing import Any, Callable
 
+from ipu_tensorflow_addons import _limits
 from ipu_tensorflow_addons.cli import common
 from ipu_tensorflow_addons.planning import formats, ipus
 from ipu_tensorflow_addons.testing import isolation
 
-_SECONDS = 1800  # To load and trace a model.
+# A last resort, for a stall that `saved_models` cannot interrupt by itself.
+_SECONDS = 1800
 
 
 def _proportion(text: str) -> float:
@@ -118,7 +120,12 @@ def _run(
     from ipu_tensorflow_addons.planning import checks, misfits
   try:
     _plan(arguments)
-  except (checks.FormatError, misfits.DoesNotFit, OSError) as error:
+  except (
+    _limits.Refused,
+    checks.FormatError,
+    misfits.DoesNotFit,
+    OSError,
+  ) as error:
     raise common.UserError(error) from None
 
 
@@ -159,9 +166,11 @@ def _check_paths(arguments: argparse.Namespace) -> None:
   for path in filter(None, (arguments.model, arguments.cluster)):
     if not path.exists():
       raise common.UserError(f"There is no file at {path}.")
+    if not path.is_dir():
+      _limits.require_regular_file(path)
     taken.add(path.resolve())
   for path in filter(None, (arguments.picture, arguments.save_profile)):
-    if path.resolve() in taken or path.is_dir():
+    if path.resolve() in taken or (path.exists() and not path.is_file()):
       raise common.UserError(f"{path} is in use. Write to another name.")
     if not path.parent.is_dir():
       raise common.UserError(f"There is no directory at {path.parent}.")

@@ -2,27 +2,44 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from pathlib import Path
-from typing import Any, Iterable, Mapping
+from typing import Any, Callable, Iterable, Mapping
 
+# First, for its check of TensorFlow and Keras.
+import ipu_tensorflow_addons.compat  # noqa: F401
+
+# isort: split
 import numpy as np
 import tensorflow as tf
 
-from ipu_tensorflow_addons import ipu_model
+from ipu_tensorflow_addons import _limits, ipu_model
 from ipu_tensorflow_addons.goldens import catalogue, kernels
 from ipu_tensorflow_addons.sdk import flags, hardware, stack
 from ipu_tensorflow_addons.testing import device, placement
+
+MAX_BYTES = 4 * 2**30  # For one calculation.
 
 
 @functools.lru_cache(maxsize=None)
 def start() -> list[str]:
   """Chooses the device. Returns the lines that name it and the stack."""
+  flags.check()
   if flags.use_ipu_model():
     ipu_model.install()
   elif stack.has_sdk() and hardware.count_ipus():
     placement.claim_ipus(1)
   return placement.header()
+
+
+def _run(function: Callable[..., Any], *inputs: Any) -> Any:
+  """Runs on the device. Small inputs can ask for more memory than there is."""
+  tf.zeros(1) + 1  # Its threads start, and their stacks are not the fixture's.
+  # Poplar's compiler needs many gigabytes, whatever the inputs are.
+  has_sdk = stack.has_sdk()
+  with contextlib.nullcontext() if has_sdk else _limits.memory(MAX_BYTES):
+    return device.run(function, *inputs)
 
 
 def _save(folder: Path, arrays: Iterable[tuple[str, Any]]) -> None:
@@ -66,7 +83,7 @@ def calculation(op: str, folder: str, arguments: Mapping[str, Any]) -> None:
   """Writes the outputs beside the inputs."""
   start()
   operation = catalogue.OPERATIONS[op]
-  outputs = device.run(
+  outputs = _run(
     lambda inputs: _outputs(op, inputs, arguments),
     _load(folder, operation.inputs),
   )
@@ -87,5 +104,5 @@ def gradient(op: str, folder: str, arguments: Mapping[str, Any]) -> None:
     return list(map(tf.convert_to_tensor, tape.gradient(y, sources, *dldy)))
 
   dldy = _load(folder, [upstream] if upstream else []).values()
-  gradients = device.run(differentiate, _load(folder, operation.inputs), *dldy)
+  gradients = _run(differentiate, _load(folder, operation.inputs), *dldy)
   _save(Path(folder), zip(catalogue.gradient_files(op), gradients))

@@ -6,19 +6,26 @@ import json
 import math
 import os
 import re
+import reprlib
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 from numpy.lib import format as npy
 
+from ipu_tensorflow_addons import _limits
 from ipu_tensorflow_addons.goldens import catalogue
 
 MANIFEST = "manifest.json"
 VERSION = 1
 MAX_BYTES = 256 * 2**20  # The largest array of a default set has under 1 MiB.
+MAX_HEADER_BYTES = 10_000  # NumPy writes 128, and parses them as Python.
+MAX_MANIFEST_BYTES = 2**20
+MAX_FOLDERS = 10_000
+MAX_ARGUMENT = 10_000  # Some are sizes, such as the width of a beam.
 
 _HOW_TO_SAVE = "Write it with np.save, from an array of numbers."
+_DAMAGED = "is truncated, or has a damaged header. Write it again."
 
 
 class GoldensError(Exception):
@@ -67,10 +74,31 @@ def read_contents(directory: Path) -> Contents:
   return Contents(catalogue.TENSORDOT, {name: {} for name in names})
 
 
+def _is_folder_name(name: str) -> bool:
+  return (
+    name.isprintable()
+    and "/" not in name
+    and name not in ("", ".", "..")
+    and len(name.encode()) < 256
+  )
+
+
+def _checked_arguments(arguments: Any) -> dict[str, Any]:
+  """Returns a folder's arguments, if each is a small value, or lists some."""
+  for name, value in dict(arguments).items():
+    for item in value if isinstance(value, list) else [value]:
+      is_small = isinstance(item, (int, float)) and abs(item) <= MAX_ARGUMENT
+      if not (is_small or item is None or isinstance(item, str)):
+        raise ValueError(
+          f"{reprlib.repr(name)} must be text or a number of up to "
+          f"{MAX_ARGUMENT:,}, but is {reprlib.repr(item)}"
+        )
+  return dict(arguments)
+
+
 def _read_manifest(path: Path) -> Contents:
   try:
-    with open(path, "rb") as file:
-      manifest = json.loads(file.read(MAX_BYTES))
+    manifest = json.loads(_limits.read_bytes(path, MAX_MANIFEST_BYTES))
     if manifest["version"] > VERSION:
       raise GoldensError(
         f"{path} has version {manifest['version']}, and this release reads up "
@@ -78,11 +106,23 @@ def _read_manifest(path: Path) -> Contents:
       )
     op, folders = manifest["op"], manifest["folders"]
     if op not in catalogue.OPERATIONS:
-      raise ValueError(f"no operation is called {op!r}")
-    if not folders or any("/" in name or name == ".." for name in folders):
+      raise ValueError(f"no operation is called {reprlib.repr(op)}")
+    if not (folders and all(map(_is_folder_name, folders))):
       raise ValueError("`folders` must name folders beside it")
-    return Contents(op, {name: dict(folders[name]) for name in folders})
-  except (ValueError, KeyError, TypeError, RecursionError) as error:
+    if len(folders) > MAX_FOLDERS:
+      raise ValueError(f"it names more than {MAX_FOLDERS:,} folders")
+    return Contents(
+      op, {name: _checked_arguments(folders[name]) for name in folders}
+    )
+  except _limits.Refused as error:
+    raise GoldensError(f"{error} Generate the set again.") from None
+  except (
+    AttributeError,
+    KeyError,
+    RecursionError,
+    TypeError,
+    ValueError,
+  ) as error:
     raise GoldensError(
       f"{path} is not a manifest ({type(error).__name__}: {error}). "
       "Generate the set again or, for a tensordot set, remove this file."
@@ -91,13 +131,19 @@ def _read_manifest(path: Path) -> Contents:
 
 def read_array(folder: Path, name: str) -> np.ndarray:
   path = find(folder, f"{name}.npy")
-  if not path.is_file():
-    raise GoldensError(f"{path} is missing.")
   try:
+    _limits.require_regular_file(path)
     with open(path, "rb") as file:
       if problem := _problem(file):
         raise GoldensError(f"{path} {problem}")
     array = np.load(path, allow_pickle=False)
+  except _limits.Refused as error:
+    raise GoldensError(str(error)) from None
+  except (
+    TypeError,
+    ValueError,
+  ):  # NumPy found what the header's check did not.
+    raise GoldensError(f"{path} {_DAMAGED}") from None
   except OSError as error:
     raise GoldensError(f"Cannot read {path}: {error.strerror}.") from None
   return array.astype(array.dtype.newbyteorder("="), copy=False)
@@ -113,11 +159,15 @@ def _problem(file: BinaryIO) -> str:
   file.seek(0)
   try:
     is_first = npy.read_magic(file) == (1, 0)
+    length = int.from_bytes(file.read(2 if is_first else 4), "little")
+    if length > MAX_HEADER_BYTES:
+      return f"has a header of over {MAX_HEADER_BYTES:,} bytes. {_HOW_TO_SAVE}"
+    file.seek(npy.MAGIC_LEN)
     read = npy.read_array_header_1_0 if is_first else npy.read_array_header_2_0
     shape, _, dtype = read(file)
     np.broadcast_to(0, [min(size, 1) for size in shape])
   except Exception:  # NumPy passes on its parsers' errors.
-    return "is truncated, or has a damaged header. Write it again."
+    return _DAMAGED
   if dtype.hasobject:
     return f"holds pickled objects, which are never loaded. {_HOW_TO_SAVE}"
   if dtype.kind not in "biuf":
@@ -125,7 +175,7 @@ def _problem(file: BinaryIO) -> str:
   needed = math.prod(max(size, 1) for size in shape) * dtype.itemsize
   if needed > MAX_BYTES:
     return (
-      f"is too large: its shape is {shape}, and the limit is "
+      f"is too large: its shape is {reprlib.repr(shape)}, and the limit is "
       f"{MAX_BYTES >> 20} MiB. Use smaller operands."
     )
   found = os.fstat(file.fileno()).st_size - file.tell()

@@ -11,10 +11,14 @@ from typing import Any, Callable, Collection, Iterator, TypeVar
 
 import numpy as np
 
+from ipu_tensorflow_addons import _limits
 from ipu_tensorflow_addons.planning import formats, ipus
 
 MAX_FILE_BYTES = 64 * 2**20
 MAX_LAYERS = 5000
+# Parsing takes many times a file's size if it is all brackets or commas.
+MAX_FILE_VALUES = 4_000_000
+MAX_DEPTH = 100
 MAX_NUMBER = 10**12  # So no stage's cycles add up to `costs.INF`.
 
 _Checked = TypeVar("_Checked")
@@ -43,7 +47,7 @@ class _Field:
     return key in self.keys()
 
   def __getitem__(self, key: str) -> _Field:
-    path = f"{self._path}.{key}"
+    path = f"{self._path}.{key if str(key).isprintable() else repr(key)}"
     if key not in self:
       alike = [k for k in self.value if str(k).strip().lower() == key.lower()]
       fix = f"Rename {alike[0]!r}." if alike else "Add it."
@@ -122,6 +126,14 @@ def _layer(field: _Field) -> formats.LayerInfo:
   }
 
 
+def _groups(field: _Field, count: int) -> list[list[int]]:
+  """Returns lists of indices, each of one of `count` calls."""
+  return [
+    [index.whole(0, count - 1) for index in group.items(1, count)]
+    for group in field.items(0, MAX_NUMBER)
+  ]
+
+
 def profile(value: Any) -> formats.ModelInfo:
   """Returns a copy of a profile, with plain integers and no field left out."""
   field = _Field(value, "profile")
@@ -139,10 +151,9 @@ def profile(value: Any) -> formats.ModelInfo:
     for kind in field["layerType"].items(count, count):
       kind.require(isinstance(kind.value, str), "text")
   if "tiedLayers" in field:
-    checked["tiedLayers"] = [
-      [index.whole(0, count - 1) for index in group.items(1, count)]
-      for group in field["tiedLayers"].items(0, MAX_NUMBER)
-    ]
+    checked["tiedLayers"] = _groups(field["tiedLayers"], count)
+  if "maskedLayers" in field:
+    checked["maskedLayers"] = _groups(field["maskedLayers"], count)
   if "source" in field:
     checked["source"] = field["source"].choice(
       formats.ESTIMATED, formats.MEASURED
@@ -220,14 +231,31 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
   return result
 
 
+def _require_shallow(value: Any) -> None:
+  level = [value]
+  for _ in range(MAX_DEPTH):
+    level = [
+      item
+      for parent in level
+      if isinstance(parent, (dict, list))
+      for item in (parent.values() if isinstance(parent, dict) else parent)
+    ]
+  if level:
+    raise FormatError(f"values are nested more than {MAX_DEPTH} deep.")
+
+
 def read(path: Path, check: Callable[[Any], _Checked]) -> _Checked:
   """Reads a JSON file, and passes it through `profile` or `cluster`."""
-  with open(path, "rb") as file:
-    content = file.read(MAX_FILE_BYTES + 1)
-  if len(content) > MAX_FILE_BYTES:
-    raise FormatError(f"{path} is over the limit, {MAX_FILE_BYTES >> 20} MiB.")
   try:
-    return check(json.loads(content, object_pairs_hook=_without_repeats))
+    content = _limits.read_bytes(path, MAX_FILE_BYTES)
+  except _limits.Refused as error:
+    raise FormatError(str(error)) from None
+  if sum(map(content.count, b",[{")) > MAX_FILE_VALUES:
+    raise FormatError(f"{path} is over the limit, {MAX_FILE_VALUES:,} values.")
+  try:
+    value = json.loads(content, object_pairs_hook=_without_repeats)
+    _require_shallow(value)
+    return check(value)
   except FormatError as error:
     raise FormatError(f"In {path}, {error}") from None
   except (ValueError, RecursionError) as error:

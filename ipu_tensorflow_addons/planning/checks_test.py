@@ -2,6 +2,7 @@ import copy
 import functools
 import json
 import operator
+import os
 import re
 
 import numpy as np
@@ -32,6 +33,7 @@ GOOD = {
     "layerType": ["t", "t"],
     "layerInfo": [LAYER, copy.deepcopy(LAYER)],
     "tiedLayers": [[0, 1]],
+    "maskedLayers": [[0, 1]],
   },
   "cluster": ipus.cluster("bow", 2),
 }
@@ -68,6 +70,7 @@ def test_each_bad_field_is_named(bad):
     (("profile", "layerName"), ["a"] * 5001, "from 1 to 5000 items"),
     (("profile", "version"), 2, "Upgrade"),
     (("profile", "tiedLayers", 0, 1), 2, r"tiedLayers\[0\]\[1\]"),
+    (("profile", "maskedLayers", 0, 1), 2, r"maskedLayers\[0\]\[1\]"),
     (("profile", "layerInfo", 0, "cycle"), {}, "cycle.forward` is missing"),
     (("profile", "layerInfo", 0, "cycle"), {"Forward": 1}, "Rename 'Forward'"),
     (("profile", "layerInfo", 0, "cycle", "forward"), 0.5, "a whole number"),
@@ -102,6 +105,8 @@ def test_a_file_as_windows_saves_it(tmp_path, encoding):
     (b'{"clock": 1,\n}', r"is not JSON \(.*line \d"),
     (b'"\xe9"', "save it as UTF-8"),
     (b"[" * 10**5, "is not JSON"),
+    (b"[" * 200 + b"]" * 200, "nested more than 100 deep"),
+    (b"[]," * 2_000_001, "over the limit, 4,000,000 values"),
     (b'{"clock": 1, "clock": 2}', "'clock' twice"),
     (b"{}", "`cluster.clock` is missing"),
   ],
@@ -111,6 +116,14 @@ def test_a_bad_file_is_named(tmp_path, content, words):
   (tmp_path / "pod.json").write_bytes(content)
   with pytest.raises(checks.FormatError, match=f"pod.json.*{words}"):
     checks.read(tmp_path / "pod.json", checks.cluster)
+
+
+def test_a_pipe_or_a_device_is_not_opened(tmp_path):
+  os.mkfifo(tmp_path / "pipe.json")
+  (tmp_path / "device.json").symlink_to(os.devnull)
+  for path in tmp_path.iterdir():
+    with pytest.raises(checks.FormatError, match="a pipe or a device"):
+      checks.read(path, checks.profile)
 
 
 def test_a_file_over_the_limit(tmp_path):

@@ -96,6 +96,8 @@ class ModelInfo(_Layers, total=False):
   """A profile, with one entry in each `layer` list for each call of a layer.
 
   Each list in `tiedLayers` has the indices of calls that must share a stage.
+  So has each in `maskedLayers`: a call that gives a Keras mask, and the call
+  that needs it. The last call stands for the loss.
   """
 
   version: int
@@ -105,4 +107,5 @@ class ModelInfo(_Layers, total=False):
   layerFlops: list[int]
   layerParameters: list[int]
   tiedLayers: list[list[int]]
+  maskedLayers: list[list[int]]
   notes: list[str]
