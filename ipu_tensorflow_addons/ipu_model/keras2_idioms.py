@@ -2,24 +2,21 @@
 
 from __future__ import annotations
 
-import contextlib
-import os
 import random
-import tempfile
 import types
-from pathlib import Path
-from typing import Any, Callable, Iterator
+from typing import Any, Callable
 
 import keras
 import tensorflow as tf
 
-from ipu_tensorflow_addons.compat import v1
+from ipu_tensorflow_addons.compat import internals, v1
 from ipu_tensorflow_addons.ipu_model import (
   keras2_hooks,
   keras2_layers,
   keras2_metrics,
   keras2_op_layers,
   keras2_optimizers,
+  keras2_saving,
   patching,
   replicas,
 )
@@ -35,9 +32,25 @@ _LOSSES = (
   "mean_squared_error",
   "mean_squared_logarithmic_error",
 )
-# What a path with no extension is a directory of.
-_MODEL_FILE = "model.keras"
-_WEIGHTS_SUFFIX = ".weights.h5"
+# The order of Keras 2's arguments, where Keras 3 has another.
+_INPUT_ARGUMENTS = ("batch_size", "name", "dtype", "sparse", "tensor", "ragged")
+_WEIGHT_ARGUMENTS = (
+  "name",
+  "shape",
+  "dtype",
+  "initializer",
+  "regularizer",
+  "trainable",
+  "constraint",
+)
+_METRIC_WEIGHT_ARGUMENTS = (
+  "name",
+  "shape",
+  "aggregation",
+  "synchronization",
+  "initializer",
+  "dtype",
+)
 
 
 def _replace(function_name: str, *homes: str) -> Callable[[_Original], None]:
@@ -54,128 +67,80 @@ def _replace(function_name: str, *homes: str) -> Callable[[_Original], None]:
   return replace
 
 
+def _by_name(names: tuple[str, ...], args: Any, kwargs: Any) -> dict[str, Any]:
+  """Returns a call's arguments as keywords, given their names in order."""
+  if len(args) > len(names) or not kwargs.keys().isdisjoint(names[: len(args)]):
+    raise TypeError(
+      f"Expected each of {', '.join(names)} at most once, but got {args} and "
+      f"{kwargs}. Pass them by name."
+    )
+  return {**dict(zip(names, args)), **kwargs}
+
+
 def _accept_shapes() -> None:
   @_replace("Input", "", "layers")
   def _(
     original: _Original, shape: Any = None, *args: Any, **kwargs: Any
   ) -> Any:
+    kwargs = _by_name(_INPUT_ARGUMENTS, args, kwargs)
     if "batch_input_shape" in kwargs:
       kwargs["batch_shape"] = kwargs.pop("batch_input_shape")
-    return original(
-      (shape,) if isinstance(shape, int) else shape, *args, **kwargs
-    )
+    return original((shape,) if isinstance(shape, int) else shape, **kwargs)
+
+  @patching.around(keras.layers.InputLayer, "__init__")
+  def _(original: _Original, layer: Any, *args: Any, **kwargs: Any) -> None:
+    if "batch_input_shape" in kwargs:
+      kwargs["batch_shape"] = kwargs.pop("batch_input_shape")
+    original(layer, *args, **kwargs)
 
   @patching.around(keras.layers.Layer, "__init__")
   def _(original: _Original, layer: Any, *args: Any, **kwargs: Any) -> None:
-    if "batch_input_shape" in kwargs:
-      kwargs["input_shape"] = tuple(kwargs.pop("batch_input_shape"))[1:]
-    for unused in ("batch_size", "fused"):
-      kwargs.pop(unused, None)
+    batch_size = kwargs.pop("batch_size", None)
+    shape = kwargs.pop("batch_input_shape", None)
+    if shape is not None:
+      batch_size, kwargs["input_shape"] = shape[0], tuple(shape)[1:]
+    kwargs.pop("fused", None)  # It chooses between kernels.
     if isinstance(kwargs.get("dtype"), (tf.DType, type)):
       kwargs["dtype"] = tf.as_dtype(kwargs["dtype"]).name
     original(layer, *args, **kwargs)
+    if hasattr(layer, "_input_shape_arg"):
+      layer._keras2_batch_size = batch_size
 
-  def add_weight(
-    original: _Original, owner: Any, *args: Any, **kwargs: Any
-  ) -> Any:
-    if args and isinstance(args[0], str):
-      kwargs.update(zip(("name", "shape", "dtype", "initializer"), args))
-      args = ()
-    return original(owner, *args, **kwargs)
-
-  for cls in (keras.layers.Layer, keras.metrics.Metric):
-    patching.around(cls, "add_weight")(add_weight)
-
-
-@contextlib.contextmanager
-def _under_suffix(path: Path) -> Iterator[str]:
-  """Yields a name that Keras 3 takes for weights, close to `path`."""
-  with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
-    yield os.path.join(scratch, "w" + _WEIGHTS_SUFFIX)
+  @patching.around(keras.Sequential, "add")
+  def _(
+    original: _Original, model: Any, layer: Any, *args: Any, **kwargs: Any
+  ) -> None:
+    # Keras 3 would make an input with an open batch size, in float32.
+    if not model._layers and hasattr(layer, "_keras2_batch_size"):
+      shape = (layer._keras2_batch_size, *layer._input_shape_arg)
+      first = keras.layers.InputLayer(batch_shape=shape, dtype=layer.dtype)
+      original(model, first)
+    original(model, layer, *args, **kwargs)
 
 
-def _accept_paths() -> None:
-  def save(
-    original: _Original, model: Any, filepath: Any, *args: Any, **kwargs: Any
-  ) -> Any:
-    for name in ("options", "save_format", "save_traces", "signatures"):
-      kwargs.pop(name, None)
-    if isinstance(filepath, (str, os.PathLike)):
-      path = Path(filepath)
-      if path.suffix not in (".h5", ".hdf5", ".keras"):
-        path.mkdir(parents=True, exist_ok=True)
-        filepath = path / _MODEL_FILE
-    return original(model, filepath, *args, **kwargs)
+def _accept_named_weights() -> None:
+  def starts_with_a_name(args: Any) -> bool:
+    return bool(args) and (args[0] is None or isinstance(args[0], str))
 
-  def in_directory(filepath: Any) -> Any:
-    if (
-      isinstance(filepath, (str, os.PathLike))
-      and Path(filepath, _MODEL_FILE).is_file()
+  @patching.around(keras.layers.Layer, "add_weight")
+  def _(original: _Original, layer: Any, *args: Any, **kwargs: Any) -> Any:
+    if starts_with_a_name(args):
+      args, kwargs = (), _by_name(_WEIGHT_ARGUMENTS, args, kwargs)
+    if kwargs.get("trainable", True) is None:  # Keras 2's default, for True.
+      kwargs["trainable"] = True
+    return original(layer, *args, **kwargs)
+
+  @patching.around(keras.metrics.Metric, "add_weight")
+  def _(original: _Original, metric: Any, *args: Any, **kwargs: Any) -> Any:
+    if starts_with_a_name(args):
+      args, kwargs = (), _by_name(_METRIC_WEIGHT_ARGUMENTS, args, kwargs)
+    for name, only in (
+      ("aggregation", tf.VariableAggregation.SUM),
+      ("synchronization", tf.VariableSynchronization.ON_READ),
     ):
-      return Path(filepath, _MODEL_FILE)
-    return filepath
-
-  patching.around(keras.Model, "save")(save)
-  _replace("save_model", "models")(save)
-
-  @_replace("load_model", "models")
-  def _(original: _Original, filepath: Any, *args: Any, **kwargs: Any) -> Any:
-    return original(in_directory(filepath), *args, **kwargs)
-
-  @patching.around(keras.Model, "save_weights")
-  def _(
-    original: _Original, model: Any, filepath: Any, *args: Any, **kwargs: Any
-  ) -> None:
-    kwargs.pop("save_format", None)
-    path = Path(filepath)
-    if path.name.endswith((_WEIGHTS_SUFFIX, ".weights.json")):
-      original(model, filepath, *args, **kwargs)
-    elif path.suffix in (".h5", ".hdf5"):
-      path.parent.mkdir(parents=True, exist_ok=True)
-      with _under_suffix(path) as name:
-        original(model, name)
-        os.replace(name, path)
-    else:  # As in Keras 2, a TensorFlow checkpoint.
-      tf.train.Checkpoint(model).write(os.fspath(filepath))
-      tf.compat.v1.train.update_checkpoint_state(
-        os.fspath(path.parent), path.name
-      )
-
-  @patching.around(keras.Model, "load_weights")
-  def _(
-    original: _Original, model: Any, filepath: Any, *args: Any, **kwargs: Any
-  ) -> Any:
-    if os.path.exists(f"{filepath}.index"):
-      return (
-        tf.train.Checkpoint(model).read(os.fspath(filepath)).expect_partial()
-      )
-    path = Path(in_directory(filepath))
-    if path.suffix in (".h5", ".hdf5") and _has_keras_3_weights(path):
-      with tempfile.TemporaryDirectory() as scratch:
-        link = Path(scratch, "w" + _WEIGHTS_SUFFIX)
-        link.symlink_to(path.absolute())
-        return original(model, link, *args, **kwargs)
-    return original(model, path, *args, **kwargs)
-
-  @patching.around(keras.callbacks.ModelCheckpoint, "__init__")
-  def _(
-    original: _Original, callback: Any, filepath: Any, *args: Any, **kwargs: Any
-  ) -> None:
-    only_weights = kwargs.get("save_weights_only", args[3:4] and args[3])
-    original(
-      callback,
-      "x" + (_WEIGHTS_SUFFIX if only_weights else ".keras"),
-      *args,
-      **kwargs,
-    )
-    callback.filepath = os.fspath(filepath)
-
-
-def _has_keras_3_weights(path: Path) -> bool:
-  import h5py
-
-  with h5py.File(path) as file:
-    return "vars" in file
+      if kwargs.pop(name, only) != only:
+        raise ValueError(f"On Keras 3, a metric's `{name}` must be {only}.")
+    return original(metric, *args, **kwargs)
 
 
 def _accept_names() -> None:
@@ -209,8 +174,11 @@ def _restore_removed() -> None:
 
   def reset_states(model: Any) -> None:
     for layer in model._flatten_layers(include_self=False):
-      if getattr(layer, "stateful", False) and hasattr(layer, "reset_state"):
-        layer.reset_state()
+      # A program's own layer has Keras 2's name for it.
+      for name in ("reset_states", "reset_state"):
+        if getattr(layer, "stateful", False) and hasattr(layer, name):
+          getattr(layer, name)()
+          break
 
   def noise_shape(dropout: Any, inputs: tf.Tensor) -> list[int] | None:
     sizes = dropout.noise_shape
@@ -244,12 +212,15 @@ def _seed_as_tensorflow_does() -> None:
   @patching.around(tf.random, "set_seed")
   def _(original: _Original, seed: int | None) -> None:
     original(seed)
-    random.seed(seed)  # Keras 3's initializers and dropout draw seeds from it.
+    # Keras 3's initializers and dropout draw their seeds from Python's global
+    # generator, whose sequence belongs to the program.
+    seeds = internals.module("random.seed_generator")
+    seeds.python_random = random if seed is None else random.Random(seed)
 
 
 def install() -> None:
   _accept_shapes()
-  _accept_paths()
+  _accept_named_weights()
   _accept_names()
   _restore_removed()
   _restore_backend()
@@ -259,3 +230,4 @@ def install() -> None:
   keras2_metrics.install()
   keras2_op_layers.install()
   keras2_optimizers.install()
+  keras2_saving.install()

@@ -1,5 +1,7 @@
 """Keras 2.6's spellings. On 2.6 itself, this checks that they are right."""
 
+import random
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -100,3 +102,47 @@ def test_removed_names():
   assert keras.layers.BatchNormalization(fused=False)
   dropout = keras.layers.Dropout(0.5, (None, 1))
   assert np.array(dropout._get_noise_shape(tf.constant(X))).tolist() == [2, 1]
+
+
+def test_a_first_layer_gives_the_input_its_batch_size_and_dtype():
+  for arguments in (
+    {"batch_input_shape": (2, 3)},
+    {"input_shape": (3,), "batch_size": 2},
+  ):
+    layer = keras.layers.Dense(1, dtype="float64", **arguments)
+    (x,) = keras.Sequential([layer]).inputs
+    assert (list(x.shape), tf.as_dtype(x.dtype)) == ([2, 3], tf.float64)
+
+
+def test_arguments_come_in_keras_2s_order():
+  x = keras.Input(3, 2, None, "int32")
+  assert (list(x.shape), tf.as_dtype(x.dtype)) == ([2, 3], tf.int32)
+  layer = keras.layers.Layer()
+  layer.add_weight("w", (2,), "float32", "ones", keras.regularizers.L1(3))
+  layer.add_weight("frozen", (2,), "float32", "ones", None, False)
+  assert (len(layer.trainable_weights), float(sum(layer.losses))) == (1, 6)
+
+
+def test_reset_states_reaches_a_programs_own_layer():
+  class Own(keras.layers.Layer):
+    stateful, was_reset = True, False
+
+    def call(self, x):
+      return x
+
+    def reset_states(self):
+      self.was_reset = True
+
+  model = keras.Sequential([keras.Input(3), Own()])
+  model.reset_states()
+  assert model.layers[0].was_reset
+
+
+def test_tensorflows_seed_repeats_weights_and_leaves_pythons_alone():
+  state, weights = random.getstate(), []
+  for _ in range(2):
+    tf.random.set_seed(5)
+    weights.append(small_model().get_weights()[0])
+  tf.random.set_seed(None)
+  np.testing.assert_array_equal(*weights)
+  assert random.getstate() == state

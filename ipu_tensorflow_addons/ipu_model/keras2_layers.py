@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any, Callable, Iterator
 
 import keras
+import numpy as np
 import tensorflow as tf
 
 from ipu_tensorflow_addons.ipu_model import patching
@@ -58,35 +59,85 @@ def _accept_tensor_shapes() -> None:
   keras.KerasTensor.shape = property(shape)
 
 
+def assign(variable: Any, value: Any) -> None:
+  """Sets a variable at once, even while Keras 3 builds a model symbolically.
+
+  There `variable.assign` has no lasting effect, and a new variable has no
+  storage until the build ends.
+  """
+  with tf.init_scope():
+    tensor = tf.cast(value, variable.dtype)
+    if isinstance(variable, tf.Variable):
+      variable.assign(tensor)
+    elif variable._value is None:
+      variable._initializer = lambda shape, dtype: tensor
+    else:
+      variable._value.assign(tensor)
+
+
+def after_build(layer: Any, action: Callable[[Any], Any]) -> None:
+  """Calls `action(layer)` once, when the layer has made its weights."""
+  actions = vars(layer).setdefault("_keras2_after_build", [])
+  if action not in actions:
+    actions.append(action)
+
+
 def _variables_in(value: Any) -> Iterator[tf.Variable]:
   if isinstance(value, tf.Variable):
     yield value
+  elif isinstance(value, tf.Module):
+    yield from value.variables
   elif isinstance(value, (dict, list, tuple)):
     for item in value.values() if isinstance(value, dict) else value:
       yield from _variables_in(item)
 
 
-def _adopt(layer: Any, name: str, value: Any) -> None:
+def _wrapped(name: str, value: Any, known: Any) -> Iterator[keras.Variable]:
+  """Yields a Keras variable for each TensorFlow one that `known()` lacks."""
   for variable in _variables_in(value):
-    if all(weight.value is not variable for weight in layer.weights):
-      layer._track_variable(
-        keras.Variable(
-          variable, trainable=variable.trainable, autocast=False, name=name
-        )
+    if all(other._value is not variable for other in known()):
+      wrapper = keras.Variable(
+        variable,
+        dtype=variable.dtype.name,
+        trainable=variable.trainable,
+        autocast=False,
+        name=name,
       )
+      if wrapper._value is None:  # A symbolic build would copy it later.
+        wrapper._deferred_initialize = lambda: None
+        wrapper._value = variable
+      wrapper._constraint = variable.constraint
+      yield wrapper
 
 
 def _accept_plain_variables() -> None:
-  """Keras 3 would neither train nor save a `tf.Variable`."""
+  """Keras 3 would not train, save or reset a `tf.Variable`."""
 
   @patching.around(_Layer, "__setattr__")
   def _(original: _Original, layer: Any, name: str, value: Any) -> None:
     original(layer, name, value)
     if not patching.called_by_library(2):
-      _adopt(layer, name, value)
+      for wrapper in _wrapped(name, value, lambda: layer.variables):
+        layer._track_variable(wrapper)
+
+  @patching.around(keras.metrics.Metric, "__setattr__")
+  def _(original: _Original, metric: Any, name: str, value: Any) -> None:
+    original(metric, name, value)
+    for wrapper in _wrapped(name, value, lambda: metric.variables):
+      metric._tracker.add_to_store("variables", wrapper)
 
 
 def _accept_initial_weights() -> None:
+  def set_weights(layer: Any, values: Any) -> None:
+    wanted = [tuple(weight.shape) for weight in layer.weights]
+    if wanted != [np.shape(value) for value in values]:
+      raise ValueError(
+        f"The `weights` of {layer.name} must have the shapes {wanted}, but "
+        f"have {[np.shape(value) for value in values]}."
+      )
+    for weight, value in zip(layer.weights, values):
+      assign(weight, value)
+
   @patching.around(_Layer, "__init__")
   def _(
     original: _Original,
@@ -97,17 +148,16 @@ def _accept_initial_weights() -> None:
   ) -> None:
     original(layer, *args, **kwargs)
     if weights is not None:
-      vars(layer)["_keras2_weights"] = weights
-
-  @patching.around(_Layer, "_post_build")
-  def _(original: _Original, layer: Any) -> None:
-    original(layer)
-    if "_keras2_weights" in vars(layer):
-      with tf.init_scope():
-        layer.set_weights(vars(layer).pop("_keras2_weights"))
+      after_build(layer, lambda _: set_weights(layer, weights))
 
 
 def install() -> None:
+  @patching.around(_Layer, "_post_build")
+  def _(original: _Original, layer: Any) -> None:
+    original(layer)
+    for action in vars(layer).pop("_keras2_after_build", ()):
+      action(layer)
+
   _accept_tensor_shapes()
   _accept_plain_variables()
   _accept_initial_weights()

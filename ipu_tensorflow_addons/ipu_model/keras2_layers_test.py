@@ -74,3 +74,44 @@ def test_a_subclass_of_a_stock_layer_can_build_on_it():
 
   model = keras.Sequential([keras.Input(3), Own()])
   assert (model.layers[0].width, len(model.weights)) == (3, 2)
+
+
+def test_a_layer_inside_a_model_starts_from_given_weights():
+  class Own(keras.Model):
+    def __init__(self):
+      super().__init__()
+      self.dense = keras.layers.Dense(2, weights=[X.T, np.array([1, 2])])
+
+    def call(self, x):
+      return self.dense(x)
+
+  model = Own()
+  model(X)
+  assert [w.tolist() for w in model.get_weights()] == [X.T.tolist(), [1, 2]]
+
+
+@pytest.mark.parametrize("is_nested", [False, True])
+def test_plain_variables_train_within_their_constraints(is_nested):
+  def floor(weight):
+    return tf.maximum(weight, 0.875)
+
+  class Floored(keras.layers.Layer):
+    def build(self, input_shape):
+      self.scales = [tf.Variable(tf.ones(3), constraint=floor)]
+
+    def call(self, x):
+      return x * self.scales[0]
+
+  class Own(keras.Model):
+    def __init__(self):
+      super().__init__()
+      self.inner = Floored()
+
+    def call(self, x):
+      return self.inner(x)
+
+  model = Own() if is_nested else keras.Sequential([Floored()])
+  model(X)
+  model.compile(keras.optimizers.SGD(1.0), "mse")
+  model.train_on_batch(X, 0 * X)
+  np.testing.assert_array_equal(model(X), 0.875 * X)

@@ -37,15 +37,41 @@ def _accept_subclasses() -> None:
     if "reset_states" in vars(cls) and "reset_state" not in vars(cls):
       cls.reset_state = cls.reset_states
 
-  keras.metrics.Metric.reset_states = lambda metric: metric.reset_state()
+  def reset_states(metric: Any) -> None:
+    # A subclass's `reset_states` calls this through `super()`, and is also its
+    # `reset_state`, so that one must not be called again.
+    for cls in type(metric).__mro__:
+      if "reset_state" in vars(cls) and "reset_states" not in vars(cls):
+        return cls.reset_state(metric)
+    return keras.metrics.Metric.reset_state(metric)
+
+  keras.metrics.Metric.reset_states = reset_states
   patching.on_subclass(keras.metrics.Metric, adopt_reset)
 
 
 def _accept_add_metric() -> None:
+  @patching.around(keras.metrics.Metric, "__call__")
+  def _(original: _Original, metric: Any, *args: Any, **kwargs: Any) -> Any:
+    result = original(metric, *args, **kwargs)
+    if isinstance(result, tf.Tensor):
+      result._keras2_metric = metric
+    return result
+
   @patching.around(keras.layers.Layer, "add_metric")
   def _(
-    original: _Original, layer: Any, value: Any, name: Any = None, **_: Any
+    original: _Original,
+    layer: Any,
+    value: Any,
+    name: str | None = None,
+    aggregation: str | None = None,
   ) -> None:
+    if aggregation not in (None, "mean"):
+      raise ValueError(f"`aggregation` must be 'mean', not {aggregation!r}.")
+    source = getattr(value, "_keras2_metric", None)
+    if source is not None:  # Its metric has counted it already.
+      if source not in layer._metrics:
+        layer._metrics.append(source)
+      return None
     if name is None or isinstance(value, keras.KerasTensor):
       return original(layer)
     if all(metric.name != name for metric in layer._metrics):

@@ -5,6 +5,7 @@ import pytest
 import tensorflow as tf
 
 from conformance import fixtures
+from ipu_tensorflow_addons.compat import KERAS_3
 
 keras = tf.keras
 X = np.arange(4, dtype=np.float32)[:, None]
@@ -51,3 +52,44 @@ def test_a_programs_own_metrics():
   ).history
   assert (logs["batches"], logs["probe"]) == ([102, 102], [2, 2])
   assert logs["lr"] == [1, 0.5]
+
+
+def test_a_metrics_plain_variable_is_reset():
+  class Total(keras.metrics.Metric):
+    def __init__(self):
+      super().__init__(name="total")
+      self.total = tf.Variable(0.0, trainable=False)
+
+    def update_state(self, value):
+      self.total.assign_add(value)
+
+    def result(self):
+      return self.total + 0
+
+  class Logged(keras.metrics.Sum):
+    def reset_states(self):
+      self.was_reset = True
+      if KERAS_3:  # Keras 2.6 would call this method again.
+        super().reset_states()
+      else:
+        self.total.assign(0)
+
+  for metric in (Total(), Logged()):
+    metric.update_state(3.0)
+    metric.reset_states()
+    assert float(metric(1.0)) == 1
+
+
+def test_add_metric_does_not_count_a_metrics_result_again():
+  class Probe(keras.layers.Layer):
+    def __init__(self):
+      super().__init__()
+      self.sum = keras.metrics.Sum(name="sum")
+
+    def call(self, x):
+      self.add_metric(self.sum(x), name="sum")
+      return x
+
+  model = keras.Sequential([keras.Input(1), Probe()])
+  model.compile("sgd", "mse")
+  assert model.evaluate(X, X, return_dict=True, **QUIET)["sum"] == 6

@@ -8,6 +8,8 @@ import keras
 import tensorflow as tf
 from tensorflow.python.util import dispatch, tf_export
 
+from ipu_tensorflow_addons.compat import internals, pure_functions
+
 # Stands for one of the model's tensors among a call's arguments.
 _TENSOR = "<tensor>"
 
@@ -45,6 +47,14 @@ class TensorFlowOp(keras.layers.Layer):
 
   @classmethod
   def from_config(cls, config: dict[str, Any]) -> TensorFlowOp:
+    function = config["function"]
+    safe_mode = internals.module("saving.serialization_lib").in_safe_mode()
+    if safe_mode is not False and not pure_functions.is_pure_function(function):
+      raise ValueError(
+        f"The layer {config.get('name')!r} calls tf.{function}, which may do "
+        "more than compute. If you trust the file, load it with "
+        "safe_mode=False."
+      )
     arguments = keras.saving.deserialize_keras_object(config["arguments"])
     return cls(**{**config, "arguments": arguments})
 

@@ -1,10 +1,12 @@
 """TensorFlow's functions on the tensors of a functional model."""
 
+import h5py
 import numpy as np
 import pytest
 import tensorflow as tf
 
 from conformance import fixtures
+from ipu_tensorflow_addons.compat import KERAS_3
 
 keras = tf.keras
 X = np.ones((2, 3), np.float32)
@@ -25,3 +27,15 @@ def test_so_do_the_ipus():
     x = keras.Input(3)
     model = keras.Model(x, fixtures.ipu.nn_ops.gelu(x))
   np.testing.assert_allclose(model.predict(X, 2), 0.841192, rtol=1e-5)
+
+
+def test_a_loaded_one_only_computes(tmp_path):
+  x, path = keras.Input(3), str(tmp_path / "saved.h5")
+  keras.Model(x, tf.nn.relu(x)).save(path)
+  with h5py.File(path, "a") as file:
+    config = file.attrs["model_config"]
+    assert '"nn.relu"' in config
+    file.attrs["model_config"] = config.replace('"nn.relu"', '"tuple"')
+  if KERAS_3:  # Keras 2 has op layers of its own, which load anything.
+    with pytest.raises(ValueError, match=r"tf\.tuple.*safe_mode=False"):
+      keras.models.load_model(path)

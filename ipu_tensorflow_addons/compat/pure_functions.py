@@ -1,0 +1,134 @@
+"""Lists the parts of TensorFlow that only compute, which a file may name.
+
+An op layer's config names a function, and a SavedModel names operations.
+TensorFlow also has functions and operations that write files, open sockets or
+call Python, so anything outside the modules listed here counts as unsafe.
+"""
+
+from __future__ import annotations
+
+import functools
+import sys
+from typing import Any
+
+from tensorflow.python.util import tf_export
+
+_OPS = "tensorflow.python.ops."
+
+# Each family's functions are in `NAME`, and its operations in `gen_NAME`.
+_FAMILIES = (
+  "array_ops",
+  "array_ops_stack",
+  "bincount_ops",
+  "bitwise_ops",
+  "check_ops",
+  "clip_ops",
+  "confusion_matrix",
+  "ctc_ops",
+  "embedding_ops",
+  "histogram_ops",
+  "image_ops",
+  "image_ops_impl",
+  "linalg",
+  "linalg_ops",
+  "manip_ops",
+  "math_ops",
+  "nn_impl",
+  "nn_impl_distribute",
+  "nn_ops",
+  "numerics",
+  "ragged",
+  "ragged_array_ops",
+  "ragged_conversion_ops",
+  "ragged_math_ops",
+  "random_crop_ops",
+  "random_ops",
+  "set_ops",
+  "sets_impl",
+  "shape_util",
+  "signal",
+  "sort_ops",
+  "sparse_ops",
+  "special_math_ops",
+  "spectral_ops",
+  "stateless_random_ops",
+  "stateless_random_ops_v2",
+  "string_ops",
+  "tensor_getitem_override",
+  "tensor_math_operator_overrides",
+)
+# This one maps a file into memory, although it is among the array operations.
+_EXCEPTIONS = ("ImmutableConst", "immutable_const")
+_OTHER_FUNCTIONS = ("convert_to_tensor", "dynamic_partition", "dynamic_stitch")
+# Keras 2 makes op layers of the functions here that take part in dispatch.
+_KERAS_MODULES = ("activations", "backend", "losses", "metrics")
+
+# What a graph needs besides arithmetic: variables, loops, calls and tables.
+_GRAPH_FAMILIES = ("list_ops", "resource_variable_ops", "stateful_random_ops")
+_GRAPH_OPERATIONS = (
+  "Assert",
+  "Case",
+  "DynamicPartition",
+  "DynamicStitch",
+  "FakeParam",
+  "HashTableV2",
+  "If",
+  "IteratorGetNext",  # In a layer's `adapt`. Nothing here makes an iterator.
+  "LookupTableExportV2",
+  "LookupTableFindV2",
+  "LookupTableImportV2",
+  "LookupTableInsertV2",
+  "LookupTableSizeV2",
+  "MutableHashTableV2",
+  "NoOp",
+  "OptionalFromValue",
+  "OptionalGetValue",
+  "OptionalNone",
+  "PartitionedCall",
+  "StatefulPartitionedCall",
+  "StatelessCase",
+  "StatelessIf",
+  "StatelessWhile",
+  "While",
+  "XlaOptimizationBarrier",
+)
+
+
+def _is_keras_arithmetic(name: str, function: Any) -> bool:
+  parts = name.split(".")
+  return (
+    len(parts) == 3
+    and parts[0] == "keras"
+    and parts[1] in _KERAS_MODULES
+    and parts[2] not in ("deserialize", "get", "print_tensor", "serialize")
+    and any(
+      hasattr(function, mark)
+      for mark in ("_tf_dispatchers", "_tf_fallback_dispatchers")
+    )
+  )
+
+
+def is_pure_function(name: Any) -> bool:
+  """Returns whether `tf.NAME`, such as `math.add`, is known only to compute."""
+  function = isinstance(name, str) and tf_export.get_symbol_from_name(name)
+  if not callable(function) or isinstance(function, type):
+    return False
+  if name in _OTHER_FUNCTIONS or _is_keras_arithmetic(name, function):
+    return True
+  module = getattr(function, "__module__", "")
+  family = module[len(_OPS) :].split(".")[0]
+  return (
+    module.startswith(_OPS)
+    and family.replace("gen_", "", 1) in _FAMILIES
+    and name.split(".")[-1] not in _EXCEPTIONS
+  )
+
+
+@functools.lru_cache(maxsize=None)
+def pure_operations() -> frozenset[str]:
+  """Returns the types of graph operation that touch nothing outside a graph."""
+  names = set(_GRAPH_OPERATIONS)
+  for family in (*_FAMILIES, *_GRAPH_FAMILIES):
+    members = dir(sys.modules.get(f"{_OPS}gen_{family}"))
+    names.update(name for name in members if name[0].isupper())
+  return frozenset(names.difference(_EXCEPTIONS))
