@@ -13,7 +13,9 @@ It finds the exact least sum of the largest compute and the largest transfer of
 any stage. A stage's transfer is what it receives and sends, plus both of the
 host's transfers. Each takes its link's idle cycles, plus its bytes at the link's
 rate. Every stage has a layer and fits in memory, and calls of one layer, or that
-share a variable, stay together.
+share a variable, stay together. So do the calls between which a Keras mask
+passes on its way to a layer that uses it, or to the loss, since
+:ref:`a mask does not cross a stage <masks-in-pipelines>`.
 
 A tie goes to the least transfer. Then, from the last stage backwards, it goes to
 the earliest cut that is best for the layers up to that stage's end.
@@ -59,8 +61,7 @@ and 7 GB/s and 50,000 to the host.
 
 A layer's memory is its variables and constants, and the most bytes of tensors
 that are alive at once. A variable counts at its first use. If a size or a loop's
-length depends on the data, the profile's `notes` name the layer. Keras's
-implicit masks are not counted in transfers.
+length depends on the data, the profile's `notes` name the layer.
 
 What a subclassed model does between its layers, loops and branches included, is
 charged to the next layer that needs it. A `tf.function` there is never cut.
@@ -80,15 +81,16 @@ Files
 ~~~~~
 
 A saved model
-   A `.keras` file loads in Keras's safe mode. Not every Keras has that for other
-   formats, so there a `Lambda` layer's code is refused. A SavedModel, which only
-   Keras 2 loads, is itself a TensorFlow program: give only one that you trust.
+   A `.keras` file or directory, an HDF5 file or, on Keras 2, a SavedModel. See
+   :ref:`what may be in one <untrusted-models>`.
 
 A profile
-   A `ModelInfo`, of up to 5,000 calls and 64 MiB, with whole numbers up to
-   10^12. Ours add `version` (1), `source` (estimated or measured), `ipu`,
-   `batchSize`, `notes`, `layerFlops`, `layerParameters`, and `tiedLayers`: lists
-   of the calls that share a variable. Those of Graphcore's package load too.
+   A `ModelInfo`, with whole numbers up to 10^12. Ours add `version` (1),
+   `source` (estimated or measured), `ipu`, `batchSize`, `notes`, `layerFlops`,
+   `layerParameters`, `tiedLayers` (lists of the calls that share a variable) and
+   `maskedLayers` (pairs of calls between which a needed mask passes). Those of
+   Graphcore's package load too. A profile without `maskedLayers` says nothing of
+   masks, so its plan has a note if a layer makes one.
 
 A cluster
    An `IPUClusterInfo`, and perhaps a `version` (1). `memory` is in MiB, a GB is
@@ -107,6 +109,42 @@ A plan, from `--json`
    `partition`, `cycles`, `fits`, `bottleneck` (an IPU for `compute` and one for
    `transfer`) and `stages`. Each stage has `layers`, `compute`, `transfer` and
    `memory`, in bytes. `even` has the last five fields for the even split.
+
+.. _untrusted-models:
+
+Files from other people
+~~~~~~~~~~~~~~~~~~~~~~~
+
+`plan` runs nothing that a file names. It rebuilds the model from its config,
+uncompiled. It reads no weights or assets, so it follows no HDF5 link and loads
+no pickle, and it counts weights without making them. A config may name:
+
+- Keras's layers, operations, initializers, regularizers, constraints, dtype
+  policies and activations, and this package's layers;
+- in an op layer, TensorFlow's functions that only compute, such as those of
+  `tf.math`, `tf.nn` and `tf.linalg`;
+- in a `Lambda` on Keras 3, a function of `keras.ops` or `keras.activations`.
+
+All else is refused: Python code, other modules, `TFSMLayer`, wrappers of other
+frameworks' layers, feature columns, and a vocabulary that is given as a path.
+A SavedModel may have layers of any class, since it holds their graphs. It is
+refused if one has an operation that does more than compute, such as reading a
+file, printing or calling Python.
+
+=============================================== ================================
+What                                            Limit
+=============================================== ================================
+Any file                                        No pipe or device
+Calls of layers, with nested models opened up   5,000
+A model's config, once decompressed             128 MiB, nested 200 deep
+Each of a SavedModel's two `.pb` files          256 MiB
+Memory to build and trace a model, on Linux     3 GiB, beyond TensorFlow's own
+Processor time for that                         60 s, and 0.25 s for each call
+A profile or a cluster                          64 MiB, 4 million values, nested
+                                                100 deep
+=============================================== ================================
+
+For a model of your own that is refused, give `plan` its :ref:`profile <planning>`.
 
 What differs from Graphcore's package
 ~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~
