@@ -28,7 +28,7 @@ def keep_axis(cls: type) -> None:
   def model_from_config(config: Any, custom_objects: Any = None) -> Any:
     if isinstance(config, dict) and "axis" in config.get("config", ()):
       name = config.get("class_name")
-      found = keras.saving.get_registered_object(name, custom_objects)
+      found = keras.utils.get_registered_object(name, custom_objects)
       if isinstance(found, type) and issubclass(found, cls):
         arguments = {**config["config"], AXIS_COPY: config["config"]["axis"]}
         config = {**config, "config": arguments}
