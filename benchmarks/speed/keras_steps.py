@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import itertools
 from typing import Any, Callable, Sequence
 
 import numpy as np
@@ -220,6 +221,34 @@ def _(workload: workloads.Convnet, contender: Contender) -> _Step:
     keras.layers.Dense(workload.classes),
   ]
   return contender.epoch(stack, workload.arrays())
+
+
+@make_step.register
+def _(workload: workloads.VaryingShapes, contender: Contender) -> _Step | None:
+  if contender.xla:  # It would compile for each shape.
+    return None
+  arrays, turns = workload.arrays(), itertools.count()
+  lstm = contender.layers.LSTM(workload.units, return_sequences=True)
+  norm = contender.layers.LayerNormalization(epsilon=workloads.EPSILON)
+  for layer in (lstm, norm):
+    layer.build(arrays["x"].shape)
+  lstm.set_weights(arrays["weights"])
+  spec = tf.TensorSpec([None, None, workload.units])
+
+  def passes(x: tf.Tensor, dy: tf.Tensor) -> list[tf.Tensor]:
+    with tf.GradientTape() as tape:
+      y = norm(lstm(x))
+    return [y, *tape.gradient(y, [*lstm.weights, *norm.weights], dy)]
+
+  def step() -> Sequence[Any]:
+    """Every turn pays for its first calls, since its function is new."""
+    signature = [spec, spec] if workload.has_signature else None
+    traced = tf.function(passes, input_signature=signature)
+    for rows, steps in workload.shapes(next(turns)):
+      results = traced(arrays["x"][:rows, :steps], arrays["dy"][:rows, :steps])
+    return results
+
+  return step
 
 
 def prepare(name: str, row: workloads.Row) -> _Step | None:

@@ -24,6 +24,7 @@ _TITLES = {
   "inference": "Inference",
   "encoder": "Encoder block",
   "fit": "An epoch of fit",
+  "varying": "Varying shapes",
 }
 
 
@@ -41,7 +42,7 @@ def entry(
     ratios = np.divide(figures[name]["seconds"], figures["ours"]["seconds"])
     return np.quantile(ratios, [0.25, 0.5, 0.75]).tolist()
 
-  best_keras = min(("keras", "keras_xla"), key=median)
+  best_keras = min((name for name in figures if "keras" in name), key=median)
   floors = {
     "FLOP/s": row.workload.flops(row.training) / limits["flops_per_second"],
     "memory": row.workload.traffic(row.training) / limits["bytes_per_second"],

@@ -254,6 +254,28 @@ class Convnet(Workload):
     }
 
 
+@dataclasses.dataclass(frozen=True)
+class VaryingShapes(Workload):
+  """An LSTM and a layer norm in a new function, on `count` random shapes.
+
+  Attributes:
+    count: How many batches there are, of 1 to 64 rows and 1 to 199 steps.
+    has_signature: Whether one trace serves them all, or each has its own.
+    units: The number of features, and of the LSTM's units.
+  """
+
+  count: int
+  has_signature: bool
+  units: int = 32
+
+  def arrays(self) -> Arrays:
+    return Recurrent("LSTM", batch=64, steps=199, units=self.units).arrays()
+
+  def shapes(self, turn: int) -> np.ndarray:
+    """They differ for each turn, so that none finds its code compiled."""
+    return np.random.default_rng(turn).integers(1, [65, 200], (self.count, 2))
+
+
 KERNELS = {
   "LSTM, small": Recurrent("LSTM", batch=32, steps=80, units=64),
   "LSTM, large": Recurrent("LSTM", batch=32, steps=100, units=256),
@@ -292,5 +314,7 @@ ROWS = [
   Row("encoder", "Full", Encoder(1)),
   Row("fit", "Tagger", Tagger()),
   Row("fit", "Convnet", Convnet()),
+  Row("varying", "200, one trace", VaryingShapes(200, has_signature=True)),
+  Row("varying", "20, a trace each", VaryingShapes(20, has_signature=False)),
 ]
 GROUPS = list(dict.fromkeys(row.group for row in ROWS))
