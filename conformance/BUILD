@@ -1,4 +1,14 @@
-load("//tools/rules:defs.bzl", "IPU_COUNTS", "ipu_package", "ipu_py_library", "ipu_py_test")
+load("//tools/rules:defs.bzl", "IPU_COUNTS", "NEEDS_BUILT_IN_MODEL", "ipu_package", "ipu_py_library", "ipu_py_test")
+
+ipu_py_test(
+    name = "arguments_test",
+    size = "medium",
+    deps = [
+        ":case",
+        ":table",
+        "//ipu_tensorflow_addons/testing:arrays",
+    ],
+)
 
 ipu_py_test(
     name = "back_ends_test",
@@ -19,6 +29,8 @@ ipu_py_test(
     name = "compiled_test",
     size = "medium",
     deps = [
+        ":case",
+        ":derivatives",
         ":table",
         "//ipu_tensorflow_addons/backends/portable:compilation",
         "//ipu_tensorflow_addons/keras/layers",
@@ -40,10 +52,67 @@ ipu_py_test(
     ],
 )
 
+ipu_py_test(
+    name = "contexts_test",
+    size = "medium",
+    deps = [
+        ":fixtures",
+        "//ipu_tensorflow_addons/backends/poplar:device",
+        "//ipu_tensorflow_addons/backends/poplar:hints",
+        "//ipu_tensorflow_addons/compat",
+        "//ipu_tensorflow_addons/compat:models",
+        "//ipu_tensorflow_addons/keras/layers",
+        "//ipu_tensorflow_addons/keras/optimizers",
+    ],
+)
+
+ipu_py_library(
+    name = "derivatives",
+    deps = [
+        ":case",
+        "//ipu_tensorflow_addons/testing:arrays",
+    ],
+)
+
+ipu_py_test(
+    name = "derivatives_test",
+    size = "medium",
+    deps = [
+        ":case",
+        ":derivatives",
+        ":table",
+    ],
+)
+
+ipu_py_test(
+    name = "estimates_test",
+    size = "medium",
+    deps = [
+        ":masked_models",
+        ":table",
+        "//ipu_tensorflow_addons/keras/experimental/auto_pipeline/prediction:partition",
+        "//ipu_tensorflow_addons/planning:report",
+    ],
+)
+
 ipu_py_library(
     name = "fixtures",
-    visibility = ["//ipu_tensorflow_addons:__subpackages__"],
-    deps = ["//ipu_tensorflow_addons/ipu_model"],
+    target_compatible_with = NEEDS_BUILT_IN_MODEL,
+    visibility = ["//visibility:public"],
+    deps = [
+        "//ipu_tensorflow_addons/ipu_model",
+        "//ipu_tensorflow_addons/testing:marks",
+    ],
+)
+
+ipu_py_test(
+    name = "inference_test",
+    size = "medium",
+    deps = [
+        ":case",
+        ":table",
+        "//ipu_tensorflow_addons/compat",
+    ],
 )
 
 ipu_py_test(
@@ -58,6 +127,11 @@ ipu_py_test(
     ],
 )
 
+ipu_py_library(
+    name = "masked_models",
+    deps = ["//ipu_tensorflow_addons/keras/layers"],
+)
+
 ipu_py_test(
     name = "optimizers_test",
     size = "medium",
@@ -65,6 +139,28 @@ ipu_py_test(
         ":table",
         "//ipu_tensorflow_addons/testing:arrays",
         "//ipu_tensorflow_addons/testing:device",
+    ],
+)
+
+ipu_py_test(
+    name = "padding_test",
+    size = "medium",
+    deps = [
+        ":case",
+        ":table",
+        "//ipu_tensorflow_addons/testing:device",
+    ],
+)
+
+ipu_py_test(
+    name = "pipeline_masks_test",
+    size = "medium",
+    deps = [
+        ":fixtures",
+        ":masked_models",
+        "//ipu_tensorflow_addons/compat:stages",
+        "//ipu_tensorflow_addons/keras/experimental/auto_pipeline/prediction:partition",
+        "//ipu_tensorflow_addons/keras/layers",
     ],
 )
 
@@ -112,6 +208,12 @@ ipu_py_test(
     ],
 )
 
+ipu_py_test(
+    name = "sdk_masks_test",
+    size = "medium",
+    deps = [":masked_models"],
+)
+
 ipu_py_library(
     name = "table",
     deps = [
@@ -128,6 +230,17 @@ ipu_py_library(
         "//ipu_tensorflow_addons/testing/reference:optimizers",
         "//ipu_tensorflow_addons/testing/reference:recurrent",
         "//ipu_tensorflow_addons/v1/layers",
+    ],
+)
+
+ipu_py_test(
+    name = "tensorflow1_test",
+    size = "medium",
+    deps = [
+        ":case",
+        ":table",
+        "//ipu_tensorflow_addons/compat",
+        "//ipu_tensorflow_addons/testing:arrays",
     ],
 )
 

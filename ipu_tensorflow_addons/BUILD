@@ -3,6 +3,16 @@ load("//tools/rules:defs.bzl", "ipu_package", "ipu_py_library", "ipu_py_test")
 package(default_visibility = ["//visibility:public"])
 
 ipu_py_library(
+    name = "_limits",
+)
+
+ipu_py_test(
+    name = "_limits_test",
+    size = "medium",
+    deps = [":_limits"],
+)
+
+ipu_py_library(
     name = "base",
     srcs = [
         "__init__.py",

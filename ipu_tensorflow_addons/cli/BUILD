@@ -60,10 +60,16 @@ ipu_py_library(
 )
 
 ipu_py_library(
+    name = "model_files",
+    deps = ["//ipu_tensorflow_addons:_limits"],
+)
+
+ipu_py_library(
     name = "plan",
     deps = [
         ":common",
         ":saved_models",
+        "//ipu_tensorflow_addons:_limits",
         "//ipu_tensorflow_addons/planning:checks",
         "//ipu_tensorflow_addons/planning:formats",
         "//ipu_tensorflow_addons/planning:ipus",
@@ -98,14 +104,45 @@ ipu_py_test(
     size = "medium",
     deps = [
         "//ipu_tensorflow_addons:__main__",
+        "//ipu_tensorflow_addons:base",
         "//ipu_tensorflow_addons/keras",
+        "//ipu_tensorflow_addons/testing:marks",
+    ],
+)
+
+ipu_py_library(
+    name = "safe_configs",
+    deps = [
+        "//ipu_tensorflow_addons/compat",
+        "//ipu_tensorflow_addons/compat:internals",
+        "//ipu_tensorflow_addons/compat:pure_functions",
+        "//ipu_tensorflow_addons/planning:checks",
+    ],
+)
+
+ipu_py_library(
+    name = "safe_graphs",
+    deps = [
+        ":safe_configs",
+        "//ipu_tensorflow_addons:_limits",
+        "//ipu_tensorflow_addons/compat:internals",
+        "//ipu_tensorflow_addons/compat:pure_functions",
     ],
 )
 
 ipu_py_library(
     name = "saved_models",
     deps = [
+        ":model_files",
+        ":safe_configs",
+        ":safe_graphs",
+        "//ipu_tensorflow_addons:_limits",
+        "//ipu_tensorflow_addons/compat",
+        "//ipu_tensorflow_addons/compat:internals",
+        "//ipu_tensorflow_addons/compat:late_keras2",
         "//ipu_tensorflow_addons/estimation:profiles",
+        "//ipu_tensorflow_addons/ipu_model:keras2_op_layers",
+        "//ipu_tensorflow_addons/ipu_model:keras2_saving",
         "//ipu_tensorflow_addons/keras",
         "//ipu_tensorflow_addons/planning:checks",
     ],
@@ -115,8 +152,12 @@ ipu_py_test(
     name = "saved_models_test",
     size = "medium",
     deps = [
+        ":model_files",
+        ":safe_configs",
         ":saved_models",
+        "//ipu_tensorflow_addons/compat",
         "//ipu_tensorflow_addons/compat:models",
+        "//ipu_tensorflow_addons/estimation:profiles",
         "//ipu_tensorflow_addons/keras/layers",
     ],
 )

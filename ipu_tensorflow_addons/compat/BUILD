@@ -1,4 +1,4 @@
-load("//tools/rules:defs.bzl", "ipu_package", "ipu_py_library")
+load("//tools/rules:defs.bzl", "ipu_package", "ipu_py_library", "ipu_py_test")
 
 package(default_visibility = [
     "//conformance:__subpackages__",
@@ -8,12 +8,29 @@ package(default_visibility = [
 ipu_py_library(
     name = "compat",
     srcs = ["__init__.py"],
-    deps = ["//ipu_tensorflow_addons:base"],
+    deps = [
+        ":importing",
+        "//ipu_tensorflow_addons:base",
+    ],
 )
 
 ipu_py_library(
     name = "bidirectional",
     deps = [":compat"],
+)
+
+ipu_py_library(
+    name = "importing",
+    deps = ["//ipu_tensorflow_addons/sdk:stack"],
+)
+
+ipu_py_test(
+    name = "importing_test",
+    size = "medium",
+    deps = [
+        "//ipu_tensorflow_addons:base",
+        "//ipu_tensorflow_addons/sdk:stack",
+    ],
 )
 
 ipu_py_library(
@@ -57,6 +74,19 @@ ipu_py_library(
 )
 
 ipu_py_library(
+    name = "legacy_h5",
+    deps = [":compat"],
+)
+
+ipu_py_library(
+    name = "masks",
+    deps = [
+        ":internals",
+        ":models",
+    ],
+)
+
+ipu_py_library(
     name = "models",
     deps = [
         ":compat",
@@ -74,8 +104,20 @@ ipu_py_library(
 )
 
 ipu_py_library(
+    name = "pure_functions",
+)
+
+ipu_py_library(
     name = "serialization",
     deps = [":late_keras2"],
+)
+
+ipu_py_library(
+    name = "stages",
+    deps = [
+        ":internals",
+        ":masks",
+    ],
 )
 
 ipu_py_library(

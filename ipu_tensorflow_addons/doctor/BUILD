@@ -15,6 +15,7 @@ ipu_py_library(
         "//ipu_tensorflow_addons:base",
         "//ipu_tensorflow_addons/sdk:flags",
         "//ipu_tensorflow_addons/sdk:hardware",
+        "//ipu_tensorflow_addons/sdk:limits",
         "//ipu_tensorflow_addons/sdk:stack",
         "//ipu_tensorflow_addons/testing:isolation",
     ],

@@ -40,6 +40,7 @@ ipu_py_library(
         ":layer_types",
         ":operations",
         ":tracing",
+        "//ipu_tensorflow_addons/compat:masks",
         "//ipu_tensorflow_addons/compat:models",
         "//ipu_tensorflow_addons/planning:formats",
         "//ipu_tensorflow_addons/planning:ipus",

@@ -14,6 +14,8 @@ ipu_py_library(
     deps = [
         ":catalogue",
         ":kernels",
+        "//ipu_tensorflow_addons:_limits",
+        "//ipu_tensorflow_addons/compat",
         "//ipu_tensorflow_addons/ipu_model",
         "//ipu_tensorflow_addons/sdk:flags",
         "//ipu_tensorflow_addons/sdk:hardware",
@@ -25,7 +27,10 @@ ipu_py_library(
 
 ipu_py_library(
     name = "files",
-    deps = [":catalogue"],
+    deps = [
+        ":catalogue",
+        "//ipu_tensorflow_addons:_limits",
+    ],
 )
 
 ipu_py_library(

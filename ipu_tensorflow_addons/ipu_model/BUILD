@@ -26,6 +26,7 @@ ipu_py_test(
     name = "attachment_test",
     size = "medium",
     deps = [
+        ":system",
         "//conformance:fixtures",
         "//ipu_tensorflow_addons/sdk:hardware",
         "//ipu_tensorflow_addons/sdk:pod",
@@ -60,6 +61,7 @@ ipu_py_library(
         ":moved_names",
         ":optimizers",
         ":patching",
+        ":placement",
         ":scopes",
         ":single_process",
         ":system",
@@ -110,6 +112,24 @@ ipu_py_test(
 )
 
 ipu_py_library(
+    name = "keras2_checkpoints",
+    deps = [
+        ":keras2_layers",
+        ":keras2_tracking",
+        ":patching",
+    ],
+)
+
+ipu_py_test(
+    name = "keras2_checkpoints_test",
+    size = "medium",
+    deps = [
+        "//conformance:fixtures",
+        "//ipu_tensorflow_addons/compat",
+    ],
+)
+
+ipu_py_library(
     name = "keras2_hooks",
     deps = [
         ":patching",
@@ -135,9 +155,11 @@ ipu_py_library(
         ":keras2_metrics",
         ":keras2_op_layers",
         ":keras2_optimizers",
+        ":keras2_saving",
         ":moved_names",
         ":patching",
         ":replicas",
+        "//ipu_tensorflow_addons/compat:internals",
         "//ipu_tensorflow_addons/compat:v1",
     ],
 )
@@ -167,15 +189,27 @@ ipu_py_library(
 ipu_py_test(
     name = "keras2_metrics_test",
     size = "medium",
-    deps = ["//conformance:fixtures"],
+    deps = [
+        "//conformance:fixtures",
+        "//ipu_tensorflow_addons/compat",
+    ],
 )
 
-ipu_py_library(name = "keras2_op_layers")
+ipu_py_library(
+    name = "keras2_op_layers",
+    deps = [
+        "//ipu_tensorflow_addons/compat:internals",
+        "//ipu_tensorflow_addons/compat:pure_functions",
+    ],
+)
 
 ipu_py_test(
     name = "keras2_op_layers_test",
     size = "medium",
-    deps = ["//conformance:fixtures"],
+    deps = [
+        "//conformance:fixtures",
+        "//ipu_tensorflow_addons/compat",
+    ],
 )
 
 ipu_py_library(
@@ -184,6 +218,33 @@ ipu_py_library(
         ":patching",
         "//ipu_tensorflow_addons/compat:keras3_optimizer",
         "//ipu_tensorflow_addons/keras/optimizers:ipu_optimizer_base",
+    ],
+)
+
+ipu_py_library(
+    name = "keras2_saving",
+    deps = [
+        ":keras2_checkpoints",
+        ":moved_names",
+        ":patching",
+        "//ipu_tensorflow_addons/compat:internals",
+    ],
+)
+
+ipu_py_test(
+    name = "keras2_saving_test",
+    size = "medium",
+    deps = [
+        "//conformance:fixtures",
+        "//ipu_tensorflow_addons/compat",
+    ],
+)
+
+ipu_py_library(
+    name = "keras2_tracking",
+    deps = [
+        ":patching",
+        "//ipu_tensorflow_addons/compat:internals",
     ],
 )
 
@@ -210,6 +271,11 @@ ipu_py_library(name = "options")
 ipu_py_library(name = "patching")
 
 ipu_py_library(
+    name = "placement",
+    deps = [":patching"],
+)
+
+ipu_py_library(
     name = "replicas",
     deps = [
         ":lockstep",
@@ -220,6 +286,7 @@ ipu_py_library(
 ipu_py_library(
     name = "scopes",
     deps = [
+        ":placement",
         ":replicas",
         ":system",
     ],
@@ -230,7 +297,10 @@ ipu_py_library(
     deps = [":unmodelled"],
 )
 
-ipu_py_library(name = "system")
+ipu_py_library(
+    name = "system",
+    deps = [":placement"],
+)
 
 ipu_py_library(
     name = "test_utils",

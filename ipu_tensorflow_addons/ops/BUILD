@@ -83,6 +83,7 @@ ipu_py_test(
 ipu_py_library(
     name = "normalization",
     deps = [
+        ":checks",
         "//ipu_tensorflow_addons/backends/poplar:device",
         "//ipu_tensorflow_addons/backends/poplar:normalization",
         "//ipu_tensorflow_addons/backends/portable:normalization",
@@ -107,6 +108,7 @@ ipu_py_library(
         "//ipu_tensorflow_addons/backends/poplar:recurrent",
         "//ipu_tensorflow_addons/backends/portable:recurrent",
         "//ipu_tensorflow_addons/backends/portable:tensors",
+        "//ipu_tensorflow_addons/compat",
     ],
 )
 

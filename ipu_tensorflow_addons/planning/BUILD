@@ -15,6 +15,7 @@ ipu_py_library(
     deps = [
         ":formats",
         ":ipus",
+        "//ipu_tensorflow_addons:_limits",
     ],
 )
 

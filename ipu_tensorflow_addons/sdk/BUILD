@@ -39,7 +39,10 @@ ipu_py_library(
 ipu_py_test(
     name = "pod_test",
     size = "small",
-    deps = [":pod"],
+    deps = [
+        ":hardware",
+        ":pod",
+    ],
 )
 
 ipu_py_library(name = "stack")

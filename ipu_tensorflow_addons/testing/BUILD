@@ -112,7 +112,11 @@ ipu_py_library(
 ipu_py_test(
     name = "reservation_test",
     size = "small",
-    deps = [":reservation"],
+    deps = [
+        ":reservation",
+        "//ipu_tensorflow_addons/sdk:hardware",
+        "//ipu_tensorflow_addons/sdk:pod",
+    ],
 )
 
 ipu_py_library(

@@ -1,4 +1,4 @@
-load("//tools/rules:defs.bzl", "ipu_package", "ipu_py_library")
+load("//tools/rules:defs.bzl", "ipu_package", "ipu_py_library", "ipu_py_test")
 
 package(default_visibility = [
     "//conformance:__subpackages__",
@@ -12,7 +12,16 @@ ipu_py_library(
 
 ipu_py_library(name = "ctc")
 
-ipu_py_library(name = "device")
+ipu_py_library(
+    name = "device",
+    deps = [":serving"],
+)
+
+ipu_py_test(
+    name = "device_test",
+    size = "medium",
+    deps = [":device"],
+)
 
 ipu_py_library(name = "dropout")
 
@@ -27,6 +36,10 @@ ipu_py_library(name = "normalization")
 ipu_py_library(
     name = "recurrent",
     deps = ["//ipu_tensorflow_addons/backends:cells"],
+)
+
+ipu_py_library(
+    name = "serving",
 )
 
 ipu_package()

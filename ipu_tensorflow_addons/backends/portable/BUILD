@@ -17,8 +17,15 @@ ipu_py_library(
 )
 
 ipu_py_library(
+    name = "autodiff",
+)
+
+ipu_py_library(
     name = "compilation",
-    deps = [":tensors"],
+    deps = [
+        ":autodiff",
+        ":tensors",
+    ],
 )
 
 ipu_py_library(
@@ -55,7 +62,10 @@ ipu_py_library(name = "f8")
 
 ipu_py_library(
     name = "gradients",
-    deps = [":compilation"],
+    deps = [
+        ":autodiff",
+        ":compilation",
+    ],
 )
 
 ipu_py_library(
@@ -66,6 +76,7 @@ ipu_py_library(
 ipu_py_library(
     name = "loops",
     deps = [
+        ":autodiff",
         ":compilation",
         ":tensors",
     ],

@@ -26,6 +26,7 @@ ipu_py_library(
     name = "extensions",
     deps = [
         ":assignments",
+        ":feeds",
         ":layer_calls",
         ":plans",
         ":settings",
@@ -62,6 +63,7 @@ ipu_py_library(
         ":layer_calls",
         ":settings",
         "//ipu_tensorflow_addons/compat:internals",
+        "//ipu_tensorflow_addons/compat:stages",
         "//ipu_tensorflow_addons/ipu_model:optimizers",
         "//ipu_tensorflow_addons/ipu_model:patching",
         "//ipu_tensorflow_addons/ipu_model:system",
@@ -73,6 +75,7 @@ ipu_py_library(
     name = "programs",
     deps = [
         ":plans",
+        "//ipu_tensorflow_addons/compat:stages",
         "//ipu_tensorflow_addons/ipu_model:ipu_strategy",
         "//ipu_tensorflow_addons/ipu_model:optimizers",
         "//ipu_tensorflow_addons/ipu_model:replicas",

@@ -47,7 +47,10 @@ ipu_py_library(
 
 ipu_py_library(
     name = "guards",
-    deps = ["//ipu_tensorflow_addons/ipu_model:system"],
+    deps = [
+        "//ipu_tensorflow_addons/ipu_model:placement",
+        "//ipu_tensorflow_addons/ipu_model:system",
+    ],
 )
 
 ipu_py_library(

@@ -210,13 +210,18 @@ ipu_py_test(
 
 ipu_py_library(
     name = "ipu_layer",
-    deps = ["//ipu_tensorflow_addons/compat:layer"],
+    deps = [
+        ":pipelines",
+        "//ipu_tensorflow_addons/compat:layer",
+    ],
 )
 
 ipu_py_library(
     name = "normalization",
     deps = [
         ":ipu_layer",
+        "//ipu_tensorflow_addons/compat:layer",
+        "//ipu_tensorflow_addons/compat:legacy_h5",
         "//ipu_tensorflow_addons/compat:serialization",
         "//ipu_tensorflow_addons/ops:checks",
         "//ipu_tensorflow_addons/ops:normalization",
@@ -232,6 +237,15 @@ ipu_py_test(
         "//ipu_tensorflow_addons/testing:device",
         "//ipu_tensorflow_addons/testing:properties",
         "//ipu_tensorflow_addons/testing/reference:normalization",
+    ],
+)
+
+ipu_py_library(
+    name = "pipelines",
+    deps = [
+        "//ipu_tensorflow_addons/compat:layer",
+        "//ipu_tensorflow_addons/compat:stages",
+        "//ipu_tensorflow_addons/ops:hints",
     ],
 )
 

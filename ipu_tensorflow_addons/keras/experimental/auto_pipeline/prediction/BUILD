@@ -24,6 +24,7 @@ ipu_py_library(
     name = "partition",
     deps = [
         ":prediction",
+        "//ipu_tensorflow_addons/compat:stages",
         "//ipu_tensorflow_addons/estimation:inputs",
         "//ipu_tensorflow_addons/estimation:profiles",
         "//ipu_tensorflow_addons/keras/experimental/auto_pipeline/utils:pva_utils",
