@@ -171,6 +171,10 @@ def test_refusals(checkout, pod, arguments, words):
 def test_bad_usage(checkout, pod):
   log = checkout.run(SWEEP + "--ipus 0", status=2)
   assert "sweep: error: argument --ipus: expected 1 or more" in log
+  page = checkout.path / "a report/index.html"
+  assert "expected 1 or more" in page.read_text()
+  checkout.run(SWEEP.replace("run", "run --jbos=2"), status=2)
+  assert "has not started the sweep" in page.read_text()
 
 
 @NEWEST

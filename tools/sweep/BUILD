@@ -31,7 +31,20 @@ ipu_py_library(
 ipu_py_test(
     name = "main_test",
     size = "medium",
-    deps = [":main"],
+    deps = [
+        ":announce",
+        ":main",
+    ],
+)
+
+ipu_py_library(
+    name = "announce",
+    deps = [
+        ":options",
+        ":report",
+        "//tools/reporting:writing",
+        "//tools/toolbox:command",
+    ],
 )
 
 ipu_py_library(

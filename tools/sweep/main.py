@@ -30,7 +30,6 @@ from tools.toolbox.command import UserError
 
 # The statuses with which Bazel ends when it did all that it was asked.
 _FINISHED = (0, 3)
-_REPORT = "sweep-report"
 
 
 class _Sweep(NamedTuple):
@@ -140,16 +139,16 @@ def _shortfall(selected: Sequence[Result], allowed: bool) -> str:
 def _report_directory(named: Path | None) -> Path:
   if named:
     return writing.prepare(named)
-  usual = origin.workspace() / _REPORT
+  usual = origin.workspace() / options.REPORT
   try:
     return writing.prepare(usual)
   except UserError:  # The workspace is read-only.
     state = origin.state_directory() or Path(tempfile.mkdtemp())
     command.say(
       f"sweep: {usual} cannot be written, so any report there is an old one. "
-      f"This one goes in {state / _REPORT}"
+      f"This one goes in {state / options.REPORT}"
     )
-    return writing.prepare(state / _REPORT)
+    return writing.prepare(state / options.REPORT)
 
 
 def _parse(arguments: Sequence[str]) -> argparse.Namespace:

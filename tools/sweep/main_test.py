@@ -13,6 +13,8 @@ from xml.etree import ElementTree
 
 import pytest
 
+from tools.sweep import announce
+
 ROOT = Path(__file__).parents[2]
 
 # A target is //NAME:IPUS. The one named "hang" holds a lock, and never ends.
@@ -52,8 +54,6 @@ class Workspace:
     bazel = path / "tools/bazel"
     bazel.write_text('#!/bin/sh\nexec "$PYTHON" -S "$0.py" "$@"')
     bazel.chmod(0o755)
-    # Under Bazel's execroot, the sweep would look for a `bazel run` command.
-    (path / "sources").symlink_to(ROOT)
 
   def start(self, arguments):
     return subprocess.Popen(
@@ -63,7 +63,7 @@ class Workspace:
         "BUILD_WORKSPACE_DIRECTORY": str(self.path),
         "IPU_ADDONS_SIMULATED_IPUS": "4",
         "PYTHON": sys.executable,
-        "PYTHONPATH": str(self.path / "sources"),
+        "PYTHONPATH": str(ROOT),
         "TMPDIR": str(self.path),
       },
       stdout=subprocess.DEVNULL,
@@ -153,6 +153,16 @@ def test_other_commands_leave_the_report(workspace, arguments, status):
   before = workspace.report()
   workspace.sweep(arguments, status)
   assert workspace.report() == before
+
+
+def test_the_report_is_replaced_before_bazel_starts(workspace, capsys):
+  for arguments in ("--help", "--dry", "--report absent"):
+    command = f"run //tools/sweep -- {arguments}"
+    announce.announce(workspace.path, command.split())
+    workspace.assert_reports("")
+  assert capsys.readouterr() == ("", "")
+  announce.announce(workspace.path, ["run", "//tools/sweep"])
+  workspace.assert_reports("has not started the sweep")
 
 
 @pytest.mark.parametrize(

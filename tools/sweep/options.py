@@ -7,6 +7,8 @@ from typing import Sequence
 
 from tools.toolbox import command
 
+REPORT = "sweep-report"
+
 _ALL_TESTS = "//ipu_tensorflow_addons:all_tests"
 
 
@@ -40,7 +42,7 @@ def _parser() -> command.Parser:
     "--report",
     type=command.path,
     metavar="DIR",
-    help="where the report goes (default: sweep-report, in the workspace)",
+    help=f"where the report goes (default: {REPORT}, in the workspace)",
   )
   add(
     "--sizes",

@@ -37,9 +37,9 @@ def workspace() -> Path:
 
 
 def state_directory() -> Path | None:
-  """Returns our directory in Bazel's output base, if this file is under one."""
-  output_base, found, _ = __file__.rpartition("/execroot/")
-  return Path(output_base, "ipu_addons") if found else None
+  """Returns our directory in Bazel's output base, if Bazel built this sweep."""
+  found = re.match(r"(.*)/execroot/.*/sweep\.runfiles/", __file__)
+  return Path(found[1], "ipu_addons") if found else None
 
 
 def find(targets: Sequence[str]) -> Origin:
