@@ -6,7 +6,6 @@ import os
 import platform
 import re
 import subprocess
-import warnings
 from typing import Any, Iterator, NamedTuple
 
 from ipu_tensorflow_addons import _version
@@ -103,10 +102,8 @@ def _check_sdk(poplar: str | None) -> Finding:
 
 def _check_flags() -> Finding:
   try:
-    with warnings.catch_warnings():
-      warnings.simplefilter("error")  # A value that would be ignored.
-      flags.from_environment()
-  except (flags.FlagsError, UserWarning) as error:
+    flags.check()
+  except flags.FlagsError as error:
     fix = "Correct or unset TF_POPLAR_FLAGS."
     return Finding("flags", FAILED, str(error), fix)
   return Finding("flags")
