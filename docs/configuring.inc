@@ -27,8 +27,9 @@ locked stack finds a Python that fits or installs one from conda-forge. Packages
 are installed by uv, so name a mirror with `UV_DEFAULT_INDEX`.
 
 Before installing, `configure` refuses wheels that do not match the SDK, each
-other, the Python or the CPU. Afterwards it imports TensorFlow, which is where
-Poplar checks that the build is its own.
+other, the Python or the CPU. The SDK must be 3.1 or later, and agree with the
+wheels in its major and minor version. Afterwards it imports TensorFlow, which
+is where Poplar checks that the build is its own.
 
 The environment
 ~~~~~~~~~~~~~~~
@@ -40,8 +41,25 @@ The previous environment is kept, which makes switching back immediate.
 If `--venv-path` names a virtual environment of your own, `configure` tries the
 installation elsewhere first, and then installs into yours. It never deletes it.
 
-A change of wheels or SDK reruns every test. After installing a package by hand,
-run `configure` again for the same effect.
+What reruns the tests
+~~~~~~~~~~~~~~~~~~~~~
+
+Configuring other wheels or another SDK reruns every test. So does any change to
+a library, with no need to run `configure`. Each `bazel test` takes a digest of:
+
+- the environment's packages, however they were installed or edited;
+- what `.pth` files add to Python's path, and the whole folder of a project that
+  was installed with `pip install -e`;
+- the absolute paths in `--test_env=PYTHONPATH=PATHS`.
+
+It leaves out hidden files, the standard library and TensorFlow's C++ headers,
+and does not see a `PYTHONPATH` that tests inherit from the shell. Past 200,000
+files it says so, and no result is reused.
+
+`.bazelrc` uses `--workspace_status_command` to have the digest taken each time.
+If you give that option yourself, your command must also run
+`date '+STABLE_IPU_ADDONS_BUILD %s.%N'`. Tests and sweeps refuse to start until
+it does.
 
 .bazelrc.user
 ~~~~~~~~~~~~~

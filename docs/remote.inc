@@ -34,7 +34,8 @@ records a path outside the checkout,
 of the first checkout that needed it. If you delete that checkout, run configure
 again in the others. `ID` depends on the packages, the SDK, and the base
 Python's version and path. To share results between users or machines, give them
-the same of each, and the same path as `XDG_CACHE_HOME`.
+the same of each, and the same path as `XDG_CACHE_HOME`. The key also has the
+content of the client's libraries, but not that of a worker's own copy.
 
 What a real worker needs
 ~~~~~~~~~~~~~~~~~~~~~~~~
