@@ -5,11 +5,12 @@ from __future__ import annotations
 from typing import Any
 
 from ipu_tensorflow_addons.compat import layer, serialization
+from ipu_tensorflow_addons.keras.layers import pipelines
 from ipu_tensorflow_addons.ops import hints
 
 
 @serialization.register
-class AssumeEqualAcrossReplicas(layer.Identity):
+class AssumeEqualAcrossReplicas(pipelines.CheckedLayer, layer.Identity):
   """Promises an IPU's compiler that its inputs are equal on all replicas.
 
   They may then drive control flow. It returns any nest of tensors unchanged.

@@ -45,7 +45,7 @@ class CheckedLayer(layer.Layer):
     return super().__call__(*args, **kwargs)
 
   # AutoGraph tells by the module that it should leave this method alone.
-  __call__.__module__ = layer.Layer.__call__.__module__
+  __call__.__module__ = keras.layers.Layer.__call__.__module__
 
 
 def _refuse_lost_masks() -> None:
