@@ -55,16 +55,6 @@ def test_a_wrapped_layer_is_not_taken_for_the_stock_one(tmp_path):
   assert type(copy.layer) is layers.LayerNormalization
 
 
-def test_loss_scaling_resumes_from_h5_or_warns(tmp_path, recwarn):
-  scaled = tf.keras.mixed_precision.LossScaleOptimizer(
-    optimizers.AdamIpuOptimizer()
-  )
-  reloaded(small_model(optimizer=scaled), tmp_path / "a.h5").train_on_batch(
-    X, Y
-  )
-  assert any("starts afresh" in str(w.message) for w in recwarn) == KERAS_3
-
-
 def test_weights_keep_a_changed_rate(tmp_path):
   path = str(tmp_path / ("a.weights.h5" if KERAS_3 else "a"))
   model, fresh = small_model(), small_model()

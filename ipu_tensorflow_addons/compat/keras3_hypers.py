@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
 import tensorflow as tf
 from tensorflow import keras
 
@@ -27,6 +26,13 @@ class WithHypers(keras.optimizers.Optimizer):
     if isinstance(current, tf.Variable) and not callable(value):
       current.assign(tf.cast(value, current.dtype))
       return
+    if is_number and callable(current) and self.built:
+      # A step that has been traced would go on calling it.
+      raise TypeError(
+        f"`{name}` is a schedule or a function, so it cannot be set to a "
+        "number. Give the constructor a number."
+      )
+    vars(self).pop(name, None)  # Such as Keras 3's own `weight_decay`.
     if is_number and not isinstance(value, keras.Variable):
       with tf.init_scope():
         value = tf.Variable(
@@ -66,19 +72,7 @@ class WithHypers(keras.optimizers.Optimizer):
     if "learning_rate" not in self._hyper:
       return 0.0
     rate = self._get_hyper("learning_rate")
-    return rate(self.iterations) if isinstance(rate, _Schedule) else rate
-
-  def _hyper_variables(self) -> dict[str, tf.Variable]:
-    return {k: v for k, v in self._hyper.items() if isinstance(v, tf.Variable)}
-
-  def save_own_variables(self, store: Any) -> None:
-    super().save_own_variables(store)
-    for name, variable in self._hyper_variables().items():
-      store[name] = variable.numpy()
-
-  def load_own_variables(self, store: Any) -> None:
-    names = list(store.keys())
-    for name, variable in self._hyper_variables().items():
-      if name in names:
-        variable.assign(np.array(store[name]))
-    super().load_own_variables({k: store[k] for k in names if k.isdecimal()})
+    if not isinstance(rate, _Schedule):
+      return rate
+    # Keras 2's schedules take a float. Keras 3's count accumulated steps too.
+    return rate(tf.cast(self._iterations, tf.float32))

@@ -4,28 +4,34 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-import inspect
-import warnings
-from typing import Any, Callable, Iterable, List, Sequence, Tuple
+from typing import Any, Callable, List, Sequence, Tuple
 
 import numpy as np
 import tensorflow as tf
 from tensorflow import keras
 
-from ipu_tensorflow_addons.compat import keras3_hypers
+from ipu_tensorflow_addons.compat import (
+  keras3_decay,
+  keras3_step,
+  models,
+  optimizer_slots,
+  optimizer_state,
+  optimizer_stores,
+)
 
 _Pairs = List[Tuple[Any, tf.Variable]]
 
 _CLIPS = ("clipvalue", "clipnorm", "global_clipnorm")
 _KERAS_2_OPTIONS = (*_CLIPS, "decay", "lr")
-_KERAS_3_OPTIONS = (
-  "weight_decay",
-  "use_ema",
-  "ema_momentum",
-  "ema_overwrite_frequency",
-  "loss_scale_factor",
-  "gradient_accumulation_steps",
-)
+# Each with its default.
+_KERAS_3_OPTIONS = {
+  "weight_decay": None,
+  "use_ema": False,
+  "ema_momentum": 0.99,
+  "ema_overwrite_frequency": None,
+  "loss_scale_factor": None,
+  "gradient_accumulation_steps": None,
+}
 
 
 @dataclasses.dataclass
@@ -35,13 +41,9 @@ class _State:
   slots: dict[tuple[str, str], keras.Variable] = dataclasses.field(
     default_factory=dict
   )
-  paths: dict[str, str] = dataclasses.field(default_factory=dict)
+  weights: dict[str, Any] = dataclasses.field(default_factory=dict)
   # Slots that a checkpoint made, in an order of its own.
   unordered: set[tuple[str, str]] = dataclasses.field(default_factory=set)
-  # Weights from an h5 file, which wait for their slots to be made.
-  pending: list[keras.Variable] | None = None
-  # Those of Keras 3's options that were given. A subclass may reuse the names.
-  options: dict[str, Any] = dataclasses.field(default_factory=dict)
 
 
 class _Variables(list):
@@ -51,21 +53,12 @@ class _Variables(list):
     return list(self)
 
 
-def _raw(variable: Any) -> tf.Variable:
-  """Keras 2's hooks take TensorFlow's variables."""
-  return variable._value if isinstance(variable, keras.Variable) else variable
-
-
-def with_unique_rows(gradient: Any) -> Any:
-  """Sums the slices of a sparse gradient that are for the same row."""
-  if not isinstance(gradient, tf.IndexedSlices):
-    return gradient
-  rows, places = tf.unique(gradient.indices)
-  values = tf.math.unsorted_segment_sum(gradient.values, places, tf.size(rows))
-  return tf.IndexedSlices(values, rows, gradient.dense_shape)
-
-
-class Optimizer(keras3_hypers.WithHypers):
+class Optimizer(
+  optimizer_stores.WithStore,
+  optimizer_slots.WithAnySlots,
+  keras3_decay.WithWeightDecay,
+  keras3_step.WithHooks,
+):
   """A Keras 3 optimizer that runs the hooks of Keras 2's."""
 
   _use_locking = True
@@ -92,10 +85,11 @@ class Optimizer(keras3_hypers.WithHypers):
     # Not super(): stock Adam and SGD are bases only for `isinstance`'s sake. A
     # function for the rate keeps Keras from making a variable beside ours.
     options = {key: kwargs[key] for key in _KERAS_3_OPTIONS if key in kwargs}
-    keras.optimizers.Optimizer.__init__(
-      self, learning_rate=lambda: 0.0, name=name, **options
-    )
-    self._state = _State(options=options)
+    with self._initializing_weight_decay():
+      keras.optimizers.Optimizer.__init__(
+        self, learning_rate=lambda: 0.0, name=name, **options
+      )
+    self._state = _State()
     self._name = name
     self._initial_decay = kwargs.get("decay") or 0.0
     self.gradient_aggregator = (
@@ -110,41 +104,38 @@ class Optimizer(keras3_hypers.WithHypers):
   def _check_super_called(self) -> None:
     """Keras 2 lets a subclass set attributes before it calls `__init__`."""
 
-  # Slots and weights.
-
   def build(self, variables: Sequence[Any]) -> None:
-    if not self.built:
-      keras.optimizers.Optimizer.build(self, variables)
     self._create_all_weights(variables)
 
-  def _check_variables_are_known(self, variables: Sequence[Any]) -> None:
-    """Keras 2 takes new variables at any step."""
-    if any(self._var_key(v) not in self._state.paths for v in variables):
-      if any(self._state.options.values()):
-        super()._check_variables_are_known(variables)
-      if not self._state.paths and self._state.pending is None:
-        warnings.warn(
-          f"{self.name} starts afresh: Keras 3 restores no state from an h5 "
-          "file for an optimizer with loss scaling. Save as .keras.",
-          stacklevel=2,
-        )
-      self._create_all_weights(variables)
+  def apply(self, grads: Any, trainable_variables: Any = None) -> None:
+    self._check_can_train()
+    if trainable_variables is not None:
+      trainable_variables = list(trainable_variables)
+      if self.built:  # Keras 2 takes new variables at any step.
+        self._create_all_weights(trainable_variables)
+    super().apply(grads, trainable_variables)
 
   def _create_all_weights(self, var_list: Sequence[Any]) -> None:
-    for variable in var_list:
-      path = getattr(variable, "path", variable.name)
-      self._state.paths[self._var_key(variable)] = path
+    known = list(self._trainable_variables)
+    indices = self._trainable_variables_indices
+    new = [v for v in var_list if self._var_key(v) not in indices]
+    if known and (self.use_ema or self.gradient_accumulation_steps):
+      self._check_variables_are_known(new)
+    if new or not self.built:
+      keras.optimizers.Optimizer.build(self, [*known, *new])
+    self._state.weights.update({self._var_key(v): v for v in new})
     with tf.init_scope():
-      self._create_slots([_raw(variable) for variable in var_list])
-      pending, self._state.pending = self._state.pending, None
-      if pending:  # One that was saved before its first step has none.
-        self.set_weights([v.numpy() for v in (self._iterations, *pending)])
+      self._create_slots([models.variable(variable) for variable in var_list])
 
   def _create_slots(self, var_list: Sequence[tf.Variable]) -> None:
     pass
 
   def _variable_name(self, var: tf.Variable) -> str:
-    return self._state.paths.get(self._var_key(var), var.name)
+    weight = self._state.weights.get(self._var_key(var), var)
+    return getattr(weight, "path", weight.name)
+
+  def _weight_key(self, var: Any) -> str:
+    return self._var_key(var)
 
   def _strategy_scope(self) -> Any:
     if tf.distribute.has_strategy():  # A replica cannot enter it again.
@@ -159,7 +150,8 @@ class Optimizer(keras3_hypers.WithHypers):
     shape: Any = None,
     dtype: Any = None,
   ) -> tf.Variable:
-    var, slots = _raw(var), self._state.slots
+    weight = self._state.weights.setdefault(self._var_key(var), var)
+    var, slots = models.variable(var), self._state.slots
     key = (self._var_key(var), slot_name)
     slot = slots.pop(key) if key in self._state.unordered else slots.get(key)
     self._state.unordered.discard(key)
@@ -189,7 +181,8 @@ class Optimizer(keras3_hypers.WithHypers):
       is_taken = any(s.path == f"{name}/{slot_name}" for s in slots.values())
       slot._path = f"{name}{f'_{len(slots)}' if is_taken else ''}/{slot_name}"
     slots[key] = slot
-    return _raw(slot)
+    self._record_slot(weight, slot_name, models.variable(slot))
+    return models.variable(slot)
 
   def add_weight(
     self,
@@ -200,13 +193,16 @@ class Optimizer(keras3_hypers.WithHypers):
     **_: Any,
   ) -> tf.Variable:
     dtype = tf.as_dtype(dtype or tf.float32).name
-    return _raw(self.add_variable(shape, initializer, dtype, name=name))
+    return models.variable(
+      self.add_variable(shape, initializer, dtype, name=name)
+    )
 
   def get_slot(self, var: tf.Variable, slot_name: str) -> tf.Variable:
-    return _raw(self._state.slots[self._var_key(var), slot_name])
+    return models.variable(self._state.slots[self._var_key(var), slot_name])
 
   def get_slot_names(self) -> list[str]:
-    return list(dict.fromkeys(name for _, name in self._state.slots))
+    names = dict.fromkeys(name for _, name in self._state.slots)
+    return self._visible_slot_names(list(names))
 
   def _create_or_restore_slot_variable(
     self, slot_variable_position: Any, slot_name: str, variable: tf.Variable
@@ -222,8 +218,6 @@ class Optimizer(keras3_hypers.WithHypers):
 
   @property
   def variables(self) -> _Variables:
-    if self._state.pending is not None:
-      return _Variables([self._iterations, *self._state.pending])
     return _Variables([*self._variables, *self._state.slots.values()])
 
   @property
@@ -239,14 +233,7 @@ class Optimizer(keras3_hypers.WithHypers):
     return [variable.numpy() for variable in self.variables]
 
   def set_weights(self, weights: Sequence[Any]) -> None:
-    if self.built and not self._state.paths:
-      # Keras 3's reader of h5 files builds optimizers for no variables.
-      step, *arrays = map(np.array, weights)
-      self._iterations.assign(step)
-      self._state.pending = [
-        keras.Variable(array, dtype=array.dtype.name, name=f"pending_{index}")
-        for index, array in enumerate(arrays)
-      ]
+    if optimizer_state.reading_h5.get():
       return
     expected = [tuple(variable.shape) for variable in self.variables]
     given = [np.shape(weight) for weight in weights]
@@ -258,125 +245,16 @@ class Optimizer(keras3_hypers.WithHypers):
     for variable, weight in zip(self.variables, weights):
       variable.assign(weight)
 
-  # A step.
-
-  def _apply_weight_decay(self, variables: Any) -> None:
-    if "weight_decay" in self._state.options:
-      super()._apply_weight_decay(variables)
-
-  def _resource_scatter_add(self, x: tf.Variable, i: Any, v: Any) -> tf.Tensor:
-    return tf.identity(x.scatter_add(tf.IndexedSlices(v, i)))
-
-  def _resource_scatter_update(
-    self, x: tf.Variable, i: Any, v: Any
-  ) -> tf.Tensor:
-    return tf.identity(x.scatter_update(tf.IndexedSlices(v, i)))
-
-  def minimize(
-    self,
-    loss: Any,
-    var_list: Any,
-    grad_loss: Any = None,
-    name: str | None = None,
-    tape: tf.GradientTape | None = None,
-  ) -> Any:
-    if not callable(loss) and tape is None:
-      raise ValueError("`tape` is required when `loss` is a tensor.")
-    tape = tape or tf.GradientTape()
-    if callable(loss):
-      with tape:
-        if not callable(var_list):
-          tape.watch([_raw(v) for v in tf.nest.flatten(var_list)])
-        loss = loss()
-    variables = tf.nest.flatten(var_list() if callable(var_list) else var_list)
-    gradients = tape.gradient(loss, variables, grad_loss)
-    return self.apply_gradients(zip(gradients, variables), name=name)
-
-  def apply_gradients(
-    self,
-    grads_and_vars: Iterable[Any],
-    name: str | None = None,
-    experimental_aggregate_gradients: bool = True,
-  ) -> Any:
-    aggregator = self.gradient_aggregator
-    if not experimental_aggregate_gradients:
-      self.gradient_aggregator = list
-    try:
-      return super().apply_gradients(grads_and_vars)
-    finally:
-      self.gradient_aggregator = aggregator
-
-  def _clip_gradients(self, grads: Any) -> Any:
-    """Keras 2 clips after it aggregates, in `_transform_gradients`."""
-    return grads
-
-  def _transform_gradients(self, grads_and_vars: _Pairs) -> _Pairs:
-    gradients, variables = map(list, zip(*grads_and_vars))
-    if self.clipvalue is not None:
-      gradients = [
-        tf.clip_by_value(g, -self.clipvalue, self.clipvalue) for g in gradients
-      ]
-    if self.clipnorm is not None:
-      gradients = [tf.clip_by_norm(g, self.clipnorm) for g in gradients]
-    if self.global_clipnorm is not None:
-      gradients, _ = tf.clip_by_global_norm(gradients, self.global_clipnorm)
-    grads_and_vars = list(zip(gradients, variables))
-    for transform in self.gradient_transformers:
-      grads_and_vars = list(transform(grads_and_vars))
-    return grads_and_vars
-
-  def _backend_update_step(
-    self, grads: Any, trainable_variables: Any, learning_rate: Any
-  ) -> None:
-    variables = [_raw(variable) for variable in trainable_variables]
-    apply_state = self._prepare(variables)
-    pairs = self._transform_gradients(
-      self.gradient_aggregator(list(zip(grads, variables)))
-    )
-
-    def update_all(strategy: tf.distribute.Strategy, pairs: _Pairs) -> None:
-      for gradient, variable in pairs:
-        strategy.extended.update(
-          variable, self._update, args=(gradient, apply_state), group=False
-        )
-
-    tf.__internal__.distribute.interim.maybe_merge_call(
-      update_all, tf.distribute.get_strategy(), pairs
-    )
-
-  def _update(self, var: tf.Variable, gradient: Any, apply_state: Any) -> None:
-    if isinstance(gradient, tf.IndexedSlices):
-      rows = with_unique_rows(gradient)
-      hook = self._resource_apply_sparse
-      arguments = [rows.values, var, rows.indices]
-    else:
-      hook, arguments = self._resource_apply_dense, [gradient, var]
-    takes_state = "apply_state" in inspect.signature(hook).parameters
-    hook(*arguments, **({"apply_state": apply_state} if takes_state else {}))
-
-  def _prepare(self, var_list: Sequence[tf.Variable]) -> dict[Any, Any]:
-    apply_state: dict[Any, Any] = {
-      (var.device, var.dtype.base_dtype): {} for var in var_list
-    }
-    for device, dtype in apply_state:
-      self._prepare_local(device, dtype, apply_state)
-    return apply_state
-
-  def _prepare_local(
-    self, var_device: str, var_dtype: tf.DType, apply_state: Any
-  ) -> None:
-    if "learning_rate" in self._hyper:
-      apply_state[var_device, var_dtype]["lr_t"] = self._decayed_lr(var_dtype)
-
-  def _fallback_apply_state(self, var_device: str, var_dtype: tf.DType) -> Any:
-    apply_state: dict[Any, Any] = {(var_device, var_dtype): {}}
-    self._prepare_local(var_device, var_dtype, apply_state)
-    return apply_state[var_device, var_dtype]
-
   def get_config(self) -> dict[str, Any]:
     clips = {clip: getattr(self, clip) for clip in _CLIPS}
+    options = {
+      key: getattr(self, key)
+      for key, default in _KERAS_3_OPTIONS.items()
+      if key != "weight_decay" and getattr(self, key) != default
+    }
     return {
       "name": self.name,
       **{clip: value for clip, value in clips.items() if value is not None},
-      **self._state.options,
+      **options,
+      **self._weight_decay_config(),
     }

@@ -1,4 +1,4 @@
-"""Mends two faults in how Keras 2.13 to 2.15 save, for our classes alone."""
+"""Mends faults in how Keras 2.13 to 2.15 load, for our classes alone."""
 
 from __future__ import annotations
 
@@ -26,30 +26,12 @@ def load_by_registered_name(package: str) -> None:
   serialization.class_and_config_for_serialized_keras_object = class_and_config
 
 
-def save_in_keras_files(optimizer: Any) -> None:
-  """A .keras file leaves out an optimizer that has the older hooks."""
-  from keras.src.saving import saving_lib
+def note_layer_names(model: Any) -> None:
+  """Tells our optimizers the layer of each weight that is not named for it.
 
-  create_slots = optimizer._create_all_weights
-
-  def save(self: Any, store: Any) -> None:
-    weights = vars(self).get("_loaded_weights") or self.get_weights()
-    for place, value in enumerate(weights):
-      store[str(place)] = value
-
-  def load(self: Any, store: Any) -> None:
-    count = len(store.keys())
-    vars(self)["_loaded_weights"] = [store[str(i)][...] for i in range(count)]
-
-  def create_and_restore(self: Any, variables: Any) -> None:
-    create_slots(self, variables)
-    loaded = vars(self).pop("_loaded_weights", ())
-    if len(loaded) > 1:  # Before the first step there are no slots.
-      self.set_weights(loaded)
-
-  optimizer.save_own_variables, optimizer.load_own_variables = save, load
-  optimizer.build = optimizer._create_all_weights = create_and_restore
-  is_saved = saving_lib._is_keras_trackable
-  saving_lib._is_keras_trackable = lambda x: (
-    isinstance(x, optimizer) or is_saved(x)
-  )
+  The reader of .keras files builds layers outside their name scopes.
+  """
+  for layer in model._flatten_layers():
+    for weight in (*layer._trainable_weights, *layer._non_trainable_weights):
+      if layer.name not in weight.name.split("/")[:-1]:
+        weight._name_with_layer = f"{layer.name}/{weight.name}"

@@ -11,7 +11,7 @@ from typing import Any, Sequence
 import keras
 import tensorflow as tf
 
-from ipu_tensorflow_addons.compat import keras3_optimizer
+from ipu_tensorflow_addons.compat import keras3_decay, keras3_optimizer
 from ipu_tensorflow_addons.ipu_model import patching
 from ipu_tensorflow_addons.keras.optimizers.ipu_optimizer_base import (
   IpuOptimizerBase,
@@ -24,7 +24,7 @@ _HOOKS = (
   "_resource_apply_sparse",
   "_transform_gradients",
 )
-# No base calls these, so a program that relies on one would train wrongly.
+# These belong before the replicas' sum, which the model makes first.
 _UNCALLED = (
   "_aggregate_gradients",
   "_compute_gradients",
@@ -143,7 +143,7 @@ def _rebase(cls: Any) -> None:
   if uncalled:
     _refuse(
       cls,
-      f"overrides {uncalled}, which Keras 3 never calls. Use "
+      f"overrides {uncalled}, which Keras 3 never calls in time. Use "
       "`gradient_transformers` or `LossScaleOptimizer`",
     )
   hooks = [name for name in _HOOKS if hasattr(cls, name)]
@@ -153,6 +153,7 @@ def _rebase(cls: Any) -> None:
   if stock in _BASES:
     others = (base for base in cls.__bases__ if base is not stock)
     cls.__bases__ = (*others, _BASES[stock])
+    keras3_decay.watch_constructor(cls)
   else:
     _refuse(
       cls,

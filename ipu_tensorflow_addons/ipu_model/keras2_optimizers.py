@@ -7,13 +7,16 @@ from typing import Any, Callable
 import keras
 import tensorflow as tf
 
-from ipu_tensorflow_addons.compat import keras3_optimizer
-from ipu_tensorflow_addons.ipu_model import patching
+from ipu_tensorflow_addons.compat import keras3_optimizer, keras3_step
+from ipu_tensorflow_addons.ipu_model import keras2_resuming, patching
 from ipu_tensorflow_addons.keras.optimizers import ipu_optimizer_base
 
 _Original = Callable[..., Any]
 _Optimizer = keras.optimizers.Optimizer
 _LossScale = keras.optimizers.LossScaleOptimizer
+
+# The steps after which a fixed loss scale grows.
+_NEVER = 2**62
 
 _MODULES = {
   "adadelta": "Adadelta",
@@ -60,6 +63,11 @@ def _accept_arguments() -> None:
     self.gradient_transformers = list(transformers or ())
     self._initial_decay = decay or 0.0
 
+  @patching.around(_Optimizer, "get_config")
+  def _(original: _Original, self: Any) -> dict[str, Any]:
+    decay = getattr(self, "_initial_decay", 0)
+    return {**original(self), **({"decay": decay} if decay else {})}
+
   @patching.around(_Optimizer, "_backend_update_step")
   def _(
     original: _Original, self: Any, grads: Any, variables: Any, rate: Any
@@ -67,7 +75,7 @@ def _accept_arguments() -> None:
     pairs = list(zip(grads, variables))
     for transform in getattr(self, "gradient_transformers", ()):
       pairs = list(transform(pairs))
-    pairs = [(keras3_optimizer.with_unique_rows(g), v) for g, v in pairs]
+    pairs = [(keras3_step.with_unique_rows(g), v) for g, v in pairs]
     original(self, *map(list, zip(*pairs)), _decayed(self, rate))
 
 
@@ -75,12 +83,32 @@ def _add_methods() -> None:
   def get_hyper(self: Any, name: str, dtype: Any = None) -> Any:
     return tf.cast(getattr(self, name), dtype) if dtype else getattr(self, name)
 
+  def minimize(
+    self: Any,
+    loss: Any,
+    var_list: Any,
+    grad_loss: Any = None,
+    name: str | None = None,
+    tape: tf.GradientTape | None = None,
+  ) -> Any:
+    pairs = keras3_step.gradients_of(self, loss, var_list, grad_loss, tape)
+    return self.apply_gradients(pairs, name=name)
+
+  def scale_loss(original: _Original, self: Any, loss: Any) -> Any:
+    # `fit` calls this where Keras 2's calls `minimize`.
+    if not isinstance(self, keras3_step.WithHooks):
+      base = _LossScale if isinstance(self, _LossScale) else _Optimizer
+      keras3_step.refuse_if_bypassed(self, base)
+    return original(self, loss)
+
+  patching.around(_Optimizer, "scale_loss")(scale_loss)
+  patching.around(_LossScale, "scale_loss")(scale_loss)
   _Optimizer._set_hyper = lambda self, name, value: setattr(self, name, value)
   _Optimizer._get_hyper = get_hyper
   _Optimizer._decayed_lr = lambda self, dtype: tf.cast(
     _decayed(self, self.learning_rate), dtype
   )
-  _Optimizer.minimize = keras3_optimizer.Optimizer.minimize
+  _Optimizer.minimize = minimize
   _Optimizer.get_weights = keras3_optimizer.Optimizer.get_weights
   _Optimizer.lr = property(
     lambda self: (
@@ -122,9 +150,11 @@ def _accept_loss_scaling() -> None:
       names = ("dynamic", "initial_scale", "dynamic_growth_steps")
       kwargs, args = {**dict(zip(names, args)), **kwargs}, ()
     kwargs = {key: value for key, value in kwargs.items() if value is not None}
-    dynamic = kwargs.pop("dynamic", True)
+    dynamic = kwargs.pop(
+      "dynamic", kwargs.get("dynamic_growth_steps") != _NEVER
+    )
     if not dynamic:  # The scale never grows, and no step ever shrinks it.
-      kwargs["dynamic_growth_steps"] = 2**62
+      kwargs["dynamic_growth_steps"] = _NEVER
     original(self, inner_optimizer, *args, **kwargs)
     if not dynamic:
       self.check_finite = lambda grads: tf.constant(True)
@@ -170,6 +200,7 @@ def install() -> None:
   _accept_arguments()
   _add_methods()
   _accept_loss_scaling()
+  keras2_resuming.install()
 
   @patching.around(keras.Model, "compile")
   def _(

@@ -1,4 +1,4 @@
-"""The optimizers' arithmetic, as pure functions of tensors of one dtype."""
+"""The optimizers' arithmetic, as pure functions of float32 or float64."""
 
 from __future__ import annotations
 
@@ -9,16 +9,23 @@ import tensorflow as tf
 from ipu_tensorflow_addons.backends.portable import compilation
 
 
+def widened(dtype: tf.DType) -> tf.DType:
+  """Returns the dtype that has the range for an optimizer's arithmetic."""
+  return tf.float64 if dtype == tf.float64 else tf.float32
+
+
 class MomentCoefficients(NamedTuple):
   """What Adam and LAMB need at one step, for all variables."""
 
   beta_1: tf.Tensor
   beta_2: tf.Tensor
-  rest_1: tf.Tensor
-  rest_2: tf.Tensor
+  one_minus_beta_1: tf.Tensor
+  one_minus_beta_2: tf.Tensor
   bias_1: tf.Tensor
   bias_2: tf.Tensor
   epsilon: tf.Tensor
+  # Whether `v` may have been cast to float16, as Graphcore's package does.
+  v_may_have_vanished: bool = False
 
 
 def moment_coefficients(
@@ -32,7 +39,6 @@ def moment_coefficients(
   """Returns the coefficients for `step`, which counts from 1."""
   step = tf.cast(step, beta_1.dtype)
   biases = [1 - beta**step if debiasing else 1.0 for beta in (beta_1, beta_2)]
-  # The cast comes last, because 1 - 0.9999 is 0 in float16.
   values = (beta_1, beta_2, 1 - beta_1, 1 - beta_2, *biases, epsilon)
   return MomentCoefficients(*(tf.cast(value, dtype) for value in values))
 
@@ -45,8 +51,11 @@ def adam_direction(
   vhat: tf.Tensor | None = None,
 ) -> tuple[tf.Tensor, ...]:
   """Returns the direction of ascent, and the next of each moment given."""
-  m = c.beta_1 * m + c.rest_1 * gradient
-  v = c.beta_2 * v + c.rest_2 * tf.square(gradient)
+  if c.v_may_have_vanished:
+    # Dividing by epsilon alone would be ruinous. This gives a step of the rate.
+    v = tf.where(v == 0, tf.square(m / c.bias_1) * c.bias_2, v)
+  m = c.beta_1 * m + c.one_minus_beta_1 * gradient
+  v = c.beta_2 * v + c.one_minus_beta_2 * tf.square(gradient)
   variance = v / c.bias_2
   if vhat is not None:
     variance = tf.maximum(vhat, variance)
@@ -58,7 +67,7 @@ def trust_ratio(
   weight: tf.Tensor, direction: tf.Tensor, norm_clip: float | None
 ) -> tf.Tensor:
   """Returns LAMB's ratio of the norms, or 1 if either is zero."""
-  wide = tf.float64 if weight.dtype == tf.float64 else tf.float32
+  wide = widened(weight.dtype)
   weight_norm, direction_norm = (
     tf.sqrt(tf.reduce_sum(tf.square(tf.cast(x, wide))))
     for x in (weight, direction)
@@ -84,15 +93,15 @@ def momentum_step(
 
 
 def adam(
-  settings: tuple[MomentCoefficients, tf.Tensor],
+  settings: tuple[MomentCoefficients, tf.Tensor, str],
   gradient: tf.Tensor,
   weight: tf.Tensor,
   *slots: tf.Tensor,
 ) -> tuple[tf.Tensor, ...]:
   """Like the rules below, returns the weight's change and the next slots."""
-  moments, rate = settings
+  moments, rate, step_dtype = settings
   direction, *rest = adam_direction(moments, gradient, *slots)
-  return -tf.cast(rate, direction.dtype) * direction, *rest
+  return tf.cast(-rate * direction, step_dtype), *rest
 
 
 class LambSettings(NamedTuple):
@@ -101,7 +110,8 @@ class LambSettings(NamedTuple):
   decay_rate: tf.Tensor | None
   adapts: bool
   norm_clip: float | None
-  product_dtype: str
+  direction_dtype: str
+  step_dtype: str
 
 
 def lamb(
@@ -118,18 +128,22 @@ def lamb(
     direction = compilation.shortcut(
       settings.decay_rate == 0, direction, decayed
     )
-  rate, dtype = settings.rate, settings.product_dtype
+  direction, rate = tf.cast(direction, settings.direction_dtype), settings.rate
   if settings.adapts:
     rate *= trust_ratio(weight, direction, settings.norm_clip)
-  return -tf.cast(rate, dtype) * tf.cast(direction, dtype), m, v
+  wide = widened(tf.as_dtype(settings.step_dtype))
+  change = -tf.cast(rate, wide) * tf.cast(direction, wide)
+  return tf.cast(change, settings.step_dtype), m, v
 
 
 def sgd(
-  settings: tuple[tf.Tensor, tf.Tensor, bool],
+  settings: tuple[tf.Tensor, tf.Tensor, bool, str],
   gradient: tf.Tensor,
   weight: tf.Tensor,
   velocity: tf.Tensor,
 ) -> tuple[tf.Tensor, ...]:
-  rate, momentum, nesterov = settings
-  descent = -tf.cast(rate, gradient.dtype) * gradient
-  return momentum_step(descent, velocity, momentum, nesterov)
+  rate, momentum, nesterov, step_dtype = settings
+  change, velocity = momentum_step(
+    -rate * gradient, velocity, momentum, nesterov
+  )
+  return tf.cast(change, step_dtype), velocity

@@ -13,7 +13,7 @@ import tensorflow as tf
 from tensorflow.python.util import _pywrap_util_port
 
 from ipu_tensorflow_addons.backends.portable import compilation
-from ipu_tensorflow_addons.ops import update_rules
+from ipu_tensorflow_addons.ops import update_rules, update_slots
 
 Rule = Callable[..., Sequence[tf.Tensor]]
 
@@ -25,18 +25,46 @@ _VARIABLES_PER_CALL = 8
 _ELEMENTS_PER_CALL = 2**24 if _pywrap_util_port.IsMklEnabled() else 2**21
 
 
+class Storage(NamedTuple):
+  """How an update's slots are kept. `update_slots` explains it."""
+
+  are_squares: tuple[bool, ...]
+  dither: tf.Tensor | None
+
+
 class _Update(NamedTuple):
   rule: Rule
   dtype: tf.DType
   settings: Any
+  storage: Storage
   gradient: tf.Tensor
   variables: Sequence[tf.Variable]
 
   def run(self, outline: Callable[..., Any] | None = None) -> tf.Operation:
-    def compute(*tensors: tf.Tensor) -> list[tf.Tensor]:
-      wide = (tf.cast(tensor, self.dtype) for tensor in tensors)
-      results = self.rule(self.settings, *wide)
-      return [tf.cast(r, v.dtype) for r, v in zip(results, self.variables)]
+    are_squares, dither = self.storage
+
+    def compute(
+      gradient: tf.Tensor, weight: tf.Tensor, *stored: tf.Tensor
+    ) -> list[tf.Tensor]:
+      before = [
+        update_slots.read(slot, self.dtype, is_square)
+        for slot, is_square in zip(stored, are_squares)
+      ]
+      change, *after = self.rule(
+        self.settings,
+        tf.cast(gradient, self.dtype),
+        tf.cast(weight, self.dtype),
+        *before,
+      )
+      return [
+        tf.cast(change, weight.dtype),
+        *(
+          update_slots.write(new, old, slot.dtype, is_square, dither)
+          for new, old, slot, is_square in zip(
+            after, before, stored, are_squares
+          )
+        ),
+      ]
 
     change, *values = (outline(compute) if outline else compute)(
       *map(tf.convert_to_tensor, (self.gradient, *self.variables))
@@ -70,7 +98,7 @@ def share_a_device(variables: Sequence[tf.Variable]) -> bool:
 def _run_compiled(updates: Sequence[_Update]) -> None:
   # Calls for variables of one shape share their code.
   kinds = collections.defaultdict(list)
-  for rule, dtype, settings, gradient, variables in updates:
+  for rule, dtype, settings, storage, gradient, variables in updates:
     shape = tuple(variables[0].shape)
     gradient = tf.ensure_shape(gradient, shape)
     # A setting may be a variable, on another device.
@@ -78,7 +106,7 @@ def _run_compiled(updates: Sequence[_Update]) -> None:
       lambda x: tf.identity(x) if tf.is_tensor(x) else x, settings
     )
     kind = (rule, dtype, shape, variables[0].device)
-    kinds[kind].append((settings, gradient, variables))
+    kinds[kind].append((settings, storage, gradient, variables))
   for (rule, dtype, shape, device), jobs in kinds.items():
     fit = _ELEMENTS_PER_CALL // max(1, math.prod(shape))
     count = max(1, min(fit, _VARIABLES_PER_CALL))
@@ -110,6 +138,7 @@ def apply(
   rule: Rule,
   dtype: tf.DType,
   settings: Any,
+  storage: Storage,
   gradient: tf.Tensor,
   variables: Sequence[tf.Variable],
   outline: Callable[..., Any] | None = None,
@@ -118,13 +147,14 @@ def apply(
 
   Args:
     rule: A pure function.
-    dtype: That of the arithmetic.
+    dtype: That of the arithmetic, float32 or float64.
     settings: A nest of tensors and plain values.
+    storage: How the slots are kept.
     gradient: That of the weight.
     variables: The weight, and then its slots.
     outline: A decorator from `hints.outliner`.
   """
-  update = _Update(rule, dtype, settings, gradient, variables)
+  update = _Update(rule, dtype, settings, storage, gradient, variables)
   waiting = _waiting.get()
   if waiting is None or outline or not share_a_device(variables):
     return update.run(outline)

@@ -32,7 +32,8 @@ class AdamIpuOptimizer(moments.MomentOptimizer, optimizer.stock.Adam):
     amsgrad: Whether V is the largest so far, kept in the slot `vhat`.
     name: The optimizer's name.
     m_dtype: The dtype of `m`. By default its variable's.
-    v_dtype: Likewise for `v`.
+    v_dtype: Likewise for `v`. In float16, a negative number in this slot or the
+      next stands for a positive one that is too small or too large for float16.
     vhat_dtype: Likewise for `vhat`.
     debiasing: Whether to correct the moments for starting at zero.
     **kwargs: The arguments of `IpuOptimizerBase`.
@@ -72,14 +73,15 @@ class AdamIpuOptimizer(moments.MomentOptimizer, optimizer.stock.Adam):
     self, grad: tf.Tensor, var: tf.Variable, apply_state: Any = None
   ) -> tf.Operation:
     state = self._step_state(var, apply_state)
-    names, settings = self._moment_names(), (state["moments"], state["rate"])
+    names, coefficients = self._moment_names(), self._coefficients(var, state)
     slots = [self.get_slot(var, name) for name in names]
     dtypes = {self.opt_dtypes[0], *(v.dtype for v in (var, *slots))}
     is_ordinary = updates.share_a_device([var, *slots]) and not (
       self.amsgrad or state.get("outline")
     )
     if is_ordinary and dtypes == {state["wide_dtype"]}:
-      return updates.fused_adam(*settings, grad, var, *slots)
+      return updates.fused_adam(coefficients, state["rate"], grad, var, *slots)
+    settings = (coefficients, state["rate"], self.opt_dtypes[0].name)
     return self._apply_rule(
       update_rules.adam, settings, grad, var, names, state
     )

@@ -7,7 +7,7 @@ from typing import Any, Sequence
 
 import tensorflow as tf
 
-from ipu_tensorflow_addons.compat import serialization
+from ipu_tensorflow_addons.compat import optimizer, serialization
 from ipu_tensorflow_addons.keras.optimizers import moments
 from ipu_tensorflow_addons.ops import checks, update_rules
 
@@ -41,12 +41,13 @@ class LAMBIpuOptimizer(moments.MomentOptimizer):
   Args:
     weight_decay_rate: The share of the weight that joins the direction.
     exclude_from_weight_decay: Regular expressions, searched for in names such
-      as `dense/kernel`. Variables that match do not decay.
+      as `dense/kernel`. Variables that match do not decay, by
+      `weight_decay_rate` or by Keras 3's `weight_decay`.
     exclude_from_layer_adaptation: Likewise, for variables whose ratio is 1. It
       does not default to the other list.
     weight_norm_clip: The most that `norm(w)` counts for.
-    optimizer_compute_precisions: Two dtypes: that of the moments and the
-      direction, and that of the final product.
+    optimizer_compute_precisions: Two dtypes: that of the direction, and that
+      of the step.
   """
 
   def __init__(
@@ -66,35 +67,49 @@ class LAMBIpuOptimizer(moments.MomentOptimizer):
     optimizer_compute_precisions: Sequence[Any] = (tf.float32, tf.float32),
     **kwargs: Any,
   ) -> None:
-    precisions = optimizer_compute_precisions
-    if not isinstance(precisions, (list, tuple)) or len(precisions) != 2:
-      raise ValueError(
-        "`optimizer_compute_precisions` must be a list of two elements, but "
-        f"is {precisions!r}."
-      )
-    super().__init__(name, precisions, **kwargs)
+    super().__init__(name, optimizer_compute_precisions, **kwargs)
     self._set_hypers(learning_rate, kwargs, weight_decay_rate=weight_decay_rate)
     self._set_moments(
       beta_1, beta_2, epsilon, debiasing, m_dtype=m_dtype, v_dtype=v_dtype
     )
-    self.exclude_from_weight_decay = _patterns(
-      "exclude_from_weight_decay", exclude_from_weight_decay
-    )
-    self.exclude_from_layer_adaptation = _patterns(
-      "exclude_from_layer_adaptation", exclude_from_layer_adaptation
-    )
-    checks.not_negative("weight_norm_clip", weight_norm_clip or 0)
+    self.exclude_from_weight_decay = exclude_from_weight_decay
+    self.exclude_from_layer_adaptation = exclude_from_layer_adaptation
     self.weight_norm_clip = weight_norm_clip
+
+  def _accept(self, name: str, value: Any) -> Any:
+    is_pair = isinstance(value, (list, tuple)) and len(value) == 2
+    if name == "opt_dtypes" and not is_pair:
+      raise ValueError(
+        "`optimizer_compute_precisions` must be a list of two elements, but "
+        f"is {value!r}."
+      )
+    if name in ("exclude_from_weight_decay", "exclude_from_layer_adaptation"):
+      return _patterns(name, value)
+    if name == "weight_norm_clip":
+      checks.not_negative(name, value or 0)
+    return super()._accept(name, value)
+
+  @property
+  def exclude_from_weight_decay(self) -> Any:
+    """The patterns. On Keras 3 they are also its method of this name."""
+    return optimizer.with_exclusion_method(self._undecayed, self)
+
+  @exclude_from_weight_decay.setter
+  def exclude_from_weight_decay(self, patterns: Sequence[str] | None) -> None:
+    vars(self)["_undecayed"] = patterns
+
+  def _use_weight_decay(self, variable: Any) -> bool:
+    return super()._use_weight_decay(variable) and not self._matches(
+      variable, self._undecayed
+    )
 
   def _create_slots(self, var_list: Sequence[tf.Variable]) -> None:
     self._add_slots(var_list, "m", "v")
 
-  def _prepare_local(
-    self, var_device: str, var_dtype: tf.DType, apply_state: Any
-  ) -> None:
-    super()._prepare_local(var_device, var_dtype, apply_state)
-    apply_state[var_device, var_dtype]["weight_decay_rate"] = self._get_hyper(
-      "weight_decay_rate", self.opt_dtypes[0]
+  def _prepare_rule(self, state: dict[str, Any]) -> None:
+    super()._prepare_rule(state)
+    state["weight_decay_rate"] = self._get_hyper(
+      "weight_decay_rate", state["wide_dtype"]
     )
 
   def _matches(self, var: tf.Variable, patterns: Sequence[str] | None) -> bool:
@@ -105,23 +120,26 @@ class LAMBIpuOptimizer(moments.MomentOptimizer):
     self, grad: tf.Tensor, var: tf.Variable, apply_state: Any = None
   ) -> tf.Operation:
     state = self._step_state(var, apply_state)
-    decays = not self._matches(var, self.exclude_from_weight_decay)
+    decays = self._use_weight_decay(var)
     adapts = not self._matches(var, self.exclude_from_layer_adaptation)
     settings = update_rules.LambSettings(
-      moments=state["moments"],
+      moments=self._coefficients(var, state),
       rate=state["rate"],
       decay_rate=state["weight_decay_rate"] if decays else None,
       adapts=adapts,
       norm_clip=self.weight_norm_clip,
-      product_dtype=self.opt_dtypes[1].name,
+      direction_dtype=self.opt_dtypes[0].name,
+      step_dtype=self.opt_dtypes[1].name,
     )
     return self._apply_rule(
       update_rules.lamb, settings, grad, var, ("m", "v"), state
     )
 
   def get_config(self) -> dict[str, Any]:
-    return self._config(
+    config = self._config(
       (*moments.HYPERS, "weight_decay_rate"),
       *("epsilon", "m_dtype", "v_dtype", "debiasing", "weight_norm_clip"),
-      *("exclude_from_weight_decay", "exclude_from_layer_adaptation"),
+      "exclude_from_layer_adaptation",
     )
+    patterns = serialization.plain(self._undecayed)
+    return {**config, "exclude_from_weight_decay": patterns}

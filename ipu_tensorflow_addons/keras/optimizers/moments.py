@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Mapping
 
 import tensorflow as tf
 
@@ -15,7 +15,7 @@ HYPERS = ("learning_rate", "decay", "beta_1", "beta_2")
 class MomentOptimizer(ipu_optimizer_base.IpuOptimizerBase):
   """An optimizer with the slots `m` and `v`, and a `NAME_dtype` for each."""
 
-  epsilon: float
+  epsilon: Any
   debiasing: bool
 
   def _set_moments(
@@ -27,29 +27,38 @@ class MomentOptimizer(ipu_optimizer_base.IpuOptimizerBase):
     **dtypes: Any,
   ) -> None:
     for name, beta in (("beta_1", beta_1), ("beta_2", beta_2)):
-      if isinstance(beta, (int, float)) and not 0 <= beta < 1:
-        raise ValueError(f"`{name}` must be in [0, 1), but is {beta}.")
-      self._set_hyper(name, beta)
-    self.epsilon = checks.not_negative(
-      "epsilon", epsilon or tf.keras.backend.epsilon()
-    )
+      self._set_hyper(name, self._accept(name, beta))
+    self.epsilon = epsilon
     self.debiasing = debiasing
     for name, dtype in dtypes.items():
-      setattr(self, name, ipu_optimizer_base.optional_dtype(name, dtype))
+      setattr(self, name, dtype)
+
+  def _accept(self, name: str, value: Any) -> Any:
+    if name in ("beta_1", "beta_2"):
+      if isinstance(value, (int, float)) and not 0 <= value < 1:
+        raise ValueError(f"`{name}` must be in [0, 1), but is {value}.")
+      ipu_optimizer_base.check_hyper(name, value)
+    if name == "epsilon":
+      return checks.not_negative(name, value or tf.keras.backend.epsilon())
+    if name in ("m_dtype", "v_dtype", "vhat_dtype"):
+      return self._accept_slot_dtype(name, value)
+    return super()._accept(name, value)
 
   def get_slot_dtype(self, var: tf.Variable, slot_name: str) -> tf.DType | None:
     return getattr(self, f"{slot_name}_dtype", None)
 
-  def _prepare_local(
-    self, var_device: str, var_dtype: tf.DType, apply_state: Any
-  ) -> None:
-    super()._prepare_local(var_device, var_dtype, apply_state)
-    state = apply_state[var_device, var_dtype]
+  def _prepare_rule(self, state: dict[str, Any]) -> None:
     state["moments"] = update_rules.moment_coefficients(
       self._get_hyper("beta_1", state["wide_dtype"]),
       self._get_hyper("beta_2", state["wide_dtype"]),
       self.epsilon,
       self.iterations + 1,
       self.debiasing,
-      self.opt_dtypes[0],
+      state["wide_dtype"],
     )
+
+  def _coefficients(
+    self, var: tf.Variable, state: Mapping[str, Any]
+  ) -> update_rules.MomentCoefficients:
+    is_float16 = self.get_slot(var, "v").dtype == tf.float16
+    return state["moments"]._replace(v_may_have_vanished=is_float16)

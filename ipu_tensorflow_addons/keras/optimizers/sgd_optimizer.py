@@ -40,17 +40,27 @@ class SGDIpuOptimizer(ipu_optimizer_base.IpuOptimizerBase, optimizer.stock.SGD):
     **kwargs: Any,
   ) -> None:
     super().__init__(name, **kwargs)
-    may_vary = tf.is_tensor(momentum) or callable(momentum)
-    if not may_vary and not 0 <= momentum <= 1:
-      raise ValueError(
-        f"`momentum` must be between 0 and 1, but is {momentum}."
-      )
-    self._momentum = bool(may_vary or momentum > 0)
+    self._momentum = self._has_stepped = False
+    self._accept("momentum", momentum)
     self._set_hypers(learning_rate, kwargs, momentum=momentum)
     self.nesterov = nesterov
-    self.momentum_accum_dtype = ipu_optimizer_base.optional_dtype(
-      "momentum_accum_dtype", momentum_accum_dtype
-    )
+    self.momentum_accum_dtype = momentum_accum_dtype
+
+  def _accept(self, name: str, value: Any) -> Any:
+    if name == "momentum_accum_dtype":
+      return self._accept_slot_dtype(name, value)
+    if name == "momentum":
+      may_vary = tf.is_tensor(value) or callable(value)
+      if not may_vary and not 0 <= value <= 1:
+        raise ValueError(f"`momentum` must be between 0 and 1, but is {value}.")
+      if (may_vary or value > 0) and not self._momentum:
+        if self._has_stepped:
+          raise ValueError(
+            "`momentum` cannot be turned on after a step without it. To start "
+            "from none, give the constructor `momentum=tf.Variable(0.0)`."
+          )
+        self._momentum = True
+    return super()._accept(name, value)
 
   def get_slot_dtype(self, var: tf.Variable, slot_name: str) -> tf.DType | None:
     return self.momentum_accum_dtype if slot_name == "momentum" else None
@@ -59,12 +69,10 @@ class SGDIpuOptimizer(ipu_optimizer_base.IpuOptimizerBase, optimizer.stock.SGD):
     if self._momentum:
       self._add_slots(var_list, "momentum")
 
-  def _prepare_local(
-    self, var_device: str, var_dtype: tf.DType, apply_state: Any
-  ) -> None:
-    super()._prepare_local(var_device, var_dtype, apply_state)
-    state = apply_state[var_device, var_dtype]
-    state["momentum"] = self._get_hyper("momentum", self.opt_dtypes[0])
+  def _prepare_rule(self, state: dict[str, Any]) -> None:
+    self._has_stepped = True
+    state["wide_momentum"] = self._get_hyper("momentum", state["wide_dtype"])
+    state.setdefault("momentum", state["wide_momentum"])
 
   def _resource_apply_dense(
     self, grad: tf.Tensor, var: tf.Variable, apply_state: Any = None
@@ -75,7 +83,12 @@ class SGDIpuOptimizer(ipu_optimizer_base.IpuOptimizerBase, optimizer.stock.SGD):
       change = tf.cast(state["rate"], wide) * tf.cast(grad, wide)
       return var.assign_sub(tf.cast(change, var.dtype), read_value=False)
 
-    settings = (state["rate"], state["momentum"], self.nesterov)
+    settings = (
+      state["rate"],
+      state["wide_momentum"],
+      self.nesterov,
+      self.opt_dtypes[0].name,
+    )
     return self._apply_rule(
       update_rules.sgd, settings, grad, var, ("momentum",), state
     )

@@ -1,0 +1,172 @@
+"""Gives an optimizer the state that one of Keras's files holds.
+
+Keras restores an optimizer only if it already has the very variables that were
+saved, in their order. A new optimizer has none, and freezing a layer changes
+them. Here each saved slot is given to its weight, and made if need be.
+"""
+
+from __future__ import annotations
+
+import contextvars
+from typing import Any, NamedTuple, Sequence
+
+import numpy as np
+import tensorflow as tf
+
+from ipu_tensorflow_addons.compat import KERAS_3, models
+
+# While this is true, our optimizers ignore the weights that Keras gives them.
+reading_h5 = contextvars.ContextVar("reading_h5", default=False)
+
+
+class Entry(NamedTuple):
+  """A saved variable. If it is a slot, it has a weight and a name."""
+
+  value: np.ndarray
+  weight: Any = None
+  slot_name: str | None = None
+
+
+class Resumable:
+  """An optimizer that will not train on from a state that it has lost."""
+
+  _lost_state: str | None = None
+
+  def _check_can_train(self) -> None:
+    if self._lost_state:
+      raise ValueError(self._lost_state)
+
+
+def ours(optimizer: Any) -> Any:
+  """Returns our optimizer, from inside any loss scaling, or else None."""
+  inner = getattr(optimizer, "inner_optimizer", optimizer)
+  return inner if isinstance(inner, Resumable) else None
+
+
+def all_weights(model: Any, trainable_only: bool = False) -> list[Any]:
+  """Returns a model's weights, in an order that freezing does not change.
+
+  With `trainable_only`, they are those that would train if none were frozen.
+  """
+  kind = "variables" if KERAS_3 else "weights"
+  lists = [f"_trainable_{kind}"]
+  if not trainable_only:
+    lists.append(f"_non_trainable_{kind}")
+  layers = models.layers_of(model) if hasattr(model, "_flatten_layers") else []
+  found = (
+    w for layer in layers for name in lists for w in getattr(layer, name)
+  )
+  return list({id(weight): weight for weight in found}.values())
+
+
+def create_scalars(optimizer: Any) -> None:
+  """Makes the step and the hyperparameters, which Keras 2 puts off."""
+  if not KERAS_3:
+    _ = optimizer.iterations
+    optimizer._create_hypers()
+
+
+def slots_in_order(optimizer: Any) -> list[Any]:
+  """Returns the `Slot` of each of `optimizer.weights`, or else None."""
+  slots = {id(s.variable): s for s in optimizer._slot_records().values()}
+  return [slots.get(id(models.variable(v))) for v in optimizer.weights]
+
+
+def restore(optimizer: Any, model: Any, entries: Sequence[Entry]) -> bool:
+  """Restores entries whose weights are known. Returns whether they fitted."""
+  slots = [entry for entry in entries if entry.slot_name]
+  others = [entry.value for entry in entries if not entry.slot_name]
+  create_scalars(optimizer)
+  has_stepped = bool(tf.keras.backend.get_value(optimizer.iterations))
+  is_before_first_step = len(entries) == 1
+  if not is_before_first_step:
+    _create_variables(optimizer, model, [entry.weight for entry in slots])
+
+  records = optimizer._slot_records()
+  keys = [(optimizer._weight_key(e.weight), e.slot_name) for e in slots]
+  if not set(keys) <= set(records):
+    return False
+  own = _other_variables(optimizer)
+  targets = [
+    *(own[:1] if is_before_first_step else own),
+    *(records[key].variable for key in keys),
+  ]
+  if not assign(targets, [*others, *(entry.value for entry in slots)]):
+    return False
+  if has_stepped:  # What came after the file was written starts again.
+    later = [records[key].variable for key in set(records) - set(keys)]
+    later += own[1:] if is_before_first_step else []
+    assign(later, [np.zeros(tuple(v.shape)) for v in later])
+  vars(optimizer)["_lost_state"] = None
+  return True
+
+
+def restore_in_order(
+  optimizer: Any, model: Any, values: Sequence[np.ndarray]
+) -> bool:
+  """Restores values that name no weights. Returns whether they fitted."""
+  if len(values) == 1:
+    return restore(optimizer, model, [Entry(values[0])])
+  _create_variables(optimizer, model, [])
+  if assign(optimizer.weights, values):
+    vars(optimizer)["_lost_state"] = None
+    return True
+  # Perhaps every layer was trained, and some have been frozen since.
+  owners: list[Any] = [()] * len(_other_variables(optimizer))
+  weights = all_weights(model, trainable_only=True)
+  owners += [(w, name) for name in optimizer.get_slot_names() for w in weights]
+  entries = [Entry(value, *owner) for value, owner in zip(values, owners)]
+  return (
+    len(owners) == len(values)
+    and all(
+      e.value.shape == tuple(e.weight.shape) for e in entries if e.slot_name
+    )
+    and restore(optimizer, model, entries)
+  )
+
+
+def refuse_to_train(optimizer: Any) -> None:
+  vars(optimizer)["_lost_state"] = lost_state_message(optimizer)
+
+
+def lost_state_message(optimizer: Any) -> str:
+  return (
+    f"{type(optimizer).__name__} cannot train on from the file that was "
+    "loaded, because the state in it does not fit the optimizer and the "
+    "model's weights. A `tf.train.Checkpoint` holds any state. To start "
+    "afresh, compile the model with a new optimizer."
+  )
+
+
+def assign(variables: Sequence[Any], values: Sequence[np.ndarray]) -> bool:
+  """Assigns all the values, or none unless all fit. Returns which it did."""
+  if [tuple(v.shape) for v in variables] != [np.shape(x) for x in values]:
+    return False
+  pairs = []
+  for variable, value in zip(map(models.variable, variables), values):
+    if value.dtype.kind == "V":  # HDF5 has no name for bfloat16.
+      value = value.view(tf.bfloat16.as_numpy_dtype)
+    pairs.append((variable, value.astype(variable.dtype.as_numpy_dtype)))
+  tf.keras.backend.batch_set_value(pairs)
+  return True
+
+
+def _create_variables(optimizer: Any, model: Any, extra: Sequence[Any]) -> None:
+  trainable = list(getattr(model, "trainable_variables", ()))
+  wanted = {id(weight): weight for weight in (*trainable, *extra)}
+  if len(wanted) > len(trainable):
+    weights = [w for w in all_weights(model) if id(w) in wanted]
+  else:
+    weights = trainable
+  if KERAS_3 and optimizer._trainable_variables:
+    # Keras 3's own state cannot grow, so only the slots are added.
+    optimizer._state.weights.update({optimizer._var_key(w): w for w in weights})
+    optimizer._create_slots(list(map(models.variable, weights)))
+  else:
+    optimizer._create_all_weights(weights)
+
+
+def _other_variables(optimizer: Any) -> list[Any]:
+  """Returns those that are not slots, of which the step is the first."""
+  pairs = zip(optimizer.weights, slots_in_order(optimizer))
+  return [variable for variable, slot in pairs if slot is None]
