@@ -4,14 +4,28 @@ from __future__ import annotations
 
 import tensorflow as tf
 
+from ipu_tensorflow_addons.backends.poplar import device
 from ipu_tensorflow_addons.backends.portable import attention as portable
 from ipu_tensorflow_addons.backends.portable import tensors
-from ipu_tensorflow_addons.ops import packing
+from ipu_tensorflow_addons.ops import indices, packing
 
 
 def _split_heads(tensor: tf.Tensor, heads: int) -> tf.Tensor:
+  """Returns `[N, T, H, D]`, in the dtype in which attention is computed."""
   rows, tokens, features = tensors.shape_of(tensor)
+  # An IPU is short of memory, so there the scores stay in half precision.
+  if not device.tracing_for_ipu():
+    tensor = tensors.widen(tensor)
   return tf.reshape(tensor, [rows, tokens, heads, features // heads])
+
+
+def within_lengths(sequences: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:
+  """Returns a mask `[N, T]` for `[N, T, ...]`, from N lengths."""
+  return tf.sequence_mask(_vector(lengths), tensors.shape_of(sequences)[1])
+
+
+def _vector(lengths: tf.Tensor) -> tf.Tensor:
+  return tf.reshape(indices.to_int32(lengths), [-1])
 
 
 def padded_attention(
@@ -42,19 +56,16 @@ def padded_attention(
   Returns:
     The context, `[N, F, H, D]`.
   """
-
-  def vector(lengths: tf.Tensor) -> tf.Tensor:
-    return tf.reshape(tf.cast(lengths, tf.int32), [-1])
-
-  return portable.padded_attention(
+  context = portable.padded_attention(
     _split_heads(queries, heads),
     _split_heads(keys, heads),
     _split_heads(values, heads),
-    vector(query_lengths),
-    vector(key_lengths),
+    _vector(query_lengths),
+    _vector(key_lengths),
     scale,
     head_mask,
   )
+  return tf.cast(context, queries.dtype)
 
 
 def packed_attention(
@@ -78,5 +89,6 @@ def packed_attention(
   ):
     q, k, v = (_split_heads(part, heads) for part in group)
     attended = portable.masked_attention(q, k, v, key_mask)
+    attended = tf.cast(attended, queries.dtype)
     context.append(tf.reshape(attended, tensors.shape_of(group[0])))
   return query_layout.ungroup(context)

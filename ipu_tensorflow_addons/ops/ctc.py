@@ -13,7 +13,7 @@ from ipu_tensorflow_addons.backends.portable import (
   ctc_search,
   tensors,
 )
-from ipu_tensorflow_addons.ops import checks
+from ipu_tensorflow_addons.ops import checks, indices
 
 
 def mean_loss(
@@ -24,18 +24,18 @@ def mean_loss(
   blank_index: int,
   from_logits: bool,
 ) -> tf.Tensor:
-  """Returns `[1]`, the batch's mean of `-log P(labels | data)`."""
+  """Returns `[1]`, the mean of `-log P(labels | data)`, or 0 of no samples."""
   data, data_length, blank = _checked(data, data_length, blank_index)
-  labels = tf.cast(labels, tf.int32)
+  labels = indices.to_int32(labels)
   if labels.shape.rank != 2 or checks.sizes_differ(
-    labels.shape[0], data.shape[1]
+    labels.shape.as_list()[0], data.shape.as_list()[1]
   ):
     raise checks.invalid_argument(
       "`labels` must be [B, L], with B the batch size in the data, but they "
       f"are {labels.shape} and the time-major `data` is {data.shape}."
     )
   label_length = _lengths("label_length", label_length, data)
-  (steps, _, classes), width = (
+  (steps, batch, classes), width = (
     tensors.shape_of(data),
     tensors.shape_of(labels)[1],
   )
@@ -50,11 +50,16 @@ def mean_loss(
   valid &= _require_range("label_length", label_length, width)
   valid &= _require_range("data_length", data_length, steps)
 
-  kernel = poplar.ctc_loss if device.accepts(data) else ctc_loss.ctc_loss
   labels = tf.where(is_class, labels, blank)
+  kernel = ctc_loss.ctc_loss
+  if _is_for_poplar(data):
+    kernel = poplar.ctc_loss
+    data, data_length = _without_padding(data, data_length)
+    label_length = tf.clip_by_value(label_length, 0, width)
   losses = kernel(labels, data, label_length, data_length, blank, from_logits)
-  losses = tf.where(valid, losses, tf.constant(math.nan, losses.dtype))
-  return tf.cast(tf.reduce_mean(losses, keepdims=True), data.dtype)
+  losses = _nan_unless(valid, tensors.widen(losses))
+  count = tf.cast(tf.maximum(batch, 1), losses.dtype)
+  return tf.cast(tf.reduce_sum(losses, keepdims=True) / count, data.dtype)
 
 
 def beam_search(
@@ -74,29 +79,53 @@ def beam_search(
     )
   data, data_length, blank = _checked(data, data_length, blank_index)
   steps = tensors.shape_of(data)[0]
-  _require_range("data_length", data_length, steps)
-  kernel = (
-    poplar.beam_search if device.accepts(data) else ctc_search.beam_search
-  )
+  valid = _require_range("data_length", data_length, steps)
+  kernel = ctc_search.beam_search
+  if _is_for_poplar(data):
+    kernel = poplar.beam_search
+    data, data_length = _without_padding(data, data_length)
   scores, lengths, labels = kernel(
     data, data_length, beam_width, top_paths, blank, from_logits
   )
   return (
-    scores,
+    _nan_unless(valid[:, None], scores),
     lengths,
     tf.where(tf.sequence_mask(lengths, steps), labels, blank),
   )
+
+
+def _is_for_poplar(data: tf.Tensor) -> bool:
+  return device.accepts(data) and data.shape.num_elements() > 0
+
+
+def _without_padding(
+  data: tf.Tensor, lengths: tf.Tensor
+) -> tuple[tf.Tensor, tf.Tensor]:
+  """Returns the data with zeros for padding, and lengths that are in range.
+
+  Poplar does not say what it makes of NaN in padding, or of other lengths.
+  """
+  steps = tensors.shape_of(data)[0]
+  is_step = tf.transpose(tf.sequence_mask(lengths, steps))
+  return (
+    tensors.zero_where_masked(data, is_step),
+    tf.clip_by_value(lengths, 0, steps),
+  )
+
+
+def _nan_unless(valid: tf.Tensor, values: tf.Tensor) -> tf.Tensor:
+  return tf.where(valid, values, tf.constant(math.nan, values.dtype))
 
 
 def _checked(
   data: tf.Tensor, data_length: tf.Tensor, blank_index: int
 ) -> tuple[tf.Tensor, tf.Tensor, int]:
   data = tf.convert_to_tensor(data)
-  if data.shape.rank != 3 or data.shape[2] is None:
+  if data.shape.rank != 3 or data.shape.as_list()[2] is None:
     raise checks.invalid_argument(
       f"`data` must be [T, B, C] with a known C, but it is {data.shape}."
     )
-  classes = data.shape[2]
+  classes = data.shape.as_list()[2]
   if not -classes <= blank_index < classes:
     raise ValueError(
       f"`blank_index` must be one of the {classes} classes, "
@@ -106,7 +135,7 @@ def _checked(
 
 
 def _lengths(name: str, lengths: tf.Tensor, data: tf.Tensor) -> tf.Tensor:
-  lengths = tf.cast(lengths, tf.int32)
+  lengths = indices.to_int32(lengths)
   if not lengths.shape.is_compatible_with(data.shape[1:2]):
     raise checks.invalid_argument(
       f"The `{name}` lengths tensor needs to be of shape {data.shape[1:2]}, "

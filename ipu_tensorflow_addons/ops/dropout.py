@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Callable
 
 import tensorflow as tf
 
@@ -20,10 +20,12 @@ def dropout(
   ref: bool = True,
   training: bool | tf.Tensor | None = True,
   name: str | None = None,
+  draw_seed: Callable[[], tf.Tensor | None] | None = None,
 ) -> tf.Tensor:
   """Zeroes elements with probability `rate`, and scales up the others.
 
-  The arguments are those of the `Dropout` layer.
+  The arguments are those of the `Dropout` layer. With no `seed`, a host takes
+  one from `draw_seed`, or else from TensorFlow. An IPU has its own generator.
   """
   fixed_rate = not tf.is_tensor(rate)
 
@@ -34,6 +36,8 @@ def dropout(
     is_static = fixed_rate and not any(map(tf.is_tensor, sizes or ()))
     if is_static and device.accepts(inputs):
       return poplar.dropout(inputs, rate, sizes, pair, ref, name)
+    if pair is None and draw_seed and not device.tracing_for_ipu():
+      pair = draw_seed()
     return portable.dropout(inputs, rate, sizes, pair)
 
   if tf.is_tensor(training):
@@ -63,10 +67,14 @@ def _seed_pair(seed: Any) -> tf.Tensor:
   return tf.cast(pair, tf.int32)
 
 
-def _noise_sizes(noise_shape: Any, inputs: tf.Tensor) -> list[tensors.Size]:
+def _noise_sizes(
+  noise_shape: Any, inputs: tf.Tensor
+) -> list[tensors.Size] | None:
   entries = (
     tf.unstack(noise_shape) if tf.is_tensor(noise_shape) else noise_shape
   )
+  if len(entries) == 0:  # Poplar takes this for no shape.
+    return None
   if len(entries) != inputs.shape.rank:
     raise ValueError(
       "The length of noise_shape must equal the rank of the input, but "

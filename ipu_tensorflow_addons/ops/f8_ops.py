@@ -31,9 +31,6 @@ __all__ = [
   "f8_matmul",
 ]
 
-_F143_BIT = 0x80
-_SCALES = 64
-
 
 class Format(enum.IntEnum):
   """The bits of sign, exponent and mantissa.
@@ -47,7 +44,8 @@ class Format(enum.IntEnum):
 
 def create_metadata(fmt: Format, scale: int = 0) -> int:
   """Returns the metadata byte. A scale outside -32 to 31 wraps around."""
-  return (_F143_BIT if Format(fmt) == Format.F143 else 0) | scale % _SCALES
+  format_bit = portable.F143_BIT if Format(fmt) == Format.F143 else 0
+  return format_bit | scale % portable.SCALES
 
 
 class QuarterTensor:
@@ -83,7 +81,7 @@ class QuarterTensor:
     return self.data[index]
 
   def __len__(self) -> int:
-    return self.shape[0]
+    return self.shape.as_list()[0]
 
 
 def is_packed(value: Any) -> bool:
@@ -107,15 +105,16 @@ def convert_to_f8(
   """
   with tf.name_scope(name or "convert_to_f8"):
     metadata = tf.reshape(_as_uint8("metadata", metadata), [])
-    is_f143, scale = _read(metadata)
-    values = tf.cast(values, tf.float32)
-    # Poplar converts through float16. Scaling first keeps what it would lose.
-    scaled = tf.clip_by_value(
-      values * portable.power_of_two(-scale), tf.float16.min, tf.float16.max
-    )
-    scaled = tf.where(tf.math.is_finite(values), scaled, values)
-    encode = poplar.encode if device.accepts(scaled) else portable.encode
-    return QuarterTensor(encode(scaled, is_f143), metadata)
+    values = tf.convert_to_tensor(values)
+    if not device.accepts(values, [values.dtype]):
+      codes = portable.to_codes(values, metadata)
+    elif values.dtype == tf.float16:
+      codes = poplar.to_codes(values, metadata)
+    else:
+      # Poplar converts through float16. Scaling first keeps what it would lose.
+      format_only, scale = _split(metadata)
+      codes = poplar.to_codes(portable.unscaled(values, scale), format_only)
+    return QuarterTensor(codes, metadata)
 
 
 def convert_from_f8(
@@ -124,11 +123,13 @@ def convert_from_f8(
   """Returns the values of a QuarterTensor, or of a (data, metadata) pair."""
   with tf.name_scope(name or "convert_from_f8"):
     codes, metadata = QuarterTensor(*packed_input)
-    is_f143, scale = _read(metadata)
-    decode = (
-      poplar.decode if device.accepts(codes, [tf.uint8]) else portable.decode
-    )
-    return tf.cast(decode(codes, is_f143) * portable.power_of_two(scale), dtype)
+    if not device.accepts(codes, [tf.uint8]):
+      return tf.cast(portable.from_codes(codes, metadata), dtype)
+    if tf.as_dtype(dtype) == tf.float16:
+      return poplar.from_codes(codes, tf.reshape(metadata, []))
+    format_only, scale = _split(metadata)
+    values = tf.cast(poplar.from_codes(codes, format_only), tf.float32)
+    return tf.cast(values * portable.power_of_two(scale), dtype)
 
 
 def f8_matmul(lhs: Any, rhs: Any, name: str = "f8_matmul") -> tf.Tensor:
@@ -140,12 +141,14 @@ def f8_matmul(lhs: Any, rhs: Any, name: str = "f8_matmul") -> tf.Tensor:
     if is_packed(lhs) and is_packed(rhs):
       lhs, rhs = QuarterTensor(*lhs), QuarterTensor(*rhs)
       if rhs.shape.rank == 2 and device.accepts(lhs.data, [tf.uint8]):
-        *leading, features = lhs.shape
+        *leading, features = lhs.shape.as_list()
         rows = (
           tf.reshape(lhs.data, [-1, features]),
           tf.reshape(lhs.metadata, []),
         )
-        return tf.reshape(poplar.matmul(rows, rhs), [*leading, rhs.shape[1]])
+        return tf.reshape(
+          poplar.matmul(rows, rhs), [*leading, int(rhs.shape[1])]
+        )
     lhs, rhs = (
       convert_from_f8(x, tf.float32) if is_packed(x) else tf.cast(x, tf.float32)
       for x in (lhs, rhs)
@@ -167,7 +170,7 @@ def _as_uint8(name: str, value: Any) -> tf.Tensor:
   return value
 
 
-def _read(metadata: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-  """Returns whether the format is F143, and the scale."""
-  byte = tf.cast(tf.reshape(metadata, []), tf.int32)
-  return byte >= _F143_BIT, (byte + _SCALES // 2) % _SCALES - _SCALES // 2
+def _split(metadata: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+  """Returns the metadata of the same format at a scale of 0, and the scale."""
+  is_f143, scale = portable.read_metadata(metadata)
+  return tf.cast(tf.where(is_f143, portable.F143_BIT, 0), tf.uint8), scale

@@ -12,7 +12,7 @@ import tensorflow as tf
 from ipu_tensorflow_addons.backends.poplar import device
 from ipu_tensorflow_addons.backends.poplar import linear as poplar
 from ipu_tensorflow_addons.backends.portable import embedding, tensors
-from ipu_tensorflow_addons.ops import checks
+from ipu_tensorflow_addons.ops import checks, indices
 
 _POPLAR_NAMES = {
   "input_columns": "a_columns",
@@ -44,10 +44,11 @@ def check_matmul_factor(
   factor: int, dimension: str, a: tf.Tensor, b: tf.Tensor
 ) -> None:
   """`dimension` is Poplar's name, and the messages use Poplar's words."""
+  a_sizes, b_sizes = a.shape.as_list(), b.shape.as_list()
   splits = {
-    "a_columns": (a.shape[-2], "columns dimension of 'a'"),
-    "a_rows_b_columns": (a.shape[-1], "rows dimension of 'a'"),
-    "b_rows": (b.shape[-1], "rows dimension of 'b'"),
+    "a_columns": (a_sizes[-2], "columns dimension of 'a'"),
+    "a_rows_b_columns": (a_sizes[-1], "rows dimension of 'a'"),
+    "b_rows": (b_sizes[-1], "rows dimension of 'b'"),
   }
   _check_dimension(dimension, splits)
   size, words = splits[dimension]
@@ -57,7 +58,7 @@ def check_matmul_factor(
 def check_table_factor(factor: int, table: tf.Tensor) -> None:
   _check_factor(
     factor,
-    table.shape[0],
+    table.shape.as_list()[0],
     "must divide the size of the 0th dimension of the table",
   )
 
@@ -80,10 +81,21 @@ def embedding_lookup(
   ids: tf.Tensor,
   factor: int = 1,
   ids_are_sorted: bool = False,
+  dtype: tf.DType | str | None = None,
 ) -> tf.Tensor:
-  """Returns rows of `table`, whose gradient is dense."""
-  table, ids = tf.convert_to_tensor(table), tf.cast(ids, tf.int32)
+  """Returns rows of `table` as `dtype`, and zeros for ids outside the table.
+
+  The table's gradient is dense.
+  """
+  table, ids = tf.convert_to_tensor(table), indices.to_int32(ids)
+  dtype = dtype or table.dtype
   check_table_factor(factor, table)
-  if device.accepts(table) and ids.shape.is_fully_defined():
-    return poplar.embedding_lookup(table, ids, factor, ids_are_sorted)
-  return embedding.embedding_lookup(table, ids)
+  # Casting first saves an IPU memory. A host would only lose time by it.
+  if device.tracing_for_ipu():
+    table = tf.cast(table, dtype)
+  if not (device.accepts(table) and ids.shape.is_fully_defined()):
+    return tf.cast(embedding.embedding_lookup(table, ids), dtype)
+  # Poplar's result for an id outside is undefined. Clipping keeps the order.
+  inside = tf.clip_by_value(ids, 0, int(table.shape[0]) - 1)
+  rows = poplar.embedding_lookup(table, inside, factor, ids_are_sorted)
+  return tensors.zero_where_masked(rows, tf.equal(ids, inside))

@@ -11,7 +11,8 @@ from typing import Sequence, Union
 import tensorflow as tf
 
 from ipu_tensorflow_addons.backends.poplar import device
-from ipu_tensorflow_addons.backends.portable import tensors
+from ipu_tensorflow_addons.backends.portable import compilation, tensors
+from ipu_tensorflow_addons.compat import KERAS_3
 
 # More groups hold less padding, but each adds to the graph.
 _MOST_GROUPS = 8
@@ -29,10 +30,10 @@ class _Whole:
     return tf.where(self.masks[0][..., None], sequences, zero)
 
   def pack(self, sequences: tf.Tensor) -> tf.Tensor:
-    return tf.reshape(self._blanked(sequences), [-1, sequences.shape[-1]])
+    return tf.reshape(self._blanked(sequences), [-1, int(sequences.shape[-1])])
 
   def unpack(self, rows: tf.Tensor) -> tf.Tensor:
-    shape = [*tensors.shape_of(self.masks[0]), rows.shape[-1]]
+    shape = [*tensors.shape_of(self.masks[0]), int(rows.shape[-1])]
     return self._blanked(tf.reshape(rows, shape))
 
   def group(self, rows: tf.Tensor) -> list[tf.Tensor]:
@@ -63,12 +64,12 @@ class _Packed:
     return tf.gather_nd(sequences, self._places)
 
   def unpack(self, rows: tf.Tensor) -> tf.Tensor:
-    return _spread(rows, self._places, self._mask)
+    return _spread(rows, self._places, self._mask, rows.shape[1])
 
   def group(self, rows: tf.Tensor) -> list[tf.Tensor]:
     counts = [tf.shape(places)[0] for places in self._group_places]
     return [
-      _spread(tf.ensure_shape(part, [None, rows.shape[1]]), places, mask)
+      _spread(part, places, mask, rows.shape[1])
       for part, places, mask in zip(
         tf.split(rows, tf.stack(counts)), self._group_places, self.masks
       )
@@ -89,11 +90,36 @@ def _places(mask: tf.Tensor) -> tf.Tensor:
   return tf.cast(tf.where(mask), tf.int32)
 
 
-def _spread(rows: tf.Tensor, places: tf.Tensor, mask: tf.Tensor) -> tf.Tensor:
-  shape = [*tensors.shape_of(mask), rows.shape[1]]
-  return tf.ensure_shape(
-    tf.scatter_nd(places, rows, shape), tensors.known(shape)
+def _spread(
+  rows: tf.Tensor, places: tf.Tensor, mask: tf.Tensor, features: int
+) -> tf.Tensor:
+  shape = [*tensors.shape_of(mask), int(features)]
+  sequences = tf.scatter_nd(places, rows, shape)
+  # TFLite lacks `ensure_shape`, and so does forward mode in TensorFlow 2.6.
+  sequences.set_shape(tensors.known(shape))
+  return sequences
+
+
+def _needs_fixed_sizes() -> bool:
+  """Whether no size in this graph may depend on the data."""
+  return (
+    tf.__internal__.get_enclosing_xla_context() is not None
+    or device.tracing_for_ipu()
+    or _is_vectorized()
+    # An export may go on to an old TFLite, which an empty group crashes.
+    or (not KERAS_3 and compilation._is_for_export())
   )
+
+
+def _is_vectorized() -> bool:
+  """Whether `tf.vectorized_map` will stack each tensor over many examples."""
+  # The name scope in which it traces its function is the only sign of it.
+  graph = tf.compat.v1.get_default_graph()
+  while graph is not None:
+    if "loop_body" in graph.get_name_scope():
+      return True
+    graph = getattr(graph, "outer_graph", None)
+  return False
 
 
 def layouts(
@@ -110,14 +136,9 @@ def layouts(
     tf.ones(shape, tf.bool) if mask is None else tf.reshape(mask, shape)
     for shape, mask in zip(shapes, masks)
   ]
-  # XLA and an IPU must know the number of rows beforehand.
-  if (
-    all(mask is None for mask in masks)
-    or tf.__internal__.get_enclosing_xla_context() is not None
-    or device.tracing_for_ipu()
-  ):
+  if all(mask is None for mask in masks) or _needs_fixed_sizes():
     return list(map(_Whole, full))
-  groups, size = _MOST_GROUPS, batches[0].shape[0]
+  groups, size = _MOST_GROUPS, batches[0].shape.as_list()[0]
   if size is not None:
     groups = min(groups, max(1, size // _LEAST_GROUP_SIZE))
   order = tf.argsort(sum(map(_lengths, full)))

@@ -16,9 +16,8 @@ def ctc_loss(
   from tensorflow.python.ipu.ops import nn_ops
 
   loss = nn_ops.ctc_loss_v2 if from_logits else nn_ops.ctc_loss_with_log_probs
-  return loss(
-    labels, data, label_lengths, data_lengths, blank, out_dtype=tf.float32
-  )
+  # The gradient has the loss's dtype, so the loss must have the data's.
+  return loss(labels, data, label_lengths, data_lengths, blank)
 
 
 def beam_search(

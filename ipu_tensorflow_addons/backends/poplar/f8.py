@@ -1,4 +1,4 @@
-"""8-bit floating point on Poplar. The conversions are at a scale of zero."""
+"""8-bit floating point on Poplar, whose conversions go through float16."""
 
 from __future__ import annotations
 
@@ -7,21 +7,16 @@ from typing import Iterable
 import tensorflow as tf
 
 
-def _unscaled(is_f143: tf.Tensor) -> tf.Tensor:
-  return tf.cast(tf.where(is_f143, 0x80, 0), tf.uint8)
-
-
-def encode(values: tf.Tensor, is_f143: tf.Tensor) -> tf.Tensor:
+def to_codes(values: tf.Tensor, metadata: tf.Tensor) -> tf.Tensor:
   from tensorflow.python.ipu.ops import f8_ops
 
-  return f8_ops.convert_to_f8(values, _unscaled(is_f143)).data
+  return f8_ops.convert_to_f8(values, metadata).data
 
 
-def decode(codes: tf.Tensor, is_f143: tf.Tensor) -> tf.Tensor:
+def from_codes(codes: tf.Tensor, metadata: tf.Tensor) -> tf.Tensor:
   from tensorflow.python.ipu.ops import f8_ops
 
-  packed = f8_ops.QuarterTensor(codes, _unscaled(is_f143))
-  return f8_ops.convert_from_f8(packed, dtype=tf.float32)
+  return f8_ops.convert_from_f8(f8_ops.QuarterTensor(codes, metadata))
 
 
 def matmul(lhs: Iterable[tf.Tensor], rhs: Iterable[tf.Tensor]) -> tf.Tensor:

@@ -1,4 +1,7 @@
-"""Attention over padded sequences, in stock TensorFlow."""
+"""Attention over padded sequences, in stock TensorFlow.
+
+The kernels compute in the dtype of their inputs.
+"""
 
 from __future__ import annotations
 
@@ -9,7 +12,6 @@ from ipu_tensorflow_addons.backends.portable import tensors
 
 def _zero_padding(heads: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:
   valid = tf.sequence_mask(lengths, tensors.shape_of(heads)[1])
-  heads = tensors.widen(heads)
   return tf.where(valid[:, :, None, None], heads, tf.zeros([], heads.dtype))
 
 
@@ -22,7 +24,6 @@ def padded_attention(
   scale: tf.Tensor | None,
   head_mask: tf.Tensor | None,
 ) -> tf.Tensor:
-  dtype = queries.dtype
   queries = _zero_padding(queries, query_lengths)
   keys = _zero_padding(keys, key_lengths)
   values = _zero_padding(values, key_lengths)
@@ -32,19 +33,18 @@ def padded_attention(
   context = tf.einsum("nhfs,nshd->nfhd", probabilities, values)
   if head_mask is not None:
     context *= tf.cast(head_mask, context.dtype)[:, None, :, None]
-  return tf.cast(context, dtype)
+  return context
 
 
 def masked_attention(
   queries: tf.Tensor, keys: tf.Tensor, values: tf.Tensor, key_mask: tf.Tensor
 ) -> tf.Tensor:
-  dtype = queries.dtype
   queries, keys, values = (
-    tf.transpose(tensors.widen(x), [0, 2, 1, 3])
-    for x in (queries, keys, values)
+    tf.transpose(x, [0, 2, 1, 3]) for x in (queries, keys, values)
   )
   scores = tf.matmul(queries, keys, transpose_b=True)
   # Half of the least float, so that the sum is finite.
   penalty = tf.cast(~key_mask, scores.dtype) * (scores.dtype.min / 2)
-  shares = tf.nn.softmax(scores + penalty[:, None, None])
-  return tf.cast(tf.transpose(tf.matmul(shares, values), [0, 2, 1, 3]), dtype)
+  # TFLite cannot add axes by slicing where sizes are unknown.
+  shares = tf.nn.softmax(scores + tf.expand_dims(tf.expand_dims(penalty, 1), 1))
+  return tf.transpose(tf.matmul(shares, values), [0, 2, 1, 3])

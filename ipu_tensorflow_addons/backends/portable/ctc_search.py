@@ -32,7 +32,7 @@ def _extended_key(key: tf.Tensor, label: tf.Tensor) -> tf.Tensor:
 
 def _advance(beams: _Beams, log_probs: tf.Tensor, blank: int) -> _Beams:
   batch, width, steps = tensors.shape_of(beams.labels)
-  classes = log_probs.shape[-1]
+  classes = int(log_probs.shape[-1])
   zero = tf.constant(log_space.ZERO, log_probs.dtype)
   total = log_space.add(beams.in_blank, beams.in_label)
 

@@ -8,7 +8,7 @@ from ipu_tensorflow_addons.backends.portable import tensors
 
 
 def embedding_lookup(table: tf.Tensor, ids: tf.Tensor) -> tf.Tensor:
-  known = (ids >= 0) & (ids < table.shape[0])
+  known = (ids >= 0) & (ids < tensors.shape_of(table)[0])
   # The reshape makes the gradient dense, as Poplar's is.
   dense = tf.reshape(tensors.widen(table), table.shape)
   rows = tf.cast(tf.gather(dense, tf.where(known, ids, 0)), table.dtype)

@@ -1,6 +1,7 @@
-"""8-bit floating point in stock TensorFlow, at a scale of zero.
+"""8-bit floating point in stock TensorFlow.
 
-A format is given by whether it is F143, which may be known only at run time.
+`encode` and `decode` work at a scale of zero. They are given a format by
+whether it is F143, which may be known only at run time.
 """
 
 from __future__ import annotations
@@ -8,6 +9,11 @@ from __future__ import annotations
 import math
 
 import tensorflow as tf
+
+from ipu_tensorflow_addons.backends.portable import tensors
+
+F143_BIT = 0x80
+SCALES = 64
 
 _NAN = _SIGN = 0x80
 _LARGEST_MAGNITUDE = 0x7F
@@ -17,6 +23,21 @@ _FLOAT16_MANTISSA_BITS = 10
 def power_of_two(exponent: tf.Tensor) -> tf.Tensor:
   """Returns an exact float32, which `tf.pow` does not promise."""
   return tf.bitcast(tf.bitwise.left_shift(exponent + 127, 23), tf.float32)
+
+
+def read_metadata(metadata: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+  """Returns whether the format is F143, and the scale."""
+  byte = tf.cast(tf.reshape(metadata, []), tf.int32)
+  return byte >= F143_BIT, (byte + SCALES // 2) % SCALES - SCALES // 2
+
+
+def unscaled(values: tf.Tensor, scale: tf.Tensor) -> tf.Tensor:
+  """Returns `values / 2**scale` as float32, within the range of float16."""
+  values = tensors.widen(values)
+  quotients = values * tf.cast(power_of_two(-scale), values.dtype)
+  clipped = tf.clip_by_value(quotients, tf.float16.min, tf.float16.max)
+  is_finite = tf.math.is_finite(values)
+  return tf.cast(tf.where(is_finite, clipped, values), tf.float32)
 
 
 def _layout(is_f143: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
@@ -59,3 +80,15 @@ def decode(codes: tf.Tensor, is_f143: tf.Tensor) -> tf.Tensor:
   values = steps * power_of_two(binades + least_exponent - bits)
   values = tf.where(codes > _SIGN, -values, values)
   return tf.where(tf.equal(codes, _NAN), math.nan, values)
+
+
+def to_codes(values: tf.Tensor, metadata: tf.Tensor) -> tf.Tensor:
+  """Returns the codes of any values, in the metadata's format and scale."""
+  is_f143, scale = read_metadata(metadata)
+  return encode(unscaled(values, scale), is_f143)
+
+
+def from_codes(codes: tf.Tensor, metadata: tf.Tensor) -> tf.Tensor:
+  """Returns the float32 values of codes, in the metadata's format and scale."""
+  is_f143, scale = read_metadata(metadata)
+  return decode(codes, is_f143) * power_of_two(scale)

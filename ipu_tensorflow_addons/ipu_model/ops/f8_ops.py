@@ -6,7 +6,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from ipu_tensorflow_addons.ipu_model import system
+from ipu_tensorflow_addons.backends.portable import f8, tensors
 from ipu_tensorflow_addons.ops import f8_ops
 from ipu_tensorflow_addons.ops.f8_ops import (
   Format,
@@ -27,17 +27,16 @@ __all__ = [
 def convert_to_f8(
   values: Any, metadata: Any, name: str | None = None
 ) -> QuarterTensor:
-  with system.tracing_with(on_ipu=False):
-    return f8_ops.convert_to_f8(tf.cast(values, tf.float16), metadata, name)
+  _, metadata = QuarterTensor(0, metadata)
+  codes = f8.to_codes(tf.cast(values, tf.float16), metadata)
+  return QuarterTensor(codes, tf.reshape(metadata, []))
 
 
 def convert_from_f8(
   packed_input: Any, dtype: Any = tf.half, name: str | None = None
 ) -> tf.Tensor:
-  with system.tracing_with(on_ipu=False):
-    return tf.cast(
-      f8_ops.convert_from_f8(packed_input, tf.float16, name), dtype
-    )
+  values = f8.from_codes(*QuarterTensor(*packed_input))
+  return tf.cast(tf.cast(values, tf.float16), dtype)
 
 
 def f8_matmul(lhs: Any, rhs: Any, name: str = "f8_matmul") -> tf.Tensor:
@@ -47,5 +46,9 @@ def f8_matmul(lhs: Any, rhs: Any, name: str = "f8_matmul") -> tf.Tensor:
       raise ValueError(
         f"f8_matmul takes static shapes of rank 2 or 3, not {shape}."
       )
-  with system.tracing_with(on_ipu=False):
-    return f8_ops.f8_matmul(lhs, rhs, name)
+  lhs, rhs = (
+    f8.from_codes(*x) if f8_ops.is_packed(x) else tf.cast(x, tf.float32)
+    for x in (lhs, rhs)
+  )
+  multiply = tensors.matmul if rhs.shape.rank == 2 else tf.matmul
+  return tf.cast(multiply(lhs, rhs), tf.float16)

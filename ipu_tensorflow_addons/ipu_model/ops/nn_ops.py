@@ -38,6 +38,11 @@ def _lengths(lengths: Any, data: tf.Tensor) -> tf.Tensor:
   return guards.shape("The lengths tensor", lengths, data.shape[1:2])
 
 
+def _cast_one_way(data: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
+  """Casts the data, but not its gradient, which Poplar leaves in `dtype`."""
+  return tf.custom_gradient(lambda x: (tf.cast(x, dtype), tf.identity))(data)
+
+
 def _loss(
   from_logits: bool,
   labels: Any,
@@ -52,13 +57,18 @@ def _loss(
   )
   out_dtype = tf.as_dtype(out_dtype or data.dtype)
   if out_dtype.size < data.dtype.size:
-    raise ValueError("`out_dtype` cannot be float16 when the data is float32.")
+    name = "logits" if from_logits else "data"
+    raise ValueError(
+      f"out_dtype cannot be float16 when dtype of {name} is float32."
+    )
   if not labels.shape[:1].is_compatible_with(data.shape[1:2]):
     raise guards.invalid(
       f"The batch size in the data, {data.shape}, is not that in the labels, "
       f"{labels.shape}."
     )
   label_length, data_length = (_lengths(n, data) for n in lengths)
+  if out_dtype != data.dtype:
+    data = _cast_one_way(data, out_dtype)
   loss = ctc_loss.ctc_loss(
     labels, data, label_length, data_length, blank_index, from_logits
   )

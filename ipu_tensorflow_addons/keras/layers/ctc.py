@@ -6,16 +6,18 @@ from typing import Any
 
 import tensorflow as tf
 
-from ipu_tensorflow_addons.compat import layer, serialization
+from ipu_tensorflow_addons.compat import serialization
+from ipu_tensorflow_addons.keras.layers import pipelines
 from ipu_tensorflow_addons.ops import checks, ctc
 
 
 @serialization.register
-class CTCLoss(layer.Layer):
+class CTCLoss(pipelines.CheckedLayer):
   """The mean over B sequences of `-log P(labels | data)` (Graves et al., 2006).
 
   Labels that no alignment can give have an infinite loss. Labels or lengths
   that are out of range raise an error in eager code, and give NaN in a graph.
+  The loss of an empty batch is 0.
 
   >>> uniform = tf.zeros([2, 1, 2])  # 3 of its 4 paths spell the label.
   >>> one = tf.constant([1])
@@ -67,7 +69,7 @@ class CTCLoss(layer.Layer):
     return self._config("blank_index", "from_logits")
 
 
-class _Decoder(layer.Layer):
+class _Decoder(pipelines.CheckedLayer):
   def __init__(
     self,
     blank_index: int = 0,
@@ -122,7 +124,8 @@ class CTCInferenceLayer(_Decoder):
     Returns:
       Log-probabilities `[B, P]`, lengths `[B, P]` and labels `[B, P, T]`,
       padded with the blank. The best comes first. Where there are fewer than P
-      labellings, the others have a log-probability of minus infinity.
+      labellings, the others have a log-probability of minus infinity. A length
+      out of range raises an error in eager code, and scores NaN in a graph.
     """
     return self._search(data, data_length)
 

@@ -192,3 +192,36 @@ def test_bad_arguments():
     ValueError, match="must not exceed beam_width=2, but is 3"
   ):
     CTCInferenceLayer(beam_width=2, top_paths=3)(GOOD[1], GOOD[3])
+
+
+@pytest.mark.parametrize("place", [0, 2, 3])
+def test_int64_beyond_int32_is_out_of_range(place):
+  inputs = list(GOOD)
+  inputs[place] = GOOD[place].astype(np.int64) + 2**32
+  with pytest.raises(tf.errors.InvalidArgumentError, match="must be"):
+    CTCLoss()(*inputs)
+
+
+def test_a_decoder_in_a_graph_scores_a_bad_length_as_nan():
+  layer = CTCInferenceLayer(beam_width=2)
+  scores, _, _ = device.run(layer, arrays.normal(4, 2, 3), ints(5, 4))
+  assert np.isnan(scores).tolist() == [[True], [False]]
+
+
+def test_the_loss_of_an_empty_batch_is_zero():
+  labels, data, *lengths = GOOD
+  loss, gradient = loss_and_gradient(
+    labels[:0], data[:, :0], *(n[:0] for n in lengths)
+  )
+  assert (loss.tolist(), gradient.shape) == ([0], (4, 0, 3))
+
+
+@pytest.mark.parametrize("from_logits", [True, False])
+def test_padded_frames_and_labels_may_hold_anything(from_logits):
+  labels = np.array([[1, 2], [2, 0]], np.int64)
+  data, lengths = arrays.normal(4, 2, 3), (ints(2, 1), ints(4, 2))
+  clean = loss_and_gradient(labels, data, *lengths, from_logits=from_logits)
+  labels[1, 1], data[2:, 1] = 2**40, [np.nan, np.inf, -np.inf]
+  dirty = loss_and_gradient(labels, data, *lengths, from_logits=from_logits)
+  for result, expected in zip(dirty, clean):
+    np.testing.assert_array_equal(result, expected)

@@ -2,32 +2,80 @@
 
 from __future__ import annotations
 
-from typing import Any
+import math
+from typing import Any, ClassVar
 
 import tensorflow as tf
 from tensorflow import keras
 
-from ipu_tensorflow_addons.compat import layer, serialization
+from ipu_tensorflow_addons.compat import dtypes, h5_order, layer, serialization
+from ipu_tensorflow_addons.keras.layers import pipelines
 from ipu_tensorflow_addons.ops import checks, f8_ops, linear
 
 
-def _input_features(dense: layer.Layer, input_shape: Any) -> int:
-  if not tf.as_dtype(dense.compute_dtype).is_floating:
-    raise TypeError(
-      f"Unable to build {dense.name} with the non-floating point dtype "
-      f"{dense.compute_dtype}."
+class _DenseBase(pipelines.CheckedLayer):
+  """What the two layers share: checks, the bias and the activation."""
+
+  _FIXED_BY_BUILD: ClassVar[tuple[str, ...]] = ("units", "use_bias")
+
+  def __setattr__(self, name: str, value: Any) -> None:
+    if name == "activation":
+      value = keras.activations.get(value)
+    super().__setattr__(name, value)
+
+  def _input_features(self, input_shape: Any) -> int:
+    dtypes.default_to_floatx(self)
+    if not tf.as_dtype(self.compute_dtype).is_floating:
+      raise TypeError(
+        f"Unable to build {self.name} with the non-floating point dtype "
+        f"{self.compute_dtype}."
+      )
+    shape = tf.TensorShape(input_shape)
+    if (shape.rank or 0) < 2 or shape.as_list()[-1] is None:
+      raise ValueError(
+        "The inputs need at least two dimensions, and their last dimension "
+        f"should be defined, but they are {shape}."
+      )
+    return shape.as_list()[-1]
+
+  def _add_bias(self, dtype: str) -> tf.Variable | None:
+    if not self.use_bias:
+      return None
+    add = self.add_weight if dtype == self.dtype else self._add_uncast_weight
+    return add(
+      name="bias",
+      shape=(self.units,),
+      dtype=dtype,
+      initializer=self.bias_initializer,
+      regularizer=self.bias_regularizer,
+      constraint=self.bias_constraint,
     )
-  shape = tf.TensorShape(input_shape)
-  if (shape.rank or 0) < 2 or shape[-1] is None:
-    raise ValueError(
-      "The inputs need at least two dimensions, and their last dimension "
-      f"should be defined, but they are {shape}."
-    )
-  return shape[-1]
+
+  def _finish(self, product: tf.Tensor) -> tf.Tensor:
+    if self.use_bias:
+      product += tf.cast(self.bias, product.dtype)
+    return self.activation(product)
+
+
+def _finite_padding(values: tf.Tensor, mask: Any) -> tf.Tensor:
+  """Zeroes NaN and infinities in the places that a Keras mask leaves out.
+
+  Even with no gradient of their own, they would make NaN of the weights'. Other
+  values stay, so that the outputs there are those of stock `Dense`.
+  """
+  if not (
+    isinstance(values, tf.Tensor)
+    and values.dtype.is_floating
+    and mask is not None
+    and values.shape[:-1].is_compatible_with(mask.shape)
+  ):
+    return values
+  is_kept = tf.cast(mask, tf.bool)[..., None] | (tf.abs(values) < math.inf)
+  return tf.where(is_kept, values, tf.zeros([], values.dtype))
 
 
 @serialization.register
-class SerialDense(layer.Layer):
+class SerialDense(_DenseBase):
   """A dense layer whose product an IPU runs in pieces, to save memory.
 
   It computes `activation(inputs @ kernel + bias)`, from `[..., M, K]` to
@@ -64,7 +112,7 @@ class SerialDense(layer.Layer):
     self.units = checks.positive_integer("units", units)
     self.serialization_factor = serialization_factor
     self.serialization_dimension = serialization_dimension
-    self.activation = keras.activations.get(activation)
+    self.activation = activation
     self.use_bias = use_bias
     self.kernel_initializer = keras.initializers.get(kernel_initializer)
     self.bias_initializer = keras.initializers.get(bias_initializer)
@@ -78,27 +126,29 @@ class SerialDense(layer.Layer):
   def build(self, input_shape: Any) -> None:
     self.kernel = self.add_weight(
       name="kernel",
-      shape=(_input_features(self, input_shape), self.units),
+      shape=(self._input_features(input_shape), self.units),
       initializer=self.kernel_initializer,
       regularizer=self.kernel_regularizer,
       constraint=self.kernel_constraint,
     )
-    self.bias = _add_bias(self, self.dtype)
+    self.bias = self._add_bias(self.dtype)
     self.built = True
 
-  def call(self, inputs: tf.Tensor, **kwargs: Any) -> tf.Tensor:
+  def call(
+    self, inputs: tf.Tensor, mask: Any = None, **kwargs: Any
+  ) -> tf.Tensor:
     """Returns `[..., M, units]`."""
     if isinstance(inputs, tf.SparseTensor):
       raise TypeError(
         "SerialDense does not take sparse inputs. Use tf.sparse.to_dense."
       )
     outputs = linear.serialized_matmul(
-      tf.cast(inputs, self.compute_dtype),
+      _finite_padding(tf.cast(inputs, self.compute_dtype), mask),
       self.kernel,
       self.serialization_factor,
       self.serialization_dimension,
     )
-    return _finish(self, outputs)
+    return self._finish(outputs)
 
   def compute_output_shape(self, input_shape: Any) -> Any:
     return layer.shape(*input_shape[:-1], self.units)
@@ -121,7 +171,7 @@ class SerialDense(layer.Layer):
 
 
 @serialization.register
-class Dense(layer.Layer, keras.layers.Dense):
+class Dense(_DenseBase, keras.layers.Dense):
   """Stock Keras's `Dense`, which also takes 8-bit inputs.
 
   Given the pair `[data, metadata]` from `ConvertToF8`, with `data` of shape
@@ -143,6 +193,12 @@ class Dense(layer.Layer, keras.layers.Dense):
     **kwargs: The other arguments of stock `Dense`.
   """
 
+  _FIXED_BY_BUILD = (
+    *_DenseBase._FIXED_BY_BUILD,
+    "kernel_format",
+    "kernel_scale",
+  )
+
   def __init__(
     self,
     units: int,
@@ -152,35 +208,45 @@ class Dense(layer.Layer, keras.layers.Dense):
     **kwargs: Any,
   ) -> None:
     super().__init__(units=units, **kwargs)
-    if not -32 <= checks.integer("kernel_scale", kernel_scale) <= 31:
-      raise ValueError(
-        f"`kernel_scale` should be in the range [-32, 31], not {kernel_scale}."
-      )
-    if kernel_format not in list(f8_ops.Format):
-      raise ValueError(
-        f"`kernel_format` must be a Format, not {kernel_format!r}."
-      )
-    self.kernel_format = f8_ops.Format(kernel_format)
+    self.kernel_format = kernel_format
     self.kernel_scale = kernel_scale
     self.kernel_data_initializer = kernel_data_initializer
     self.input_spec = None  # Stock's would refuse a pair.
     self._is_f8 = False
 
+  def __setattr__(self, name: str, value: Any) -> None:
+    if name == "kernel_scale" and not -32 <= checks.integer(name, value) <= 31:
+      raise ValueError(
+        f"`kernel_scale` should be in the range [-32, 31], not {value}."
+      )
+    if name == "kernel_format":
+      if value not in list(f8_ops.Format):
+        raise ValueError(f"`kernel_format` must be a Format, not {value!r}.")
+      value = f8_ops.Format(value)
+    super().__setattr__(name, value)
+
   def __call__(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:
+    if f8_ops.is_packed(inputs):
+      dtypes.default_to_floatx(self)
     return super().__call__(f8_ops.as_list(inputs), *args, **kwargs)
 
   def build(self, input_shape: Any) -> None:
     self._is_f8 = layer.is_shape_list(input_shape)
-    features = _input_features(
-      self, input_shape[0] if self._is_f8 else input_shape
+    features = self._input_features(
+      input_shape[0] if self._is_f8 else input_shape
     )
     if not self._is_f8:
       super().build(input_shape)
       return
+    if getattr(self, "lora_rank", None):
+      raise ValueError(
+        "An 8-bit kernel cannot be trained, so it takes no `lora_rank`. Give "
+        "the layer ordinary inputs, from ConvertFromF8."
+      )
     metadata = f8_ops.create_metadata(self.kernel_format, self.kernel_scale)
 
     def nearest_codes(shape: Any, dtype: Any = None) -> tf.Tensor:
-      values = self.kernel_initializer(shape, "float32")
+      values = keras.initializers.get(self.kernel_initializer)(shape, "float32")
       return f8_ops.convert_to_f8(values, metadata).data
 
     self.kernel_data = self.add_weight(
@@ -199,7 +265,8 @@ class Dense(layer.Layer, keras.layers.Dense):
       initializer=keras.initializers.Constant(metadata),
       trainable=False,
     )
-    self.bias = _add_bias(self, "float16")
+    self.bias = self._add_bias("float16")
+    h5_order.accept_either(Dense)
     self.built = True
 
   @property
@@ -207,7 +274,7 @@ class Dense(layer.Layer, keras.layers.Dense):
     # Keras would put the bias first, as the only one that is trainable.
     return sorted(super().weights, key=lambda w: w.dtype != "uint8")
 
-  def call(self, inputs: Any) -> tf.Tensor:
+  def call(self, inputs: Any, mask: Any = None) -> tf.Tensor:
     """Returns `[..., units]`."""
     if f8_ops.is_packed(inputs) != self._is_f8:
       kinds = ("ordinary", "8-bit")
@@ -215,10 +282,14 @@ class Dense(layer.Layer, keras.layers.Dense):
         f"{self.name} was built for {kinds[self._is_f8]} inputs, but these are "
         f"{kinds[not self._is_f8]}. Use another layer for them."
       )
+    mask = tf.nest.flatten(mask)[0]
     if not self._is_f8:
-      return super().call(inputs)
-    kernel = (self.kernel_data, self.kernel_metadata)
-    return _finish(self, f8_ops.f8_matmul(inputs, kernel))
+      return super().call(_finite_padding(inputs, mask))
+    product = f8_ops.f8_matmul(inputs, (self.kernel_data, self.kernel_metadata))
+    return self._finish(_finite_padding(product, mask))
+
+  def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
+    return tf.nest.flatten(mask)[0]
 
   def compute_output_shape(self, input_shape: Any) -> Any:
     shape = input_shape[0] if layer.is_shape_list(input_shape) else input_shape
@@ -246,22 +317,3 @@ class Dense(layer.Layer, keras.layers.Dense):
         activation=serialization.activation_config(self.activation),
       ),
     }
-
-
-def _add_bias(dense: Dense | SerialDense, dtype: str) -> tf.Variable | None:
-  if not dense.use_bias:
-    return None
-  return dense.add_weight(
-    name="bias",
-    shape=(dense.units,),
-    dtype=dtype,
-    initializer=dense.bias_initializer,
-    regularizer=dense.bias_regularizer,
-    constraint=dense.bias_constraint,
-  )
-
-
-def _finish(dense: Dense | SerialDense, product: tf.Tensor) -> tf.Tensor:
-  if dense.use_bias:
-    product += tf.cast(dense.bias, product.dtype)
-  return dense.activation(product)

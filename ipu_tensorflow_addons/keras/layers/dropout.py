@@ -6,12 +6,13 @@ from typing import Any, Sequence
 
 import tensorflow as tf
 
-from ipu_tensorflow_addons.compat import layer, serialization
+from ipu_tensorflow_addons.compat import seeds, serialization
+from ipu_tensorflow_addons.keras.layers import pipelines
 from ipu_tensorflow_addons.ops import dropout
 
 
 @serialization.register
-class Dropout(layer.Layer):
+class Dropout(pipelines.CheckedLayer):
   """In training, zeroes random elements and divides the rest by `1 - rate`.
 
   >>> layer = Dropout(0.5, seed=[1, 2])
@@ -37,11 +38,18 @@ class Dropout(layer.Layer):
   ) -> None:
     ref = kwargs.pop("ref", True)
     super().__init__(**kwargs)
+    self.seed = seed
     self.rate = rate
     self.noise_shape = noise_shape
-    self.seed = seed
     self.ref = ref
     self.supports_masking = True
+
+  def __setattr__(self, name: str, value: Any) -> None:
+    super().__setattr__(name, value)
+    if name in ("rate", "seed") and self.seed is None:
+      rate = getattr(self, "rate", 0)
+      if tf.is_tensor(rate) or rate:
+        seeds.add_generator(self)
 
   def build(self, input_shape: Any) -> None:
     self.built = True
@@ -56,6 +64,7 @@ class Dropout(layer.Layer):
       self.ref,
       training,
       self.name,
+      lambda: seeds.draw(self),
     )
 
   def compute_output_shape(self, input_shape: Any) -> Any:

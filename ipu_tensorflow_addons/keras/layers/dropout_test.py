@@ -6,6 +6,7 @@ import tensorflow as tf
 from hypothesis import given
 from hypothesis import strategies as st
 
+from ipu_tensorflow_addons.compat import KERAS_3
 from ipu_tensorflow_addons.keras.layers.dropout import Dropout
 from ipu_tensorflow_addons.testing import arrays, device, properties
 
@@ -147,3 +148,57 @@ def test_refusals_come_on_a_training_call(arguments, words):
   layer(ONES, training=False)
   with pytest.raises(ValueError, match=words):
     layer(ONES, training=True)
+
+
+def seeded_masks(seed, jit_compile):
+  """Returns two masks from a new layer, in a program with this seed."""
+  tf.random.set_seed(seed)
+  layer = Dropout(0.5)
+  step = tf.function(lambda x: layer(x, training=True), jit_compile=jit_compile)
+  return np.array([step(ONES) != 0 for _ in range(2)])
+
+
+# Keras 2's own dropout does not follow the seed under XLA either.
+@pytest.mark.parametrize("jit_compile", [False, True] if KERAS_3 else [False])
+def test_the_global_seed_decides_the_masks(jit_compile):
+  masks = seeded_masks(5, jit_compile)
+  np.testing.assert_array_equal(masks, seeded_masks(5, jit_compile))
+  assert_share(masks == seeded_masks(6, jit_compile), 0.5)
+
+
+def test_layers_do_not_share_masks():
+  tf.random.set_seed(5)
+  first, second = (Dropout(0.5)(ONES, training=True) for _ in range(2))
+  assert_share(first.numpy() == second.numpy(), 0.5)
+
+
+def test_a_layer_may_be_made_inside_a_function():
+  step = tf.function(lambda x: Dropout(0.5)(x, training=True))
+  assert_share(step(ONES).numpy() == step(ONES).numpy(), 0.5)
+
+
+def test_a_saved_function_can_train_and_a_checkpoint_holds_no_seed(tmp_path):
+  module = tf.Module()
+  module.layer = Dropout(0.5)
+  module.step = tf.function(
+    lambda x: module.layer(x, training=True),
+    input_signature=[tf.TensorSpec(ONES.shape)],
+  )
+  tf.saved_model.save(module, str(tmp_path / "saved"))
+  loaded = tf.saved_model.load(str(tmp_path / "saved"))
+  assert_share(loaded.step(ONES).numpy() == loaded.step(ONES).numpy(), 0.5)
+  empty = tf.train.Checkpoint(layer=tf.Module()).write(str(tmp_path / "empty"))
+  tf.train.Checkpoint(layer=module.layer).read(empty).assert_consumed()
+
+
+def test_the_rate_may_be_set_after_a_call():
+  layer = Dropout(0.0)
+  assert kept(layer).all()
+  layer.rate = 0.3
+  assert_share(kept(layer), 0.7)
+
+
+def test_an_empty_noise_shape_is_none():
+  np.testing.assert_array_equal(
+    kept(Dropout(0.5, [], [1, 2])), kept(Dropout(0.5, None, [1, 2]))
+  )

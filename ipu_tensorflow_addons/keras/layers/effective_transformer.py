@@ -6,19 +6,27 @@ import functools
 from typing import Any, Sequence
 
 import tensorflow as tf
+from tensorflow import keras
 
-from ipu_tensorflow_addons.compat import layer, serialization
+from ipu_tensorflow_addons.compat import dtypes, layer, serialization
 from ipu_tensorflow_addons.keras.layers import (
   attention_inputs,
   dense,
   dropout,
   normalization,
+  pipelines,
 )
 from ipu_tensorflow_addons.ops import attention, checks
 
+# The sublayer that applies each rate of dropout.
+_DROPOUTS = {
+  "attention_dropout_prob": "_attention_dropout",
+  "output_dropout_prob": "_output_dropout",
+}
+
 
 @serialization.register
-class EffectiveTransformer(layer.Layer):
+class EffectiveTransformer(pipelines.CheckedLayer):
   """Multi-head attention from one batch of padded sequences to another.
 
   On **hidden states**, `[batch, tokens, features]`, it is a transformer's
@@ -73,6 +81,18 @@ class EffectiveTransformer(layer.Layer):
     **kwargs: Keras's base arguments.
   """
 
+  _FIXED_BY_BUILD = (
+    "output_layer_size",
+    "use_scale",
+    "num_attention_heads",
+    "attention_head_size",
+    "qkv_activation",
+    "output_activation",
+    "layer_norm_output",
+    "feed_forward_size",
+    "feed_forward_activation",
+  )
+
   def __init__(
     self,
     output_layer_size: int,
@@ -102,6 +122,10 @@ class EffectiveTransformer(layer.Layer):
         "max_batch_size must be greater than sequences_per_iter or equal to "
         f"it, but they are {max_batch_size} and {sequences_per_iter}."
       )
+    self._attention_dropout, self._output_dropout = (
+      dropout.Dropout(0.0, name=name, autocast=False)
+      for name in ("attention_dropout", "output_dropout")
+    )
     count = checks.positive_integer
     self.output_layer_size = count("output_layer_size", output_layer_size)
     self.max_batch_size = count("max_batch_size", max_batch_size)
@@ -123,71 +147,63 @@ class EffectiveTransformer(layer.Layer):
     self.feed_forward_size = feed_forward_size
     self.feed_forward_activation = feed_forward_activation
     self.residual = residual
-    self._add_sublayers()
+
+  def __setattr__(self, name: str, value: Any) -> None:
+    super().__setattr__(name, value)
+    if name in _DROPOUTS:
+      getattr(self, _DROPOUTS[name]).rate = 0.0 if value is None else value
 
   def _add_sublayers(self) -> None:
     # Checkpoints hold these attributes' names, and weights come in this order.
-    policy = self.dtype_policy
-    # Keras 3's own Dense would give its kernel another path than Keras 2's.
-    whole_dense = functools.partial(
-      dense.SerialDense,
-      serialization_factor=1,
-      serialization_dimension="kernel_rows",
-    )
-    self._q_layer, self._k_layer, self._v_layer = (
-      whole_dense(
-        self.num_attention_heads * self.attention_head_size,
-        activation=self.qkv_activation,
-        kernel_initializer=self.embedding_initializer,
-        bias_initializer=self.embedding_bias_initializer,
-        dtype=policy,
+    shared = {"dtype": self.dtype_policy, "trainable": self.trainable}
+    norm = functools.partial(normalization.LayerNormalization, **shared)
+
+    def projection(name: str, units: int, activation: Any, *starts: Any) -> Any:
+      kernel_initializer, bias_initializer = map(_independent, starts)
+      # Keras 3's own Dense would give its kernel another path than Keras 2's.
+      return dense.SerialDense(
+        units,
+        serialization_factor=1,
+        serialization_dimension="kernel_rows",
+        activation=activation,
+        kernel_initializer=kernel_initializer,
+        bias_initializer=bias_initializer,
         name=name,
+        **shared,
       )
+
+    width = self.num_attention_heads * self.attention_head_size
+    starts = self.embedding_initializer, self.embedding_bias_initializer
+    self._q_layer, self._k_layer, self._v_layer = (
+      projection(name, width, self.qkv_activation, *starts)
       for name in ("query_layer", "key_layer", "value_layer")
     )
-    later_dense = functools.partial(
-      whole_dense,
-      kernel_initializer=self.output_initializer,
-      bias_initializer=self.output_bias_initializer,
-      dtype=policy,
-    )
     size = self.output_layer_size
-    self._output_layer = later_dense(
-      size, activation=self.output_activation, name="output_layer"
-    )
-    self._attention_dropout, self._output_dropout = (
-      dropout.Dropout(rate or 0.0, dtype=policy, name=name)
-      for rate, name in (
-        (self.attention_dropout_prob, "attention_dropout"),
-        (self.output_dropout_prob, "output_dropout"),
-      )
+    starts = self.output_initializer, self.output_bias_initializer
+    self._output_layer = projection(
+      "output_layer", size, self.output_activation, *starts
     )
     if self.layer_norm_output:
-      self._output_layer_norm = normalization.LayerNormalization(
-        dtype=policy, name="output_layer_norm"
-      )
+      self._output_layer_norm = norm(name="output_layer_norm")
     if not self.feed_forward_size:
       return
-    self._expand_layer = later_dense(
-      self.feed_forward_size,
-      activation=self.feed_forward_activation,
-      name="expand_layer",
-    )
-    self._contract_layer = later_dense(size, name="contract_layer")
+    hidden, activation = self.feed_forward_size, self.feed_forward_activation
+    self._expand_layer = projection("expand_layer", hidden, activation, *starts)
+    self._contract_layer = projection("contract_layer", size, None, *starts)
     if self.layer_norm_output:
-      self._feed_forward_norm = normalization.LayerNormalization(
-        dtype=policy, name="feed_forward_norm"
-      )
+      self._feed_forward_norm = norm(name="feed_forward_norm")
 
   def __call__(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:
     # Keras finds no shapes in a list that holds None.
-    return super().__call__(_present(inputs), *args, **kwargs)
+    return super().__call__(attention_inputs.present(inputs), *args, **kwargs)
 
   def build(self, input_shape: Any) -> None:
     shapes = attention_inputs.shapes_of(input_shape)
     self._check_shapes(shapes)
     self._takes_states = attention_inputs.are_hidden_states(shapes)
-    from_, to = shapes[0], shapes[2 if len(shapes) > 2 else 0]
+    from_, to = shapes[0].as_list(), shapes[:4:2][-1].as_list()
+    dtypes.default_to_floatx(self)
+    self._add_sublayers()
     self.scale = None
     if self.use_scale:
       self.scale = self.add_weight(name="scale", shape=(1,), initializer="ones")
@@ -212,7 +228,7 @@ class EffectiveTransformer(layer.Layer):
         self._build_sublayer(getattr(self, name), [None, features])
     self.built = True
 
-  def call(self, inputs: Any, training: Any = True, mask: Any = None) -> Any:
+  def call(self, inputs: Any, training: Any = None, mask: Any = None) -> Any:
     """Attends from N sequences of F tokens to N sequences of S tokens.
 
     Args:
@@ -222,15 +238,14 @@ class EffectiveTransformer(layer.Layer):
         token rows `[N, F]` and `[N, S]`. Lengths are `[N]` or `[N, 1]`. A fifth
         entry may be `q_mask`, `[N, H]`, which zeroes the context of heads that
         are false.
-      training: Whether to apply dropout. Unlike in most layers, the default is
-        to do so.
+      training: Whether to apply dropout. By default, only `fit` does.
       mask: For hidden states, `[N, F]`. Padding may be anywhere in a row.
 
     Returns:
       The output: `[N, F, O]` for hidden states, and `[N, O]` for token rows.
       Given four or five inputs, a pair of that and the context, `[N, F, H, D]`.
     """
-    inputs = tf.nest.flatten(_present(inputs))
+    inputs = tf.nest.flatten(attention_inputs.present(inputs))
     shapes = [tensor.shape for tensor in inputs]
     self._check_shapes(shapes)
     if attention_inputs.are_hidden_states(shapes) != self._takes_states:
@@ -239,22 +254,22 @@ class EffectiveTransformer(layer.Layer):
         f"{self.name} was built for {kinds[self._takes_states]}, but these are "
         f"{kinds[not self._takes_states]}. Use another layer for them."
       )
-    dtypes = {tensor.dtype for tensor in inputs[:4:2]}
-    if len(dtypes) > 1 and not all(dtype.is_floating for dtype in dtypes):
-      raise ValueError(
-        "from_sequences and to_sequences must be equal types, but they are "
-        f"{inputs[0].dtype.name} and {inputs[2].dtype.name}."
-      )
+    attention_inputs.check_dtypes(inputs)
     if self._takes_states:
       return self._encode(inputs, tf.nest.flatten(mask), training)
+    if any(m is not None and len(m.shape) == 2 for m in tf.nest.flatten(mask)):
+      raise ValueError(
+        "Token rows take no `mask`. Their lengths mark the padding."
+      )
     return self._attend_to_token_rows(inputs, training)
 
   def _attend_to_token_rows(
     self, inputs: Sequence[tf.Tensor], training: Any
   ) -> tuple[tf.Tensor, tf.Tensor]:
     from_sequences, from_lengths, to_sequences, to_lengths, *q_mask = inputs
-    from_tokens = tf.cast(from_sequences, self.compute_dtype)[..., None]
-    to_tokens = tf.cast(to_sequences, self.compute_dtype)[..., None]
+    dtype = self.compute_dtype
+    from_tokens = attention_inputs.tokens(from_sequences, from_lengths, dtype)
+    to_tokens = attention_inputs.tokens(to_sequences, to_lengths, dtype)
     context = attention.padded_attention(
       self._q_layer(from_tokens),
       self._k_layer(to_tokens),
@@ -366,9 +381,10 @@ class EffectiveTransformer(layer.Layer):
     )
 
 
-def _present(inputs: Any) -> Any:
-  if not isinstance(inputs, (list, tuple)):
-    return inputs
-  inputs = inputs[:4] if len(inputs) == 5 and inputs[4] is None else inputs
-  # Keras would take each number in a list of lengths for an input.
-  return [tf.stack(x) if isinstance(x, (list, tuple)) else x for x in inputs]
+def _independent(initializer: Any) -> Any:
+  """Copies a stock initializer, which on Keras 3 repeats its values."""
+  if isinstance(initializer, keras.initializers.Initializer) and type(
+    initializer
+  ).__module__.startswith("keras."):
+    return type(initializer).from_config(initializer.get_config())
+  return initializer

@@ -7,6 +7,7 @@ from absl.testing import parameterized
 from hypothesis import given
 from hypothesis import strategies as st
 
+from ipu_tensorflow_addons.compat import KERAS_3
 from ipu_tensorflow_addons.keras.layers.effective_transformer import (
   EffectiveTransformer,
 )
@@ -128,6 +129,85 @@ class IPUEffectiveTransformerLayerTest(
     self.assertAllClose(context, 2 * plain_context * (context != 0))
     self.assertBetween((output == 0).mean(), 0.2, 0.8)
 
+  def testInferenceIsTheDefaultAndFitDrops(self):
+    layer = make_layer(attention_dropout_prob=0.5, output_dropout_prob=0.5)
+    inputs = make_inputs()
+    expected, _ = layer(inputs, training=False)
+
+    class Subclassed(tf.keras.Model):
+      def call(self, inputs, training=None):
+        return self.layer(list(inputs))[0]
+
+    model = Subclassed()
+    model.layer = layer
+    self.assertAllClose(expected, layer(inputs)[0])
+    self.assertAllClose(expected, model(inputs))
+    self.assertAllClose(expected, model.predict(inputs, verbose=0), atol=1e-5)
+    model.compile(tf.keras.optimizers.SGD(0.0), "mse")
+    history = model.fit(inputs, expected.numpy(), verbose=0).history
+    self.assertGreater(history["loss"][0], 1e-3)
+
+  def testAnExportedModelInfers(self):
+    inputs = make_inputs()
+    layer = make_layer(attention_dropout_prob=0.5, output_dropout_prob=0.5)
+    symbols = [tf.keras.Input(x.shape[1:], dtype=x.dtype.name) for x in inputs]
+    model, path = tf.keras.Model(symbols, layer(symbols)), self.get_temp_dir()
+    (model.export if KERAS_3 else model.save)(path)
+    loaded = tf.saved_model.load(path)
+    served = (loaded.serve if KERAS_3 else loaded)(
+      list(map(tf.constant, inputs))
+    )
+    self.assertAllClose(layer(inputs, training=False), tuple(served), atol=1e-5)
+
+  def testPaddingMayHoldAnything(self):
+    layer = make_layer(use_scale=True)
+
+    def results(inputs):
+      with tf.GradientTape() as tape:
+        tape.watch(inputs[::2])
+        outputs = layer(inputs)
+      return [*outputs, *tape.gradient(outputs, inputs[::2] + layer.weights)]
+
+    dirty = make_inputs()
+    dirty[0][1, 1:], dirty[2][0, 2:] = np.nan, np.inf
+    self.assertAllClose(
+      device.run(results, make_inputs()), device.run(results, dirty)
+    )
+
+  def testLengthsBeyondInt32(self):
+    layer = make_layer()
+    a, _, b, _ = make_inputs()
+    lengths = np.array([2**32 + 1, 1 - 2**32, 2])
+    self.assertAllClose(
+      layer(make_inputs([4, 0, 2], [5, 0, 2])), layer([a, lengths, b, lengths])
+    )
+
+  def testAttributesTakeEffectOrAreRefused(self):
+    layer = EffectiveTransformer(6, 2, attention_head_size=20)
+    layer.num_attention_heads, layer.qkv_activation = HEADS, "tanh"
+    layer(make_inputs())
+    self.assertMatchesReference(layer, make_inputs(), qkv_activation=np.tanh)
+    layer.attention_dropout_prob = 0.5
+    _, context = layer(make_inputs(), training=True)
+    self.assertBetween((context.numpy() == 0).mean(), 0.3, 0.7)
+    with self.assertRaisesRegex(AttributeError, "cannot change"):
+      layer.qkv_activation = "relu"
+
+  def testAFrozenLayerIsFrozenInAModel(self):
+    model = tf.keras.Sequential([EffectiveTransformer(4, 2, trainable=False)])
+    model(arrays.normal(2, 3, 4))
+    self.assertEqual((len(model.weights), model.trainable_weights), (10, []))
+
+  def testOneInitializerGivesDifferentKernels(self):
+    initializer = tf.keras.initializers.RandomNormal()
+    layer = EffectiveTransformer(6, 2, embedding_initializer=initializer)
+    layer(make_inputs())
+    self.assertLen({w.item() for w in layer.get_weights()[:6:2]}, 3)
+
+  def testTokenRowsRefuseAMask(self):
+    with self.assertRaisesRegex(ValueError, "take no `mask`"):
+      make_layer()(make_inputs(), mask=np.ones((3, 4), bool))
+
   def testWeightsAndCheckpointPaths(self):
     layer = make_layer(use_scale=True)
     self.assertEqual(
@@ -186,9 +266,10 @@ class IPUEffectiveTransformerLayerTest(
     self.assertRefused("four or five", make_inputs()[0])
 
   def testWrongMaskShape(self):
-    self.assertRefused(
-      "q_mask must have shape", [*make_inputs(), np.ones((3, 1), bool)]
-    )
+    a, a_lengths, b, b_lengths = make_inputs()
+    words, q_mask = "q_mask must have shape", np.ones((3, 1), bool)
+    self.assertRefused(words, [a, a_lengths, b, b_lengths, q_mask])
+    self.assertRefused(words, [a, a_lengths[:2], b, b_lengths, q_mask])
 
   def testTooManySequencesPerIter(self):
     with self.assertRaisesRegex(

@@ -7,7 +7,7 @@ from typing import Any
 import tensorflow as tf
 from tensorflow import keras
 
-from ipu_tensorflow_addons.compat import layer, serialization
+from ipu_tensorflow_addons.compat import dtypes, id_inputs, layer, serialization
 from ipu_tensorflow_addons.keras.layers import ipu_layer
 from ipu_tensorflow_addons.ops import checks, linear
 
@@ -17,8 +17,7 @@ class Embedding(ipu_layer.IPULayer):
   """Turns ids `[B, L]` into rows of a table, `[B, L, output_dim]`.
 
   The weight, `embeddings`, is stock Keras's, but its gradient is dense. An id
-  outside the table gives zeros, except on an IPU with a `serialization_factor`
-  of 1, where its result is undefined.
+  outside the table gives zeros.
 
   >>> layer = Embedding(10, 2, embeddings_initializer="ones")
   >>> layer(tf.constant([[3, 7]])).numpy().tolist()
@@ -38,6 +37,8 @@ class Embedding(ipu_layer.IPULayer):
     **kwargs: Keras's base arguments.
   """
 
+  _FIXED_BY_BUILD = ("input_dim", "output_dim", "input_length")
+
   def __init__(
     self,
     input_dim: int,
@@ -55,19 +56,31 @@ class Embedding(ipu_layer.IPULayer):
       kwargs["input_shape"] = (input_length,)
     # float16 cannot hold the ids above 2048.
     super().__init__(**{**kwargs, "autocast": False})
+    dtypes.default_to_floatx(self)
     self.input_dim = checks.positive_integer("input_dim", input_dim)
     self.output_dim = checks.positive_integer("output_dim", output_dim)
     self.embeddings_initializer = embeddings_initializer
     self.embeddings_regularizer = keras.regularizers.get(embeddings_regularizer)
     self.activity_regularizer = keras.regularizers.get(activity_regularizer)
     self.embeddings_constraint = keras.constraints.get(embeddings_constraint)
-    self.mask_zero = self.supports_masking = mask_zero
+    self.mask_zero = mask_zero
     self.input_length = input_length
     self.serialization_factor = serialization_factor
 
+  def __setattr__(self, name: str, value: Any) -> None:
+    super().__setattr__(name, value)
+    if name == "mask_zero":
+      self.supports_masking = value
+
+  def __call__(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:
+    id_inputs.keep_exact(inputs, self.input_dim)
+    return super().__call__(inputs, *args, **kwargs)
+
   def build(self, input_shape: Any) -> None:
     shape = tf.TensorShape(input_shape)
-    if shape.rank != 2 or checks.sizes_differ(shape[1], self.input_length):
+    if shape.rank != 2 or checks.sizes_differ(
+      shape.as_list()[1], self.input_length
+    ):
       raise ValueError(
         "The input shape should be a tensor of shape [batch, input_length], "
         f"but it is {shape} and input_length={self.input_length}."
@@ -88,10 +101,13 @@ class Embedding(ipu_layer.IPULayer):
     training: Any = None,
   ) -> tf.Tensor:
     """Returns the rows. An IPU is faster if told that the ids are sorted."""
-    rows = linear.embedding_lookup(
-      self.embeddings, inputs, self.serialization_factor, inputs_are_sorted
+    return linear.embedding_lookup(
+      self.embeddings,
+      inputs,
+      self.serialization_factor,
+      inputs_are_sorted,
+      self.compute_dtype,
     )
-    return tf.cast(rows, self.compute_dtype)
 
   def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
     return layer.not_equal(inputs, 0) if self.mask_zero else None

@@ -36,12 +36,54 @@ def test_the_gradient_is_dense_and_sums_in_float32():
   assert gradient.numpy().tolist() == [[0], [4096]]
 
 
-def test_an_id_outside_the_table_gives_zeros():
-  layer = Embedding(4, 2, serialization_factor=2, weights=[TABLE])
-  layer.build((1, 3))
+@pytest.mark.parametrize(
+  ("dtype", "outside"),
+  [
+    ("int32", [-1, 4]),
+    ("int64", [2**32 + 3, 3 - 2**32, -(2**63)]),
+    ("uint32", [2**32 - 1]),
+    ("uint64", [2**32 + 3, 2**63 + 3]),
+    ("int8", [-128]),
+    ("float16", [np.nan, np.inf, -1]),
+    ("float32", [np.nan, -np.inf, 2.0**32]),
+  ],
+)
+def test_an_id_outside_the_table_gives_zeros(dtype, outside):
+  layer, ids = Embedding(4, 2), np.array([[2, *outside]], dtype)
+  layer.build(ids.shape)
   layer.set_weights([TABLE])
-  result = device.run(layer, np.array([[-1, 2, 4]], np.int32))
-  np.testing.assert_array_equal(result[0], [[0, 0], TABLE[2], [0, 0]])
+  expected = [TABLE[2]] + [[0, 0]] * len(outside)
+  np.testing.assert_array_equal(layer(ids)[0], expected)
+  compiled = tf.function(layer, jit_compile=True)
+  np.testing.assert_array_equal(compiled(tf.constant(ids))[0], expected)
+
+
+@pytest.mark.parametrize("policy", ["mixed_float16", "mixed_bfloat16"])
+def test_a_model_with_no_input_does_not_round_ids(policy):
+  layer = Embedding(5000, 1, dtype=policy)
+  model, ids = tf.keras.Sequential([layer]), np.array([[4097, 4098]])
+  model(ids)
+  layer.set_weights([np.arange(5000)[:, None] % 2])
+  for each in (model, tf.keras.models.clone_model(model)):
+    each(ids)
+    each.set_weights(model.get_weights())
+    assert tf.cast(each(ids), tf.int32).numpy().tolist() == [[[1], [0]]]
+
+
+def test_a_model_that_would_round_ids_is_refused():
+  ids = tf.keras.layers.Activation(None, dtype="float16")(tf.keras.Input((2,)))
+  assert tuple(Embedding(2049, 1)(ids).shape) == (None, 2, 1)
+  with pytest.raises(ValueError, match="rounds those above 2048"):
+    Embedding(2050, 1)(ids)
+
+
+def test_attributes_take_effect_or_are_refused():
+  layer = Embedding(4, 2)
+  layer(IDS)
+  layer.mask_zero = True
+  np.testing.assert_array_equal(layer(IDS)._keras_mask, IDS != 0)
+  with pytest.raises(AttributeError, match="`input_dim` cannot change"):
+    layer.input_dim = 5
 
 
 def test_mask_zero_reaches_later_layers():

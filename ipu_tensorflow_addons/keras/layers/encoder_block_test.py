@@ -270,3 +270,42 @@ def test_mistakes_are_named(words, arguments, inputs, mask):
 def test_a_block_built_for_hidden_states_refuses_token_rows():
   with pytest.raises(ValueError, match="was built for hidden states"):
     built_block(feed_forward_size=None)([STATES[..., 0], LENGTHS] * 2)
+
+
+def test_vectorized_map_gives_each_examples_gradient():
+  block = built_block(feed_forward_size=None)
+
+  def gradient(example):
+    with tf.GradientTape() as tape:
+      loss = tf.sin(block([part[None] for part in example]))
+    return tape.gradient(loss, block.weights[0])
+
+  examples = tf.constant(STATES[:3]), tf.constant(LENGTHS[:3])
+  wanted = list(map(gradient, zip(*examples)))
+  assert_close(tf.vectorized_map(gradient, examples), wanted)
+
+
+def test_forward_mode_agrees_with_reverse_mode():
+  block, states = built_block(feed_forward_size=None), tf.constant(STATES[:3])
+  direction = tf.constant(arrays.normal(*states.shape, seed=1))
+  with tf.GradientTape() as tape:
+    tape.watch(states)
+    with tf.autodiff.ForwardAccumulator(states, direction) as accumulator:
+      loss = tf.reduce_sum(tf.sin(block([states, LENGTHS[:3]])))
+  wanted = tf.reduce_sum(tape.gradient(loss, states) * direction)
+  assert_close(accumulator.jvp(loss), wanted)
+
+
+def test_tflite_runs_it_on_one_sequence():
+  model, ids = masked_model(1), np.array([[3, 1, 0, 0]], np.int32)
+  converted = tf.lite.TFLiteConverter.from_keras_model(model).convert()
+  interpreter = tf.lite.Interpreter(model_content=converted)
+  ((given,), (result,)) = (
+    interpreter.get_input_details(),
+    interpreter.get_output_details(),
+  )
+  interpreter.resize_tensor_input(given["index"], ids.shape)
+  interpreter.allocate_tensors()
+  interpreter.set_tensor(given["index"], ids)
+  interpreter.invoke()
+  assert_close(interpreter.get_tensor(result["index"]), model(ids))

@@ -6,12 +6,13 @@ from typing import Any
 
 import tensorflow as tf
 
-from ipu_tensorflow_addons.compat import layer, serialization
+from ipu_tensorflow_addons.compat import serialization
+from ipu_tensorflow_addons.keras.layers import pipelines
 from ipu_tensorflow_addons.ops import f8_ops
 
 
 @serialization.register
-class ConvertToF8(layer.Layer):
+class ConvertToF8(pipelines.CheckedLayer):
   """Rounds a tensor of any shape to 8-bit floating point. It has no gradient.
 
   >>> metadata = f8_ops.create_metadata(f8_ops.Format.F143)
@@ -23,6 +24,7 @@ class ConvertToF8(layer.Layer):
   def __init__(self, **kwargs: Any) -> None:
     # Mixed precision would lose values that the scale brings into range.
     super().__init__(**{**kwargs, "autocast": False})
+    self.supports_masking = True
 
   def call(
     self, data: tf.Tensor, metadata: Any, **kwargs: Any
@@ -30,9 +32,12 @@ class ConvertToF8(layer.Layer):
     """Returns `[codes, metadata]`, for a byte from `create_metadata`."""
     return list(f8_ops.convert_to_f8(data, metadata))
 
+  def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
+    return None if mask is None else [mask, None]
+
 
 @serialization.register
-class ConvertFromF8(layer.Layer):
+class ConvertFromF8(pipelines.CheckedLayer):
   """Turns `[codes, metadata]` into a tensor of `dtype`, with the codes' shape.
 
   >>> metadata = f8_ops.create_metadata(f8_ops.Format.F152)
@@ -43,6 +48,7 @@ class ConvertFromF8(layer.Layer):
 
   def __init__(self, dtype: Any = tf.half, **kwargs: Any) -> None:
     super().__init__(dtype=dtype, **kwargs)
+    self.supports_masking = True
 
   def __call__(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:
     return super().__call__(f8_ops.as_list(inputs), *args, **kwargs)
@@ -54,3 +60,6 @@ class ConvertFromF8(layer.Layer):
         f"`inputs` must be the pair [codes, metadata], but is {inputs!r}."
       )
     return f8_ops.convert_from_f8(inputs, self.compute_dtype)
+
+  def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
+    return tf.nest.flatten(mask)[0]

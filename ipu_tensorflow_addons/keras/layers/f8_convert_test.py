@@ -84,3 +84,8 @@ def test_f8_matmul_takes_groups_and_ordinary_tensors():
   result = f8_ops.f8_matmul(f8_ops.convert_to_f8(lhs, 0x80), rhs)
   assert result.dtype == tf.float16
   np.testing.assert_array_equal(result, lhs @ rhs)
+
+
+def test_float64_beyond_float32_saturates():
+  codes, _ = ConvertToF8()(tf.constant([1e300, np.inf], tf.float64), 0x80)
+  assert codes.numpy().tolist() == [0x7F, 0x80]
