@@ -14,7 +14,7 @@ stock = keras.layers
 IDS = np.int32([[3, 1, 0, 0], [2, 0, 0, 0]])
 
 
-class MaskedSum(stock.Layer):
+class MaskedSum(keras.layers.Layer):
   """A user's layer, which takes a mask but does not pass it on."""
 
   def call(self, x: tf.Tensor, mask: Any = None) -> tf.Tensor:

@@ -180,7 +180,8 @@ class _Recorder:
     self, mask: tf.Tensor, needed: set[tf.Operation], ends: set[tf.Operation]
   ) -> Iterator[int | None]:
     """Follows a mask through what the model does between its layers."""
-    pending, seen = [mask.op], set()
+    pending = [mask.op]
+    seen: set[tf.Operation] = set()
     while pending:
       op = pending.pop()
       if op in ends:

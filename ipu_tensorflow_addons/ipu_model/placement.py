@@ -35,7 +35,7 @@ def current_ipu() -> str | None:
   return next(filter(_is_ipu, [*names, device_util.current()]), None)
 
 
-def on_host(name: str = "host") -> ContextManager[None]:
+def on_host(name: str) -> ContextManager[None]:
   """Returns a scope whose operations are left out of an IPU's program."""
   return tf.compat.v1.get_default_graph()._attr_scope(
     {_OUTSIDE_COMPILATION: tf.compat.v1.AttrValue(s=name.encode())}

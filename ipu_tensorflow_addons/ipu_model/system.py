@@ -48,12 +48,6 @@ tracing = _Tracing()
 
 @contextlib.contextmanager
 def tracing_with(**values: Any) -> Iterator[None]:
-  if values == {"on_ipu": False}:
-    from ipu_tensorflow_addons.ipu_model import placement
-
-    with placement.on_host():
-      yield
-    return
   before = {name: getattr(tracing, name) for name in values}
   vars(tracing).update(values)
   try:

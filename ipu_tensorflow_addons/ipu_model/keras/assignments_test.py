@@ -253,3 +253,10 @@ print(tf.keras.Model(x, tf.keras.layers.Dense(1)(x)).output_shape)
     [sys.executable, "-c", script], env=environment, text=True
   )
   assert printed == "(None, 1)\n"
+
+
+def test_compile_drops_no_argument():
+  with pytest.raises(TypeError, match="multiple values"):
+    functional().compile("sgd", optimizer="adam")
+  with pytest.raises(TypeError, match="Name the later ones"):
+    functional().compile("sgd", "mse", *[None] * 5, True)

@@ -146,7 +146,12 @@ def _track_construction() -> None:
 
   @patching.around(keras.Model, "compile")
   def _(original: _Original, model: Any, *args: Any, **kwargs: Any) -> None:
-    kwargs.update(zip(_COMPILE_ARGUMENTS, args))
+    if len(args) > len(_COMPILE_ARGUMENTS):
+      raise TypeError(
+        f"compile takes {len(_COMPILE_ARGUMENTS)} arguments by position, but "
+        f"was given {len(args)}. Name the later ones."
+      )
+    kwargs = dict(**dict(zip(_COMPILE_ARGUMENTS, args)), **kwargs)
     options = settings.of(model)
     if options is None:
       return original(model, **kwargs)
