@@ -203,7 +203,8 @@ class Restoration:
         if name not in keras2_tracking.REGISTERS and index in weights:
           yield weights[index], name, slot
 
-  def _restore_built_optimizer(self, number: int, outer: Any) -> None:
+  def _restore_existing(self, number: int, outer: Any, done: set[int]) -> None:
+    """Restores what an optimizer has so far, and adds its numbers to `done`."""
     optimizer = getattr(outer, "inner_optimizer", outer)
     scaling = self._stored.children(number)
     number = scaling.get("inner_optimizer", number)
@@ -214,29 +215,32 @@ class Restoration:
     ):
       live = tf.train.TrackableView.children(owner)
       for name, child in children.items():
-        value = self._stored.values.get(child)
+        value = None if child in done else self._stored.values.get(child)
         variable = live.get(name, live.get(_RENAMED.get(name)))
         setting = vars(owner).get(name)
         if value is not None and isinstance(variable, _VARIABLES):
           keras2_layers.assign(variable, value)
+          done.add(child)
         elif value is not None and isinstance(setting, float):
           setattr(owner, name, float(str(value)))  # So 0.9 stays 0.9.
+          done.add(child)
     for weight, name, slot in self._slots(number):
       variable = _slot(optimizer, self._weights.get(weight), name)
-      if variable is not None and slot in self._stored.values:
+      if variable is not None and slot in self._stored.values and slot not in done:
         keras2_layers.assign(variable, self._stored.values[slot])
+        done.add(slot)
 
   def _restore_optimizer(self, number: int, optimizer: Any) -> None:
-    self._restore_built_optimizer(number, optimizer)
+    done: set[int] = set()  # A rate that the program sets meanwhile must stay.
+    self._restore_existing(number, optimizer, done)
     if optimizer.built:
       return
 
     @patching.around(optimizer, "build")
     def _(original: _Original, variables: Any) -> None:
-      del optimizer.build
       with tf.init_scope():
         original(variables)
-        self._restore_built_optimizer(number, optimizer)
+        self._restore_existing(number, optimizer, done)
 
   def restore_optimizer_of(self, number: int, model: Any) -> None:
     """Restores a model's optimizer, or the one that it next compiles with."""
@@ -323,6 +327,11 @@ def _cancel_deferred_reads(layer: Any) -> None:
     part._deferred_dependencies.clear()
 
 
+def _holds_keras_objects(root: Any) -> bool:
+  parts = tf.train.TrackableView(root).descendants()
+  return any(isinstance(part, (_Layer, _Optimizer)) for part in parts)
+
+
 def _refuse(problem: str) -> None:
   raise ValueError(
     f"{problem} Load it into a model like the one that was saved, or pass "
@@ -367,7 +376,8 @@ def install() -> None:
     original: _Original, checkpoint: Any, save_path: Any, options: Any = None
   ) -> Any:
     status = original(checkpoint, save_path, options)
-    if isinstance(status, tf_checkpoint.CheckpointLoadStatus):
-      root = checkpoint._saver._graph_view.root
+    root = checkpoint._saver._graph_view.root
+    is_loaded = isinstance(status, tf_checkpoint.CheckpointLoadStatus)
+    if is_loaded and tf.executing_eagerly() and _holds_keras_objects(root):
       Restoration(os.fspath(save_path), root, warnings.warn).restore_all()
     return status

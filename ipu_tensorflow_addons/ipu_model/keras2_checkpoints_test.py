@@ -145,3 +145,23 @@ def test_restored_statistics_take_effect(tmp_path):
   model.save_weights(str(tmp_path / "c"))
   copy.load_weights(str(tmp_path / "c"))
   np.testing.assert_allclose(copy(X), -1.5 * X)
+
+
+def test_an_optimizer_beside_its_model_resumes_at_a_new_rate(tmp_path):
+  def start():
+    optimizer = keras.optimizers.Adam(0.1)
+    return tf.train.Checkpoint(model=chain(1), optimizer=optimizer)
+
+  def step(run):
+    with tf.GradientTape() as tape:
+      loss = tf.reduce_sum((run.model(X) - 1) ** 2)
+    weights = run.model.trainable_weights
+    run.optimizer.apply_gradients(zip(tape.gradient(loss, weights), weights))
+
+  first, resumed = start(), start()
+  step(first)
+  resumed.restore(first.save(str(tmp_path / "c")))
+  for run in (first, resumed):
+    run.optimizer.learning_rate = 0.5
+    step(run)
+  np.testing.assert_array_equal(resumed.model(X), first.model(X))
