@@ -52,7 +52,14 @@ _VALUES = (
   "__tuple__",
 )
 _TYPE_SPECS = ("TensorSpec", "RaggedTensorSpec", "SparseTensorSpec")
-_FUNCTION_MODULES = ("keras.activations", "keras.ops", "keras.ops.image", "keras.ops.linalg", "keras.ops.nn", "keras.ops.numpy")
+_FUNCTION_MODULES = (
+  "keras.activations",
+  "keras.ops",
+  "keras.ops.image",
+  "keras.ops.linalg",
+  "keras.ops.nn",
+  "keras.ops.numpy",
+)
 # Keras 2 looks up a name for one of these among all the globals of a module.
 _NAMED_KINDS = {
   "activation": keras.activations,

@@ -11,7 +11,7 @@ from __future__ import annotations
 import collections
 import os
 import warnings
-from typing import Any, Callable, Iterator
+from typing import Any, Callable, Iterator, Optional, Tuple
 
 import keras
 import numpy as np
@@ -26,6 +26,8 @@ from ipu_tensorflow_addons.ipu_model import (
 )
 
 _Original = Callable[..., Any]
+# A stored number, and the variable for it, or an object and its attribute.
+_Target = Tuple[int, Any, Optional[str]]
 _Layer = keras.layers.Layer
 _Optimizer = keras.optimizers.Optimizer
 _VARIABLES = (keras.Variable, tf.Variable)
@@ -203,35 +205,40 @@ class Restoration:
         if name not in keras2_tracking.REGISTERS and index in weights:
           yield weights[index], name, slot
 
-  def _restore_existing(self, number: int, outer: Any, done: set[int]) -> None:
-    """Restores what an optimizer has so far, and adds its numbers to `done`."""
-    optimizer = getattr(outer, "inner_optimizer", outer)
-    scaling = self._stored.children(number)
-    number = scaling.get("inner_optimizer", number)
-    scaling.update(self._stored.children(scaling.get("loss_scale")))
-    for owner, children in (
-      (outer, scaling),
-      (optimizer, self._stored.children(number)),
-    ):
-      live = tf.train.TrackableView.children(owner)
-      for name, child in children.items():
-        value = None if child in done else self._stored.values.get(child)
-        variable = live.get(name, live.get(_RENAMED.get(name)))
-        setting = vars(owner).get(name)
-        if value is not None and isinstance(variable, _VARIABLES):
-          keras2_layers.assign(variable, value)
-          done.add(child)
-        elif value is not None and isinstance(setting, float):
-          setattr(owner, name, float(str(value)))  # So 0.9 stays 0.9.
-          done.add(child)
-    for weight, name, slot in self._slots(number):
-      variable = _slot(optimizer, self._weights.get(weight), name)
-      if variable is not None and slot in self._stored.values and slot not in done:
-        keras2_layers.assign(variable, self._stored.values[slot])
-        done.add(slot)
+  def _settings(self, number: int, optimizer: Any) -> Iterator[_Target]:
+    """Yields an optimizer's step count, hyperparameters and loss scale."""
+    children = self._stored.children(number)
+    children.update(self._stored.children(children.get("loss_scale")))
+    live = tf.train.TrackableView.children(optimizer)
+    for name, child in children.items():
+      variable = live.get(name, live.get(_RENAMED.get(name)))
+      if isinstance(variable, _VARIABLES):
+        yield child, variable, None
+      elif isinstance(vars(optimizer).get(name), float):
+        yield child, optimizer, name
+
+  def _restore_existing(self, number: int, outer: Any, done: set[Any]) -> None:
+    """Restores what an optimizer has so far, but nothing twice."""
+    inner = getattr(outer, "inner_optimizer", outer)
+    inner_number = self._stored.children(number).get("inner_optimizer", number)
+    targets = [*self._settings(number, outer)]
+    targets += self._settings(inner_number, inner)
+    for weight, name, slot in self._slots(inner_number):
+      targets.append(
+        (slot, _slot(inner, self._weights.get(weight), name), None)
+      )
+    for child, owner, attribute in targets:
+      value, key = self._stored.values.get(child), (child, id(owner))
+      if value is None or owner is None or key in done:
+        continue
+      done.add(key)
+      if attribute:
+        setattr(owner, attribute, float(str(value)))  # So 0.9 stays 0.9.
+      else:
+        keras2_layers.assign(owner, value)
 
   def _restore_optimizer(self, number: int, optimizer: Any) -> None:
-    done: set[int] = set()  # A rate that the program sets meanwhile must stay.
+    done: set[Any] = set()  # A rate that the program sets meanwhile must stay.
     self._restore_existing(number, optimizer, done)
     if optimizer.built:
       return

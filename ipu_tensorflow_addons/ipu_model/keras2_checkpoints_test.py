@@ -47,14 +47,14 @@ class Nested(keras.Model):
     return self.scale * self.blocks[1]["last"](self.blocks[0](x))
 
 
-@pytest.mark.parametrize("has_input", [True, False])
+# Keras 2.6 refuses a Sequential model that is not built.
+@pytest.mark.parametrize("has_input", [True, False] if KERAS_3 else [True])
 def test_a_checkpoint_of_keras_2_gives_its_weights(tmp_path, has_input):
   model = chain(2, has_input)
   status = model.load_weights(write_as_keras_2(tmp_path / "c", 7.0, 3.0))
   assert model(X).numpy().tolist() == [[21], [21]]
   assert [w.item() for w in model.get_weights()] == [7, 3]
-  if has_input:
-    status.assert_consumed()
+  status.assert_consumed()
 
 
 def test_so_does_tensorflows_own_restore(tmp_path):
@@ -162,6 +162,18 @@ def test_an_optimizer_beside_its_model_resumes_at_a_new_rate(tmp_path):
   step(first)
   resumed.restore(first.save(str(tmp_path / "c")))
   for run in (first, resumed):
-    run.optimizer.learning_rate = 0.5
+    run.optimizer.learning_rate.assign(0.5)
     step(run)
   np.testing.assert_array_equal(resumed.model(X), first.model(X))
+
+
+def test_keras_2s_settings_reach_an_optimizer_inside_loss_scaling(tmp_path):
+  def settings(kernel):
+    step = tf.Variable(3, dtype=tf.int64)
+    return node(iter=step, learning_rate=tf.Variable(0.25))
+
+  model, inner = chain(1), keras.optimizers.SGD(0.0)
+  model.compile(keras.mixed_precision.LossScaleOptimizer(inner), "mse")
+  model.load_weights(write_as_keras_2(tmp_path / "c", 0.5, optimizer=settings))
+  model.train_on_batch(X, X)  # The gradient is -1.
+  assert (model.get_weights()[0].item(), inner.iterations.numpy()) == (0.75, 4)
