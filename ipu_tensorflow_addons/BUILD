@@ -19,7 +19,10 @@ ipu_py_library(
         "_version.py",
     ],
     data = ["py.typed"],
-    deps = ["//ipu_tensorflow_addons/sdk:stack"],
+    deps = [
+        ":_limits",
+        "//ipu_tensorflow_addons/sdk:stack",
+    ],
 )
 
 ipu_py_library(

@@ -8,6 +8,8 @@ import warnings
 from pathlib import Path
 from typing import Dict, Union
 
+from ipu_tensorflow_addons import _limits
+
 Flags = Dict[str, Union[bool, int, str]]
 
 DEFAULTS: Flags = {
@@ -37,6 +39,7 @@ DEFAULTS: Flags = {
 }
 
 _CATEGORIES = ("infeed", "outfeed", "seed", "hostembedding", "parameters")
+_MAX_FILE_BYTES = 2**20
 _SHORTEST_POLL = 100
 _FLAG = re.compile(
   r"""[ \t\r\n]*(?: (?P<name>-[\w-]*=) (?: '(?P<literal>[^']*)'?
@@ -126,12 +129,13 @@ def _contents(text: str) -> str:
   if text.lstrip()[:1] in ("", "-"):
     return text
   try:
-    return Path(text).read_text("utf-8-sig", "replace")
-  except OSError as error:
+    content = _limits.read_bytes(Path(text), _MAX_FILE_BYTES)
+  except (OSError, _limits.Refused) as error:
     raise FlagsError(
-      f"TF_POPLAR_FLAGS does not start with '-', so it names a file, but "
-      f"{text!r} cannot be opened: {error.strerror}. Flags start with '--'."
+      "TF_POPLAR_FLAGS does not start with '-', so it names a file: "
+      f"{str(error).rstrip('.')}. Flags start with '--'."
     ) from None
+  return content.decode("utf-8-sig", "replace")
 
 
 def _split(text: str) -> tuple[list[str], str]:

@@ -1,3 +1,5 @@
+import os
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -66,6 +68,12 @@ def test_a_file_of_flags(tmp_path):
   path = tmp_path / "my flags"
   path.write_bytes(b"\xef\xbb\xbf--help\r\n\r\n--ipu_model_tiles=4\r\n")
   assert changed(str(path)) == {"help": True, "ipu_model_tiles": 4}
+
+
+def test_a_pipe_is_refused_and_not_waited_for(tmp_path):
+  os.mkfifo(tmp_path / "flags")
+  with pytest.raises(flags.FlagsError, match="Give a regular file"):
+    flags.parse(str(tmp_path / "flags"))
 
 
 @pytest.mark.parametrize(
