@@ -105,3 +105,20 @@ def test_onnx_runtime_serves_inference(case, tmp_path):
   wanted = outputs_in(False, case, layer)
   assert any(map(is_float, wanted))
   assert_all_close(session.run(None, feed), wanted, 1e-4)
+
+
+@pytest.mark.skipif(not KERAS_3, reason="XLA ignores Keras 2's seeds.")
+@each_random_case
+def test_the_global_seed_decides_the_dropout_under_xla(case):
+  unseeded = {name: None for name in case.defaults if name.endswith("seed")}
+  training = dataclasses.replace(case, training=True)
+
+  def two_steps():
+    keras.utils.set_random_seed(5)
+    layer = case.built(**unseeded)
+    step = tf.function(lambda *x: training.outputs(layer, *x), jit_compile=True)
+    return [step(*case.tensors)[0] for _ in range(2)]
+
+  steps = two_steps()
+  assert not np.allclose(*steps)
+  assert_all_close(two_steps(), steps, 0)

@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from conformance import table
 from conformance.case import assert_all_close, is_float
+from ipu_tensorflow_addons.keras import layers
 from ipu_tensorflow_addons.testing import device
 
 
@@ -27,7 +28,11 @@ def behind_masking(case):
   """Returns the row with a Keras mask on its first input's first two axes."""
   shape = case.inputs[0].shape[:2]
   mask = np.arange(np.prod(shape)).reshape(shape) % 3 != 1
-  reads_mask = "mask" in inspect.signature(case.cls.call).parameters
+  # As in Graphcore's package, its masked outputs follow from finite padding.
+  # Models that drop the mask later have been trained on those.
+  is_dense = case.cls is layers.SerialDense
+  names = inspect.signature(case.cls.call).parameters
+  reads_mask = "mask" in names and not is_dense
 
   def call(layer, first, *others):
     first = tf.identity(first)

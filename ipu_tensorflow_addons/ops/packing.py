@@ -107,7 +107,7 @@ def _needs_fixed_sizes() -> bool:
     or device.tracing_for_ipu()
     or _is_vectorized()
     # An export may go on to an old TFLite, which an empty group crashes.
-    or (not KERAS_3 and compilation._is_for_export())
+    or (not KERAS_3 and compilation.is_for_export())
   )
 
 

@@ -13,7 +13,7 @@ from ipu_tensorflow_addons.backends.poplar import recurrent as poplar
 from ipu_tensorflow_addons.backends.portable import recurrent as portable
 from ipu_tensorflow_addons.backends.portable import tensors
 from ipu_tensorflow_addons.compat import KERAS_3
-from ipu_tensorflow_addons.ops import checks
+from ipu_tensorflow_addons.ops import checks, indices
 
 ACTIVATIONS = tuple(portable.ACTIVATIONS)
 LSTM_GATES, GRU_GATES = 4, 3
@@ -138,7 +138,7 @@ def run(
     },
   )
   if lengths is not None:
-    lengths = _clipped(lengths, steps)
+    lengths = tf.clip_by_value(indices.to_int32(lengths), 0, steps)
     checks.shape("seq_len", lengths, [known_batch])
     mask = tf.transpose(tf.sequence_mask(lengths, steps))
   if mask is not None:
@@ -168,14 +168,6 @@ def run(
     )
     outputs = tensors.zero_where_masked(outputs, shown)
   return outputs, state
-
-
-def _clipped(lengths: Any, steps: tensors.Size) -> tf.Tensor:
-  """Returns int32 lengths from 0 to `steps`. A wider one does not wrap."""
-  lengths = tf.convert_to_tensor(lengths)
-  if lengths.dtype.size > tf.int32.size:
-    lengths = tf.clip_by_value(lengths, 0, tf.int32.max)
-  return tf.clip_by_value(tf.cast(lengths, tf.int32), 0, steps)
 
 
 def _with_dtype(cell: Cell, dtype: tf.DType) -> Cell:

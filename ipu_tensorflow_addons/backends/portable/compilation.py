@@ -34,7 +34,7 @@ _first_shapes: weakref.WeakKeyDictionary[Any, set[tuple[int, ...]]] = (
 )
 
 
-def _is_for_export() -> bool:
+def is_for_export() -> bool:
   """Whether the graph will leave this process, for one that may lack XLA."""
   # Exporters trace a model before they save it, and leave no other sign.
   return any(
@@ -75,7 +75,7 @@ def _is_possible() -> bool:
     # `enable_check_numerics` adds operations that XLA lacks.
     op_callbacks.should_invoke_op_callbacks()
     or autodiff.is_in_forward_mode()
-    or _is_for_export()
+    or is_for_export()
   )
 
 

@@ -27,9 +27,8 @@ def _unstacked(sequence: tf.Tensor) -> tf.TensorArray:
 
 def _to_read(sequence: tf.Tensor) -> tf.TensorArray:
   """Unstacks a sequence, in a way whose gradient can be vectorized."""
-  array = _unstacked(sequence)
-  if not (_is_tensor_list(array) and autodiff.is_taped()):
-    return array
+  if not (tf.inside_function() and autodiff.is_taped()):
+    return _unstacked(sequence)
   # `tf.vectorized_map` loses the shape of the elements if it is a constant.
   shape = tf.compat.v1.placeholder_with_default(
     tensors.shape_of(sequence)[1:], [sequence.shape.rank - 1]
@@ -113,9 +112,9 @@ def _in_any_mode(loop: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _shaped_like(new: _State, old: _State) -> _State:
-  if tf.executing_eagerly():  # TensorFlow 2.6's forward mode lacks the op.
-    return tuple(new)
-  return tuple(tf.ensure_shape(a, b.shape) for a, b in zip(new, old))
+  for part, before in zip(new, old):
+    part.set_shape(before.shape)
+  return tuple(new)
 
 
 @_in_any_mode

@@ -107,11 +107,16 @@ class _GroupNorm:
     return tf.cast(_standard(wide, *kept) * gamma + beta, x.dtype), kept
 
   def plain(self, inputs: Sequence[tf.Tensor], positions: tf.Tensor) -> Any:
+    def mean(values: tf.Tensor) -> tf.Tensor:
+      if self.groups == 1:  # One operation is the quickest to trace.
+        return tf.reduce_mean(values, [1, 2], keepdims=True)
+      return self._mean_of(values, positions)
+
     x, gamma, beta = inputs
     centred = tensors.widen(x)
     centred -= self._origin(centred)
-    centred -= self._mean_of(centred, positions)
-    variance = self._mean_of(tf.square(centred), positions)
+    centred -= mean(centred)
+    variance = mean(tf.square(centred))
     standard = centred * tf.math.rsqrt(variance + self.epsilon)
     return tf.cast(standard * gamma + beta, x.dtype)
 

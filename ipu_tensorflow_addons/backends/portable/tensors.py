@@ -52,6 +52,9 @@ def matmul(
   *leading, features = shape_of(inputs)
   rows = tf.reshape(widen(inputs), [math.prod(leading), features])
   product = tf.matmul(rows, widen(kernel))
-  if bias is not None:  # In this form, TensorFlow fuses it with the product.
-    product = tf.nn.bias_add(product, widen(bias))
+  if bias is not None:
+    # TensorFlow fuses `bias_add` with the product, but then keeps memory for
+    # each shape that it meets.
+    add = tf.nn.bias_add if rows.shape.is_fully_defined() else tf.add
+    product = add(product, widen(bias))
   return tf.reshape(product, [*leading, shape_of(kernel)[-1]])

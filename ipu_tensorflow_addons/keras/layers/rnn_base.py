@@ -8,7 +8,12 @@ import numpy as np
 import tensorflow as tf
 from tensorflow import keras
 
-from ipu_tensorflow_addons.compat import bidirectional, layer, serialization
+from ipu_tensorflow_addons.compat import (
+  bidirectional,
+  layer,
+  seeds,
+  serialization,
+)
 from ipu_tensorflow_addons.keras.layers import ipu_layer
 from ipu_tensorflow_addons.ops import checks, dropout, recurrent
 
@@ -65,6 +70,8 @@ class RecurrentLayer(bidirectional.Wrappable, ipu_layer.IPULayer):
     if name in _ARGUMENTS:
       value = self._checked(name, value)
     super().__setattr__(name, value)
+    if name in ("dropout", "recurrent_dropout") and value:
+      seeds.add_generator(self)
 
   def _checked(self, name: str, value: Any) -> Any:
     """Returns an argument as the layer keeps it, whenever it is given."""
@@ -301,6 +308,7 @@ class RecurrentLayer(bidirectional.Wrappable, ipu_layer.IPULayer):
       seed=self.dropout_seed,
       training=training,
       name=f"{self.name}_dropout",
+      draw_seed=lambda: seeds.draw(self),
     )
 
   def _state_dropout(
@@ -313,7 +321,11 @@ class RecurrentLayer(bidirectional.Wrappable, ipu_layer.IPULayer):
     if seed is not None:  # So that the two masks differ.
       seed = tf.bitwise.invert(tf.cast(seed, tf.int32))
     return dropout.dropout(
-      ones, self.recurrent_dropout, seed=seed, training=training
+      ones,
+      self.recurrent_dropout,
+      seed=seed,
+      training=training,
+      draw_seed=lambda: seeds.draw(self),
     )
 
   def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
