@@ -32,7 +32,9 @@ def doctor(tmp_path):
       (tmp_path / "lib").mkdir()
       package = ROOT / "ipu_tensorflow_addons"
       (tmp_path / "lib" / package.name).symlink_to(package)
-    path = f"{tmp_path}:{tmp_path / 'lib' if isolated else ROOT}"
+    # An SDK's TensorFlow needs what Poplar has put on this process's path.
+    rest = [tmp_path / "lib"] if isolated else [ROOT, *sys.path]
+    path = os.pathsep.join(map(str, [tmp_path, *rest]))
     result = subprocess.run(
       [*python, "-m", "ipu_tensorflow_addons", "doctor", *arguments],
       cwd=tmp_path,

@@ -41,6 +41,8 @@ def users_text(path: Path) -> str:
   """Returns what the file holds outside our block."""
   if not path.exists():
     return ""
+  if not path.is_file():
+    raise UserError(f"{path} is not an ordinary file. Move it away.")
   text = path.read_bytes().decode("utf-8-sig", "surrogateescape")
   if "\0" in text:
     raise UserError(

@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 from tools.configure import bazelrc
@@ -75,6 +77,12 @@ def test_a_link_and_a_mode_survive(rc):
   link.symlink_to(rc)
   bazelrc.update(link, ["build --new"])
   assert (options(rc), rc.stat().st_mode & 0o777) == (["build --new"], 0o600)
+
+
+def test_a_pipe_is_refused(tmp_path):
+  os.mkfifo(tmp_path / "pipe")
+  with pytest.raises(UserError, match="not an ordinary file"):
+    bazelrc.users_text(tmp_path / "pipe")
 
 
 def test_quoting():

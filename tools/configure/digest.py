@@ -19,7 +19,6 @@ import json
 import os
 import stat
 import sys
-import sysconfig
 import uuid
 from pathlib import Path
 from typing import Iterable, Iterator, NamedTuple
@@ -40,7 +39,7 @@ class File(NamedTuple):
 
 def _search_path() -> list[str]:
   """Returns `sys.path`, less this script's folder and the standard library."""
-  library = sysconfig.get_path("stdlib")
+  library = os.path.dirname(os.__file__)
   standard = (library, os.path.join(library, "lib-dynload"))
   return [entry for entry in sys.path[1:] if entry not in standard]
 

@@ -165,6 +165,15 @@ def test_damaged_input(sdk, tmp_path, monkeypatch):
   assert_refused(["bin/popc does not exist", "TF_POPLAR_BASE"])
 
 
+def test_a_wheel_that_would_never_be_read_to_the_end(tmp_path):
+  keras = stock(tmp_path, "keras-2.6.0")
+  huge = stock(tmp_path, "tensorflow-2.6.5", "Summary: " + "x" * 10**7)
+  assert_refused(["METADATA is over"], huge, keras)
+  huge.unlink()
+  os.mkfifo(huge)
+  assert_refused(["not an ordinary file"], huge, keras)
+
+
 def test_the_identity_follows_content_and_not_dates(sdk):
   def identity():
     return plan(sdk.amd_wheel, sdk.keras_wheel).identity

@@ -20,6 +20,7 @@ from tools.toolbox.command import UserError
 
 _FILE_NAME = re.compile(r"(?P<name>[^-]+)-.+-(?P<tags>[^-]+-[^-]+-[^-]+)\.whl")
 _METADATA = re.compile(r"[^/]+\.dist-info/METADATA")
+_MOST_METADATA_BYTES = 10_000_000
 _IPU_MODULES = ("tensorflow/python/ipu/", "keras/ipu/")
 
 
@@ -83,12 +84,16 @@ def read(path: Path) -> Wheel:
       f"{path} is not named like a wheel (NAME-VERSION-PYTHON-ABI-OS.whl). "
       "Give the .whl file, under the name that it came with."
     )
+  if not path.is_file():
+    raise UserError(f"{path} is not an ordinary file. Give the .whl file.")
   sdk_version = re.search(r"\+gc(\d+\.\d+\.\d+)", path.name)
   try:
     with zipfile.ZipFile(path) as archive:
       # The checksums stand for the content, and are quick to read.
       members = {entry.filename: entry.CRC for entry in archive.infolist()}
       (metadata_file,) = filter(_METADATA.fullmatch, members)
+      if archive.getinfo(metadata_file).file_size > _MOST_METADATA_BYTES:
+        raise ValueError(f"its METADATA is over {_MOST_METADATA_BYTES:,} bytes")
       metadata = email.message_from_bytes(archive.read(metadata_file))
     return Wheel(
       path=path,

@@ -75,7 +75,7 @@ def prepare(directory: Path) -> Path:
 
 
 @contextlib.contextmanager
-def reporting_problems(write_report: Callable[[str], None]) -> Iterator[None]:
+def reporting_problems(write_report: Callable[[str], Any]) -> Iterator[None]:
   """Keeps an earlier run's report from standing for a run that fails.
 
   Args:

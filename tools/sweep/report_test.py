@@ -2,6 +2,7 @@
 
 import html
 import json
+import os
 from xml.etree import ElementTree
 
 import pytest
@@ -112,6 +113,14 @@ def test_a_long_log_keeps_its_end(attempt):
 def test_a_cached_result_is_no_new_run(attempt, cached):
   result = result_of(attempt("PASSED", **cached), summary("PASSED"))
   assert (result.status, result.attempts) == ("not run", [])
+
+
+def test_xml_that_is_a_pipe_leaves_the_log_to_give_the_cause(attempt, tmp_path):
+  event = attempt("FAILED", log=b"The cause")
+  (xml,) = tmp_path.glob("*/test.xml")
+  xml.unlink()
+  os.mkfifo(xml)
+  assert result_of(event, summary("FAILED")).reason == "The cause"
 
 
 def test_neighbouring_ipus_are_named_as_ranges():

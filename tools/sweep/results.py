@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 from pathlib import Path
 from typing import Any, Mapping, Sequence
@@ -13,6 +14,8 @@ from tools.reporting import writing
 from tools.sweep.bazel import Event
 
 PASSED, FLAKY, FAILED, NOT_RUN = "passed", "flaky", "failed", "not run"
+
+_MOST_XML_BYTES = 64 * 2**20
 
 
 @dataclasses.dataclass
@@ -113,15 +116,20 @@ def _summarize(result: Result, status: str | None) -> None:
     result.conclude(FAILED, f"Bazel could not run it: {status}.")
 
 
+def _read_cases(path: Path | None) -> ElementTree.Element:
+  """Returns a test's XML, or no cases if what it wrote there is of no use."""
+  with contextlib.suppress(OSError, ElementTree.ParseError):
+    if path and path.is_file() and path.stat().st_size <= _MOST_XML_BYTES:
+      return ElementTree.parse(path).getroot()
+  return ElementTree.Element("testsuites")
+
+
 def _attempt(outcome: Event) -> Attempt:
   outputs = {
     output["name"]: Path(parse.unquote(parse.urlparse(output["uri"]).path))
     for output in outcome.get("testActionOutput", [])
   }
-  try:
-    cases = ElementTree.parse(outputs["test.xml"]).getroot()
-  except (KeyError, OSError, ElementTree.ParseError):
-    cases = ElementTree.Element("testsuites")
+  cases = _read_cases(outputs.get("test.xml"))
   held = reservation.read(cases)
   if held is None:
     held = _bazels_times(outcome)
