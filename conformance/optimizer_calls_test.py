@@ -179,6 +179,15 @@ def test_hooks_run_as_often_as_in_keras_2(case):
   assert calls == {name: STEPS * count for name, count in expected.items()}
 
 
+@every_optimizer
+def test_a_wrapper_may_call_the_hooks_itself(case):
+  rule, weight = case.make(clipvalue=None), tf.Variable(1.0)
+  rule._create_slots([weight])
+  rule._resource_apply_dense(tf.ones([]), weight, rule._prepare([weight]))
+  expected = case.reference(np.ones(1), [np.ones(1)])
+  np.testing.assert_allclose(weight.numpy(), expected, rtol=1e-5)
+
+
 @on_stock_keras
 def test_fit_transforms_the_loss():
   class Doubling(optimizers.SGDIpuOptimizer):

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from conformance import table
+from conformance import table, users_optimizer
 from ipu_tensorflow_addons.compat import KERAS_3, late_keras2, optimizer_slots
 from ipu_tensorflow_addons.keras import optimizers
 from ipu_tensorflow_addons.testing import arrays, isolation
@@ -16,6 +16,8 @@ from ipu_tensorflow_addons.testing import arrays, isolation
 keras = tf.keras
 X, Y = arrays.normal(4, 3), arrays.normal(4, 3, seed=1)
 
+# Inside a loss scaler, Keras 2.13 to 2.15 miss a user's registered class.
+USERS_CLASSES = {"HeavyBall": users_optimizer.HeavyBall}
 HAS_STORES = KERAS_3 or late_keras2.IN_USE
 # The first are read by `load_model`, and the others into a new model.
 WHOLE = ["a.h5", *["a.keras"] * HAS_STORES, *["directory"] * (not KERAS_3)]
@@ -48,7 +50,7 @@ def reloaded(model, path, make):
   path.parent.mkdir(exist_ok=True)
   if path.name in WHOLE:
     model.save(str(path))
-    copy = keras.models.load_model(str(path))
+    copy = keras.models.load_model(str(path), USERS_CLASSES)
     copy.run_eagerly = True
   else:
     copy = new_model(make())
@@ -165,10 +167,46 @@ def test_lambs_patterns_still_match_layers(name, tmp_path):
 def test_going_back_to_earlier_weights(steps, tmp_path):
   model, path = new_model(optimizers.AdamIpuOptimizer()), tmp_path / PARTS[1]
   train(model, steps)
+  model.test_on_batch(X, Y)  # Makes the metrics, which are saved too.
   model.save_weights(str(path))
   expected = train(model)
   model.load_weights(str(path))
   np.testing.assert_array_equal(train(model), expected)
+
+
+def test_a_loss_scaler_passes_weights_on():
+  model, copy = (
+    new_model(
+      keras.mixed_precision.LossScaleOptimizer(optimizers.AdamIpuOptimizer())
+    )
+    for _ in range(2)
+  )
+  train(model, 3)
+  train(copy, 1)
+  variables = model.optimizer.variables if KERAS_3 else model.optimizer.weights
+  copy.optimizer.set_weights([variable.numpy() for variable in variables])
+  copy.set_weights(model.get_weights())
+  np.testing.assert_array_equal(train(copy), train(model))
+
+
+@needs_stores
+def test_a_model_with_two_optimizers(tmp_path):
+  def new_pair():
+    model = new_model(optimizers.AdamIpuOptimizer())
+    model.second = optimizers.LAMBIpuOptimizer(0.1)
+    return model
+
+  def step(model):
+    for rule, layer in zip((model.optimizer, model.second), model.layers):
+      rule.apply_gradients([(tf.cos(w), w) for w in layer.weights])
+    return train(model, 0)
+
+  model, copy = new_pair(), new_pair()
+  step(model)
+  model.save_weights(str(tmp_path / PARTS[1]))
+  copy.load_weights(str(tmp_path / PARTS[1]))
+  assert len(copy.second.weights) == len(model.second.weights)
+  np.testing.assert_array_equal(step(copy), step(model))
 
 
 @needs_stores

@@ -1,11 +1,13 @@
 """Each row, saved in each format, loads in a new process with no help."""
 
+import numpy as np
 import pytest
 import tensorflow as tf
 
 from conformance import table
-from ipu_tensorflow_addons.keras import layers
-from ipu_tensorflow_addons.testing import arrays, serialization
+from ipu_tensorflow_addons.compat import KERAS_3
+from ipu_tensorflow_addons.keras import layers, optimizers
+from ipu_tensorflow_addons.testing import arrays, behaviour, serialization
 
 
 @pytest.fixture(scope="module")
@@ -16,14 +18,40 @@ def check():
     ).check(process)
 
 
-@pytest.mark.parametrize("case", table.KERAS_LAYERS, ids=str)
-def test_keras_layers(case, check):
+def new_model(case):
   inputs = [
     tf.keras.Input(x.shape[1:], dtype=x.dtype.name) for x in case.inputs
   ]
   model = tf.keras.Model(inputs, case.outputs(case.make(), *inputs))
+  model.compile(optimizers.AdamIpuOptimizer(0.01, m_dtype=tf.float16))
+  return model
+
+
+def train(model, case):
+  return behaviour.train(model, case.tensors, targets=None, training=False)
+
+
+def trained_model(case):
+  model = new_model(case)
   arrays.randomize_weights(model)
-  assert len(check(model, list(case.inputs))) >= 3
+  train(model, case)
+  return model
+
+
+@pytest.mark.parametrize("case", table.KERAS_LAYERS, ids=str)
+def test_keras_layers(case, check):
+  assert len(check(trained_model(case), list(case.inputs))) >= 3
+
+
+@pytest.mark.parametrize("case", table.KERAS_LAYERS, ids=str)
+def test_training_goes_on_from_weights_alone(case, tmp_path):
+  model, copy = trained_model(case), new_model(case)
+  path = str(tmp_path / ("a.weights.h5" if KERAS_3 else "a"))
+  model.save_weights(path)
+  copy.load_weights(path)
+  for found, expected in zip(train(copy, case), train(model, case)):
+    np.testing.assert_array_equal(found, expected)
+  assert copy.optimizer.iterations.numpy() == model.optimizer.iterations.numpy()
 
 
 class V1Module(tf.Module):

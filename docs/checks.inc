@@ -71,7 +71,7 @@ Format        Offered by         Notes
                                  train on from it with a stock optimizer,
                                  so leave it out of `formats` then.
 `saved_model` Keras 2            `load_weights` follows `load_model`, which
-                                 would start the optimizer afresh.
+                                 would start a stock optimizer afresh.
 `export`      every TensorFlow   A SavedModel, loaded with no Python classes
                                  and not trained. The only one for a
                                  `tf.Module`. TensorFlow 2.6 loses custom
@@ -117,8 +117,11 @@ TensorFlow. Its JSON has `version` (1), `ok`, `folders` and, if it computed them
 `stack` and `device`.
 
 Integers must be equal. Floats must agree to 1e-2 in float16, 1e-4 in float32 and
-1e-9 in float64, relative to the element and to its array's typical size. An
-array may have up to 256 MiB, and a pickle is never loaded.
+1e-9 in float64, relative to the element and to its array's typical size. A pickle
+is never loaded, and a pipe or a device is never opened. An array may have up to
+256 MiB, and a header of 10,000 bytes. A manifest may have 1 MiB and 10,000
+folders, with arguments of up to 10,000. One calculation may take 600 s and, on
+Linux with no SDK, 4 GiB of memory.
 
 The doctor
 ~~~~~~~~~~
@@ -175,10 +178,13 @@ kill     time limit (an hour for each cell), log limit (10 MiB)
 It exits with 1 if any cell is *fail* or *kill*, or if all are *skip*. After an
 interruption the same command runs only the cells that are left, unless the
 package, its tests or the limits have changed. `--compare` shows each new failure
-beside the versions that changed, and exits with 1 if there is one.
+beside the versions that changed, and exits with 1 if there is one. A run that
+cannot start or is killed replaces the last report with one that says so, and
+`--compare` fails on such a report.
 
 `evaluate-report` gets each cell's log, `index.html`, `junit.xml` and
-`report.json`. That has `version` (1), `package`, `test`, `fingerprint` and
+`report.json`. That has `version` (1), `package`, `test`, `fingerprint`,
+`problem` (empty unless the run as a whole failed or has not finished) and
 `cells`, each with `python`, `tensorflow`, `status` (empty until it has run),
 `reason`, `detail`, `versions`, `seconds` and the end of a failure's `log`.
 
@@ -195,5 +201,6 @@ TensorFlow  Python Status
 2.22        3.12   ok
 =========== ====== ======
 
+The host's tests run first, on unpatched Keras, and then the built-in model's.
 Each cell runs about 1,100 tests. With Keras 2, about 40 that need Keras 3 or a
 later XLA are skipped.

@@ -48,7 +48,7 @@ def watch_constructor(cls: Any) -> None:
   @functools.wraps(construct)
   def init(self: Any, *args: Any, **kwargs: Any) -> None:
     construct(self, *args, **kwargs)
-    attributes, classes = vars(self), type(self).__mro__
+    attributes, classes = self.__dict__, type(self).__mro__
     value = attributes.get("weight_decay")
     if value is not attributes.get("_seen_weight_decay"):
       attributes["_seen_weight_decay"] = value
@@ -78,11 +78,13 @@ class WithWeightDecay(keras.optimizers.Optimizer):
   @contextlib.contextmanager
   def _initializing_weight_decay(self) -> Iterator[None]:
     """Surrounds Keras's constructor, which would overwrite a subclass's."""
-    earlier = vars(self).get("weight_decay")
+    earlier = self.__dict__.get("weight_decay")
     yield
     if self.weight_decay is None and earlier is not None:
-      vars(self).update(weight_decay=earlier, _applies_weight_decay_itself=True)
-    vars(self)["_seen_weight_decay"] = self.weight_decay
+      self.__dict__.update(
+        weight_decay=earlier, _applies_weight_decay_itself=True
+      )
+    self.__dict__["_seen_weight_decay"] = self.weight_decay
 
   def _keras_decays(self) -> bool:
     return not (
@@ -97,17 +99,19 @@ class WithWeightDecay(keras.optimizers.Optimizer):
     self, var_list: Any = None, var_names: Any = None
   ) -> None:
     super().exclude_from_weight_decay(var_list, var_names)
-    vars(self)["_excluded_paths"] = frozenset()
-    vars(self)["_exclusions"] = {
+    self.__dict__["_excluded_paths"] = frozenset()
+    self.__dict__["_exclusions"] = {
       "paths": list(map(_short_path, var_list or ())),
       "patterns": list(var_names or ()),
     }
 
   def _use_weight_decay(self, variable: Any) -> bool:
     weight = self._state.weights.get(self._var_key(variable), variable)
-    return _short_path(weight) not in self._excluded_paths and (
-      super()._use_weight_decay(weight)
-    )
+    if _short_path(weight) in self._excluded_paths:
+      return False
+    # A wrapper may call the hooks of an optimizer that it has never built.
+    is_known = self._var_key(weight) in self._trainable_variables_indices
+    return not is_known or super()._use_weight_decay(weight)
 
   def _weight_decay_config(self) -> dict[str, Any]:
     config = {

@@ -32,7 +32,7 @@ class WithHypers(keras.optimizers.Optimizer):
         f"`{name}` is a schedule or a function, so it cannot be set to a "
         "number. Give the constructor a number."
       )
-    vars(self).pop(name, None)  # Such as Keras 3's own `weight_decay`.
+    self.__dict__.pop(name, None)  # Such as Keras 3's own `weight_decay`.
     if is_number and not isinstance(value, keras.Variable):
       with tf.init_scope():
         value = tf.Variable(

@@ -121,11 +121,11 @@ class WithHooks(keras3_hypers.WithHypers):
     name: str | None = None,
     experimental_aggregate_gradients: bool = True,
   ) -> Any:
-    vars(self)["_is_aggregated"] = not experimental_aggregate_gradients
+    self.__dict__["_is_aggregated"] = not experimental_aggregate_gradients
     try:
       return super().apply_gradients(grads_and_vars)
     finally:
-      vars(self)["_is_aggregated"] = False
+      self.__dict__["_is_aggregated"] = False
 
   def _clip_gradients(self, grads: Any) -> Any:
     """Keras 2 clips after it aggregates, in `_transform_gradients`."""
@@ -160,7 +160,7 @@ class WithHooks(keras3_hypers.WithHypers):
     variables = list(map(models.variable, trainable_variables))
     step = self._plan_step(learning_rate, variables)
     pairs = list(zip(grads, variables))
-    if not vars(self).get("_is_aggregated"):
+    if not self.__dict__.get("_is_aggregated"):
       pairs = self._transform_unaggregated_gradients(pairs)
       pairs = self._aggregate_gradients(pairs)
     pairs = self._transform_gradients(pairs)
@@ -223,11 +223,11 @@ class WithHooks(keras3_hypers.WithHypers):
 
   @contextlib.contextmanager
   def _during(self, step: _Step) -> Iterator[None]:
-    outer, vars(self)["_step"] = self._step, step
+    outer, self.__dict__["_step"] = self._step, step
     try:
       yield
     finally:
-      vars(self)["_step"] = outer
+      self.__dict__["_step"] = outer
 
   def _plan_step(self, rate: Any, variables: Sequence[tf.Variable]) -> _Step:
     with self._during(_Step(rate, {})):

@@ -74,7 +74,20 @@ def _scale_loss(
   return original(optimizer, loss)
 
 
+def _set_weights(
+  original: optimizer_patching.Original, optimizer: Any, weights: Any
+) -> None:
+  """Keras 3 lists the inner optimizer's variables, but does not set them."""
+  inner = optimizer_state.ours(optimizer)
+  if inner is None:
+    original(optimizer, weights)
+  elif not optimizer_state.reading_h5.get():
+    original(optimizer, weights)
+    inner.set_weights(weights[len(optimizer._variables) :])
+
+
 def install() -> None:
   if KERAS_3:
     scaler = tf.keras.optimizers.LossScaleOptimizer
     optimizer_patching.wrap(scaler, "scale_loss", _scale_loss)
+    optimizer_patching.wrap(scaler, "set_weights", _set_weights)

@@ -43,20 +43,34 @@ def ours(optimizer: Any) -> Any:
   return inner if isinstance(inner, Resumable) else None
 
 
-def all_weights(model: Any, trainable_only: bool = False) -> list[Any]:
-  """Returns a model's weights, in an order that freezing does not change.
-
-  With `trainable_only`, they are those that would train if none were frozen.
-  """
-  kind = "variables" if KERAS_3 else "weights"
-  lists = [f"_trainable_{kind}"]
-  if not trainable_only:
-    lists.append(f"_non_trainable_{kind}")
-  layers = models.layers_of(model) if hasattr(model, "_flatten_layers") else []
+def all_weights(model: Any) -> list[Any]:
+  """Returns a model's weights, in an order that freezing does not change."""
+  if not isinstance(model, tf.keras.layers.Layer):
+    return []
+  if KERAS_3:
+    return model.weights
   found = (
-    w for layer in layers for name in lists for w in getattr(layer, name)
+    weight
+    for layer in models.layers_of(model)
+    for weight in (*layer._trainable_weights, *layer._non_trainable_weights)
   )
   return list({id(weight): weight for weight in found}.values())
+
+
+def _weights_if_thawed(model: Any) -> list[Any]:
+  """Returns a guess at those that would train if no layer were frozen."""
+  if not all_weights(model):
+    return []
+  # A layer that is built frozen does not record which of them it would train.
+  frozen = [
+    weight
+    for layer in models.layers_of(model)
+    if not layer.trainable
+    for weight in layer.weights
+    if "moving_" not in weight.name
+  ]
+  thawed = set(map(id, (*model.trainable_weights, *frozen)))
+  return [weight for weight in all_weights(model) if id(weight) in thawed]
 
 
 def create_scalars(optimizer: Any) -> None:
@@ -113,7 +127,7 @@ def restore_in_order(
     return True
   # Perhaps every layer was trained, and some have been frozen since.
   owners: list[Any] = [()] * len(_other_variables(optimizer))
-  weights = all_weights(model, trainable_only=True)
+  weights = _weights_if_thawed(model)
   owners += [(w, name) for name in optimizer.get_slot_names() for w in weights]
   entries = [Entry(value, *owner) for value, owner in zip(values, owners)]
   return (
@@ -152,12 +166,12 @@ def assign(variables: Sequence[Any], values: Sequence[np.ndarray]) -> bool:
 
 
 def _create_variables(optimizer: Any, model: Any, extra: Sequence[Any]) -> None:
+  """Makes them for the model's trainable weights, if given, and for `extra`."""
   trainable = list(getattr(model, "trainable_variables", ()))
   wanted = {id(weight): weight for weight in (*trainable, *extra)}
-  if len(wanted) > len(trainable):
+  weights = list(wanted.values())
+  if trainable and len(weights) > len(trainable):
     weights = [w for w in all_weights(model) if id(w) in wanted]
-  else:
-    weights = trainable
   if KERAS_3 and optimizer._trainable_variables:
     # Keras 3's own state cannot grow, so only the slots are added.
     optimizer._state.weights.update({optimizer._var_key(w): w for w in weights})

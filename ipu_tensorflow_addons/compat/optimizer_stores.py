@@ -131,7 +131,11 @@ def _restore_layout(
     for value, slot in zip(values, slots)
     if not slot or slot[0] is not None
   ]
-  return optimizer_state.restore(optimizer, model, entries)
+  # One of a model's several optimizers is for only some of its weights.
+  names_weights = any(entry.slot_name for entry in entries)
+  return optimizer_state.restore(
+    optimizer, None if names_weights else model, entries
+  )
 
 
 def _load_keras3_loss_scaler(

@@ -242,13 +242,13 @@ class IpuOptimizerBase(optimizer.Optimizer):
         return value
       return tf.cast(value, dtype)
 
-    vars(self).update(
+    self.__dict__.update(
       _get_hyper=get_hyper, _decayed_lr=lambda dtype: tf.cast(rate, dtype)
     )
     try:
       yield
     finally:
-      del vars(self)["_get_hyper"], vars(self)["_decayed_lr"]
+      del self.__dict__["_get_hyper"], self.__dict__["_decayed_lr"]
 
   def _backend_update_step(
     self, grads: Any, variables: Any, *rest: Any

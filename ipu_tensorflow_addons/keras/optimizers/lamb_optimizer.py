@@ -92,11 +92,13 @@ class LAMBIpuOptimizer(moments.MomentOptimizer):
   @property
   def exclude_from_weight_decay(self) -> Any:
     """The patterns. On Keras 3 they are also its method of this name."""
-    return optimizer.with_exclusion_method(self._undecayed, self)
+    return self._undecayed
 
   @exclude_from_weight_decay.setter
   def exclude_from_weight_decay(self, patterns: Sequence[str] | None) -> None:
-    vars(self)["_undecayed"] = patterns
+    self.__dict__["_undecayed"] = optimizer.with_exclusion_method(
+      patterns, self
+    )
 
   def _use_weight_decay(self, variable: Any) -> bool:
     return super()._use_weight_decay(variable) and not self._matches(
@@ -141,5 +143,5 @@ class LAMBIpuOptimizer(moments.MomentOptimizer):
       *("epsilon", "m_dtype", "v_dtype", "debiasing", "weight_norm_clip"),
       "exclude_from_layer_adaptation",
     )
-    patterns = serialization.plain(self._undecayed)
+    patterns = serialization.plain(self._undecayed) or None
     return {**config, "exclude_from_weight_decay": patterns}
