@@ -52,7 +52,10 @@ def read_h5(file: Any, model: Any) -> Sequence[Entry]:
     if layer.name in file["model_weights"]:
       group = file["model_weights"][layer.name]
       names = h5.load_attributes_from_hdf5_group(group, "weight_names")
-      for name, weight in zip(names, h5._legacy_weights(layer)):
+      # 8-bit kernels have no slots, and Graphcore's files put them elsewhere.
+      names = [name for name in names if group[name].dtype != np.uint8]
+      own = [w for w in h5._legacy_weights(layer) if w.dtype != "uint8"]
+      for name, weight in zip(names, own):
         weights.setdefault(name.partition(":")[0], []).append(weight)
 
   group, entries = file["optimizer_weights"], []
