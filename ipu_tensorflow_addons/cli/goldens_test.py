@@ -32,7 +32,10 @@ tf.tensordot = tensordot
 def goldens(*arguments, status=0, path=ROOT):
   result = subprocess.run(
     [sys.executable, "-m", "ipu_tensorflow_addons", "goldens", *arguments],
-    env={**os.environ, "PYTHONPATH": f"{path}:{ROOT}"},
+    env={
+      **os.environ,
+      "PYTHONPATH": os.pathsep.join([str(path), str(ROOT), *sys.path]),
+    },
     stdout=subprocess.PIPE,
     stderr=subprocess.STDOUT,
     text=True,

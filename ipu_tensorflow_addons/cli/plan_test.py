@@ -50,7 +50,7 @@ def plan(tmp_path):
       cwd=tmp_path,
       env={
         **os.environ,
-        "PYTHONPATH": str(ROOT),
+        "PYTHONPATH": os.pathsep.join([str(ROOT), *sys.path]),
         "MPLCONFIGDIR": str(tmp_path),
       },
       capture_output=True,
@@ -118,6 +118,13 @@ def test_json_and_a_picture(plan, tmp_path):
 )
 def test_refusals(plan, flags, status, words):
   assert words in plan(flags, status=status).splitlines()[-1]
+
+
+def test_a_pipe_is_neither_read_nor_replaced(plan, tmp_path):
+  os.mkfifo(tmp_path / "pipe.json")
+  assert "a pipe" in plan("--ipus 2", "pipe.json", 1)
+  assert "a pipe" in plan("--cluster pipe.json", status=1)
+  assert "in use" in plan("--ipus 2 --save-profile pipe.json", status=1)
 
 
 def test_a_malformed_file_has_its_field_named(plan):

@@ -79,7 +79,7 @@ def _is_in_safe_package(value: Any) -> bool:
   return module.startswith((_OUR_PACKAGE, *packages))
 
 
-def _with_subclasses(cls: type) -> Iterator[type]:
+def _with_subclasses(cls: Any) -> Iterator[type]:
   yield cls
   for subclass in cls.__subclasses__():
     yield from _with_subclasses(subclass)

@@ -88,7 +88,8 @@ class _Stored:
 
   def parts(self, number: int) -> set[int]:
     """Returns all that a model reaches by name, without its optimizer's."""
-    pending, found = [number], set()
+    pending = [number]
+    found: set[int] = set()
     others = ("keras_api", "optimizer", *keras2_tracking.REGISTERS)
     while pending:
       children = self.children(pending.pop())

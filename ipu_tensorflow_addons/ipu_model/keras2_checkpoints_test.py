@@ -87,7 +87,7 @@ def test_other_shapes_and_names_are_refused(tmp_path):
   with pytest.raises(ValueError, match=r"\(1, 2\)"):
     wide.load_weights(path)
   with pytest.raises(NotImplementedError, match="by_name"):
-    chain(1).load_weights(path, True)
+    chain(1).load_weights(path, by_name=True)
   with pytest.raises(tf.errors.NotFoundError):
     chain(1).load_weights(str(tmp_path / "absent"))
 

@@ -42,7 +42,7 @@ def _accept_subclasses() -> None:
     # `reset_state`, so that one must not be called again.
     for cls in type(metric).__mro__:
       if "reset_state" in vars(cls) and "reset_states" not in vars(cls):
-        return cls.reset_state(metric)
+        return vars(cls)["reset_state"](metric)
     return keras.metrics.Metric.reset_state(metric)
 
   keras.metrics.Metric.reset_states = reset_states

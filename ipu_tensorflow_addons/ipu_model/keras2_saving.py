@@ -307,6 +307,6 @@ def install() -> None:
     _start_checkpointing
   )
   for name, replacement in (("save_model", _save), ("load_model", _load_model)):
-    patching.around(keras.saving, name)(replacement)  # type: ignore[arg-type]
+    patching.around(keras.saving, name)(replacement)
     for namespace in namespaces("models"):
       vars(namespace)[name] = getattr(keras.saving, name)

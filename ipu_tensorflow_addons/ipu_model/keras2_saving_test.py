@@ -59,7 +59,10 @@ def test_save_format_chooses_hdf5(tmp_path, method):
 @pytest.mark.parametrize("name", ["model", "model.h5"])
 def test_the_optimizer_can_be_left_out(tmp_path, name):
   model, path = scaling(3), str(tmp_path / name)
-  model.save(path, True, False)
+  if KERAS_3:  # In 2.6's order, which later releases of Keras 2 changed.
+    model.save(path, True, False)
+  else:
+    model.save(path, include_optimizer=False)
   loaded = keras.models.load_model(path)
   assert getattr(loaded, "optimizer", None) is None
   assert factor_of(loaded) == 3 and model.optimizer is not None
@@ -96,11 +99,11 @@ def test_hdf5_weights_load_by_name_and_leave_the_optimizer(tmp_path):
   model.train_on_batch(X, X)
   model.save_weights(path)
   copy.optimizer.learning_rate = 0.5
-  copy.load_weights(path, True)
+  copy.load_weights(path, by_name=True)
   assert (factor_of(copy), copy.optimizer.learning_rate.numpy()) == (3, 0.5)
   if KERAS_3:
     with pytest.raises(ValueError, match="nothing would load"):
-      scaling(0, "other").load_weights(path, by_name=True)
+      scaling(0, "other").load_weights(path, True)
 
 
 def test_an_hdf5_file_keeps_several_axes(tmp_path):
