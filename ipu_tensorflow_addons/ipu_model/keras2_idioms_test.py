@@ -140,11 +140,12 @@ def test_reset_states_reaches_a_programs_own_layer():
 
 
 def test_tensorflows_seed_repeats_weights_and_leaves_pythons_alone():
-  state, weights = random.getstate(), []
+  weights = []
   for _ in range(2):
+    state = random.getstate()
     tf.random.set_seed(5)
+    assert random.getstate() == state
     weights.append(small_model().get_weights()[0])
   tf.random.set_seed(None)
   if KERAS_3 or tf.__version__.startswith("2.6."):  # Not the releases between.
     np.testing.assert_array_equal(*weights)
-  assert random.getstate() == state
