@@ -7,7 +7,8 @@ From Graphcore's package
 ~~~~~~~~~~~~~~~~~~~~~~~~
 
 Every class
-   Runs on any device, in float32, float16 or mixed precision. Configs are plain
+   Runs on any device, and in any of Keras's float dtypes and mixed policies.
+   Setting an attribute does what the argument does, or raises an error. Configs are plain
    JSON and hold every argument. Once `ipu_tensorflow_addons.keras` is imported,
    saved models load with no `custom_objects`. Those saved by Graphcore's
    package still need them.
@@ -18,8 +19,9 @@ Every class
    `Bidirectional`. Dropout applies only in training, `seed` seeds the kernels,
    and there is a `reset_states`.
 
-   Poplar has no masks or recurrent dropout, and its gradient of `hard_sigmoid`
-   is wrong. For those an IPU runs the portable kernel, after one warning.
+   Poplar has no masks, no recurrent dropout and not Keras 3's `hard_sigmoid`, and
+   the gradient of its own is wrong. For those an IPU runs the portable kernel,
+   after one warning.
 
 `v1` layers
    Outputs past `seq_len` are always zero, and a length of 0 keeps the initial
@@ -31,29 +33,35 @@ Normalization
    sizes of the channels, or of `axis`, must be known. `LayerNormalization` takes
    regularizers and constraints, and an unsorted `axis` reloads.
 
+   Places that a mask leaves out count for nothing. Where that changes the
+   statistics, an IPU runs the portable kernel, after one warning.
+
 `Dropout`, `AssumeEqualAcrossReplicas`
    Always have a gradient, and pass masks on. `noise_shape` may be a tensor, or
-   have None entries.
+   have None entries. With no `seed`, masks follow `tf.random.set_seed`. On
+   Keras 3 they do so under XLA too, if the seed is set before the layer is made.
 
 `Embedding`
    Takes ids of any dtype, `mask_zero`, `input_length`, regularizers and a
-   constraint.
+   constraint. An id outside the table gives zeros, on an IPU too.
 
 `Dense`, `ConvertToF8`, `ConvertFromF8`
    `build` makes the 8-bit weights, from `kernel_initializer`, and they are not
    trainable. Inputs may have any rank, and be a tuple or a `QuarterTensor`.
    float32 values beyond float16's range survive if the scale covers them.
+   They pass masks on, and `.h5` files of either package load.
 
 CTC
    `CTCPredictionsLayer` returns the most probable path whatever `top_paths` is.
-   A negative `blank_index` counts from the end.
+   A negative `blank_index` counts from the end. The loss of an empty batch is 0.
 
 `EffectiveTransformer`
    Takes hidden states, `[batch, tokens, features]`, as well as token rows, and
    is then an encoder block. Every token row gets its context and its gradient.
    The original gave zeros for the last row, and for all rows from the first
    full one. Dropout, float16 and lengths of shape `[N]` work. `max_batch_size`
-   and `sequences_per_iter` do not limit memory.
+   and `sequences_per_iter` do not limit memory. Dropout applies only in
+   training, where the original's `training` is true by default.
 
 Optimizers
    Take sparse gradients, as their dense sums. The learning rate and the step
@@ -67,13 +75,16 @@ Programs and trained weights depend on these, so they stay.
 
 `PopnnLSTM`, `PopnnGRU`
    The third weight is `biases`, and none is nested in a cell. So `set_weights`
-   takes stock weights, but checkpoints differ. `hard_sigmoid` is always
-   Keras 2's. One dropout mask serves all gates. A mask is followed even where
+   takes stock weights, but checkpoints differ. The string `"hard_sigmoid"` is
+   always Keras 2's function. One dropout mask serves all gates. A mask is followed even where
    Keras 3's layers lose it, as when `initial_state` is given.
 
 `GroupNormalization`
    Channel c is in group `c % groups`, unless `strided_channel_grouping=False`.
    The default is 2 groups, not 32.
+
+Every normalization
+   The output at a masked place is `beta`, whatever the input there.
 
 `Dropout`
    `seed` is a pair of integers, and makes the mask the same on every call.
@@ -83,18 +94,43 @@ Programs and trained weights depend on these, so they stay.
    table is no error.
 
 CTC
-   The blank is class 0 by default, and the data is log-probabilities.
+   The blank is class 0 by default, and the data is log-probabilities. The
+   loss's gradient is the softmax minus the labels' posterior, which is the true
+   gradient once it has passed back through a log-softmax.
 
 `EffectiveTransformer`
-   `training` is true by default. A length beyond the width of a row means the
-   whole row. On token rows, padded keys take part in the softmax, and scores
-   are not scaled.
+   A length beyond the width of a row means the whole row. On token rows, padded
+   keys take part in the softmax, as zeros, and scores are not scaled.
 
 `AdamIpuOptimizer`
    Adds `epsilon` after debiasing, and `vhat` holds the debiased maximum.
 
 `LAMBIpuOptimizer`
    The two lists of exclusions are independent, and match the layer's name too.
+
+.. _masks-in-pipelines:
+
+Masks in pipelines
+~~~~~~~~~~~~~~~~~~
+
+A pipeline stage hands on plain tensors, so a Keras mask does not reach the next
+one. If a later layer needs the mask, or the loss and the metrics do, the
+pipeline raises ValueError. A mask that nothing needs is no obstacle, and
+`predict` has no loss to need one.
+
+Keep the mask in one stage, or do without `mask_zero` and `Masking`. Then give
+the layers a tensor, as below, and the loss a `sample_weight`:
+
+.. code-block:: python
+
+   with keras.ipu.PipelineStage(0):
+     x, mask = layers.Embedding(1000, 32)(ids), tf.not_equal(ids, 0)
+   with keras.ipu.PipelineStage(1):
+     y = layers.LSTM(64)(x, mask=mask)
+
+The built-in model, the planner and `apply_partition` check any model. With an
+SDK, this package's Keras layers make the check, so it covers a model that has
+at least one of them.
 
 Limits of each Keras
 ~~~~~~~~~~~~~~~~~~~~
@@ -109,6 +145,8 @@ Keras 3
    - An `.h5` file does not restore an optimizer with loss scaling, which is
      usual in mixed precision. It warns. Use `.keras`.
    - A `v1` layer cannot be part of a Keras model, and says so.
+   - The 8-bit layers and the CTC decoders use operations that ONNX and TFLite
+     lack.
    - `model.export` writes a SavedModel for inference alone. `tf.saved_model.save`
      keeps the optimizer too, but the result does not load if a slot has another
      dtype than its variable.

@@ -25,7 +25,8 @@ Accumulation and pipelines
 
 Custom loops
    Infeed and outfeed queues, `loops`, `scopes`, `ipu_compiler.compile` and the
-   TensorFlow 1 optimizers, in graph mode too.
+   TensorFlow 1 optimizers, in graph mode too. `tf.device("/device:IPU:0")` does
+   what `ipu_scope` does, though tensors do not report that device.
 
 Operations
    Those of `ipu.ops` that Keras programs use, and the ones that this package's
@@ -34,7 +35,8 @@ Operations
 Refusals
    `IPUConfig`, `TF_POPLAR_FLAGS` and Keras raise the SDK's types of error for
    what an IPU refuses: partial batches, unknown shapes, step counts that do not
-   divide, and so on.
+   divide, a variable in stages on two IPUs, and so on. A pipeline that
+   :ref:`loses a mask <masks-in-pipelines>` is refused too.
 
 `popdist` behaves as in a single process, and `libpvti` traces nothing.
 
@@ -55,11 +57,10 @@ What it does not
   or a cross-replica operation, every replica follows the first one's condition.
 - `reset_ipu_seed(experimental_identical_replicas=True)`. It warns, and each
   replica draws its own numbers.
-- `train_on_batch`, `test_on_batch` and `predict_on_batch` ignore accumulation
-  and pipelines. Every replica gets the same batch, and gradients are summed.
+- `train_on_batch` with replicas, accumulation or a pipeline, where an update
+  takes several batches. It raises `NotImplementedError`; use `fit`.
 - **An optimizer's view of one replica.** In `fit`, gradients are summed before
   the optimizer sees them, so a `gradient_aggregator` does not replace the sum.
-- `tf.device("/device:IPU:0")`. Use `ipu_scope` or the strategy.
 
 C++ custom operations, estimators, multi-process runs, `pva` reports, export for
 serving, automatic loss scaling and `pipelining_ops.pipeline` can be imported.
@@ -75,8 +76,9 @@ With the model installed, and only then, Keras 3 also accepts:
 
 - an integer `shape`, `batch_input_shape`, `as_list()` on a shape, and
   TensorFlow's functions on the tensors of a functional model;
-- `add_weight` with the name first, a layer's `weights` argument, and a
-  `tf.Variable`, or a list or dictionary of them, as a layer's attribute;
+- `Input` and `add_weight` with Keras 2's order of arguments, a layer's `weights`
+  argument, and a `tf.Variable`, or a list or dictionary of them, as an attribute
+  of a layer or a metric;
 - `gradient_transformers`, `_set_hyper`, TensorFlow 1 optimizers, and
   `LossScaleOptimizer(dynamic=False)`;
 - subclasses of `Adam`, `SGD` and `Optimizer` with Keras 2's hooks, such as
@@ -84,8 +86,8 @@ With the model installed, and only then, Keras 3 also accepts:
   the hooks that come before the sum, such as `_transform_loss`;
 - `add_metric` in a layer's `call`, `reset_states`, `lr` in the logs, and Keras
   2's order of `compile`'s arguments and of `evaluate`'s results;
-- paths with no extension, for saving, checkpoints and loading. A model's
-  directory then holds a `model.keras`, not a SavedModel;
+- Keras 2's paths and arguments for saving and loading, and its checkpoints: see
+  :ref:`running`;
 - patterns matched against a weight's `name`, which includes its layer's;
 - imports of `keras.optimizer_v2`, and of `training_ops` and `tracking` from
   `tensorflow.python.training`.
@@ -94,6 +96,7 @@ These still need Keras 2:
 
 - private modules such as `keras.engine`, and a `/` in a layer's name;
 - `add_loss` and `add_metric` on the tensors of a functional model;
+- `load_model` of a SavedModel, and of an h5 file with Keras 2's op layers;
 - `base_dtype` on a weight's `dtype`, which is a string;
 - `gradient_aggregator`, `variables()` and `get_slot` on a stock optimizer, and
   resuming one from an h5 file;

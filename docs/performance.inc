@@ -176,16 +176,17 @@ arrays are large enough to repay it. Set `IPU_ADDONS_XLA` to `never` or `always`
 to decide yourself. Ordinary Adam uses TensorFlow's own kernel instead.
 
 Sizes that vary
-   They are padded up to a bucket, and each bucket compiles once, in about a
-   second. There are four buckets to each doubling, but two for a recurrent
-   layer's steps, and one for CTC's steps and labels. A function that is traced
-   again for each size starts to use buckets with its fourth.
+   XLA compiles for each shape, in about a second. So a kernel is compiled only
+   if the graph knows all its sizes, and only for the sizes of a function's first
+   trace. `always` compiles those of later traces too. To have `fit` know the
+   batch size, batch a dataset with `drop_remainder=True`.
 
 Exported models
-   `model.export`, `tf.saved_model.save` and TFLite trace a model without XLA. A
-   concrete function that you traced beforehand keeps its compiled calls.
+   `model.export`, `tf.saved_model.save`, TFLite and ONNX trace a model without
+   XLA. A concrete function that you traced beforehand keeps its compiled calls.
 
 Padded sequences
-   `EffectiveTransformer` skips the padding of hidden states, except on an IPU
-   or under `jit_compile=True`, where shapes must be fixed. The results are the
+   `EffectiveTransformer` skips the padding of hidden states, except where
+   shapes must be fixed: on an IPU, under `jit_compile=True` or
+   `tf.vectorized_map`, and in a model that Keras 2 exports. The results are the
    same.
