@@ -50,7 +50,7 @@ class PopnnLSTM(rnn_base.RecurrentLayer):
     time_major: Whether sequences are `[T, B, ...]` and not `[B, T, ...]`.
     options: Poplar's options for the forward pass, as a dict.
     options_bwd: Poplar's options for the backward pass.
-    **kwargs: Keras's base arguments.
+    **kwargs: Keras's base arguments, and `zero_output_for_mask`.
   """
 
   _KIND = "LSTM"

@@ -52,7 +52,9 @@ class RecurrentLayer(bidirectional.Wrappable, ipu_layer.IPULayer):
   _FIXED_BY_BUILD = ("units", "use_bias", "reset_after", "stateful")
 
   def __init__(self, arguments: Mapping[str, Any], **kwargs: Any) -> None:
+    zero_output_for_mask = kwargs.pop("zero_output_for_mask", False)
     super().__init__(**kwargs)
+    self._zero_output_for_mask = zero_output_for_mask
     for name in _ARGUMENTS:
       setattr(self, name, arguments[name])
     self.bias_initializer: Any = self.bias_initializer or "zeros"
@@ -345,4 +347,5 @@ class RecurrentLayer(bidirectional.Wrappable, ipu_layer.IPULayer):
     return output
 
   def get_config(self) -> dict[str, Any]:
-    return self._config(*_ARGUMENTS)
+    others = ["zero_output_for_mask"] if self.zero_output_for_mask else []
+    return self._config(*_ARGUMENTS, *others)

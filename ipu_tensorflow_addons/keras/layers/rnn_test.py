@@ -317,3 +317,11 @@ def test_keras_own_hard_sigmoid_survives_a_config():
   copy.build(X.shape)
   copy.set_weights(ours.get_weights())
   assert_same(device.run(copy, X), theirs(X))
+
+
+def test_zero_output_for_mask_survives_a_config():
+  ours, theirs = pair("GRU", return_sequences=True, zero_output_for_mask=True)
+  copy, mask = rnn.GRU.from_config(ours.get_config()), tf.constant(MASK)
+  copy.build(X.shape)
+  copy.set_weights(ours.get_weights())
+  assert_same(copy(X, mask=mask), theirs(X, mask=mask))
