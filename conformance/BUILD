@@ -133,6 +133,56 @@ ipu_py_library(
 )
 
 ipu_py_test(
+    name = "optimizer_calls_test",
+    size = "medium",
+    deps = [
+        ":table",
+        "//ipu_tensorflow_addons/compat",
+        "//ipu_tensorflow_addons/compat:optimizer",
+        "//ipu_tensorflow_addons/keras/optimizers",
+        "//ipu_tensorflow_addons/testing:device",
+        "//ipu_tensorflow_addons/testing:placement",
+    ],
+)
+
+ipu_py_test(
+    name = "optimizer_files_test",
+    size = "medium",
+    deps = [
+        ":table",
+        "//ipu_tensorflow_addons/compat",
+        "//ipu_tensorflow_addons/compat:late_keras2",
+        "//ipu_tensorflow_addons/compat:optimizer_slots",
+        "//ipu_tensorflow_addons/keras/optimizers",
+        "//ipu_tensorflow_addons/testing:arrays",
+        "//ipu_tensorflow_addons/testing:isolation",
+    ],
+)
+
+ipu_py_test(
+    name = "optimizer_precision_test",
+    size = "medium",
+    deps = [
+        ":table",
+        "//ipu_tensorflow_addons/keras/optimizers",
+        "//ipu_tensorflow_addons/testing:arrays",
+        "//ipu_tensorflow_addons/testing/reference:optimizers",
+    ],
+)
+
+ipu_py_test(
+    name = "optimizer_settings_test",
+    size = "medium",
+    deps = [
+        ":table",
+        "//ipu_tensorflow_addons/compat",
+        "//ipu_tensorflow_addons/compat:optimizer",
+        "//ipu_tensorflow_addons/keras/optimizers",
+        "//ipu_tensorflow_addons/testing:arrays",
+    ],
+)
+
+ipu_py_test(
     name = "optimizers_test",
     size = "medium",
     deps = [
@@ -148,6 +198,7 @@ ipu_py_test(
     deps = [
         ":case",
         ":table",
+        "//ipu_tensorflow_addons/keras/layers",
         "//ipu_tensorflow_addons/testing:device",
     ],
 )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 
 def check_tensorflow(wheel_version: str, tensorflow_version: str) -> None:

@@ -20,6 +20,26 @@ ipu_py_library(
 )
 
 ipu_py_library(
+    name = "dtypes",
+)
+
+ipu_py_library(
+    name = "h5_order",
+    deps = [
+        ":compat",
+        ":internals",
+    ],
+)
+
+ipu_py_library(
+    name = "id_inputs",
+    deps = [
+        ":compat",
+        ":internals",
+    ],
+)
+
+ipu_py_library(
     name = "importing",
     deps = ["//ipu_tensorflow_addons/sdk:stack"],
 )
@@ -40,7 +60,16 @@ ipu_py_library(
 
 ipu_py_library(
     name = "keras2_optimizer",
-    deps = [":late_keras2"],
+    deps = [
+        ":late_keras2",
+        ":optimizer_slots",
+        ":optimizer_state",
+        ":optimizer_stores",
+    ],
+)
+
+ipu_py_library(
+    name = "keras3_decay",
 )
 
 ipu_py_library(
@@ -55,7 +84,21 @@ ipu_py_library(
     name = "keras3_optimizer",
     deps = [
         ":compat",
+        ":keras3_decay",
         ":keras3_hypers",
+        ":keras3_step",
+        ":models",
+        ":optimizer_slots",
+        ":optimizer_state",
+        ":optimizer_stores",
+    ],
+)
+
+ipu_py_library(
+    name = "keras3_step",
+    deps = [
+        ":keras3_hypers",
+        ":models",
     ],
 )
 
@@ -99,12 +142,71 @@ ipu_py_library(
     deps = [
         ":compat",
         ":keras2_optimizer",
+        ":keras3_decay",
         ":keras3_optimizer",
+        ":optimizer_files",
+        ":optimizer_loss_scale",
+        ":optimizer_slots",
+        ":optimizer_stores",
+    ],
+)
+
+ipu_py_library(
+    name = "optimizer_files",
+    deps = [
+        ":compat",
+        ":internals",
+        ":optimizer_loss_scale",
+        ":optimizer_patching",
+        ":optimizer_state",
+    ],
+)
+
+ipu_py_library(
+    name = "optimizer_loss_scale",
+    deps = [
+        ":compat",
+        ":optimizer_patching",
+        ":optimizer_state",
+    ],
+)
+
+ipu_py_library(
+    name = "optimizer_patching",
+)
+
+ipu_py_library(
+    name = "optimizer_slots",
+    deps = [":optimizer_patching"],
+)
+
+ipu_py_library(
+    name = "optimizer_state",
+    deps = [
+        ":compat",
+        ":models",
+    ],
+)
+
+ipu_py_library(
+    name = "optimizer_stores",
+    deps = [
+        ":compat",
+        ":internals",
+        ":late_keras2",
+        ":optimizer_loss_scale",
+        ":optimizer_patching",
+        ":optimizer_state",
     ],
 )
 
 ipu_py_library(
     name = "pure_functions",
+)
+
+ipu_py_library(
+    name = "seeds",
+    deps = [":compat"],
 )
 
 ipu_py_library(

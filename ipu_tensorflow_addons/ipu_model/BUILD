@@ -133,6 +133,7 @@ ipu_py_library(
     name = "keras2_hooks",
     deps = [
         ":patching",
+        "//ipu_tensorflow_addons/compat:keras3_decay",
         "//ipu_tensorflow_addons/compat:keras3_optimizer",
         "//ipu_tensorflow_addons/keras/optimizers:ipu_optimizer_base",
     ],
@@ -215,9 +216,31 @@ ipu_py_test(
 ipu_py_library(
     name = "keras2_optimizers",
     deps = [
+        ":keras2_resuming",
         ":patching",
         "//ipu_tensorflow_addons/compat:keras3_optimizer",
+        "//ipu_tensorflow_addons/compat:keras3_step",
         "//ipu_tensorflow_addons/keras/optimizers:ipu_optimizer_base",
+    ],
+)
+
+ipu_py_library(
+    name = "keras2_resuming",
+    deps = [
+        ":patching",
+        "//ipu_tensorflow_addons/compat:optimizer_files",
+        "//ipu_tensorflow_addons/compat:optimizer_loss_scale",
+        "//ipu_tensorflow_addons/compat:optimizer_state",
+    ],
+)
+
+ipu_py_test(
+    name = "keras2_resuming_test",
+    size = "medium",
+    deps = [
+        "//conformance:fixtures",
+        "//ipu_tensorflow_addons/compat",
+        "//ipu_tensorflow_addons/testing:arrays",
     ],
 )
 

@@ -11,7 +11,9 @@ ipu_py_library(
 ipu_py_library(
     name = "attention",
     deps = [
+        ":indices",
         ":packing",
+        "//ipu_tensorflow_addons/backends/poplar:device",
         "//ipu_tensorflow_addons/backends/portable:attention",
         "//ipu_tensorflow_addons/backends/portable:tensors",
     ],
@@ -23,6 +25,7 @@ ipu_py_library(
     name = "ctc",
     deps = [
         ":checks",
+        ":indices",
         "//ipu_tensorflow_addons/backends/poplar:ctc",
         "//ipu_tensorflow_addons/backends/poplar:device",
         "//ipu_tensorflow_addons/backends/portable:ctc_loss",
@@ -61,9 +64,14 @@ ipu_py_library(
 )
 
 ipu_py_library(
+    name = "indices",
+)
+
+ipu_py_library(
     name = "linear",
     deps = [
         ":checks",
+        ":indices",
         "//ipu_tensorflow_addons/backends/poplar:device",
         "//ipu_tensorflow_addons/backends/poplar:linear",
         "//ipu_tensorflow_addons/backends/portable:embedding",
@@ -95,7 +103,9 @@ ipu_py_library(
     name = "packing",
     deps = [
         "//ipu_tensorflow_addons/backends/poplar:device",
+        "//ipu_tensorflow_addons/backends/portable:compilation",
         "//ipu_tensorflow_addons/backends/portable:tensors",
+        "//ipu_tensorflow_addons/compat",
     ],
 )
 
@@ -103,6 +113,7 @@ ipu_py_library(
     name = "recurrent",
     deps = [
         ":checks",
+        ":indices",
         "//ipu_tensorflow_addons/backends:cells",
         "//ipu_tensorflow_addons/backends/poplar:device",
         "//ipu_tensorflow_addons/backends/poplar:recurrent",
@@ -118,9 +129,14 @@ ipu_py_library(
 )
 
 ipu_py_library(
+    name = "update_slots",
+)
+
+ipu_py_library(
     name = "updates",
     deps = [
         ":update_rules",
+        ":update_slots",
         "//ipu_tensorflow_addons/backends/portable:compilation",
     ],
 )

@@ -2,6 +2,7 @@ load("//tools/rules:defs.bzl", "ipu_package", "ipu_py_library", "ipu_py_test")
 
 package(default_visibility = [
     "//benchmarks:__pkg__",
+    "//conformance:__pkg__",
     "//ipu_tensorflow_addons:__subpackages__",
 ])
 

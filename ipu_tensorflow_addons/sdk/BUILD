@@ -7,7 +7,10 @@ ipu_py_library(
     srcs = ["__init__.py"],
 )
 
-ipu_py_library(name = "flags")
+ipu_py_library(
+    name = "flags",
+    deps = ["//ipu_tensorflow_addons:_limits"],
+)
 
 ipu_py_test(
     name = "flags_test",

@@ -58,7 +58,10 @@ ipu_py_library(
     deps = [":tensors"],
 )
 
-ipu_py_library(name = "f8")
+ipu_py_library(
+    name = "f8",
+    deps = [":tensors"],
+)
 
 ipu_py_library(
     name = "gradients",

@@ -30,6 +30,8 @@ ipu_py_library(
 ipu_py_library(
     name = "f8_ops",
     deps = [
+        "//ipu_tensorflow_addons/backends/portable:f8",
+        "//ipu_tensorflow_addons/backends/portable:tensors",
         "//ipu_tensorflow_addons/ipu_model:system",
         "//ipu_tensorflow_addons/ops:f8_ops",
     ],

@@ -38,6 +38,7 @@ ipu_py_library(
 ipu_py_library(
     name = "assume_equal_across_replicas",
     deps = [
+        ":pipelines",
         "//ipu_tensorflow_addons/compat:layer",
         "//ipu_tensorflow_addons/compat:serialization",
         "//ipu_tensorflow_addons/ops:hints",
@@ -57,6 +58,7 @@ ipu_py_library(
     name = "attention_inputs",
     deps = [
         "//ipu_tensorflow_addons/compat:layer",
+        "//ipu_tensorflow_addons/ops:attention",
         "//ipu_tensorflow_addons/ops:checks",
         "//ipu_tensorflow_addons/ops:packing",
     ],
@@ -65,6 +67,7 @@ ipu_py_library(
 ipu_py_library(
     name = "ctc",
     deps = [
+        ":pipelines",
         "//ipu_tensorflow_addons/compat:layer",
         "//ipu_tensorflow_addons/compat:serialization",
         "//ipu_tensorflow_addons/ops:checks",
@@ -87,6 +90,9 @@ ipu_py_test(
 ipu_py_library(
     name = "dense",
     deps = [
+        ":pipelines",
+        "//ipu_tensorflow_addons/compat:dtypes",
+        "//ipu_tensorflow_addons/compat:h5_order",
         "//ipu_tensorflow_addons/compat:layer",
         "//ipu_tensorflow_addons/compat:serialization",
         "//ipu_tensorflow_addons/ops:checks",
@@ -100,6 +106,7 @@ ipu_py_test(
     size = "medium",
     deps = [
         ":dense",
+        ":f8_convert",
         "//ipu_tensorflow_addons/ops:f8_ops",
         "//ipu_tensorflow_addons/testing:arrays",
         "//ipu_tensorflow_addons/testing:device",
@@ -110,7 +117,9 @@ ipu_py_test(
 ipu_py_library(
     name = "dropout",
     deps = [
+        ":pipelines",
         "//ipu_tensorflow_addons/compat:layer",
+        "//ipu_tensorflow_addons/compat:seeds",
         "//ipu_tensorflow_addons/compat:serialization",
         "//ipu_tensorflow_addons/ops:dropout",
     ],
@@ -121,6 +130,7 @@ ipu_py_test(
     size = "medium",
     deps = [
         ":dropout",
+        "//ipu_tensorflow_addons/compat",
         "//ipu_tensorflow_addons/testing:arrays",
         "//ipu_tensorflow_addons/testing:device",
         "//ipu_tensorflow_addons/testing:properties",
@@ -134,6 +144,8 @@ ipu_py_library(
         ":dense",
         ":dropout",
         ":normalization",
+        ":pipelines",
+        "//ipu_tensorflow_addons/compat:dtypes",
         "//ipu_tensorflow_addons/compat:layer",
         "//ipu_tensorflow_addons/compat:serialization",
         "//ipu_tensorflow_addons/ops:attention",
@@ -146,6 +158,7 @@ ipu_py_test(
     size = "medium",
     deps = [
         ":effective_transformer",
+        "//ipu_tensorflow_addons/compat",
         "//ipu_tensorflow_addons/testing:arrays",
         "//ipu_tensorflow_addons/testing:device",
         "//ipu_tensorflow_addons/testing:properties",
@@ -157,6 +170,8 @@ ipu_py_library(
     name = "embedding_lookup",
     deps = [
         ":ipu_layer",
+        "//ipu_tensorflow_addons/compat:dtypes",
+        "//ipu_tensorflow_addons/compat:id_inputs",
         "//ipu_tensorflow_addons/compat:layer",
         "//ipu_tensorflow_addons/compat:serialization",
         "//ipu_tensorflow_addons/ops:checks",
@@ -190,6 +205,7 @@ ipu_py_test(
 ipu_py_library(
     name = "f8_convert",
     deps = [
+        ":pipelines",
         "//ipu_tensorflow_addons/compat:layer",
         "//ipu_tensorflow_addons/compat:serialization",
         "//ipu_tensorflow_addons/ops:f8_ops",
@@ -240,6 +256,18 @@ ipu_py_test(
     ],
 )
 
+ipu_py_test(
+    name = "on_ipu_test",
+    size = "medium",
+    deps = [
+        ":layers",
+        "//conformance:fixtures",
+        "//ipu_tensorflow_addons/testing:arrays",
+        "//ipu_tensorflow_addons/testing/reference:ctc",
+        "//ipu_tensorflow_addons/testing/reference:f8",
+    ],
+)
+
 ipu_py_library(
     name = "pipelines",
     deps = [
@@ -252,6 +280,7 @@ ipu_py_library(
 ipu_py_library(
     name = "recomputation",
     deps = [
+        ":pipelines",
         "//ipu_tensorflow_addons/compat:layer",
         "//ipu_tensorflow_addons/compat:serialization",
         "//ipu_tensorflow_addons/ops:hints",
@@ -282,6 +311,7 @@ ipu_py_library(
         ":ipu_layer",
         "//ipu_tensorflow_addons/compat:bidirectional",
         "//ipu_tensorflow_addons/compat:layer",
+        "//ipu_tensorflow_addons/compat:seeds",
         "//ipu_tensorflow_addons/compat:serialization",
         "//ipu_tensorflow_addons/ops:checks",
         "//ipu_tensorflow_addons/ops:dropout",

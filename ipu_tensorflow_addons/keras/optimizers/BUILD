@@ -42,6 +42,8 @@ ipu_py_library(
         "//ipu_tensorflow_addons/compat:serialization",
         "//ipu_tensorflow_addons/ops:checks",
         "//ipu_tensorflow_addons/ops:hints",
+        "//ipu_tensorflow_addons/ops:update_rules",
+        "//ipu_tensorflow_addons/ops:update_slots",
         "//ipu_tensorflow_addons/ops:updates",
     ],
 )
@@ -60,6 +62,7 @@ ipu_py_library(
     name = "lamb_optimizer",
     deps = [
         ":moments",
+        "//ipu_tensorflow_addons/compat:optimizer",
         "//ipu_tensorflow_addons/compat:serialization",
         "//ipu_tensorflow_addons/ops:checks",
         "//ipu_tensorflow_addons/ops:update_rules",
