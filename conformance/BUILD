@@ -150,6 +150,7 @@ ipu_py_test(
     size = "medium",
     deps = [
         ":table",
+        ":users_optimizer",
         "//ipu_tensorflow_addons/compat",
         "//ipu_tensorflow_addons/compat:late_keras2",
         "//ipu_tensorflow_addons/compat:optimizer_slots",
@@ -253,8 +254,11 @@ ipu_py_test(
     size = "large",
     deps = [
         ":table",
+        "//ipu_tensorflow_addons/compat",
         "//ipu_tensorflow_addons/keras/layers",
+        "//ipu_tensorflow_addons/keras/optimizers",
         "//ipu_tensorflow_addons/testing:arrays",
+        "//ipu_tensorflow_addons/testing:behaviour",
         "//ipu_tensorflow_addons/testing:serialization",
     ],
 )

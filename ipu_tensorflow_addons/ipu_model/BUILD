@@ -168,7 +168,10 @@ ipu_py_library(
 ipu_py_test(
     name = "keras2_idioms_test",
     size = "medium",
-    deps = ["//conformance:fixtures"],
+    deps = [
+        "//conformance:fixtures",
+        "//ipu_tensorflow_addons/compat",
+    ],
 )
 
 ipu_py_library(
