@@ -68,10 +68,12 @@ def _scale_loss(
   original: optimizer_patching.Original, optimizer: Any, loss: Any
 ) -> Any:
   """Until it is built, Keras 3 uses the initial scale, not a checkpoint's."""
-  is_restored = "dynamic_scale" in optimizer._deferred_dependencies
-  if is_restored and not optimizer.built and optimizer_state.ours(optimizer):
-    optimizer.build([])
-  return original(optimizer, loss)
+  waiting = optimizer._deferred_dependencies.get("dynamic_scale")
+  if optimizer.built or not waiting or not optimizer_state.ours(optimizer):
+    return original(optimizer, loss)
+  with tf.init_scope():
+    scale = waiting[-1].value_tensors()["VARIABLE_VALUE"]
+  return loss * tf.cast(scale, loss.dtype)
 
 
 def _set_weights(

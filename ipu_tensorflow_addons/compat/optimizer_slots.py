@@ -12,7 +12,7 @@ import dataclasses
 import functools
 import re
 import traceback
-from typing import Any, Callable, ContextManager, NamedTuple
+from typing import Any, Callable, ContextManager, Iterator, Mapping, NamedTuple
 
 import tensorflow as tf
 from tensorflow.python.saved_model import load
@@ -52,14 +52,28 @@ def making_variables_of(dtype: tf.DType) -> ContextManager[None]:
   return tf.variable_creator_scope(with_dtype)
 
 
+def unusual_slots_among(
+  children: Mapping[str, int],
+) -> Iterator[tuple[int, str, int]]:
+  """Yields the weight's node, the name and the node of each such saved slot.
+
+  Args:
+    children: The nodes of a saved optimizer's children, by their names.
+  """
+  for child, node in children.items():
+    match = _SLOT_CHILD.fullmatch(child)
+    if match and _WEIGHT_PREFIX + child in children:
+      yield children[_WEIGHT_PREFIX + child], match[3], node
+
+
 def _weight_nodes(object_graph: Any) -> dict[int, int]:
-  edges = {}
-  for node in object_graph.nodes:
-    children = {child.local_name: child.node_id for child in node.children}
-    for name, node_id in children.items():
-      if _WEIGHT_PREFIX + name in children:
-        edges[node_id] = children[_WEIGHT_PREFIX + name]
-  return edges
+  return {
+    slot: weight
+    for node in object_graph.nodes
+    for weight, _, slot in unusual_slots_among(
+      {child.local_name: child.node_id for child in node.children}
+    )
+  }
 
 
 def _is_writing_a_saved_model() -> bool:
