@@ -24,7 +24,7 @@ def _in_keras_order(
   dense_class: type, layer: Any, values: Sequence[np.ndarray]
 ) -> Sequence[np.ndarray]:
   """Returns the values saved for a layer or model in the reader's order."""
-  denses = [
+  denses: list[Any] = [
     part
     for part in layer._flatten_layers()
     if isinstance(part, dense_class) and hasattr(part, "kernel_data")
@@ -51,7 +51,7 @@ def accept_either(dense_class: type) -> None:
   """Patches Keras's reader, once. Only layers of this class are affected."""
   if KERAS_3:
     reader = internals.module("legacy.saving.legacy_h5_format")
-    original = getattr(reader, "_set_weights", None)  # The earliest lack it.
+    original: Any = getattr(reader, "_set_weights", None)
 
     def set_weights(
       layer: Any, weights: Any, values: Any, *args: Any, **kwargs: Any
@@ -59,7 +59,7 @@ def accept_either(dense_class: type) -> None:
       values = _in_keras_order(dense_class, layer, values)
       return original(layer, weights, values, *args, **kwargs)
 
-    if original is not None:
+    if original is not None:  # The first releases of Keras 3 lack it.
       reader._set_weights = set_weights
     return
 

@@ -45,7 +45,7 @@ def test_poplars_ctc_gradient_has_the_dtype_of_the_loss():
 
 
 def test_ctc_loss_trains_in_float16():
-  dense = layers.SerialDense(3, 1, "kernel_rows", dtype="mixed_float16")
+  dense = tf.keras.layers.Dense(3, dtype="mixed_float16")
   dense.build(LOGITS.shape)
   dense.set_weights([np.eye(3), np.zeros(3)])
 
