@@ -1,6 +1,8 @@
-"""Has Keras 3's own optimizers resume from an .h5 file, as Keras 2's do.
+"""Has a model resume training after `load_model`, as it does on Keras 2.
 
-Keras 3's reader builds an optimizer for no weights, so the first step fails.
+Keras 3's reader of .h5 files builds its own optimizers for no weights, so the
+first step fails. Its reader of .keras files compiles no model whose `compile`
+has been replaced, as every model's is here.
 """
 
 from __future__ import annotations
@@ -62,6 +64,15 @@ def _resume(model: Any, file: Any) -> None:
 
 
 def install() -> None:
+  @patching.around(keras.Model, "compile_from_config")
+  def _(original: _Original, model: Any, config: Any) -> None:
+    if type(model).compile is not keras.Model.compile:
+      original(model, config)
+      return
+    model.compile(**keras.saving.deserialize_keras_object(config))
+    if model.optimizer is not None and model.built:
+      model.optimizer.build(model.trainable_variables)
+
   @patching.around(keras.optimizers.Optimizer, "set_weights")
   def _(original: _Original, self: Any, weights: Any) -> None:
     if not optimizer_state.reading_h5.get():

@@ -1,12 +1,13 @@
-"""Stock optimizers as programs for 2.6 use them, on either Keras."""
+"""Resuming training as programs for 2.6 do, on either Keras."""
 
 import h5py
 import numpy as np
 import pytest
 import tensorflow as tf
 
-from conformance import fixtures  # noqa: F401
+from conformance import fixtures
 from ipu_tensorflow_addons.compat import KERAS_3
+from ipu_tensorflow_addons.keras import optimizers
 from ipu_tensorflow_addons.testing import arrays
 
 keras = tf.keras
@@ -45,6 +46,19 @@ def test_resuming_from_h5(make, steps, tmp_path):
   np.testing.assert_array_equal(
     train(keras.models.load_model(path)), train(model)
   )
+
+
+def test_resuming_from_a_directory_on_an_ipu(tmp_path):
+  def fit(model):
+    model.fit(X, Y, batch_size=2, shuffle=False, verbose=0)
+    return model.get_weights()[0]
+
+  with fixtures.strategy().scope():
+    model = new_model(optimizers.AdamIpuOptimizer(0.1, m_dtype=tf.float16))
+    fit(model)
+    model.save(str(tmp_path))
+    copy = keras.models.load_model(str(tmp_path))
+  np.testing.assert_array_equal(fit(copy), fit(model))
 
 
 def save_as_keras_2_does(model, path, slots):
