@@ -64,9 +64,15 @@ CTC
    training, where the original's `training` is true by default.
 
 Optimizers
-   Take sparse gradients, as their dense sums. The learning rate and the step
-   never pass through float16. AMSGrad takes any `vhat_dtype`, and LAMB an
-   `epsilon` of None. LAMB refuses a string in place of a list of patterns.
+   Take sparse gradients, as their dense sums. AMSGrad takes any `vhat_dtype`,
+   and LAMB an `epsilon` of None. LAMB refuses a string in place of a list of
+   patterns.
+
+   In half precision a step is float32's, but for rounding. It is worked out in
+   float32 whatever `optimizer_compute_precisions` says, and then rounded to
+   that dtype. In a float16 `v` or `vhat`, a negative number stands for a
+   positive one below 2**-17 or above 65504. Slots that Graphcore's package wrote
+   keep their meaning here, but it cannot train on from ours in float16.
 
 From stock Keras
 ~~~~~~~~~~~~~~~~
@@ -102,11 +108,18 @@ CTC
    A length beyond the width of a row means the whole row. On token rows, padded
    keys take part in the softmax, as zeros, and scores are not scaled.
 
+Optimizers
+   On either Keras, a schedule is given the step as a float, and gradients are
+   clipped after the replicas' sum. `decay` cannot be changed. Nor, after the
+   first step, can a slot's dtype, or a `momentum` that was 0.
+
 `AdamIpuOptimizer`
    Adds `epsilon` after debiasing, and `vhat` holds the debiased maximum.
 
 `LAMBIpuOptimizer`
    The two lists of exclusions are independent, and match the layer's name too.
+   On Keras 3, `exclude_from_weight_decay` is both the list and Keras's method.
+   Each excludes from both `weight_decay_rate` and `weight_decay`.
 
 .. _masks-in-pipelines:
 
@@ -132,39 +145,36 @@ The built-in model, the planner and `apply_partition` check any model. With an
 SDK, this package's Keras layers make the check, so it covers a model that has
 at least one of them.
 
-Limits of each Keras
-~~~~~~~~~~~~~~~~~~~~
+Saving
+~~~~~~
 
-Keras 3
-   - `tf.compat.v1.nn.rnn_cell.LSTMStateTuple` raises an error. Import the class
-     from `ipu_tensorflow_addons.v1.layers`.
-   - Models have no `reset_states`. Call each layer's.
-   - `Bidirectional` cannot return the sequences of a `time_major` layer, and
-     says so.
-   - The optimizers lack TensorFlow 1's `get_updates` and `get_gradients`.
-   - An `.h5` file does not restore an optimizer with loss scaling, which is
-     usual in mixed precision. It warns. Use `.keras`.
-   - A `v1` layer cannot be part of a Keras model, and says so.
-   - The 8-bit layers and the CTC decoders use operations that ONNX and TFLite
-     lack.
-   - `model.export` writes a SavedModel for inference alone. `tf.saved_model.save`
-     keeps the optimizer too, but the result does not load if a slot has another
-     dtype than its variable.
+Our optimizers resume from `.keras`, `.weights.h5`, `.h5`, Keras 2's SavedModel
+and checkpoints: with loss scaling, with slots of any dtype, and after a layer has
+been frozen. Other optimizers resume as far as stock Keras lets them.
 
-Keras 2.6
-   - `load_model` starts the optimizer of a SavedModel afresh. Follow it with
-     `model.load_weights(path)` to resume, or use `.h5`.
-   - It cannot load a SavedModel whose slots have other dtypes than their
-     variables. Use `.h5`, or save with `include_optimizer=False`.
+If the state in a file does not fit, the model still loads, and training raises an
+error. Weights that were saved with another class of optimizer load as they do in
+stock Keras, with a warning, and leave the optimizer as it was.
 
-Keras 2.13 to 2.15
-   - Importing the package patches two of Keras's private functions, so that our
-     optimizers are saved in a `.keras` file and our wrapped layers load from an
-     `.h5` one. Other classes are not affected.
-   - A stock layer that is loaded from a `.keras` file may lose its name from its
-     weights', which LAMB's patterns match.
+As with stock layers, `.keras` and `.h5` files hold neither the `states` of a
+stateful layer nor the position of the random generator. On Keras 3,
+`model.export` writes a SavedModel for inference alone, and `tf.saved_model.save`
+keeps the optimizer too.
 
-`.keras` and `.h5` files hold neither the `states` of a stateful layer nor the
-position of the random generator. Keras restores an optimizer from them only if
-it has slots for exactly the trainable weights, so not after freezing a layer
-that it has trained.
+The package wraps a few of Keras's and TensorFlow's private functions for saving
+and loading. They restore its optimizers, a `LayerNormalization`'s `axis`, and an
+8-bit `Dense`'s weights in Graphcore's order. Other classes are not affected.
+
+Limits of Keras 3
+~~~~~~~~~~~~~~~~~
+
+- `tf.compat.v1.nn.rnn_cell.LSTMStateTuple` raises an error. Import the class
+  from `ipu_tensorflow_addons.v1.layers`.
+- Models have no `reset_states`. Call each layer's.
+- `Bidirectional` cannot return the sequences of a `time_major` layer, and says
+  so.
+- The optimizers lack TensorFlow 1's `get_updates` and `get_gradients`.
+- `fit` never calls an optimizer's `minimize`, `_compute_gradients` or
+  `_get_gradients`, so it refuses a subclass of ours that overrides one.
+- A `v1` layer cannot be part of a Keras model, and says so.
+- The 8-bit layers and the CTC decoders use operations that ONNX and TFLite lack.

@@ -88,6 +88,8 @@ With the model installed, and only then, Keras 3 also accepts:
   2's order of `compile`'s arguments and of `evaluate`'s results;
 - Keras 2's paths and arguments for saving and loading, and its checkpoints: see
   :ref:`running`;
+- resuming a stock optimizer from an h5 file, whichever Keras wrote it. If its
+  state does not fit, as Keras 2's `Nadam`'s does not, training raises an error;
 - patterns matched against a weight's `name`, which includes its layer's;
 - imports of `keras.optimizer_v2`, and of `training_ops` and `tracking` from
   `tensorflow.python.training`.
@@ -98,6 +100,6 @@ These still need Keras 2:
 - `add_loss` and `add_metric` on the tensors of a functional model;
 - `load_model` of a SavedModel, and of an h5 file with Keras 2's op layers;
 - `base_dtype` on a weight's `dtype`, which is a string;
-- `gradient_aggregator`, `variables()` and `get_slot` on a stock optimizer, and
-  resuming one from an h5 file;
-- an optimizer's own `minimize`, which **Keras 3's** `fit` **never calls**.
+- `gradient_aggregator`, `variables()` and `get_slot` on a stock optimizer;
+- an optimizer's own `minimize`. Keras 3's `fit` would never call it, and so
+  raises `NotImplementedError`.
