@@ -27,7 +27,7 @@ ipu_py_library(
 
 ipu_py_test(
     name = "compiled_test",
-    size = "medium",
+    size = "large",
     deps = [
         ":case",
         ":derivatives",
@@ -76,7 +76,7 @@ ipu_py_library(
 
 ipu_py_test(
     name = "derivatives_test",
-    size = "medium",
+    size = "large",
     deps = [
         ":case",
         ":derivatives",
@@ -107,7 +107,7 @@ ipu_py_library(
 
 ipu_py_test(
     name = "inference_test",
-    size = "medium",
+    size = "large",
     deps = [
         ":case",
         ":table",
@@ -147,7 +147,7 @@ ipu_py_test(
 
 ipu_py_test(
     name = "optimizer_files_test",
-    size = "medium",
+    size = "large",
     deps = [
         ":table",
         ":users_optimizer",
@@ -162,7 +162,7 @@ ipu_py_test(
 
 ipu_py_test(
     name = "optimizer_precision_test",
-    size = "medium",
+    size = "large",
     deps = [
         ":table",
         "//ipu_tensorflow_addons/keras/optimizers",
@@ -195,7 +195,7 @@ ipu_py_test(
 
 ipu_py_test(
     name = "padding_test",
-    size = "medium",
+    size = "large",
     deps = [
         ":case",
         ":table",

@@ -117,6 +117,7 @@ ipu_py_library(
         ":keras2_layers",
         ":keras2_tracking",
         ":patching",
+        "//ipu_tensorflow_addons/compat:optimizer_slots",
     ],
 )
 
@@ -243,6 +244,7 @@ ipu_py_test(
     deps = [
         "//conformance:fixtures",
         "//ipu_tensorflow_addons/compat",
+        "//ipu_tensorflow_addons/keras/optimizers",
         "//ipu_tensorflow_addons/testing:arrays",
     ],
 )

@@ -19,6 +19,7 @@ import tensorflow as tf
 from tensorflow.core.protobuf import trackable_object_graph_pb2
 from tensorflow.python.checkpoint import checkpoint as tf_checkpoint
 
+from ipu_tensorflow_addons.compat import optimizer_slots
 from ipu_tensorflow_addons.ipu_model import (
   keras2_layers,
   keras2_tracking,
@@ -205,6 +206,7 @@ class Restoration:
       for index, slot in self._stored.children(child).items():
         if name not in keras2_tracking.REGISTERS and index in weights:
           yield weights[index], name, slot
+    yield from optimizer_slots.unusual_slots_among(children)
 
   def _settings(self, number: int, optimizer: Any) -> Iterator[_Target]:
     """Yields an optimizer's step count, hyperparameters and loss scale."""
