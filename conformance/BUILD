@@ -200,6 +200,7 @@ ipu_py_test(
         ":case",
         ":table",
         "//ipu_tensorflow_addons/keras/layers",
+        "//ipu_tensorflow_addons/testing:arrays",
         "//ipu_tensorflow_addons/testing:device",
     ],
 )

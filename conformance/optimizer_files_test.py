@@ -306,3 +306,32 @@ def test_a_saved_keras_model_with_slots_of_another_dtype(
   np.testing.assert_allclose(outputs, model(X), atol=1e-6)
   if not KERAS_3:
     assert_resumes(model, tmp_path / "files" / "directory", None)
+
+
+@pytest.mark.skipif(not KERAS_3, reason="Keras 2 lacks these options.")
+@pytest.mark.parametrize(
+  "options",
+  [
+    {"use_ema": True, "ema_momentum": 0.5, "ema_overwrite_frequency": 2},
+    {"gradient_accumulation_steps": 2},
+  ],
+)
+def test_a_checkpoint_of_keras_3s_own_state_after_freezing(options, tmp_path):
+  def make():
+    return optimizers.AdamIpuOptimizer(0.05, **options)
+
+  model = new_model(make())
+  train(model, 3)
+  model.layers[0].trainable = False
+  compiled(model, model.optimizer)
+  assert_resumes(model, tmp_path / "files" / "checkpoint", make)
+
+
+@every_optimizer
+def test_a_schedule_as_keras_2_writes_it(case):
+  arguments = {"initial_learning_rate": 4, "decay_steps": 1, "decay_rate": 0.5}
+  rate = {"class_name": "ExponentialDecay", "config": arguments}
+  config = {**case.make().get_config(), "learning_rate": rate}
+  written = case.cls.from_config(config).get_config()["learning_rate"]
+  assert written["class_name"] == "ExponentialDecay"
+  assert arguments.items() <= written["config"].items()

@@ -10,7 +10,7 @@ import tensorflow as tf
 from conformance import table
 from conformance.case import assert_all_close, is_float
 from ipu_tensorflow_addons.keras import layers
-from ipu_tensorflow_addons.testing import device
+from ipu_tensorflow_addons.testing import arrays, device
 
 
 def takes_a_keras_mask(case):
@@ -83,3 +83,20 @@ def test_each_row_that_takes_lengths_says_where_its_padding_is():
   rows = list(filter(takes_lengths, table.LAYERS))
   assert rows
   assert [str(case) for case in rows if not case.padding] == []
+
+
+@pytest.mark.parametrize(
+  "make", [layers.GroupNormalization, lambda: layers.LSTM(2)]
+)
+def test_time_distributed_hands_on_the_mask(make):
+  layer, real = make(), arrays.normal(2, 2, 3, 4)
+  stock = tf.keras.layers
+  model = tf.keras.Sequential(
+    [
+      tf.keras.Input((2, 8, 4), 2),
+      stock.Masking(),
+      stock.TimeDistributed(layer),
+    ]
+  )
+  result = model(np.pad(real, [(0, 0), (0, 0), (0, 5), (0, 0)]))[:, 1]
+  assert_all_close(result[:, :3], layer(real[:, 1]))

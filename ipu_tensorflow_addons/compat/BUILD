@@ -47,6 +47,7 @@ ipu_py_library(
 ipu_py_test(
     name = "importing_test",
     size = "medium",
+    data = ["//ipu_tensorflow_addons:all_modules"],
     deps = [
         "//ipu_tensorflow_addons:base",
         "//ipu_tensorflow_addons/sdk:stack",

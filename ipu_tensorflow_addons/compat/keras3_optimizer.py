@@ -117,15 +117,30 @@ class Optimizer(
 
   def _create_all_weights(self, var_list: Sequence[Any]) -> None:
     known = list(self._trainable_variables)
+    # Keras keeps these two kinds of state by position, in a checkpoint too.
+    is_positional = self.use_ema or self.gradient_accumulation_steps
+    if is_positional and not known and (stored := self._stored_variables()):
+      known = stored
+      keras.optimizers.Optimizer.build(self, known)
+      self._state.weights.update({self._var_key(v): v for v in known})
     indices = self._trainable_variables_indices
     new = [v for v in var_list if self._var_key(v) not in indices]
-    if known and (self.use_ema or self.gradient_accumulation_steps):
+    if known and is_positional:
       self._check_variables_are_known(new)
     if new or not self.built:
       keras.optimizers.Optimizer.build(self, [*known, *new])
     self._state.weights.update({self._var_key(v): v for v in new})
     with tf.init_scope():
       self._create_slots([models.variable(variable) for variable in var_list])
+
+  def _stored_variables(self) -> list[Any]:
+    """Returns the variables that it trained, by a checkpoint that was read."""
+    waiting = getattr(self._trainable_variables, "_deferred_dependencies", {})
+    positions = [waiting[index][-1] for index in sorted(waiting, key=int)]
+    found = [
+      p.checkpoint.object_by_proto_id.get(p._proto_id) for p in positions
+    ]
+    return [] if any(variable is None for variable in found) else found
 
   def _create_slots(self, var_list: Sequence[tf.Variable]) -> None:
     pass
@@ -258,3 +273,14 @@ class Optimizer(
       **options,
       **self._weight_decay_config(),
     }
+
+  @classmethod
+  def from_config(
+    cls, config: dict[str, Any], custom_objects: Any = None
+  ) -> Optimizer:
+    """Also takes Keras 2's config of a schedule, which names no module."""
+    rate = config.get("learning_rate")
+    if isinstance(rate, dict) and "module" not in rate:
+      rate = keras.optimizers.schedules.deserialize(rate, custom_objects)
+      config = {**config, "learning_rate": rate}
+    return super().from_config(config, custom_objects)

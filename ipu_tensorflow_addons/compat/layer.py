@@ -82,6 +82,11 @@ class Layer(keras.layers.Layer):
   # The attributes that `build` uses up, so that a later change would be lost.
   _FIXED_BY_BUILD: ClassVar[tuple[str, ...]] = ()
 
+  if not KERAS_3:
+    # Keras 2.6's `TimeDistributed` hands a mask only to a layer that has this
+    # mark of its own classes. Nothing else reads it from a base class.
+    _keras_api_names = _keras_api_names_v1 = ("ipu_tensorflow_addons.Layer",)
+
   def __init__(self, **kwargs: Any) -> None:
     regularizer = kwargs.get("activity_regularizer")
     if regularizer is not None:  # Keras 2 takes only the object.

@@ -43,20 +43,25 @@ def _first_seed() -> int | None:
 def add_generator(layer: keras.layers.Layer) -> None:
   """Gives a layer the state that `draw` uses, unless it has it already.
 
-  A layer that is made inside a graph gets none, since a `tf.function` may not
-  make a variable each time that it is traced.
+  A layer that is made inside a graph gets none until XLA needs it, since
+  nothing may own that layer, and a SavedModel could then not hold its state.
   """
   if not (KERAS_3 and tf.executing_eagerly()):
     return
   if hasattr(layer, "_seed_generator"):
     return
+  generator = _SeedGenerator(_first_seed(), "seed_generator")
   was_locked, layer._tracker.locked = layer._tracker.locked, False
-  layer._seed_generator = _SeedGenerator(_first_seed(), "seed_generator")
+  layer._seed_generator = generator
   layer._tracker.locked = was_locked
 
 
 def draw(layer: keras.layers.Layer) -> tf.Tensor | None:
   """Returns the layer's next pair of int32, or None if it has no generator."""
+  if tf.__internal__.get_enclosing_xla_context() is not None:
+    # A tf.function refuses a variable for a layer that each trace makes anew.
+    with tf.init_scope(), contextlib.suppress(ValueError):
+      add_generator(layer)
   if not hasattr(layer, "_seed_generator"):
     return None
   seed = tf.cast(layer._seed_generator.next(), tf.int32)

@@ -172,8 +172,11 @@ def test_layers_do_not_share_masks():
   assert_share(first.numpy() == second.numpy(), 0.5)
 
 
-def test_a_layer_may_be_made_inside_a_function():
-  step = tf.function(lambda x: Dropout(0.5)(x, training=True))
+@pytest.mark.parametrize("jit_compile", [False, True])
+def test_a_layer_may_be_made_inside_a_function(jit_compile):
+  step = tf.function(
+    lambda x: Dropout(0.5)(x, training=True), jit_compile=jit_compile
+  )
   assert_share(step(ONES).numpy() == step(ONES).numpy(), 0.5)
 
 
@@ -202,3 +205,22 @@ def test_an_empty_noise_shape_is_none():
   np.testing.assert_array_equal(
     kept(Dropout(0.5, [], [1, 2])), kept(Dropout(0.5, None, [1, 2]))
   )
+
+
+@pytest.mark.skipif(not KERAS_3, reason="XLA ignores Keras 2's seeds.")
+def test_a_layer_that_a_build_makes_under_xla_follows_the_global_seed():
+  class Parent(tf.keras.layers.Layer):
+    def build(self, _):
+      self.dropout = Dropout(0.5)
+
+    def call(self, x):
+      return self.dropout(x, training=True)
+
+  def two_masks():
+    tf.random.set_seed(5)
+    step = tf.function(Parent(), jit_compile=True)
+    return np.array([step(ONES) != 0 for _ in range(2)])
+
+  masks = two_masks()
+  assert_share(masks[0] == masks[1], 0.5)
+  np.testing.assert_array_equal(two_masks(), masks)
