@@ -142,17 +142,35 @@ def _check_function(node: dict[str, Any]) -> None:
 
 
 def _check_class(node: dict[str, Any]) -> None:
-  name, module = node["class_name"], node.get("module")
+  name, module = str(node["class_name"]), node.get("module")
   classes = _safe_classes().get(name, ())
-  registered = keras.utils.get_custom_objects().get(
-    str(node.get("registered_name"))
-  )
   if not classes:
     raise Unsafe(f"the class {reprlib.repr(name)} is not known to be safe")
-  if not (
-    module is None or registered in classes or _member(module, name) in classes
-  ):
+  registered_name = node.get("registered_name")
+  if keras.utils.get_custom_objects().get(str(registered_name)) in classes:
+    return  # Keras then has no use for the module.
+  if module is not None and _member(module, name) not in classes:
     raise Unsafe(f"it takes {name} from the module {reprlib.repr(module)}")
+  if registered_name not in (None, name):
+    raise Unsafe(f"it takes {name} from {reprlib.repr(registered_name)}")
+
+
+def _is_type_specs_module(node: dict[str, Any]) -> bool:
+  name, module = node.get("spec_name"), sys.modules.get(str(node.get("module")))
+  return (
+    node.get("class_name") == "__typespec__"
+    and name in _TYPE_SPECS
+    and getattr(module, "__dict__", {}).get(name) is getattr(tf, name)
+  )
+
+
+def _check_value(node: dict[str, Any]) -> None:
+  """Refuses a source for what needs none, since Keras may still import it."""
+  module, registered_name = node.get("module"), node.get("registered_name")
+  if isinstance(module, str) and not _is_type_specs_module(node):
+    raise Unsafe(f"it names the module {reprlib.repr(module)}")
+  if isinstance(registered_name, str):
+    raise Unsafe(f"it names the object {reprlib.repr(registered_name)}")
 
 
 def _is_tensor_member(name: Any) -> bool:
@@ -197,11 +215,13 @@ def _check_arguments(name: str, config: dict[str, Any]) -> None:
         raise Unsafe(f"{layer} has {reprlib.repr(value)} for `{key}`")
 
 
-def _check_object(node: dict[str, Any]) -> None:
-  name = node["class_name"]
-  if name in _VALUES:
-    return
-  if name in ("TypeSpec", "__typespec__"):
+def _check_dictionary(node: dict[str, Any]) -> None:
+  """Refuses it if unsafe. Each kind's check covers where Keras would look."""
+  name = node.get("class_name", "")
+  if "class_name" not in node or name in _VALUES:
+    _check_value(node)
+  elif name in ("TypeSpec", "__typespec__"):
+    _check_value(node)
     spec = node.get("type_spec" if name == "TypeSpec" else "spec_name")
     if str(spec).replace("tf.", "", 1) not in _TYPE_SPECS:
       raise Unsafe(f"it names the type {reprlib.repr(spec)}")
@@ -210,7 +230,7 @@ def _check_object(node: dict[str, Any]) -> None:
   elif name == "function":
     _check_function(node)
   else:
-    _check_class({**node, "class_name": str(name)})
+    _check_class(node)
     if isinstance(node.get("config"), dict):
       _check_arguments(name, node["config"])
 
@@ -234,20 +254,22 @@ def screened(value: Any, hide_unsafe: bool = False, depth: int = 0) -> Any:
   if isinstance(value, list):
     return [screened(item, hide_unsafe, depth + 1) for item in value]
   copy = {
-    key: screened(item, hide_unsafe, depth + 1)
+    key: item
     for key, item in value.items()
     if key not in ("compile_config", "training_config")
   }
-  if "class_name" in copy:
-    try:
-      _check_object(copy)
-    except Unsafe:
-      if not hide_unsafe:
-        raise
+  try:
+    _check_dictionary(copy)
+  except Unsafe:
+    if not hide_unsafe:
+      raise
+    if "class_name" in copy:
       copy["class_name"] = f"Traced{copy['class_name']}"
-      copy.pop("module", None)
-      copy.pop("registered_name", None)
-  return copy
+    copy.pop("module", None)
+    copy.pop("registered_name", None)
+  return {
+    key: screened(item, hide_unsafe, depth + 1) for key, item in copy.items()
+  }
 
 
 def _count_calls(layer: Any) -> int:

@@ -8,7 +8,7 @@ import tensorflow as tf
 from tensorflow import keras
 
 from ipu_tensorflow_addons.cli import model_files, safe_configs, saved_models
-from ipu_tensorflow_addons.compat import KERAS_3, models
+from ipu_tensorflow_addons.compat import KERAS_3, models, pure_functions
 from ipu_tensorflow_addons.estimation import profiles
 from ipu_tensorflow_addons.keras import layers
 
@@ -189,6 +189,51 @@ def test_what_is_not_known_to_be_safe_is_refused(key, value):
     safe_configs.screened({"layers": [dense]})
 
 
+@pytest.mark.parametrize(
+  "source", [{"module": "planted"}, {"registered_name": "planted"}], ids=str
+)
+@pytest.mark.parametrize(
+  "node",
+  [
+    {},
+    {"class_name": "Dense"},
+    {"class_name": "TensorShape"},
+    {"class_name": "__tuple__"},
+    {"class_name": "TypeSpec", "type_spec": "tf.TensorSpec"},
+    {
+      "class_name": "__typespec__",
+      "spec_name": "TensorSpec",
+      "module": tf.TensorSpec.__module__,
+    },
+  ],
+  ids=lambda node: node.get("class_name"),
+)
+def test_no_dictionary_names_a_source_of_its_own(node, source):
+  assert safe_configs.screened(node) == node
+  with pytest.raises(safe_configs.Unsafe, match="planted"):
+    safe_configs.screened({**node, **source})
+  hidden = safe_configs.screened({**node, **source}, hide_unsafe=True)
+  assert "planted" not in hidden.values()
+
+
+def test_an_input_may_be_called_module():
+  config = {"input_layers": {"module": ["module", 0, 0]}}
+  assert safe_configs.screened(config) == config
+
+
+def test_parsing_and_sampling_are_pure_unless_they_read_files():
+  operations = pure_functions.pure_operations()
+  assert operations >= {"StringToNumber", "DecodeRaw", "Mfcc", "CudnnRNNV3"}
+  assert operations >= {"UniformCandidateSampler", "ResourceScatterNdAdd"}
+  assert operations.isdisjoint(
+    ["DecodeProtoV2", "FixedUnigramCandidateSampler", "PrintV2"]
+  )
+  assert pure_functions.is_pure_function("io.decode_csv")
+  assert not pure_functions.is_pure_function(
+    "random.fixed_unigram_candidate_sampler"
+  )
+
+
 def test_no_module_is_imported_for_a_file(tmp_path, monkeypatch):
   marker = tmp_path / "it ran"
   (tmp_path / "keras_hub.py").write_text(f"open({str(marker)!r}, 'w')")
@@ -196,6 +241,9 @@ def test_no_module_is_imported_for_a_file(tmp_path, monkeypatch):
   for path, config, dense in with_a_config(tmp_path, keras.layers.Dense(2)):
     config["compile_config"] = {"loss": function("keras_hub", "loss")}
     assert plan(write(path, config))["layerParameters"] == [8]
+    shape = {"class_name": "TensorShape", "module": "keras_hub", "config": {}}
+    with pytest.raises(ValueError, match="names the module 'keras_hub'"):
+      plan(write(path, shape))
     dense["module"] = "keras_hub"
     with pytest.raises(ValueError, match="from the module 'keras_hub'"):
       plan(write(path, config))
@@ -278,7 +326,7 @@ def test_a_saved_model_is_planned_only_if_its_graph_only_computes(tmp_path):
       self.kernel = self.add_weight(name="kernel", shape=(3, 2))
 
     def call(self, x):
-      return 2 * x @ self.kernel
+      return tf.strings.to_number(tf.as_string(2 * x)) @ self.kernel
 
   writer = Writer()
   writer.marker = str(tmp_path / "it ran")

@@ -19,11 +19,16 @@ _OPS = "tensorflow.python.ops."
 _FAMILIES = (
   "array_ops",
   "array_ops_stack",
+  "audio_ops",
   "bincount_ops",
   "bitwise_ops",
+  "candidate_sampling_ops",
   "check_ops",
   "clip_ops",
+  "clustering_ops",
+  "composite_tensor_ops",
   "confusion_matrix",
+  "count_ops",
   "ctc_ops",
   "embedding_ops",
   "histogram_ops",
@@ -37,11 +42,13 @@ _FAMILIES = (
   "nn_impl_distribute",
   "nn_ops",
   "numerics",
+  "parsing_ops",
   "ragged",
   "ragged_array_ops",
   "ragged_conversion_ops",
   "ragged_math_ops",
   "random_crop_ops",
+  "random_index_shuffle_ops",
   "random_ops",
   "set_ops",
   "sets_impl",
@@ -56,39 +63,66 @@ _FAMILIES = (
   "string_ops",
   "tensor_getitem_override",
   "tensor_math_operator_overrides",
+  "uniform_quant_ops",
 )
-# This one maps a file into memory, although it is among the array operations.
-_EXCEPTIONS = ("ImmutableConst", "immutable_const")
+# These can read a file, although the rest of their families cannot.
+_EXCEPTIONS = (
+  "FixedUnigramCandidateSampler",
+  "ImmutableConst",
+  "fixed_unigram_candidate_sampler",
+  "immutable_const",
+)
 _OTHER_FUNCTIONS = ("convert_to_tensor", "dynamic_partition", "dynamic_stitch")
 # Keras 2 makes op layers of the functions here that take part in dispatch.
 _KERAS_MODULES = ("activations", "backend", "losses", "metrics")
 
 # What a graph needs besides arithmetic: variables, loops, calls and tables.
-_GRAPH_FAMILIES = ("list_ops", "resource_variable_ops", "stateful_random_ops")
+_GRAPH_FAMILIES = (
+  "cudnn_rnn_ops",
+  "list_ops",
+  "map_ops",
+  "resource_variable_ops",
+  "rnn_ops",
+  "state_ops",
+  "stateful_random_ops",
+)
 _GRAPH_OPERATIONS = (
+  "AnonymousHashTable",
+  "AnonymousMutableDenseHashTable",
+  "AnonymousMutableHashTable",
+  "AnonymousMutableHashTableOfTensors",
   "Assert",
   "Case",
+  "DeviceIndex",
   "DynamicPartition",
   "DynamicStitch",
   "FakeParam",
+  "For",
   "HashTableV2",
   "If",
+  "InitializeTableV2",
   "IteratorGetNext",  # In a layer's `adapt`. Nothing here makes an iterator.
   "LookupTableExportV2",
   "LookupTableFindV2",
   "LookupTableImportV2",
   "LookupTableInsertV2",
+  "LookupTableRemoveV2",
   "LookupTableSizeV2",
+  "MutableDenseHashTableV2",
+  "MutableHashTableOfTensorsV2",
   "MutableHashTableV2",
   "NoOp",
   "OptionalFromValue",
   "OptionalGetValue",
+  "OptionalHasValue",
   "OptionalNone",
+  "ParallelDynamicStitch",
   "PartitionedCall",
   "StatefulPartitionedCall",
   "StatelessCase",
   "StatelessIf",
   "StatelessWhile",
+  "ToBool",
   "While",
   "XlaOptimizationBarrier",
 )
