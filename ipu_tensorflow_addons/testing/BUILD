@@ -2,10 +2,14 @@ load("//tools/rules:defs.bzl", "ipu_package", "ipu_py_library", "ipu_py_test")
 
 package(default_visibility = ["//visibility:public"])
 
+# It imports the checks only on demand, so the runner has it without them.
+ipu_py_library(name = "__init__")
+
 ipu_py_library(
     name = "testing",
-    srcs = ["__init__.py"],
+    srcs = [],
     deps = [
+        ":__init__",
         ":gradients",
         ":serialization",
     ],
@@ -119,12 +123,16 @@ ipu_py_test(
     ],
 )
 
+ipu_py_library(name = "live_output")
+
 ipu_py_library(
     name = "runner",
     deps = [
+        ":__init__",
         ":bazel_session",
         ":ipu_use",
         ":isolation",
+        ":live_output",
         ":placement",
         ":plugin",
         ":supervisor",

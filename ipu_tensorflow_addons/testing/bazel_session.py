@@ -52,6 +52,7 @@ class BazelSession:
     self._must_pass_a_case = True
     self._problem = ""
     self._file_skipped = False
+    self._case_has_subtests = False
     self._any_passed = False
     self._any_failed = False
     self._finished = False
@@ -133,6 +134,7 @@ class BazelSession:
     return result
 
   def pytest_runtest_logstart(self, nodeid: str) -> None:
+    self._case_has_subtests = False
     self._journal.start_case(nodeid.rpartition("::")[2])
 
   def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
@@ -140,6 +142,11 @@ class BazelSession:
     if report.failed or report.skipped:
       tag = "failure" if report.failed else "skipped"
       self._journal.note_problem(tag, report.longreprtext)
+    # pytest passes a case even if it skips all its subtests, so they decide.
+    if hasattr(report, "context"):
+      self._case_has_subtests = True
+    elif self._case_has_subtests and report.passed:
+      return
     # An expected failure shows nothing about whether the IPUs work.
     expected_failure = hasattr(report, "wasxfail") and not self._on_ipus
     if report.when == "call" and (report.passed or expected_failure):

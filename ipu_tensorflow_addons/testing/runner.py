@@ -20,12 +20,13 @@ from ipu_tensorflow_addons.testing import (
   bazel_session,
   ipu_use,
   isolation,
+  live_output,
   placement,
   plugin,
   supervisor,
 )
 
-# Names a file that lists each conftest.py and ini file in the workspace.
+# Names a list of the workspace's conftest.py, ini and __init__.py files.
 PYTEST_FILES = "IPU_ADDONS_PYTEST_FILES"
 
 _PYTEST_OPTIONS = (
@@ -36,8 +37,6 @@ _PYTEST_OPTIONS = (
   "--no-header",
   "--tb=short",
   "-rs",
-  # Bazel keeps the log. Captured output would be lost in a crash or timeout.
-  "--capture=no",
 )
 
 
@@ -54,15 +53,14 @@ def _unlisted_pytest_files(test_file: str) -> list[Path]:
 
 
 def _ask_to_list(path: Path) -> str:
-  request = (
-    f"{path} applies to this test under pytest, but is not among its files. "
-    "List it in the target's `data`."
+  fault = (
+    f"{path} applies to this test under pytest, but is not among its files."
   )
   if path.name == "__init__.py":
-    return request
+    return f"{fault} List its library in the target's `deps`."
   return (
-    f"{request} If {path.parent}/BUILD ends with ipu_package(), add "
-    f'"//{path.parent}:pytest_files".'
+    f"{fault} List it in the target's `data`. If {path.parent}/BUILD ends with "
+    f'ipu_package(), add "//{path.parent}:pytest_files".'
   )
 
 
@@ -90,7 +88,7 @@ def run(
   if "TEST_TMPDIR" in os.environ:
     options.append(f"--basetemp={os.environ['TEST_TMPDIR']}/pytest")
   session = bazel_session.BazelSession(test_file, journal)
-  plugins = [plugin, session, ipu_use.IpuUse(ipus)]
+  plugins = [plugin, live_output, session, ipu_use.IpuUse(ipus)]
   gc.set_threshold(isolation.GC_THRESHOLD)
   status = pytest.main([*options, test_file, *arguments], plugins)
   gc.freeze()  # Or Python takes a second to collect TensorFlow as it exits.

@@ -56,6 +56,7 @@ def run(tmp_path):
         "XML_OUTPUT_FILE": str(xml),
         **variables,
       },
+      stdin=subprocess.DEVNULL,
       stdout=subprocess.PIPE,
       stderr=subprocess.STDOUT,
       text=True,
@@ -188,6 +189,39 @@ def test_an_expected_failure_tests_no_hardware(run, fake_sdk, ipus, status):
   assert run(source, ipus=ipus, TF_IPU_COUNT="1").returncode == status
 
 
+SUBTESTS = """
+import pytest, unittest
+
+class PartsTest(unittest.TestCase):
+  def testParts(self):
+    with self.subTest(1): {}
+    with self.subTest(2): {}
+"""
+
+
+@pytest.mark.parametrize(
+  ("parts", "ipus", "status"),
+  [
+    (["self.skipTest('')"] * 2, 0, 1),
+    (["pytest.xfail()"] * 2, 0, 0),
+    (["pytest.xfail()"] * 2, 1, 1),
+    (["pass", "pass"], 1, 0),
+  ],
+)
+def test_subtests_count_as_cases_would(run, fake_sdk, parts, ipus, status):
+  result = run(SUBTESTS.format(*parts), ipus=ipus, TF_IPU_COUNT="1")
+  assert result.returncode == status
+  assert result.stdout.endswith("nothing was tested.\n") == bool(status)
+
+
+@pytest.mark.parametrize(("arguments", "status"), [([], 1), (["-s"], 0)])
+def test_reading_stdin_fails_as_under_pytest(run, arguments, status):
+  source = "import sys\ndef test_a(): print('live'); sys.stdin.read()"
+  result = run(source, *arguments)
+  assert result.returncode == status
+  assert "test_a live" in result.stdout
+
+
 @pytest.mark.parametrize(("shard", "status"), [("0", 1), ("2", 0)])
 def test_a_hardware_shard_may_only_be_empty(run, fake_sdk, shard, status):
   source = "import pytest\ndef test_a(): pytest.skip()\ntest_b = test_a"
@@ -294,6 +328,12 @@ def test_a_conftest_that_bazel_left_out_fails(run, tmp_path, listed, status):
   result = run(GOOD, **{runner.PYTEST_FILES: "listing"})
   assert result.returncode == status
   assert ("List it in the target's `data`" in result.stdout) == bool(status)
+
+
+def test_an_init_that_bazel_left_out_fails(run, tmp_path):
+  (tmp_path / "listing").write_text("__init__.py\n")
+  result = run(GOOD, **{runner.PYTEST_FILES: "listing"})
+  assert result.returncode == 1 and "the target's `deps`" in result.stdout
 
 
 @pytest.mark.parametrize(("source", "status"), [("ONE = 1", 0), (BAD, 1)])

@@ -37,7 +37,16 @@ ipu_py_library(
     visibility = ["//:__pkg__"],
 )
 
-ipu_py_library(name = "scan")
+ipu_py_test(
+    name = "launcher_test",
+    size = "small",
+    data = ["launcher.sh"],
+)
+
+ipu_py_library(
+    name = "scan",
+    visibility = ["//tools/sweep:__pkg__"],
+)
 
 ipu_py_test(
     name = "scan_test",

@@ -32,6 +32,11 @@ export PATH=${python%/*}:$PATH
 export PYTHONPATH=$ipu_addons_root${PYTHONPATH:+:$PYTHONPATH}
 export PYTHONDONTWRITEBYTECODE=1
 
+# Cases may be numbered in the order of a set, on which the shards must agree.
+if ((${TEST_TOTAL_SHARDS:-1} > 1)) && [[ ${PYTHONHASHSEED:-random} == random ]]; then
+  export PYTHONHASHSEED=0
+fi
+
 # `python -m` would import from the user's directory before the runfiles.
 run_module=("$python" -c '
 import runpy, sys

@@ -6,6 +6,7 @@ build, to find the files that it would otherwise leave out without a word.
 
 from __future__ import annotations
 
+import ast
 import os
 import re
 import sys
@@ -15,7 +16,7 @@ from typing import Iterator
 # files.bzl has the same names.
 _PYTEST_FILE = re.compile(r"conftest\.py|\.?pytest\.(ini|toml)")
 _SHARED_WITH_OTHER_TOOLS = ("pyproject.toml", "setup.cfg", "tox.ini")
-_PACKAGE_HOOK = re.compile(rb"\b(set[Uu]p|tear[Dd]own)(_m|M)odule\b")
+_OUR_PACKAGE = "ipu_tensorflow_addons"
 _TEST_FILE = re.compile(r"test_.*\.py|.*_test\.py")
 _TEST_RULE = re.compile(rb"^[^#\n]*_test\s*\(", re.MULTILINE)
 
@@ -27,9 +28,36 @@ def _content(path: Path) -> bytes:
     return b""
 
 
-def configures_pytest(path: Path) -> bool:
+def _is_export(statement: ast.stmt) -> bool:
+  if isinstance(statement, ast.ImportFrom):
+    return str(statement.module).split(".")[0] == _OUR_PACKAGE
+  return (
+    isinstance(statement, ast.Assign)
+    and getattr(statement.targets[0], "id", "") == "__all__"
+    and isinstance(statement.value, ast.List)
+    and all(isinstance(name, ast.Constant) for name in statement.value.elts)
+  )
+
+
+def _runs_code(init: Path, workspace: Path) -> bool:
+  """Returns whether an __init__.py can change the outcome of a test below it.
+
+  Those of ours that only export names do not count, or each layer's test would
+  depend on every layer. The package's doctest_test imports them all.
+  """
+  try:
+    module = ast.parse(_content(init))
+  except (SyntaxError, ValueError):
+    return True
+  statements = module.body[ast.get_docstring(module) is not None :]
+  if workspace / _OUR_PACKAGE in init.parents:
+    return not all(map(_is_export, statements))
+  return bool(statements)
+
+
+def configures_pytest(path: Path, workspace: Path) -> bool:
   if path.name == "__init__.py":
-    return bool(_PACKAGE_HOOK.search(_content(path)))
+    return _runs_code(path, workspace)
   if path.name in _SHARED_WITH_OTHER_TOOLS:
     return bool(re.search(rb"\[(tool[.:])?pytest\b", _content(path)))
   return bool(_PYTEST_FILE.fullmatch(path.name))
@@ -57,10 +85,16 @@ def files(workspace: Path) -> Iterator[Path]:
     yield from (Path(folder, name) for name in names)
 
 
+def find(workspace: Path, kind: str) -> list[Path]:
+  """Returns the files that configure "pytest", or those that have "tests"."""
+  if kind == "pytest":
+    return [f for f in files(workspace) if configures_pytest(f, workspace)]
+  return list(filter(has_tests, files(workspace)))
+
+
 def main() -> None:
   workspace = Path(__file__).resolve().parents[2]
-  is_wanted = {"pytest": configures_pytest, "tests": has_tests}[sys.argv[2]]
-  for path in sorted(filter(is_wanted, files(workspace))):
+  for path in sorted(find(workspace, sys.argv[2])):
     sys.stdout.buffer.write(bytes(path.relative_to(workspace)) + b"\n")
 
 
