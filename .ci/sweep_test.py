@@ -152,7 +152,8 @@ def test_a_dry_run_of_some_sizes(checkout, pod):
   ("arguments", "words"),
   [
     ("//scratch/mix:hold_7", "No test ran"),
-    ("//scratch/mix:no_hardware", "has no hardware tests"),
+    ("//scratch/mix:hold_0 //scratch/mix:no_hardware", "would not run"),
+    ("//tools/rules:all", "has no hardware tests"),
     ("//scratch/mix:all //scratch/mix:absent", "no such target"),
     ("//scratch/mix:all //absent:all -- --keep_going", "no such package"),
     ("//scratch/mix:all -- --jbos=2", "--jbos"),

@@ -21,9 +21,19 @@ ipu_py_library(
         ":results",
         ":schedule",
         ":survey",
+        ":targets",
         "//ipu_tensorflow_addons:base",
         "//ipu_tensorflow_addons/sdk:stack",
         "//tools/reporting:writing",
+        "//tools/toolbox:command",
+    ],
+)
+
+ipu_py_library(
+    name = "targets",
+    deps = [
+        ":bazel",
+        "//tools/rules:scan",
         "//tools/toolbox:command",
     ],
 )
@@ -49,7 +59,10 @@ ipu_py_library(
 
 ipu_py_library(
     name = "bazel",
-    deps = ["//tools/toolbox:processes"],
+    deps = [
+        "//tools/toolbox:command",
+        "//tools/toolbox:processes",
+    ],
 )
 
 ipu_py_test(

@@ -12,6 +12,7 @@ import time
 from typing import IO, Any, Callable, Iterator, Sequence
 
 from tools.toolbox import processes
+from tools.toolbox.command import UserError
 
 Event = Any
 
@@ -43,9 +44,23 @@ class Bazel:
 
   def __init__(self, program: Sequence[str], flags: Sequence[str]) -> None:
     """Takes Bazel with its startup options, and flags for every command."""
+    self._program = list(program)
     self._command = [*program, "test", *flags]
     self._variables = dict(os.environ)
     self.interrupted = False
+
+  def query(self, expression: str) -> list[str]:
+    """Returns the labels of the targets that a query finds."""
+    result = subprocess.run(
+      [*self._program, "query", "--output=label", expression],
+      env=self._variables,
+      capture_output=True,
+      preexec_fn=processes.end_with_parent(),
+    )
+    if result.returncode:
+      log = result.stderr.decode(errors="replace").rstrip()
+      raise UserError(f"Bazel cannot list these targets:\n{log}")
+    return os.fsdecode(result.stdout).splitlines()
 
   def test(
     self,

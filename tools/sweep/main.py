@@ -21,6 +21,7 @@ from tools.sweep import (
   results,
   schedule,
   survey,
+  targets,
 )
 from tools.sweep.bazel import Bazel, Event
 from tools.sweep.progress import Progress, show
@@ -49,10 +50,11 @@ def _select(found: survey.Survey, asked: argparse.Namespace) -> list[Result]:
   ]
   if not selected:
     sizes = sorted(set(found.sizes.values()))
+    where = " ".join(asked.targets) or "The workspace"
     raise UserError(
       f"No hardware test matches --sizes. They need {sizes} IPUs."
       if sizes
-      else f"{' '.join(asked.targets)} has no hardware tests that pass Bazel's "
+      else f"{where} has no hardware tests that pass Bazel's "
       "filters. A test becomes one by setting `ipus`."
     )
   return selected
@@ -106,7 +108,9 @@ def _run(
 def _prepare(asked: argparse.Namespace, known: Mapping[str, float]) -> _Sweep:
   """Finds the tests and the IPUs, and says how they will be shared."""
   bazel = Bazel(*origin.find(asked.targets))
-  found = survey.take(bazel, asked.targets, asked.flags)
+  patterns = targets.patterns(asked.targets, origin.workspace())
+  found = survey.take(bazel, patterns, asked.flags)
+  targets.check_named(bazel, asked.targets, found.sizes)
   selected = _select(found, asked)
   available = ipus.find(found, asked.ipus)
   for result in selected:

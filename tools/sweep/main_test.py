@@ -17,9 +17,13 @@ from tools.sweep import announce
 
 ROOT = Path(__file__).parents[2]
 
-# A target is //NAME:IPUS. The one named "hang" holds a lock, and never ends.
+# A target is //NAME:IPUS, and //NAME:all has one of 1 IPU. The one named "hang"
+# holds a lock, and never ends.
 BAZEL = """
-import fcntl, json, sys, time
+import fcntl, json, re, sys, time
+if sys.argv[1] == "query":
+  print(*re.findall(r"//\\w+:\\d+", sys.argv[-1]), sep="\\n")
+  sys.exit()
 path = next(a for a in sys.argv if "_json_file=" in a).partition("=")[2]
 events = open(path, "w")
 def emit(kind, label, **content):
@@ -28,7 +32,10 @@ def emit(kind, label, **content):
 
 emit("started", "", started={"buildToolVersion": "9.0.0"})
 for label in sys.argv[sys.argv.index("--") + 1 :]:
+  label = re.sub(":all$", ":1", label)
   name, size = label[2:].split(":")
+  if size in ("0", "all_tests"):
+    continue
   if name == "absent":
     sys.exit("No such <target>.")
   if "--nobuild" in sys.argv:
@@ -126,6 +133,7 @@ def test_a_test_that_was_not_run_fails_unless_allowed(workspace, missed):
   ("arguments", "status", "problem"),
   [
     ("//absent:1", 1, "Bazel cannot use these targets"),
+    ("//good:1 //host:0", 1, "would not run //host:0"),
     ("--ipus 8 //good:1", 1, "there are only 4 simulated IPUs"),
     ("--ipus 0 //good:1", 2, "expected 1 or more"),
     ("--allow-not-run //wide:8", 1, "No test ran"),
@@ -163,6 +171,39 @@ def test_the_report_is_replaced_before_bazel_starts(workspace, capsys):
   assert capsys.readouterr() == ("", "")
   announce.announce(workspace.path, ["run", "//tools/sweep"])
   workspace.assert_reports("has not started the sweep")
+
+
+@pytest.mark.parametrize(
+  ("folder", "command", "replaced"),
+  [
+    (".", "run @//tools/sweep", True),
+    (".", "--nohome_rc run -c opt @@//tools/sweep:sweep -- //a:b", True),
+    (".", "run -k tools/sweep", True),
+    (".", "run -- //tools/sweep", True),
+    ("tools", "run sweep", True),
+    ("tools", "run sweep:sweep", True),
+    ("tools/sweep", "run :sweep", True),
+    ("tools/sweep", "run sweep", True),
+    (".", "run //mine:sweep", False),
+    (".", "run //mine:lint -- tools/sweep", False),
+    (".", "run -- //tools/sweep --dry-run", False),
+  ],
+)
+def test_the_label_may_have_any_spelling(
+  workspace, monkeypatch, folder, command, replaced
+):
+  (workspace.path / folder).mkdir(exist_ok=True)
+  monkeypatch.chdir(workspace.path / folder)
+  announce.announce(workspace.path, command.split())
+  workspace.assert_reports("has not started the sweep" if replaced else "")
+
+
+def test_a_package_that_all_tests_misses_is_swept(workspace):
+  for package, rule in [("new", "ipu_py_test"), ("absent", "cc_test")]:
+    (workspace.path / package).mkdir()
+    (workspace.path / package / "BUILD").write_text(f"{rule}(name = 'a')")
+  workspace.sweep("")
+  assert [t["label"] for t in workspace.report()["targets"]] == ["//new:1"]
 
 
 @pytest.mark.parametrize(

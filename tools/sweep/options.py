@@ -9,8 +9,6 @@ from tools.toolbox import command
 
 REPORT = "sweep-report"
 
-_ALL_TESTS = "//ipu_tensorflow_addons:all_tests"
-
 
 def _counts(text: str) -> list[int]:
   return list(map(command.count, text.replace(",", " ").split() or [text]))
@@ -30,7 +28,7 @@ def _parser() -> command.Parser:
     "targets",
     nargs="*",
     metavar="TARGETS",
-    help=f"where to find hardware tests (default: {_ALL_TESTS})",
+    help="where to find hardware tests (default: the whole workspace)",
   )
   add(
     "--ipus",
@@ -75,6 +73,6 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
   options = _parser().parse_intermixed_args(
     [argument for argument in arguments[:end] if argument not in excluded]
   )
-  options.targets = (options.targets or [_ALL_TESTS]) + excluded
+  options.targets = options.targets + excluded
   options.flags = list(arguments[end + 1 :])
   return options
