@@ -157,6 +157,7 @@ ipu_py_test(
         ":saved_models",
         "//ipu_tensorflow_addons/compat",
         "//ipu_tensorflow_addons/compat:models",
+        "//ipu_tensorflow_addons/compat:pure_functions",
         "//ipu_tensorflow_addons/estimation:profiles",
         "//ipu_tensorflow_addons/keras/layers",
     ],

@@ -5,12 +5,27 @@ from __future__ import annotations
 import difflib
 import inspect
 import os
+import re
 import sys
 from typing import Any, Generator
 
 import pytest
 
 from ipu_tensorflow_addons.testing import placement, selection, supervisor
+
+
+def _unit_of_sharding(name: str, item: pytest.Item) -> str:
+  """Returns a name that is equal for the cases that one shard must run.
+
+  pytest numbers the parameters that it cannot name. If they come from a set,
+  each shard may number them differently, and some case would run in none.
+  """
+  callspec = getattr(item, "callspec", None)
+  is_numbered = callspec is not None and any(
+    re.search(rf"\b{re.escape(argument)}\d", callspec.id)
+    for argument in callspec.params
+  )
+  return name.partition("[")[0] if is_numbered else name
 
 
 def _case_name(node_id: str) -> str:
@@ -105,8 +120,11 @@ class BazelSession:
       names = selection.select([n for n, _ in cases], self._names, test_filter)
     except selection.SelectionError as error:
       self._problem, names = str(error), []
+    units = {name: _unit_of_sharding(name, item) for name, item in cases}
     # Sorted, because each shard may have collected them in another order.
-    share = set(sorted(set(names))[self._shard :: self._shards])
+    in_order = sorted({units[name] for name in names})
+    own_units = set(in_order[self._shard :: self._shards])
+    share = {name for name in names if units[name] in own_units}
     others = set(names) - share
     items[:] = [item for name, item in cases if name in share]
     if self._on_ipus:

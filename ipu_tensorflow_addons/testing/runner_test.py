@@ -174,6 +174,19 @@ def test_the_first_shard_looks_for_a_case_that_passes(
   assert {name[-1] for name in result.cases} == set(cases)
 
 
+def test_cases_that_are_only_numbered_stay_in_one_shard(run):
+  source = """
+import os, pytest
+CASES = [(True,), (False,)]
+if os.environ["TEST_SHARD_INDEX"] == "1":
+  CASES.reverse()
+@pytest.mark.parametrize("case", CASES)
+def test_a(case): assert case[0]
+"""
+  result = run(source, TEST_SHARD_INDEX="0", TEST_TOTAL_SHARDS="2")
+  assert result.returncode == 1
+
+
 def test_shards_agree_whatever_order_they_collect_in(run):
   cases = ["def test_a(): pass\n", "def test_b(): pass\n"]
   first = run("".join(cases), TEST_SHARD_INDEX="0", TEST_TOTAL_SHARDS="2")
