@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import tensorflow as tf
+from tensorflow.python.eager import forwardprop
 
 from conformance import derivatives, table
 from conformance.case import assert_all_close, is_float
@@ -14,6 +15,15 @@ CASES = [
   if case.differentiable and (not case.is_v1 or "AUGRU" in str(case))
 ]
 each_case = pytest.mark.parametrize("case", CASES, ids=str)
+
+
+@pytest.fixture(autouse=True)
+def _forget_other_tests():
+  """Forward mode relaxes its shapes after 32 traces of one operation.
+
+  TensorFlow 2.10 then frees functions that are still in use.
+  """
+  forwardprop._TRACE_COUNT.clear()
 
 
 @each_case

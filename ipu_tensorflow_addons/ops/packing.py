@@ -26,8 +26,7 @@ class _Whole:
     self.masks = [mask]
 
   def _blanked(self, sequences: tf.Tensor) -> tf.Tensor:
-    zero = tf.zeros([], sequences.dtype)
-    return tf.where(self.masks[0][..., None], sequences, zero)
+    return tensors.zero_where_masked(sequences, self.masks[0])
 
   def pack(self, sequences: tf.Tensor) -> tf.Tensor:
     return tf.reshape(self._blanked(sequences), [-1, int(sequences.shape[-1])])

@@ -12,7 +12,7 @@ from ipu_tensorflow_addons.backends.portable import tensors
 
 def _zero_padding(heads: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:
   valid = tf.sequence_mask(lengths, tensors.shape_of(heads)[1])
-  return tf.where(valid[:, :, None, None], heads, tf.zeros([], heads.dtype))
+  return tensors.zero_where_masked(heads, valid)
 
 
 def padded_attention(

@@ -12,4 +12,4 @@ def embedding_lookup(table: tf.Tensor, ids: tf.Tensor) -> tf.Tensor:
   # The reshape makes the gradient dense, as Poplar's is.
   dense = tf.reshape(tensors.widen(table), table.shape)
   rows = tf.cast(tf.gather(dense, tf.where(known, ids, 0)), table.dtype)
-  return tf.where(known[..., None], rows, tf.zeros([], table.dtype))
+  return tensors.zero_where_masked(rows, known)

@@ -61,7 +61,8 @@ class _Scan:
     new = self.step(old, slices, fixed, multiply)
     if not valid:
       return new
-    return tuple(tf.where(valid[0][:, None], a, b) for a, b in zip(new, old))
+    is_valid = tf.expand_dims(valid[0], 1)
+    return tuple(tf.where(is_valid, a, b) for a, b in zip(new, old))
 
   def plain(self, inputs: Any, constants: Any) -> tuple[State, tf.Tensor]:
     (state, sequences, weights), (_, masks, fixed) = inputs, constants

@@ -33,8 +33,10 @@ def widen(tensor: tf.Tensor) -> tf.Tensor:
 
 def spread(mask: tf.Tensor, like: tf.Tensor) -> tf.Tensor:
   """Gives a mask of the leading axes of `like` the rank of `like`."""
-  missing = like.shape.rank - mask.shape.rank
-  return tf.reshape(mask, [*shape_of(mask), *[1] * missing])
+  # Older TFLite cannot add an axis to booleans by indexing.
+  for _ in range(like.shape.rank - mask.shape.rank):
+    mask = tf.expand_dims(mask, -1)
+  return mask
 
 
 def zero_where_masked(values: tf.Tensor, mask: tf.Tensor) -> tf.Tensor:

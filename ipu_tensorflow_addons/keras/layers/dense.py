@@ -70,7 +70,9 @@ def _finite_padding(values: tf.Tensor, mask: Any) -> tf.Tensor:
     and values.shape[:-1].is_compatible_with(mask.shape)
   ):
     return values
-  is_kept = tf.cast(mask, tf.bool)[..., None] | (tf.abs(values) < math.inf)
+  is_kept = tf.expand_dims(tf.cast(mask, tf.bool), -1) | (
+    tf.abs(values) < math.inf
+  )
   return tf.where(is_kept, values, tf.zeros([], values.dtype))
 
 
