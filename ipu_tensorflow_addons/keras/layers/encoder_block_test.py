@@ -296,6 +296,10 @@ def test_forward_mode_agrees_with_reverse_mode():
   assert_close(accumulator.jvp(loss), wanted)
 
 
+@pytest.mark.skipif(
+  tf.__version__.startswith("2.16."),
+  reason="Its converter aborts on a Keras 3 model, stock ones too.",
+)
 def test_tflite_runs_it_on_one_sequence():
   model, ids = masked_model(1), np.array([[3, 1, 0, 0]], np.int32)
   converted = tf.lite.TFLiteConverter.from_keras_model(model).convert()
