@@ -23,8 +23,15 @@ def _only(is_possible: tf.Tensor, log_probs: Any, dtype: tf.DType) -> tf.Tensor:
   return tf.where(is_possible, tf.cast(log_probs, dtype), zero)
 
 
-def _margined(values: tf.Tensor, left: int, right: int) -> tf.Tensor:
-  return tf.pad(values, [[0, 0], [left, right]], constant_values=log_space.ZERO)
+def _margined(
+  values: tf.Tensor, left: int, right: int, fill: float = log_space.ZERO
+) -> tf.Tensor:
+  """Pads each row with `fill`, by default with states that are impossible."""
+  # Some releases of `tf.vectorized_map` ignore `constant_values`, so that goes
+  # in a row which they have no need to vectorize.
+  zeros = tf.zeros(tensors.shape_of(values)[1:], values.dtype)
+  margins = tf.pad(zeros, [[left, right]], constant_values=fill)
+  return tf.pad(values, [[0, 0], [left, right]]) + margins
 
 
 def _next_alpha(
@@ -119,10 +126,8 @@ def _log_likelihood(
 
   # A path runs through the states blank, label, blank, ..., label, blank.
   pairs = tf.stack([tf.fill(tf.shape(labels), blank), labels], axis=2)
-  states = tf.pad(
-    tf.reshape(pairs, [batch, width]), [[0, 0], [0, 1]], constant_values=blank
-  )
-  two_back = tf.pad(states, [[0, 0], [2, 0]], constant_values=blank)[:, :-2]
+  states = _margined(tf.reshape(pairs, [batch, width]), 0, 1, blank)
+  two_back = _margined(states, 2, 0, blank)[:, :-2]
   may_skip = tf.not_equal(states, two_back)
   # Whole rows are quick to gather, and to scatter in the gradient.
   by_class = tf.transpose(tf.reshape(log_probs, [steps, batch * classes]))

@@ -29,6 +29,7 @@ ipu_py_test(
     size = "medium",
     deps = [
         ":adam_optimizer",
+        "//ipu_tensorflow_addons/compat:optimizer",
         "//ipu_tensorflow_addons/testing:arrays",
         "//ipu_tensorflow_addons/testing:properties",
         "//ipu_tensorflow_addons/testing/reference:optimizers",
@@ -103,6 +104,7 @@ ipu_py_test(
     size = "medium",
     deps = [
         ":sgd_optimizer",
+        "//ipu_tensorflow_addons/compat:optimizer",
         "//ipu_tensorflow_addons/testing:arrays",
     ],
 )

@@ -4,6 +4,7 @@ import tensorflow as tf
 from hypothesis import given
 from hypothesis import strategies as st
 
+from ipu_tensorflow_addons.compat import optimizer as compat
 from ipu_tensorflow_addons.keras.optimizers.adam_optimizer import (
   AdamIpuOptimizer,
 )
@@ -39,7 +40,7 @@ def test_follows_the_paper(betas, epsilon, options):
 
 def test_is_a_stock_adam_when_epsilon_is_negligible():
   ours = AdamIpuOptimizer(0.1, epsilon=1e-12)
-  assert isinstance(ours, tf.keras.optimizers.Adam)
+  assert isinstance(ours, compat.stock.Adam)
   stock = tf.keras.optimizers.Adam(0.1, epsilon=1e-12)
   np.testing.assert_allclose(train(ours), train(stock), atol=1e-5)
 

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+from ipu_tensorflow_addons.compat import optimizer as compat
 from ipu_tensorflow_addons.keras.optimizers.sgd_optimizer import SGDIpuOptimizer
 from ipu_tensorflow_addons.testing import arrays
 
@@ -9,7 +10,7 @@ from ipu_tensorflow_addons.testing import arrays
 @pytest.mark.parametrize("arguments", [(0.1,), (0.1, 0.9), (0.1, 0.9, True)])
 def test_equals_stock_sgd(arguments):
   ours, stock = SGDIpuOptimizer(*arguments), tf.keras.optimizers.SGD(*arguments)
-  assert isinstance(ours, type(stock))
+  assert isinstance(ours, compat.stock.SGD)
   weights = [tf.Variable(arrays.normal(3)) for _ in range(2)]
   for step in range(4):
     for optimizer, weight in zip((ours, stock), weights):
