@@ -90,6 +90,7 @@ ipu_py_test(
     deps = [
         ":masked_models",
         ":table",
+        "//ipu_tensorflow_addons/compat:masks",
         "//ipu_tensorflow_addons/keras/experimental/auto_pipeline/prediction:partition",
         "//ipu_tensorflow_addons/planning:report",
     ],
@@ -211,6 +212,7 @@ ipu_py_test(
     deps = [
         ":fixtures",
         ":masked_models",
+        "//ipu_tensorflow_addons/compat:masks",
         "//ipu_tensorflow_addons/compat:stages",
         "//ipu_tensorflow_addons/keras/experimental/auto_pipeline/prediction:partition",
         "//ipu_tensorflow_addons/keras/layers",

@@ -6,6 +6,7 @@ import tensorflow as tf
 from tensorflow import keras
 
 from conformance import masked_models, table
+from ipu_tensorflow_addons.compat import masks
 from ipu_tensorflow_addons.keras.experimental.auto_pipeline.prediction import (
   partition,
 )
@@ -54,6 +55,8 @@ def profile_of(model):
   ],
 )
 def test_a_cut_is_possible_just_if_it_loses_no_mask(kind, name):
+  if masks.ARE_OPERATIONS and kind is masked_models.functional:
+    pytest.skip("This Keras counts the mask's operation among the layers.")
   parts = masked_models.CHAINS[name]()
   cycles = partition.get_model_cost_matrix(profile_of(kind(parts)), 2**30)
   assert list(cycles[0, :-1] == partition.INF) == [

@@ -7,7 +7,7 @@ from tensorflow import keras
 
 from conformance import fixtures, masked_models
 from conformance.masked_models import CHAINS, IDS
-from ipu_tensorflow_addons.compat import stages
+from ipu_tensorflow_addons.compat import masks, stages
 from ipu_tensorflow_addons.keras import layers
 from ipu_tensorflow_addons.keras.experimental.auto_pipeline.prediction import (
   partition,
@@ -58,6 +58,8 @@ def test_an_embedding_and_then_an_lstm():
 
 @pytest.mark.parametrize("kind", masked_models.KINDS)
 def test_each_kind_of_model_with_stock_layers(kind):
+  if masks.ARE_OPERATIONS and kind is masked_models.functional:
+    pytest.skip("This Keras counts the mask's operation among the layers.")
   model = kind(
     [
       stock.Embedding(5, 2, mask_zero=True),
@@ -80,9 +82,11 @@ def test_scopes_of_stages_also_after_loading():
     x = layers.Embedding(5, 2, mask_zero=True)(ids)
   with Stage(1):
     model = keras.Model(ids, stock.GlobalAveragePooling1D()(x))
-  for each in (model, keras.Model.from_config(model.get_config())):
+  with refusal():
+    predict(model)
+  if not masks.ARE_OPERATIONS:  # There, a config has the mask as a tensor.
     with refusal():
-      predict(each)
+      predict(keras.Model.from_config(model.get_config()))
 
 
 def test_scopes_in_a_call_that_uses_the_mask_between_layers():

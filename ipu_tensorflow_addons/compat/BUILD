@@ -125,6 +125,7 @@ ipu_py_library(
 ipu_py_library(
     name = "masks",
     deps = [
+        ":compat",
         ":internals",
         ":models",
     ],

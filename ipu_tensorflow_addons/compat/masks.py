@@ -9,14 +9,22 @@ from __future__ import annotations
 
 import collections
 import contextlib
+from importlib import metadata
 from typing import Any, Callable, Iterable, Iterator, NamedTuple, Sequence
 from unittest import mock
 
 import tensorflow as tf
+from packaging import version
 from tensorflow import keras
 from tensorflow.python.autograph.core import ag_ctx
 
-from ipu_tensorflow_addons.compat import internals, models
+from ipu_tensorflow_addons.compat import KERAS_3, internals, models
+
+# Whether a functional model computes its masks as operations of its own. They
+# count among its layers, and are plain tensors once it has been saved.
+ARE_OPERATIONS = KERAS_3 and (
+  version.parse(metadata.version("keras")).release < (3, 16)
+)
 
 
 class Link(NamedTuple):
@@ -90,6 +98,25 @@ def links(
   return found
 
 
+def _masks_that_keras_filled_in(layer: Any) -> set[str]:
+  """Returns the arguments by which a model passes a layer its implicit masks.
+
+  Keras 3.0 to 3.15 compute those masks again, as operations of the model. A
+  layer that is not given them takes the ones that ride on its inputs.
+  """
+  if not ARE_OPERATIONS:
+    return set()
+  names = set()
+  for node in getattr(layer, "_inbound_nodes", ()):
+    masks = {id(mask_of(x)) for x in node.input_tensors} - {id(None)}
+    names |= {
+      name
+      for name, value in node.arguments.kwargs.items()
+      if masks & set(map(id, tf.nest.flatten(value)))
+    }
+  return names
+
+
 class _Recorder:
   """Notes which call made each operation and mask of the current graph."""
 
@@ -121,6 +148,8 @@ class _Recorder:
         return original(layer, *args, **kwargs)
 
       index = self._indices[id(layer)].pop(0)
+      filled_in = _masks_that_keras_filled_in(layer)
+      kwargs = {key: kwargs[key] for key in kwargs if key not in filled_in}
       first = len(self._graph.get_operations())
       self._is_in_call = True
       try:
