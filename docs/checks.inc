@@ -188,19 +188,14 @@ cannot start or is killed replaces the last report with one that says so, and
 `cells`, each with `python`, `tensorflow`, `status` (empty until it has run),
 `reason`, `detail`, `versions`, `seconds` and the end of a failure's `log`.
 
-Our wheel and its tests, on an x86-64 CPU:
+Our wheel and its tests, on an x86-64 CPU. The host's tests run first, on
+unpatched Keras, and then the built-in model's. Those that need Keras 3 or a later
+XLA are skipped on Keras 2.
 
-=========== ====== ======
-TensorFlow  Python Status
-=========== ====== ======
-2.6         3.8    ok
-2.10        3.10   ok
-2.13        3.11   ok
-2.15        3.11   ok
-2.16        3.12   ok
-2.22        3.12   ok
-=========== ====== ======
+=========== ====== ====== ====== =======
+TensorFlow  Python Status Passed Skipped
+=========== ====== ====== ====== =======
+2.6         3.8    ok     1,880  127
+=========== ====== ====== ====== =======
 
-The host's tests run first, on unpatched Keras, and then the built-in model's.
-Each cell runs about 1,100 tests. With Keras 2, about 40 that need Keras 3 or a
-later XLA are skipped.
+The other releases have no whole run of this version in a clean install.
