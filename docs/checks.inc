@@ -196,6 +196,7 @@ XLA are skipped on Keras 2.
 TensorFlow  Python Status Passed Skipped
 =========== ====== ====== ====== =======
 2.6         3.8    ok     1,880  127
+2.15        3.11   ok     1,916  122
 =========== ====== ====== ====== =======
 
 The other releases have no whole run of this version in a clean install.
