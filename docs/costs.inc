@@ -6,7 +6,7 @@ Bazel and the rules
 
 `tools/bazel run //benchmarks:toolkit` times each command in turn with its peer,
 and takes the medians of 11 rounds. These are from two x86-64 cores, with
-Bazel 9.0.0 and the current stack.
+Bazel 9.0.0 and the current stack. This page's figures are of version 0.1.0.
 
 ====================== ======= ======================= ======= =====
 What                   Seconds Peer                    Seconds Ratio

@@ -108,6 +108,18 @@ Convnet            447.1   1.53 (1.40-1.66)             2.0 / 2.2   1.09 (771)
 Geometric mean             1.24
 =================  ======  ================  =========  ==========  ==============  ==============
 
+================  ======  ================  =========  ==========  ==============  ==============
+Varying shapes    ms      Keras             PyTorch    First, s    Memory (MiB)    Of the limit
+================  ======  ================  =========  ==========  ==============  ==============
+200, one trace    4729.9  0.97 (0.91-0.98)             4.3 / 4.3   1.48 (1107)
+20, a trace each  9552.4  0.87 (0.83-0.97)             7.4 / 8.2   1.22 (1023)
+Geometric mean            0.92
+================  ======  ================  =========  ==========  ==============  ==============
+
+The last table's times include tracing and compiling, and are of three rounds. The
+other tables and the picture are of version 0.1.0, which also compiled the
+tagger's sizes.
+
 What bounds the rows
 ~~~~~~~~~~~~~~~~~~~~
 
@@ -163,6 +175,7 @@ Adam, LAMB    19 million weights in 60 variables                        rows
 Encoder block batch 32, 128 tokens, 256 features, 4 heads, 1024 hidden
 Tagger        embedding, LSTM and layer norm; 20 batches, of 20 lengths
 Convnet       three convolutions with group norms; 8 batches
+Varying       an LSTM of 32 units and a layer norm; up to 64 x 199
 ============= ========================================================= =======
 
 .. _compiling:
