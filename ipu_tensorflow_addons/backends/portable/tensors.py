@@ -54,9 +54,10 @@ def matmul(
   *leading, features = shape_of(inputs)
   rows = tf.reshape(widen(inputs), [math.prod(leading), features])
   product = tf.matmul(rows, widen(kernel))
-  if bias is not None:
-    # TensorFlow fuses `bias_add` with the product, but then keeps memory for
-    # each shape that it meets.
-    add = tf.nn.bias_add if rows.shape.is_fully_defined() else tf.add
-    product = add(product, widen(bias))
-  return tf.reshape(product, [*leading, shape_of(kernel)[-1]])
+  shape = [*leading, shape_of(kernel)[-1]]
+  if bias is None:
+    return tf.reshape(product, shape)
+  if rows.shape.is_fully_defined():  # TensorFlow fuses this with the product.
+    return tf.reshape(tf.nn.bias_add(product, widen(bias)), shape)
+  # A fused product would keep memory for each shape that it met.
+  return tf.reshape(product, shape) + widen(bias)
