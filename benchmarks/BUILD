@@ -25,8 +25,8 @@ ipu_py_library(
     name = "hold_ipus",
     visibility = ["//visibility:public"],
     deps = [
+        "//ipu_tensorflow_addons/pod:locks",
         "//ipu_tensorflow_addons/sdk:hardware",
-        "//ipu_tensorflow_addons/sdk:pod",
         "//ipu_tensorflow_addons/testing:reservation",
     ],
 )

@@ -9,7 +9,8 @@ from __future__ import annotations
 import sys
 import time
 
-from ipu_tensorflow_addons.sdk import hardware, pod
+from ipu_tensorflow_addons.pod import locks
+from ipu_tensorflow_addons.sdk import hardware
 from ipu_tensorflow_addons.testing import reservation
 
 
@@ -17,8 +18,8 @@ def main() -> None:
   ipus, seconds = int(sys.argv[2]), float(sys.argv[3])
   devices = reservation.reserved_devices() or hardware.devices()
   fitting = [device for device in devices if len(device.ipus) == ipus]
-  with pod.Locks("attached") as held:
-    if not pod.attach(fitting, held, patience=0, poll=0):
+  with locks.Locks("attached") as held:
+    if not locks.attach(fitting, held, patience=0, poll=0):
       sys.exit("Another test has these simulated IPUs.")
     print(f"Holding {ipus} simulated IPUs for {seconds} s")
     time.sleep(seconds)

@@ -139,7 +139,7 @@ ipu_py_test(
     deps = [
         ":table",
         "//ipu_tensorflow_addons/compat",
-        "//ipu_tensorflow_addons/compat:optimizer",
+        "//ipu_tensorflow_addons/compat/optimizers:base",
         "//ipu_tensorflow_addons/keras/optimizers",
         "//ipu_tensorflow_addons/testing:device",
         "//ipu_tensorflow_addons/testing:placement",
@@ -152,12 +152,12 @@ ipu_py_test(
     deps = [
         ":table",
         ":users_optimizer",
+        "//ipu_tensorflow_addons/_support:isolation",
         "//ipu_tensorflow_addons/compat",
-        "//ipu_tensorflow_addons/compat:late_keras2",
-        "//ipu_tensorflow_addons/compat:optimizer_slots",
+        "//ipu_tensorflow_addons/compat/saving:late_keras2",
+        "//ipu_tensorflow_addons/compat/saving:optimizer_slots",
         "//ipu_tensorflow_addons/keras/optimizers",
         "//ipu_tensorflow_addons/testing:arrays",
-        "//ipu_tensorflow_addons/testing:isolation",
     ],
 )
 
@@ -178,7 +178,7 @@ ipu_py_test(
     deps = [
         ":table",
         "//ipu_tensorflow_addons/compat",
-        "//ipu_tensorflow_addons/compat:optimizer",
+        "//ipu_tensorflow_addons/compat/optimizers:base",
         "//ipu_tensorflow_addons/keras/optimizers",
         "//ipu_tensorflow_addons/testing:arrays",
     ],

@@ -8,7 +8,8 @@ import pytest
 import tensorflow as tf
 
 from conformance import table
-from ipu_tensorflow_addons.compat import KERAS_3, optimizer
+from ipu_tensorflow_addons.compat import KERAS_3
+from ipu_tensorflow_addons.compat.optimizers import base
 from ipu_tensorflow_addons.keras import optimizers
 from ipu_tensorflow_addons.testing import device, placement
 
@@ -117,7 +118,7 @@ def test_a_schedule_sees_the_steps_that_stock_keras_shows_it(case, options):
     )
     return seen
 
-  assert steps_seen(case.make) == steps_seen(optimizer.stock.SGD)
+  assert steps_seen(case.make) == steps_seen(base.stock.SGD)
 
 
 @pytest.mark.parametrize("mode", ["eager", "graph", "fit"])

@@ -9,9 +9,11 @@ import pytest
 import tensorflow as tf
 
 from conformance import table, users_optimizer
-from ipu_tensorflow_addons.compat import KERAS_3, late_keras2, optimizer_slots
+from ipu_tensorflow_addons._support import isolation
+from ipu_tensorflow_addons.compat import KERAS_3
+from ipu_tensorflow_addons.compat.saving import late_keras2, optimizer_slots
 from ipu_tensorflow_addons.keras import optimizers
-from ipu_tensorflow_addons.testing import arrays, isolation
+from ipu_tensorflow_addons.testing import arrays
 
 keras = tf.keras
 X, Y = arrays.normal(4, 3), arrays.normal(4, 3, seed=1)

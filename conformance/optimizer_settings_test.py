@@ -8,7 +8,8 @@ import pytest
 import tensorflow as tf
 
 from conformance import table
-from ipu_tensorflow_addons.compat import KERAS_3, optimizer
+from ipu_tensorflow_addons.compat import KERAS_3
+from ipu_tensorflow_addons.compat.optimizers import base
 from ipu_tensorflow_addons.keras import optimizers
 from ipu_tensorflow_addons.testing import arrays
 
@@ -195,7 +196,7 @@ def test_a_subclass_applies_its_own_weight_decay_once(kept_as):
 def test_momentum_may_be_turned_on_before_the_first_step():
   rule = optimizers.SGDIpuOptimizer(0.1)
   rule.momentum = 0.5
-  expected = trained(optimizer.stock.SGD(0.1, momentum=0.5))
+  expected = trained(base.stock.SGD(0.1, momentum=0.5))
   np.testing.assert_allclose(trained(rule), expected, atol=1e-6)
 
 

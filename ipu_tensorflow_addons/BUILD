@@ -3,16 +3,6 @@ load("//tools/rules:defs.bzl", "ipu_package", "ipu_py_library", "ipu_py_test")
 package(default_visibility = ["//visibility:public"])
 
 ipu_py_library(
-    name = "_limits",
-)
-
-ipu_py_test(
-    name = "_limits_test",
-    size = "medium",
-    deps = [":_limits"],
-)
-
-ipu_py_library(
     name = "base",
     srcs = [
         "__init__.py",
@@ -20,7 +10,7 @@ ipu_py_library(
     ],
     data = ["py.typed"],
     deps = [
-        ":_limits",
+        "//ipu_tensorflow_addons/_support:limits",
         "//ipu_tensorflow_addons/sdk:stack",
     ],
 )
@@ -29,6 +19,8 @@ ipu_py_library(
     name = "__main__",
     deps = ["//ipu_tensorflow_addons/cli:main"],
 )
+
+ipu_py_library(name = "_typing")
 
 ipu_py_test(
     name = "doctest_test",
@@ -46,16 +38,15 @@ ipu_py_test(
 ipu_package(
     other_tests = ["//:all_tests"],
     subpackages = [
+        "_support",
         "backends",
         "cli",
         "compat",
-        "doctor",
-        "estimation",
-        "goldens",
         "ipu_model",
         "keras",
         "ops",
         "planning",
+        "pod",
         "sdk",
         "testing",
         "tools/pip_package",

@@ -16,7 +16,7 @@ import database
 import engine
 import processes
 
-from tools.toolbox import command
+from ipu_tensorflow_addons._support import command
 
 _SIZES = (1, 2, 4, 8, 16)
 _WORKER = Path(__file__).with_name("worker.py")

@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 from typing import Any, Callable, Iterator, Sequence
 
-from tools.toolbox import command
+from ipu_tensorflow_addons._support import command
 
 _STARTUP_SECONDS = 120
 

@@ -21,7 +21,7 @@ from buildgrid._protos.google.devtools.remoteworkers.v1test2 import (
   bots_pb2_grpc,
 )
 
-from tools.toolbox import command, files
+from ipu_tensorflow_addons._support import command, files
 
 _HEARTBEAT_SECONDS = 1
 # The engine holds an idle worker's call for most of this, waiting for work.

@@ -19,9 +19,9 @@ ipu_py_library(
         ":race",
         ":report",
         ":workloads",
+        "//ipu_tensorflow_addons/_support:command",
+        "//ipu_tensorflow_addons/_support:files",
         "//tools/reporting:writing",
-        "//tools/toolbox:command",
-        "//tools/toolbox:files",
     ],
 )
 
@@ -29,7 +29,7 @@ ipu_py_library(
     name = "race",
     deps = [
         ":workloads",
-        "//tools/toolbox:command",
+        "//ipu_tensorflow_addons/_support:command",
     ],
 )
 
@@ -45,7 +45,7 @@ ipu_py_test(
         ":race",
         ":report",
         ":workloads",
-        "//tools/toolbox:command",
+        "//ipu_tensorflow_addons/_support:command",
     ],
 )
 

@@ -12,8 +12,8 @@ from importlib import metadata
 from pathlib import Path
 
 from benchmarks.speed import race, report, workloads
+from ipu_tensorflow_addons._support import command, files
 from tools.reporting import writing
-from tools.toolbox import command, files
 
 _PYTORCH = "torch==2.13.0"
 

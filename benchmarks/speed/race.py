@@ -14,7 +14,7 @@ from typing import IO, Any, Iterator, Mapping, Sequence
 import numpy as np
 
 from benchmarks.speed import workloads
-from tools.toolbox.command import UserError
+from ipu_tensorflow_addons._support.command import UserError
 
 ROOT = Path(__file__).parents[2]
 ENVIRONMENT = {**os.environ, "PYTHONPATH": str(ROOT)}

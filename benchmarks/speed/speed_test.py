@@ -3,7 +3,7 @@
 import pytest
 
 from benchmarks.speed import race, report, workloads
-from tools.toolbox.command import UserError
+from ipu_tensorflow_addons._support.command import UserError
 
 LIMITS = {"flops_per_second": 1e11, "bytes_per_second": 1e10}
 

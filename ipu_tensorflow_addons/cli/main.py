@@ -6,7 +6,10 @@ import argparse
 import sys
 
 import ipu_tensorflow_addons
-from ipu_tensorflow_addons.cli import common, doctor, goldens, plan, run
+from ipu_tensorflow_addons.cli import common, run
+from ipu_tensorflow_addons.cli.doctor import subcommand as doctor
+from ipu_tensorflow_addons.cli.goldens import subcommand as goldens
+from ipu_tensorflow_addons.cli.plan import subcommand as plan
 
 
 def main() -> None:

@@ -24,18 +24,10 @@ ipu_py_library(
 )
 
 ipu_py_library(
-    name = "h5_order",
-    deps = [
-        ":compat",
-        ":internals",
-    ],
-)
-
-ipu_py_library(
     name = "id_inputs",
     deps = [
         ":compat",
-        ":internals",
+        ":keras_internals",
     ],
 )
 
@@ -55,56 +47,7 @@ ipu_py_test(
 )
 
 ipu_py_library(
-    name = "internals",
-    deps = [":compat"],
-)
-
-ipu_py_library(
-    name = "keras2_optimizer",
-    deps = [
-        ":late_keras2",
-        ":optimizer_slots",
-        ":optimizer_state",
-        ":optimizer_stores",
-    ],
-)
-
-ipu_py_library(
-    name = "keras3_decay",
-)
-
-ipu_py_library(
-    name = "keras3_hypers",
-    deps = [
-        ":compat",
-        ":serialization",
-    ],
-)
-
-ipu_py_library(
-    name = "keras3_optimizer",
-    deps = [
-        ":compat",
-        ":keras3_decay",
-        ":keras3_hypers",
-        ":keras3_step",
-        ":models",
-        ":optimizer_slots",
-        ":optimizer_state",
-        ":optimizer_stores",
-    ],
-)
-
-ipu_py_library(
-    name = "keras3_step",
-    deps = [
-        ":keras3_hypers",
-        ":models",
-    ],
-)
-
-ipu_py_library(
-    name = "late_keras2",
+    name = "keras_internals",
     deps = [":compat"],
 )
 
@@ -112,21 +55,16 @@ ipu_py_library(
     name = "layer",
     deps = [
         ":compat",
-        ":late_keras2",
         ":serialization",
+        "//ipu_tensorflow_addons/compat/saving:late_keras2",
     ],
-)
-
-ipu_py_library(
-    name = "legacy_h5",
-    deps = [":compat"],
 )
 
 ipu_py_library(
     name = "masks",
     deps = [
         ":compat",
-        ":internals",
+        ":keras_internals",
         ":models",
     ],
 )
@@ -135,71 +73,13 @@ ipu_py_library(
     name = "models",
     deps = [
         ":compat",
-        ":late_keras2",
+        "//ipu_tensorflow_addons/compat/saving:late_keras2",
     ],
 )
 
 ipu_py_library(
-    name = "optimizer",
-    deps = [
-        ":compat",
-        ":keras2_optimizer",
-        ":keras3_decay",
-        ":keras3_optimizer",
-        ":optimizer_files",
-        ":optimizer_loss_scale",
-        ":optimizer_slots",
-        ":optimizer_stores",
-    ],
-)
-
-ipu_py_library(
-    name = "optimizer_files",
-    deps = [
-        ":compat",
-        ":internals",
-        ":optimizer_loss_scale",
-        ":optimizer_patching",
-        ":optimizer_state",
-    ],
-)
-
-ipu_py_library(
-    name = "optimizer_loss_scale",
-    deps = [
-        ":compat",
-        ":optimizer_patching",
-        ":optimizer_state",
-    ],
-)
-
-ipu_py_library(
-    name = "optimizer_patching",
-)
-
-ipu_py_library(
-    name = "optimizer_slots",
-    deps = [":optimizer_patching"],
-)
-
-ipu_py_library(
-    name = "optimizer_state",
-    deps = [
-        ":compat",
-        ":models",
-    ],
-)
-
-ipu_py_library(
-    name = "optimizer_stores",
-    deps = [
-        ":compat",
-        ":internals",
-        ":late_keras2",
-        ":optimizer_loss_scale",
-        ":optimizer_patching",
-        ":optimizer_state",
-    ],
+    name = "patching",
+    deps = [":keras_internals"],
 )
 
 ipu_py_library(
@@ -213,20 +93,25 @@ ipu_py_library(
 
 ipu_py_library(
     name = "serialization",
-    deps = [":late_keras2"],
+    deps = ["//ipu_tensorflow_addons/compat/saving:late_keras2"],
 )
 
 ipu_py_library(
     name = "stages",
     deps = [
-        ":internals",
+        ":keras_internals",
         ":masks",
     ],
 )
+
+ipu_py_library(name = "tf_internals")
 
 ipu_py_library(
     name = "v1",
     deps = [":compat"],
 )
 
-ipu_package()
+ipu_package(subpackages = [
+    "optimizers",
+    "saving",
+])

@@ -11,14 +11,14 @@ from typing import Any
 import tensorflow as tf
 from tensorflow import keras
 
-from ipu_tensorflow_addons.compat import KERAS_3, internals
+from ipu_tensorflow_addons.compat import KERAS_3, keras_internals
 
 _LAST_EXACT = {tf.float16: 2**11, tf.bfloat16: 2**8}
 
 
 def keep_exact(ids: Any, count: int) -> None:
   """Makes a symbolic input hold all ids below `count`, or else refuses it."""
-  if not isinstance(ids, internals.KerasTensor):
+  if not isinstance(ids, keras_internals.KerasTensor):
     return
   dtype = tf.as_dtype(ids.dtype)
   if count - 1 <= _LAST_EXACT.get(dtype, count):

@@ -7,7 +7,8 @@ from typing import Any, ClassVar, Mapping, Sequence
 import tensorflow as tf
 from tensorflow import keras
 
-from ipu_tensorflow_addons.compat import KERAS_3, late_keras2, serialization
+from ipu_tensorflow_addons.compat import KERAS_3, serialization
+from ipu_tensorflow_addons.compat.saving import late_keras2
 
 # Keras 3's reader of h5 files renames `batch_input_shape`, and misreads it.
 _SHAPE_COPY = "ipu_batch_input_shape"

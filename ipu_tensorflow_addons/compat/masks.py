@@ -18,7 +18,7 @@ from packaging import version
 from tensorflow import keras
 from tensorflow.python.autograph.core import ag_ctx
 
-from ipu_tensorflow_addons.compat import KERAS_3, internals, models
+from ipu_tensorflow_addons.compat import KERAS_3, keras_internals, models
 
 # Whether a functional model computes its masks as operations of its own. They
 # count among its layers, and are plain tensors once it has been saved.
@@ -49,7 +49,8 @@ def may_have_masks(model: Any) -> bool:
   """Returns False if Keras's record of a model shows that it has no mask."""
   for layer in models.layers_of(model):
     if isinstance(layer, keras.Model) and (
-      internals.is_subclassed(layer) or internals.graph_inputs(layer) is None
+      keras_internals.is_subclassed(layer)
+      or keras_internals.graph_inputs(layer) is None
     ):
       return True
     outputs = tf.nest.flatten([node.outputs for node in layer._inbound_nodes])
@@ -142,7 +143,8 @@ class _Recorder:
         or not self._indices.get(id(layer))
         # A Sequential may call its layers symbolically, to build itself again.
         or any(
-          isinstance(x, internals.KerasTensor) for x in tf.nest.flatten(args)
+          isinstance(x, keras_internals.KerasTensor)
+          for x in tf.nest.flatten(args)
         )
       ):
         return original(layer, *args, **kwargs)

@@ -7,7 +7,8 @@ from typing import Any
 import tensorflow as tf
 from tensorflow import keras
 
-from ipu_tensorflow_addons.compat import KERAS_3, late_keras2
+from ipu_tensorflow_addons.compat import KERAS_3
+from ipu_tensorflow_addons.compat.saving import late_keras2
 
 
 def variable(weight: Any) -> tf.Variable:

@@ -10,7 +10,7 @@ import numpy as np
 import tensorflow as tf
 from tensorflow import keras
 
-from ipu_tensorflow_addons.compat import late_keras2
+from ipu_tensorflow_addons.compat.saving import late_keras2
 
 _Class = TypeVar("_Class", bound=type)
 

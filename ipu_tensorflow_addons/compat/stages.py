@@ -11,7 +11,7 @@ from typing import Any, Iterator, NamedTuple, Sequence
 import tensorflow as tf
 from tensorflow import keras
 
-from ipu_tensorflow_addons.compat import internals, masks
+from ipu_tensorflow_addons.compat import keras_internals, masks
 
 
 class StagedCall(NamedTuple):
@@ -32,7 +32,7 @@ def leaves(assignments: Sequence[Any]) -> Iterator[Any]:
 
 def declared_specs(model: Any) -> Any:
   """Returns the nest of a model's input specs, or None if it is not built."""
-  inputs = internals.graph_inputs(model)
+  inputs = keras_internals.graph_inputs(model)
   if inputs is None:
     # IPU Keras adds these to a subclassed model when it traces its `call`.
     inputs = [
@@ -43,7 +43,7 @@ def declared_specs(model: Any) -> Any:
     if len(inputs) == 1:
       (inputs,) = inputs
     else:
-      inputs = internals.input_specs(model) or inputs or None
+      inputs = keras_internals.input_specs(model) or inputs or None
   if inputs is None:
     return None
   return tf.nest.map_structure(

@@ -28,7 +28,8 @@ def install(ipus: int | None = None, *, simulated_pod: bool = False) -> bool:
     return False
   # First, for its check of TensorFlow.
   from ipu_tensorflow_addons import compat  # noqa: F401
-  from ipu_tensorflow_addons.ipu_model import installation, system
+  from ipu_tensorflow_addons.ipu_model import installation
+  from ipu_tensorflow_addons.ipu_model.runtime import system
 
   system.state.available_ipus = ipus
   system.state.on_pod |= simulated_pod

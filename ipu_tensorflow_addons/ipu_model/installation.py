@@ -10,24 +10,20 @@ import keras
 import tensorflow as tf
 
 from ipu_tensorflow_addons.compat import KERAS_3
-from ipu_tensorflow_addons.ipu_model import (
+from ipu_tensorflow_addons.ipu_model import patching, unmodelled
+from ipu_tensorflow_addons.ipu_model.ipu import (
   config,
   ipu_infeed_queue,
   ipu_outfeed_queue,
   ipu_strategy,
   loops,
-  moved_names,
   optimizers,
-  patching,
-  placement,
   scopes,
   single_process,
   test_utils,
-  unmodelled,
   utils,
 )
-from ipu_tensorflow_addons.ipu_model.keras import extensions
-from ipu_tensorflow_addons.ipu_model.ops import (
+from ipu_tensorflow_addons.ipu_model.ipu.ops import (
   array_ops,
   cross_replica_ops,
   f8_ops,
@@ -35,6 +31,9 @@ from ipu_tensorflow_addons.ipu_model.ops import (
   nn_ops,
   pipelining_ops,
 )
+from ipu_tensorflow_addons.ipu_model.keras import extensions
+from ipu_tensorflow_addons.ipu_model.keras2 import moved_names
+from ipu_tensorflow_addons.ipu_model.runtime import placement
 
 _IPU = "tensorflow.python.ipu"
 
@@ -163,6 +162,6 @@ def install() -> None:
   single_process.install()
   moved_names.install()
   if KERAS_3:
-    from ipu_tensorflow_addons.ipu_model import keras2_idioms
+    from ipu_tensorflow_addons.ipu_model.keras2 import idioms
 
-    keras2_idioms.install()
+    idioms.install()

@@ -16,7 +16,7 @@ ipu_py_library(
     deps = [
         ":formats",
         ":ipus",
-        "//ipu_tensorflow_addons:_limits",
+        "//ipu_tensorflow_addons/_support:limits",
     ],
 )
 
@@ -94,4 +94,4 @@ ipu_py_test(
     ],
 )
 
-ipu_package()
+ipu_package(subpackages = ["estimation"])

@@ -11,7 +11,7 @@ from typing import Any, Callable, Collection, Iterator, TypeVar
 
 import numpy as np
 
-from ipu_tensorflow_addons import _limits
+from ipu_tensorflow_addons._support import limits
 from ipu_tensorflow_addons.planning import formats, ipus
 
 MAX_FILE_BYTES = 64 * 2**20
@@ -247,8 +247,8 @@ def _require_shallow(value: Any) -> None:
 def read(path: Path, check: Callable[[Any], _Checked]) -> _Checked:
   """Reads a JSON file, and passes it through `profile` or `cluster`."""
   try:
-    content = _limits.read_bytes(path, MAX_FILE_BYTES)
-  except _limits.Refused as error:
+    content = limits.read_bytes(path, MAX_FILE_BYTES)
+  except limits.Refused as error:
     raise FormatError(str(error)) from None
   if sum(map(content.count, b",[{")) > MAX_FILE_VALUES:
     raise FormatError(f"{path} is over the limit, {MAX_FILE_VALUES:,} values.")

@@ -9,7 +9,7 @@ ipu_py_library(
 
 ipu_py_library(
     name = "flags",
-    deps = ["//ipu_tensorflow_addons:_limits"],
+    deps = ["//ipu_tensorflow_addons/_support:limits"],
 )
 
 ipu_py_test(
@@ -33,20 +33,6 @@ ipu_py_test(
 )
 
 ipu_py_library(name = "limits")
-
-ipu_py_library(
-    name = "pod",
-    deps = [":hardware"],
-)
-
-ipu_py_test(
-    name = "pod_test",
-    size = "small",
-    deps = [
-        ":hardware",
-        ":pod",
-    ],
-)
 
 ipu_py_library(name = "stack")
 

@@ -8,7 +8,7 @@ import warnings
 from pathlib import Path
 from typing import Dict, Union
 
-from ipu_tensorflow_addons import _limits
+from ipu_tensorflow_addons._support import limits
 
 Flags = Dict[str, Union[bool, int, str]]
 
@@ -129,8 +129,8 @@ def _contents(text: str) -> str:
   if text.lstrip()[:1] in ("", "-"):
     return text
   try:
-    content = _limits.read_bytes(Path(text), _MAX_FILE_BYTES)
-  except (OSError, _limits.Refused) as error:
+    content = limits.read_bytes(Path(text), _MAX_FILE_BYTES)
+  except (OSError, limits.Refused) as error:
     raise FlagsError(
       "TF_POPLAR_FLAGS does not start with '-', so it names a file: "
       f"{str(error).rstrip('.')}. Flags start with '--'."

@@ -71,14 +71,6 @@ ipu_py_library(
     ],
 )
 
-ipu_py_library(name = "isolation")
-
-ipu_py_test(
-    name = "isolation_test",
-    size = "small",
-    deps = [":isolation"],
-)
-
 ipu_py_library(
     name = "marks",
     deps = ["//ipu_tensorflow_addons/sdk:stack"],
@@ -108,8 +100,8 @@ ipu_py_library(
     name = "reservation",
     deps = [
         "//ipu_tensorflow_addons:base",
+        "//ipu_tensorflow_addons/pod:locks",
         "//ipu_tensorflow_addons/sdk:hardware",
-        "//ipu_tensorflow_addons/sdk:pod",
     ],
 )
 
@@ -118,8 +110,8 @@ ipu_py_test(
     size = "small",
     deps = [
         ":reservation",
+        "//ipu_tensorflow_addons/pod:locks",
         "//ipu_tensorflow_addons/sdk:hardware",
-        "//ipu_tensorflow_addons/sdk:pod",
     ],
 )
 
@@ -131,12 +123,12 @@ ipu_py_library(
         ":__init__",
         ":bazel_session",
         ":ipu_use",
-        ":isolation",
         ":live_output",
         ":placement",
         ":plugin",
         ":supervisor",
         "//ipu_tensorflow_addons:base",
+        "//ipu_tensorflow_addons/_support:isolation",
         "//ipu_tensorflow_addons/sdk:flags",
         "//ipu_tensorflow_addons/sdk:stack",
     ],
@@ -167,8 +159,8 @@ ipu_py_library(
     name = "serialization",
     deps = [
         ":behaviour",
-        ":isolation",
         ":subject",
+        "//ipu_tensorflow_addons/_support:isolation",
         "//ipu_tensorflow_addons/compat:models",
     ],
 )
@@ -193,7 +185,7 @@ ipu_py_library(
 
 ipu_py_library(
     name = "supervisor",
-    deps = [":isolation"],
+    deps = ["//ipu_tensorflow_addons/_support:isolation"],
 )
 
 ipu_package(subpackages = ["reference"])

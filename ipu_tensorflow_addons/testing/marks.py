@@ -1,4 +1,4 @@
-"""Marks for test cases that cannot run on every stack."""
+"""Marks for test cases that cannot run on every stack, or in every suite."""
 
 import pytest
 
@@ -13,3 +13,6 @@ NO_BUILT_IN_MODEL = (
 needs_built_in_model = pytest.mark.skipif(
   stack.has_sdk(), reason=NO_BUILT_IN_MODEL
 )
+
+# For a case that `all_tests` leaves to `exhaustive_tests`. pytest runs both.
+exhaustive = pytest.mark.exhaustive

@@ -18,7 +18,8 @@ from pathlib import Path
 from typing import Any, Sequence
 from xml.etree import ElementTree
 
-from ipu_tensorflow_addons.sdk import hardware, pod
+from ipu_tensorflow_addons.pod import locks
+from ipu_tensorflow_addons.sdk import hardware
 
 # How many of the pod's IPUs the sweep may use. The launcher looks for it too.
 SWEEP_IPUS = "IPU_ADDONS_SWEEP_IPUS"
@@ -89,12 +90,14 @@ def main() -> None:
     )
   pod_ipus = [device.id for device in devices if len(device.ipus) == 1]
   asked = time.time()
-  with pod.reserve(size, devices, int(planned) if planned else None) as device:
+  with locks.reserve(
+    size, devices, int(planned) if planned else None
+  ) as device:
     start = time.time()
     status = _run(command, device, len(pod_ipus))
     end = time.time()
   record = {
-    "pod": f"{platform.node()}:{pod.directory().name}",
+    "pod": f"{platform.node()}:{locks.directory().name}",
     "pod_ipus": pod_ipus,
     "simulated": bool(hardware.simulated_ipus()),
     "ipu_ids": device.ipus,

@@ -7,7 +7,8 @@ from xml.etree import ElementTree
 
 import pytest
 
-from ipu_tensorflow_addons.sdk import hardware, pod
+from ipu_tensorflow_addons.pod import locks
+from ipu_tensorflow_addons.sdk import hardware
 from ipu_tensorflow_addons.testing import reservation
 
 
@@ -58,7 +59,7 @@ def test_the_planned_device_is_recorded_beside_the_cases(start, tmp_path):
 def test_waiting_is_no_part_of_the_timeout(start, tmp_path):
   # Two IPUs are free, but in different pairs.
   devices = hardware.aligned_devices(4)
-  with pod.reserve(1, devices, 0), pod.reserve(1, devices, 2):
+  with locks.reserve(1, devices, 0), locks.reserve(1, devices, 2):
     process = start("true", timeout=2)
     while not (tmp_path / "promised-any").exists() and process.poll() is None:
       time.sleep(0.01)

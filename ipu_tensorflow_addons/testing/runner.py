@@ -15,11 +15,11 @@ from typing import Sequence
 
 import pytest
 
+from ipu_tensorflow_addons._support import isolation
 from ipu_tensorflow_addons.sdk import flags, stack
 from ipu_tensorflow_addons.testing import (
   bazel_session,
   ipu_use,
-  isolation,
   live_output,
   placement,
   plugin,

@@ -13,8 +13,9 @@ import numpy as np
 import tensorflow as tf
 from tensorflow import keras
 
+from ipu_tensorflow_addons._support import isolation
 from ipu_tensorflow_addons.compat import models
-from ipu_tensorflow_addons.testing import behaviour, isolation, subject
+from ipu_tensorflow_addons.testing import behaviour, subject
 from ipu_tensorflow_addons.testing.behaviour import (
   EXPORT,
   GRADIENTS,

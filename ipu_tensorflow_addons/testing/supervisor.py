@@ -17,7 +17,7 @@ import tempfile
 from typing import Any, Callable, Union
 from xml.etree import ElementTree
 
-from ipu_tensorflow_addons.testing import isolation
+from ipu_tensorflow_addons._support import isolation
 
 # What `sys.exit` takes: a status, or a message that says why the tests fail.
 Verdict = Union[int, str]

@@ -4,8 +4,8 @@ load("//tools/rules:python.bzl", "python_probe")
 ipu_py_library(
     name = "bazelrc",
     deps = [
-        "//tools/toolbox:command",
-        "//tools/toolbox:files",
+        "//ipu_tensorflow_addons/_support:command",
+        "//ipu_tensorflow_addons/_support:files",
     ],
 )
 
@@ -14,7 +14,7 @@ ipu_py_test(
     size = "small",
     deps = [
         ":bazelrc",
-        "//tools/toolbox:command",
+        "//ipu_tensorflow_addons/_support:command",
     ],
 )
 
@@ -48,8 +48,8 @@ ipu_py_library(
         ":installer",
         ":interpreter",
         ":recipe",
-        "//tools/toolbox:command",
-        "//tools/toolbox:files",
+        "//ipu_tensorflow_addons/_support:command",
+        "//ipu_tensorflow_addons/_support:files",
     ],
 )
 
@@ -57,7 +57,7 @@ ipu_py_library(
     name = "installer",
     deps = [
         ":recipe",
-        "//tools/toolbox:command",
+        "//ipu_tensorflow_addons/_support:command",
     ],
 )
 
@@ -65,7 +65,7 @@ ipu_py_library(
     name = "interpreter",
     visibility = ["//tools/evaluate:__pkg__"],
     deps = [
-        "//tools/toolbox:command",
+        "//ipu_tensorflow_addons/_support:command",
         "//tools/toolbox:conda",
     ],
 )
@@ -77,7 +77,7 @@ ipu_py_library(
         ":environment",
         ":options",
         ":recipe",
-        "//tools/toolbox:command",
+        "//ipu_tensorflow_addons/_support:command",
     ],
 )
 
@@ -87,8 +87,8 @@ ipu_py_library(
         ":interpreter",
         ":poplar",
         ":wheels",
+        "//ipu_tensorflow_addons/_support:command",
         "//ipu_tensorflow_addons/sdk:limits",
-        "//tools/toolbox:command",
     ],
 )
 
@@ -102,14 +102,14 @@ ipu_py_library(
 
 ipu_py_library(
     name = "options",
-    deps = ["//tools/toolbox:command"],
+    deps = ["//ipu_tensorflow_addons/_support:command"],
 )
 
 ipu_py_library(
     name = "poplar",
     deps = [
+        "//ipu_tensorflow_addons/_support:command",
         "//ipu_tensorflow_addons/sdk:limits",
-        "//tools/toolbox:command",
     ],
 )
 
@@ -125,7 +125,7 @@ ipu_py_library(
         ":matching",
         ":poplar",
         ":wheels",
-        "//tools/toolbox:command",
+        "//ipu_tensorflow_addons/_support:command",
     ],
 )
 
@@ -137,13 +137,13 @@ ipu_py_test(
         ":matching",
         ":mock_sdk",
         ":recipe",
-        "//tools/toolbox:command",
+        "//ipu_tensorflow_addons/_support:command",
     ],
 )
 
 ipu_py_library(
     name = "wheels",
-    deps = ["//tools/toolbox:command"],
+    deps = ["//ipu_tensorflow_addons/_support:command"],
 )
 
 ipu_package()

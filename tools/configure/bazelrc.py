@@ -6,8 +6,8 @@ import re
 from pathlib import Path
 from typing import Iterable
 
-from tools.toolbox import files
-from tools.toolbox.command import UserError
+from ipu_tensorflow_addons._support import files
+from ipu_tensorflow_addons._support.command import UserError
 
 _BEGIN = "# BEGIN configure (format 1): rewritten by each run of configure."
 _END = "# END configure: add your own lines below. They override those above."

@@ -2,8 +2,8 @@ import os
 
 import pytest
 
+from ipu_tensorflow_addons._support.command import UserError
 from tools.configure import bazelrc
-from tools.toolbox.command import UserError
 
 
 @pytest.fixture

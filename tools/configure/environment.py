@@ -13,10 +13,10 @@ import tempfile
 from pathlib import Path
 from typing import Callable
 
+from ipu_tensorflow_addons._support import files
+from ipu_tensorflow_addons._support.command import UserError, say
 from tools.configure import installer, interpreter
 from tools.configure.recipe import Recipe, digest
-from tools.toolbox import files
-from tools.toolbox.command import UserError, say
 
 # Marks a directory that is ours to delete.
 _OURS = ".made-by-configure"

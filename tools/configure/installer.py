@@ -10,8 +10,8 @@ from pathlib import Path
 
 import uv
 
+from ipu_tensorflow_addons._support.command import UserError, say
 from tools.configure.recipe import Recipe
-from tools.toolbox.command import UserError, say
 
 _LINES_OF_EVIDENCE = 8
 

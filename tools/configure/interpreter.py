@@ -12,7 +12,7 @@ from packaging import tags
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
-from tools.toolbox.command import UserError
+from ipu_tensorflow_addons._support.command import UserError
 
 _DESCRIBE = """
 import os, sys

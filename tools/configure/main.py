@@ -7,8 +7,8 @@ import os
 import sys
 from pathlib import Path
 
+from ipu_tensorflow_addons._support import command
 from tools.configure import bazelrc, environment, options, recipe
-from tools.toolbox import command
 
 
 def _absolute(path: str | Path) -> Path:

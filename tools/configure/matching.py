@@ -7,12 +7,12 @@ from pathlib import Path
 
 from packaging.specifiers import SpecifierSet
 
+from ipu_tensorflow_addons._support.command import UserError
 from ipu_tensorflow_addons.sdk.limits import sdk_release
 from tools.configure import wheels
 from tools.configure.interpreter import Interpreter
 from tools.configure.poplar import Poplar
 from tools.configure.wheels import Wheel
-from tools.toolbox.command import UserError
 
 
 def cpu_features() -> set[str]:

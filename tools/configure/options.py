@@ -7,7 +7,7 @@ import re
 import sys
 from typing import Callable, Sequence
 
-from tools.toolbox import command
+from ipu_tensorflow_addons._support import command
 
 _MOST_SIMULATED_IPUS = 256
 

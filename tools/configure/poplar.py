@@ -9,8 +9,8 @@ import shutil
 import subprocess
 from pathlib import Path
 
+from ipu_tensorflow_addons._support.command import UserError
 from ipu_tensorflow_addons.sdk import limits
-from tools.toolbox.command import UserError
 
 _SEARCH_PATHS = ("PATH", "LD_LIBRARY_PATH", "PYTHONPATH")
 _SHELL_STATE = ("_", "HOME", "OLDPWD", "PWD", "SHLVL")

@@ -9,8 +9,8 @@ from typing import Sequence
 
 from packaging.specifiers import SpecifierSet
 
+from ipu_tensorflow_addons._support.command import UserError
 from tools.configure import interpreter, matching, poplar, wheels
-from tools.toolbox.command import UserError
 
 _STACKS = Path(__file__).parent / "stacks"
 _PYTHONS = {

@@ -8,8 +8,8 @@ import sys
 import pytest
 from packaging.version import Version
 
+from ipu_tensorflow_addons._support.command import UserError
 from tools.configure import interpreter, matching, mock_sdk, recipe
-from tools.toolbox.command import UserError
 
 PYTHON = interpreter.describe(sys.executable)
 

@@ -16,7 +16,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.tags import Tag, parse_tag
 from packaging.version import Version
 
-from tools.toolbox.command import UserError
+from ipu_tensorflow_addons._support.command import UserError
 
 _FILE_NAME = re.compile(r"(?P<name>[^-]+)-.+-(?P<tags>[^-]+-[^-]+-[^-]+)\.whl")
 _METADATA = re.compile(r"[^/]+\.dist-info/METADATA")

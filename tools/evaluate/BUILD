@@ -13,9 +13,9 @@ ipu_py_library(
         ":job",
         ":limited",
         ":options",
+        "//ipu_tensorflow_addons/_support:command",
         "//ipu_tensorflow_addons/sdk:limits",
         "//tools/configure:interpreter",
-        "//tools/toolbox:command",
     ],
 )
 
@@ -25,6 +25,7 @@ ipu_py_test(
     deps = [
         ":cells",
         ":main",
+        ":report",
         "//tools/configure:mock_sdk",
     ],
 )
@@ -32,14 +33,14 @@ ipu_py_test(
 ipu_py_library(
     name = "job",
     deps = [
-        "//tools/toolbox:command",
+        "//ipu_tensorflow_addons/_support:command",
         "//tools/wheel:build_pip_package",
     ],
 )
 
 ipu_py_library(
     name = "limited",
-    deps = ["//tools/toolbox:processes"],
+    deps = ["//ipu_tensorflow_addons/_support:processes"],
 )
 
 ipu_py_library(
@@ -50,14 +51,14 @@ ipu_py_library(
         ":limited",
         ":options",
         ":report",
+        "//ipu_tensorflow_addons/_support:command",
         "//tools/reporting:writing",
-        "//tools/toolbox:command",
     ],
 )
 
 ipu_py_library(
     name = "options",
-    deps = ["//tools/toolbox:command"],
+    deps = ["//ipu_tensorflow_addons/_support:command"],
 )
 
 ipu_py_library(
@@ -65,8 +66,8 @@ ipu_py_library(
     data = ["index.html.jinja"],
     deps = [
         ":cells",
+        "//ipu_tensorflow_addons/_support:command",
         "//tools/reporting:writing",
-        "//tools/toolbox:command",
     ],
 )
 

@@ -18,12 +18,12 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
+from ipu_tensorflow_addons._support.command import UserError
 from ipu_tensorflow_addons.sdk import limits
 from tools.configure import interpreter
 from tools.evaluate import limited
 from tools.evaluate.job import Job
 from tools.evaluate.options import LATEST
-from tools.toolbox.command import UserError
 
 OK, FAIL, SKIP, KILL = "ok", "fail", "skip", "kill"
 STATUSES = {

@@ -12,7 +12,7 @@ from typing import NamedTuple, Sequence
 from packaging import utils
 from packaging.requirements import InvalidRequirement, Requirement
 
-from tools.toolbox.command import UserError
+from ipu_tensorflow_addons._support.command import UserError
 from tools.wheel import build_pip_package
 
 _OURS = "ipu_tensorflow_addons"

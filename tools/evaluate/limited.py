@@ -13,7 +13,7 @@ import time
 from pathlib import Path
 from typing import BinaryIO, Mapping, Sequence
 
-from tools.toolbox import processes
+from ipu_tensorflow_addons._support import processes
 
 TIME_LIMIT, LOG_LIMIT = "time limit", "log limit"
 

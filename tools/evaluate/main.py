@@ -14,11 +14,11 @@ from concurrent import futures
 from pathlib import Path
 from typing import Sequence
 
+from ipu_tensorflow_addons._support import command
+from ipu_tensorflow_addons._support.command import UserError
 from tools.evaluate import cells, job, limited, options, report
 from tools.evaluate.cells import Cell
 from tools.reporting import writing
-from tools.toolbox import command
-from tools.toolbox.command import UserError
 
 
 def _compare(old_path: Path, new_path: Path) -> None:

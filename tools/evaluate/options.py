@@ -7,7 +7,7 @@ import math
 import re
 from typing import Callable, Sequence
 
-from tools.toolbox import command
+from ipu_tensorflow_addons._support import command
 
 LATEST = "latest"
 

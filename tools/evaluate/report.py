@@ -8,10 +8,10 @@ import json
 from pathlib import Path
 from typing import Iterator, Sequence
 
+from ipu_tensorflow_addons._support.command import UserError
 from tools.evaluate import cells
 from tools.evaluate.cells import Cell
 from tools.reporting import writing
-from tools.toolbox.command import UserError
 
 _VERSION = 1
 _MAX_BYTES = 256 * 2**20

@@ -8,8 +8,8 @@ ipu_py_library(
         "//tools:__subpackages__",
     ],
     deps = [
-        "//tools/toolbox:command",
-        "//tools/toolbox:files",
+        "//ipu_tensorflow_addons/_support:command",
+        "//ipu_tensorflow_addons/_support:files",
     ],
 )
 

@@ -14,8 +14,8 @@ from xml.etree import ElementTree
 
 import jinja2
 
-from tools.toolbox import command, files
-from tools.toolbox.command import UserError
+from ipu_tensorflow_addons._support import command, files
+from ipu_tensorflow_addons._support.command import UserError
 
 Report = Dict[str, Any]
 

@@ -23,9 +23,9 @@ ipu_py_library(
         ":survey",
         ":targets",
         "//ipu_tensorflow_addons:base",
+        "//ipu_tensorflow_addons/_support:command",
         "//ipu_tensorflow_addons/sdk:stack",
         "//tools/reporting:writing",
-        "//tools/toolbox:command",
     ],
 )
 
@@ -33,8 +33,8 @@ ipu_py_library(
     name = "targets",
     deps = [
         ":bazel",
+        "//ipu_tensorflow_addons/_support:command",
         "//tools/rules:scan",
-        "//tools/toolbox:command",
     ],
 )
 
@@ -52,16 +52,16 @@ ipu_py_library(
     deps = [
         ":options",
         ":report",
+        "//ipu_tensorflow_addons/_support:command",
         "//tools/reporting:writing",
-        "//tools/toolbox:command",
     ],
 )
 
 ipu_py_library(
     name = "bazel",
     deps = [
-        "//tools/toolbox:command",
-        "//tools/toolbox:processes",
+        "//ipu_tensorflow_addons/_support:command",
+        "//ipu_tensorflow_addons/_support:processes",
     ],
 )
 
@@ -84,8 +84,8 @@ python_probe(
 ipu_py_library(
     name = "durations",
     deps = [
-        "//tools/toolbox:command",
-        "//tools/toolbox:files",
+        "//ipu_tensorflow_addons/_support:command",
+        "//ipu_tensorflow_addons/_support:files",
     ],
 )
 
@@ -93,23 +93,23 @@ ipu_py_library(
     name = "ipus",
     deps = [
         ":survey",
+        "//ipu_tensorflow_addons/_support:command",
         "//ipu_tensorflow_addons/sdk:flags",
         "//ipu_tensorflow_addons/sdk:hardware",
         "//ipu_tensorflow_addons/sdk:stack",
-        "//tools/toolbox:command",
     ],
 )
 
 ipu_py_library(
     name = "options",
-    deps = ["//tools/toolbox:command"],
+    deps = ["//ipu_tensorflow_addons/_support:command"],
 )
 
 ipu_py_library(
     name = "origin",
     deps = [
         ":clients",
-        "//tools/toolbox:command",
+        "//ipu_tensorflow_addons/_support:command",
     ],
 )
 
@@ -119,13 +119,8 @@ ipu_py_test(
     deps = [
         ":clients",
         ":origin",
-        "//tools/toolbox:command",
+        "//ipu_tensorflow_addons/_support:command",
     ],
-)
-
-ipu_py_library(
-    name = "plan",
-    deps = ["//ipu_tensorflow_addons/sdk:hardware"],
 )
 
 ipu_py_library(
@@ -134,7 +129,7 @@ ipu_py_library(
         ":ipus",
         ":report",
         ":results",
-        "//ipu_tensorflow_addons/sdk:pod",
+        "//ipu_tensorflow_addons/pod:locks",
         "//tools/reporting:writing",
     ],
 )
@@ -170,8 +165,8 @@ ipu_py_library(
     name = "schedule",
     deps = [
         ":ipus",
-        ":plan",
         ":survey",
+        "//ipu_tensorflow_addons/pod:packing",
         "//ipu_tensorflow_addons/testing:reservation",
     ],
 )
@@ -182,11 +177,13 @@ ipu_py_test(
     deps = [
         ":durations",
         ":ipus",
-        ":plan",
         ":schedule",
         ":survey",
+        "//ipu_tensorflow_addons/_support:command",
+        "//ipu_tensorflow_addons/pod:packing",
         "//ipu_tensorflow_addons/sdk:hardware",
         "//ipu_tensorflow_addons/testing:properties",
+        "//ipu_tensorflow_addons/testing:reservation",
     ],
 )
 
@@ -194,7 +191,7 @@ ipu_py_library(
     name = "survey",
     deps = [
         ":bazel",
-        "//tools/toolbox:command",
+        "//ipu_tensorflow_addons/_support:command",
     ],
 )
 

@@ -14,9 +14,9 @@ import sys
 from pathlib import Path
 from typing import Sequence
 
+from ipu_tensorflow_addons._support.command import UserError
 from tools.reporting import writing
 from tools.sweep import options, report
-from tools.toolbox.command import UserError
 
 _NOT_STARTED = "Bazel has not started the sweep. See Bazel's messages."
 

@@ -11,8 +11,8 @@ import tempfile
 import time
 from typing import IO, Any, Callable, Iterator, Sequence
 
-from tools.toolbox import processes
-from tools.toolbox.command import UserError
+from ipu_tensorflow_addons._support import processes
+from ipu_tensorflow_addons._support.command import UserError
 
 Event = Any
 

@@ -11,8 +11,8 @@ import os
 from pathlib import Path
 from typing import Mapping
 
-from tools.toolbox import files
-from tools.toolbox.command import UserError, say
+from ipu_tensorflow_addons._support import files
+from ipu_tensorflow_addons._support.command import UserError, say
 
 _NAME = ".sweep-durations.json"
 _VERSION = 1

@@ -5,9 +5,9 @@ from __future__ import annotations
 import dataclasses
 import os
 
+from ipu_tensorflow_addons._support.command import UserError
 from ipu_tensorflow_addons.sdk import flags, hardware, stack
 from tools.sweep.survey import Survey
-from tools.toolbox.command import UserError
 
 
 @dataclasses.dataclass(frozen=True)

@@ -10,6 +10,8 @@ import tempfile
 from pathlib import Path
 from typing import Mapping, NamedTuple, Sequence
 
+from ipu_tensorflow_addons._support import command
+from ipu_tensorflow_addons._support.command import UserError
 from ipu_tensorflow_addons.sdk import stack
 from tools.reporting import writing
 from tools.sweep import (
@@ -26,8 +28,6 @@ from tools.sweep import (
 from tools.sweep.bazel import Bazel, Event
 from tools.sweep.progress import Progress, show
 from tools.sweep.results import Result
-from tools.toolbox import command
-from tools.toolbox.command import UserError
 
 # The statuses with which Bazel ends when it did all that it was asked.
 _FINISHED = (0, 3)

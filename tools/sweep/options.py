@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 from typing import Sequence
 
-from tools.toolbox import command
+from ipu_tensorflow_addons._support import command
 
 REPORT = "sweep-report"
 

@@ -7,8 +7,8 @@ import re
 from pathlib import Path
 from typing import NamedTuple, Sequence
 
+from ipu_tensorflow_addons._support.command import UserError
 from tools.sweep import clients
-from tools.toolbox.command import UserError
 
 # These are about the program that is run, and not about tests.
 _ONLY_FOR_RUN = re.compile(

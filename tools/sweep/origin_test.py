@@ -5,8 +5,8 @@ import sys
 
 import pytest
 
+from ipu_tensorflow_addons._support.command import UserError
 from tools.sweep import clients, origin
-from tools.toolbox.command import UserError
 
 # Like Bazel's client, it waits for a build and then becomes the program.
 CLIENT = 'read; exec "$0" -c "$PROGRAM"'

@@ -8,7 +8,7 @@ import sys
 import time
 from typing import Collection
 
-from ipu_tensorflow_addons.sdk import pod
+from ipu_tensorflow_addons.pod import locks
 from tools.reporting import writing
 from tools.sweep import report
 from tools.sweep.ipus import Ipus
@@ -56,7 +56,7 @@ class Progress:
     self._refreshed = now
     line = f"[{self._done}/{self._total}] {now - self._start:.0f} s"
     if self._ipus:
-      busy = pod.reserved(self._ipus)
+      busy = locks.reserved(self._ipus)
       line += f", {len(busy)} {self._kind} busy "
       line += "".join("#" if ipu in busy else "." for ipu in self._ipus)
     width = shutil.get_terminal_size().columns - 1

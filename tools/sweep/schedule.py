@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Mapping, NamedTuple
 
+from ipu_tensorflow_addons.pod import packing
 from ipu_tensorflow_addons.testing import reservation
-from tools.sweep import plan
 from tools.sweep.ipus import Ipus
 from tools.sweep.survey import Survey
 
@@ -64,7 +64,7 @@ def invocations(
   flags = [*common, jobs, *_resources(ipus)]
   # On one device, the runs of a test would come one after another.
   repeated = survey.option("runs_per_test") not in ("", "1")
-  planned = {} if repeated else plan.make(sizes, durations, ipus.devices)
+  planned = {} if repeated else packing.make(sizes, durations, ipus.devices)
   for test, device in planned.items():
     ids = ",".join(map(str, (device.id, *device.ipus)))
     # A test's name may have "=", but not ":".

@@ -7,11 +7,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from ipu_tensorflow_addons._support.command import UserError
+from ipu_tensorflow_addons.pod import packing
 from ipu_tensorflow_addons.sdk import hardware
 from ipu_tensorflow_addons.testing import properties, reservation
-from tools.sweep import durations, ipus, plan, schedule
+from tools.sweep import durations, ipus, schedule
 from tools.sweep.survey import Survey
-from tools.toolbox.command import UserError
 
 POD = ipus.Ipus(hardware.aligned_devices(16))
 SIMULATED = ("define", "ipu_addons_simulated_ipus=8")
@@ -31,14 +32,14 @@ def busiest(planned, seconds):
 def test_a_long_test_gets_an_ipu_to_itself():
   seconds = {"long": 30, "a": 10, "b": 10, "c": 10}
   sizes = {"long": 1, "a": 8, "b": 8, "c": 8}
-  assert busiest(plan.make(sizes, seconds, POD.devices), seconds) == 30
+  assert busiest(packing.make(sizes, seconds, POD.devices), seconds) == 30
 
 
 @properties.quick
 @given(st.lists(st.floats(1, 100), min_size=1, max_size=80))
 def test_equal_sizes_are_within_grahams_bound(times):
   seconds = {str(i): time for i, time in enumerate(times)}
-  planned = plan.make(dict.fromkeys(seconds, 4), seconds, POD.devices)
+  planned = packing.make(dict.fromkeys(seconds, 4), seconds, POD.devices)
   assert {len(device.ipus) for device in planned.values()} == {4}
   slack = max(times) + 0.3 * len(times) / 4
   assert busiest(planned, seconds) <= sum(times) / 4 + slack

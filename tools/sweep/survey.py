@@ -8,8 +8,8 @@ import re
 import tempfile
 from typing import Sequence
 
+from ipu_tensorflow_addons._support.command import UserError
 from tools.sweep.bazel import Bazel, Event
-from tools.toolbox.command import UserError
 
 _SIZE_TAG = re.compile(r"hw_poplar_test_(\d+)_ipus")
 _DEFAULT_TIMEOUTS = (60, 300, 900, 3600)

@@ -6,9 +6,9 @@ import re
 from pathlib import Path
 from typing import Collection, Sequence
 
+from ipu_tensorflow_addons._support.command import UserError
 from tools.rules import scan
 from tools.sweep.bazel import Bazel
-from tools.toolbox.command import UserError
 
 _ALL_TESTS = "//ipu_tensorflow_addons:all_tests"
 _WILDCARD = re.compile(r".*(\.\.\.|:(all|all-targets|\*))")

@@ -1,4 +1,4 @@
-load("//tools/rules:defs.bzl", "ipu_package", "ipu_py_library", "ipu_py_test")
+load("//tools/rules:defs.bzl", "ipu_package", "ipu_py_library")
 
 package(default_visibility = ["//visibility:public"])
 
@@ -12,38 +12,20 @@ ipu_py_library(
     ],
 )
 
-ipu_py_library(name = "command")
-
 ipu_py_library(
     name = "conda",
     deps = [
-        ":command",
-        ":files",
-    ],
-)
-
-ipu_py_library(
-    name = "files",
-    deps = [":command"],
-)
-
-ipu_py_test(
-    name = "files_test",
-    size = "small",
-    deps = [
-        ":command",
-        ":files",
+        "//ipu_tensorflow_addons/_support:command",
+        "//ipu_tensorflow_addons/_support:files",
     ],
 )
 
 ipu_py_library(
     name = "install_bazel",
     deps = [
-        ":command",
         ":conda",
+        "//ipu_tensorflow_addons/_support:command",
     ],
 )
-
-ipu_py_library(name = "processes")
 
 ipu_package()

@@ -12,7 +12,7 @@ from typing import Callable, Sequence
 
 import rattler
 
-from tools.toolbox import command, files
+from ipu_tensorflow_addons._support import command, files
 
 
 def cache() -> Path:

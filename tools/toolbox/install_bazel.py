@@ -8,7 +8,8 @@ import sys
 import time
 from pathlib import Path
 
-from tools.toolbox import command, conda
+from ipu_tensorflow_addons._support import command
+from tools.toolbox import conda
 
 _TEN_YEARS = 10 * 365 * 24 * 60 * 60
 

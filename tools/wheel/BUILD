@@ -11,8 +11,8 @@ ipu_py_library(
     deps = [
         "//ipu_tensorflow_addons:all_modules",
         "//ipu_tensorflow_addons:base",
-        "//tools/toolbox:command",
-        "//tools/toolbox:files",
+        "//ipu_tensorflow_addons/_support:command",
+        "//ipu_tensorflow_addons/_support:files",
     ],
 )
 

@@ -13,7 +13,7 @@ from pathlib import Path
 from packaging.version import InvalidVersion, Version
 
 from ipu_tensorflow_addons import _version
-from tools.toolbox import command, files
+from ipu_tensorflow_addons._support import command, files
 
 _ROOT = Path(__file__).parents[2]
 _PACKAGE = "ipu_tensorflow_addons"

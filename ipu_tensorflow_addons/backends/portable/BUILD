@@ -22,10 +22,7 @@ ipu_py_library(
 
 ipu_py_library(
     name = "compilation",
-    deps = [
-        ":autodiff",
-        ":tensors",
-    ],
+    deps = [":autodiff"],
 )
 
 ipu_py_library(

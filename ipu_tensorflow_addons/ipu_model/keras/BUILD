@@ -1,6 +1,9 @@
 load("//tools/rules:defs.bzl", "ipu_package", "ipu_py_library", "ipu_py_test")
 
-package(default_visibility = ["//ipu_tensorflow_addons:__subpackages__"])
+package(default_visibility = [
+    "//conformance:__pkg__",
+    "//ipu_tensorflow_addons:__subpackages__",
+])
 
 ipu_py_library(
     name = "keras",
@@ -12,7 +15,7 @@ ipu_py_library(
     deps = [
         ":layer_calls",
         ":settings",
-        "//ipu_tensorflow_addons/compat:internals",
+        "//ipu_tensorflow_addons/compat:keras_internals",
     ],
 )
 
@@ -32,27 +35,27 @@ ipu_py_library(
         ":settings",
         ":training",
         "//ipu_tensorflow_addons/compat",
-        "//ipu_tensorflow_addons/compat:internals",
-        "//ipu_tensorflow_addons/ipu_model:ipu_strategy",
-        "//ipu_tensorflow_addons/ipu_model:optimizers",
+        "//ipu_tensorflow_addons/compat:keras_internals",
         "//ipu_tensorflow_addons/ipu_model:patching",
         "//ipu_tensorflow_addons/ipu_model:unmodelled",
+        "//ipu_tensorflow_addons/ipu_model/ipu:ipu_strategy",
+        "//ipu_tensorflow_addons/ipu_model/ipu:optimizers",
         "//ipu_tensorflow_addons/keras/optimizers:ipu_optimizer_base",
     ],
 )
 
 ipu_py_library(
     name = "feeds",
-    deps = ["//ipu_tensorflow_addons/ipu_model:ipu_infeed_queue"],
+    deps = ["//ipu_tensorflow_addons/ipu_model/ipu:ipu_infeed_queue"],
 )
 
 ipu_py_library(
     name = "layer_calls",
     deps = [
-        "//ipu_tensorflow_addons/compat:internals",
-        "//ipu_tensorflow_addons/ipu_model:ipu_strategy",
+        "//ipu_tensorflow_addons/compat:keras_internals",
         "//ipu_tensorflow_addons/ipu_model:patching",
-        "//ipu_tensorflow_addons/ipu_model:replicas",
+        "//ipu_tensorflow_addons/ipu_model/ipu:ipu_strategy",
+        "//ipu_tensorflow_addons/ipu_model/runtime:replicas",
     ],
 )
 
@@ -62,12 +65,12 @@ ipu_py_library(
         ":assignments",
         ":layer_calls",
         ":settings",
-        "//ipu_tensorflow_addons/compat:internals",
+        "//ipu_tensorflow_addons/compat:keras_internals",
         "//ipu_tensorflow_addons/compat:stages",
-        "//ipu_tensorflow_addons/ipu_model:optimizers",
         "//ipu_tensorflow_addons/ipu_model:patching",
-        "//ipu_tensorflow_addons/ipu_model:system",
-        "//ipu_tensorflow_addons/ipu_model/ops:pipelining_ops",
+        "//ipu_tensorflow_addons/ipu_model/ipu:optimizers",
+        "//ipu_tensorflow_addons/ipu_model/ipu/ops:pipelining_ops",
+        "//ipu_tensorflow_addons/ipu_model/runtime:system",
     ],
 )
 
@@ -76,18 +79,18 @@ ipu_py_library(
     deps = [
         ":plans",
         "//ipu_tensorflow_addons/compat:stages",
-        "//ipu_tensorflow_addons/ipu_model:ipu_strategy",
-        "//ipu_tensorflow_addons/ipu_model:optimizers",
-        "//ipu_tensorflow_addons/ipu_model:replicas",
-        "//ipu_tensorflow_addons/ipu_model:system",
+        "//ipu_tensorflow_addons/ipu_model/ipu:ipu_strategy",
+        "//ipu_tensorflow_addons/ipu_model/ipu:optimizers",
+        "//ipu_tensorflow_addons/ipu_model/runtime:replicas",
+        "//ipu_tensorflow_addons/ipu_model/runtime:system",
     ],
 )
 
 ipu_py_library(
     name = "settings",
     deps = [
-        "//ipu_tensorflow_addons/ipu_model:ipu_strategy",
-        "//ipu_tensorflow_addons/ipu_model:optimizers",
+        "//ipu_tensorflow_addons/ipu_model/ipu:ipu_strategy",
+        "//ipu_tensorflow_addons/ipu_model/ipu:optimizers",
     ],
 )
 

@@ -7,7 +7,7 @@ from typing import Any, Callable, Iterator, Sequence
 import tensorflow as tf
 from tensorflow import keras
 
-from ipu_tensorflow_addons.compat import internals
+from ipu_tensorflow_addons.compat import keras_internals
 from ipu_tensorflow_addons.ipu_model.keras import layer_calls, settings
 from ipu_tensorflow_addons.ipu_model.keras.layer_calls import Call
 
@@ -101,7 +101,7 @@ def staged_calls(model: Any, inputs: Any = None) -> list[Call]:
 
 
 def _objects(model: Any, calls: Sequence[Call]) -> list[Any]:
-  subclassed, objects = internals.is_subclassed(model), []
+  subclassed, objects = keras_internals.is_subclassed(model), []
   for call in calls:
     layer = call.layer
     entry: Any

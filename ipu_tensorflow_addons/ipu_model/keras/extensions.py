@@ -8,13 +8,9 @@ from typing import Any, Callable
 
 from tensorflow import keras
 
-from ipu_tensorflow_addons.compat import KERAS_3, internals
-from ipu_tensorflow_addons.ipu_model import (
-  ipu_strategy,
-  optimizers,
-  patching,
-  unmodelled,
-)
+from ipu_tensorflow_addons.compat import KERAS_3, keras_internals
+from ipu_tensorflow_addons.ipu_model import patching, unmodelled
+from ipu_tensorflow_addons.ipu_model.ipu import ipu_strategy, optimizers
 from ipu_tensorflow_addons.ipu_model.keras import (
   assignments,
   feeds,
@@ -123,7 +119,7 @@ def _track_construction() -> None:
       model.__dict__.setdefault("_ipu_settings", settings.Settings(strategy))
     return model
 
-  @patching.around(internals.Functional, "__init__")
+  @patching.around(keras_internals.Functional, "__init__")
   def _(original: _Original, model: Any, *args: Any, **kwargs: Any) -> None:
     original(model, *args, **kwargs)
     is_whole = hasattr(
@@ -195,15 +191,15 @@ def _keep_in_configs() -> None:
     )
     return _restore(original(cls, config, *args, **kwargs), layers)
 
-  for cls in (keras.Model, internals.Functional, keras.Sequential):
+  for cls in (keras.Model, keras_internals.Functional, keras.Sequential):
     if "from_config" in vars(cls):
       patching.around(cls, "from_config")(from_config)
     if cls is not keras.Model:
       patching.around(cls, "get_config")(get_config)
 
   if not KERAS_3:
-    json_utils = internals.module("saving.saved_model.json_utils")
-    load = internals.module("saving.saved_model.load")
+    json_utils = keras_internals.module("saving.saved_model.json_utils")
+    load = keras_internals.module("saving.saved_model.load")
 
     @patching.around(load.KerasObjectLoader, "_reconstruct_model")
     def _(
@@ -217,7 +213,7 @@ def _keep_in_configs() -> None:
 
 def _keep_float16_statistics() -> None:
   """Unlike IPU Keras, Keras 2 widens a float16 batch norm's weights."""
-  module = internals.module("layers.normalization.batch_normalization")
+  module = keras_internals.module("layers.normalization.batch_normalization")
   base = module.BatchNormalizationBase
   base._param_dtype = property(lambda layer: layer.dtype or "float32")
 

@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 from tensorflow import keras
 
-from ipu_tensorflow_addons.ipu_model import ipu_infeed_queue
+from ipu_tensorflow_addons.ipu_model.ipu import ipu_infeed_queue
 
 _DEFAULT_BATCH_SIZE = 32
 

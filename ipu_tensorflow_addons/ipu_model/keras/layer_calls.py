@@ -9,8 +9,10 @@ from typing import Any, Callable
 import tensorflow as tf
 from tensorflow import keras
 
-from ipu_tensorflow_addons.compat import internals
-from ipu_tensorflow_addons.ipu_model import ipu_strategy, patching, replicas
+from ipu_tensorflow_addons.compat import keras_internals
+from ipu_tensorflow_addons.ipu_model import patching
+from ipu_tensorflow_addons.ipu_model.ipu import ipu_strategy
+from ipu_tensorflow_addons.ipu_model.runtime import replicas
 
 
 @dataclasses.dataclass(eq=False)
@@ -64,12 +66,12 @@ def of(model: Any, inputs: Any = None) -> list[Call]:
   """Returns the calls in order. A subclassed model is traced on `inputs`."""
   if isinstance(model, keras.Sequential):
     return [_with_inner(Call(layer, 0, None)) for layer in model.layers]
-  if internals.is_subclassed(model):
+  if keras_internals.is_subclassed(model):
     return _traced(model, inputs)
   calls: dict[int, Call] = {}
   for depth in sorted(model._nodes_by_depth, reverse=True):
     for node in model._nodes_by_depth[depth]:
-      layer = internals.layer_of(node)
+      layer = keras_internals.layer_of(node)
       if not isinstance(layer, keras.layers.InputLayer):
         parents = [calls[id(p)] for p in node.parent_nodes if id(p) in calls]
         index = layer._inbound_nodes.index(node)
@@ -81,17 +83,19 @@ def of(model: Any, inputs: Any = None) -> list[Call]:
 
 def inbound_layers(model: Any, call: Call) -> list[Any]:
   """Returns the layers that feed a call, a functional model's inputs too."""
-  if isinstance(model, keras.Sequential) or internals.is_subclassed(model):
+  if isinstance(model, keras.Sequential) or keras_internals.is_subclassed(
+    model
+  ):
     return [parent.layer for parent in call.parents]
   node = call.layer._inbound_nodes[call.node_index]
-  return [internals.layer_of(parent) for parent in node.parent_nodes]
+  return [keras_internals.layer_of(parent) for parent in node.parent_nodes]
 
 
 def _with_inner(call: Call) -> Call:
   layer = call.layer
   if isinstance(layer, keras.Model) and (
-    not internals.is_subclassed(layer)
-    or internals.input_specs(layer) is not None
+    not keras_internals.is_subclassed(layer)
+    or keras_internals.input_specs(layer) is not None
   ):
     call.inner = of(layer)
     for inner in call.inner:
@@ -141,7 +145,7 @@ def _operations(values: Any) -> list[tf.Operation]:
 
 
 def _traced(model: Any, inputs: Any) -> list[Call]:
-  inputs = internals.input_specs(model) if inputs is None else inputs
+  inputs = keras_internals.input_specs(model) if inputs is None else inputs
   if inputs is None:
     raise RuntimeError(
       f"The model {model.name} has not been built yet. Call `build` with the "
@@ -175,7 +179,7 @@ def install() -> None:
     if _context.stage is not None:
       vars(self)["_ipu_stage"] = _context.stage
 
-  for cls in (internals.Operation, internals.Node):
+  for cls in (keras_internals.Operation, keras_internals.Node):
     patching.around(cls, "__init__")(remember_stage)
 
   @patching.around(keras.layers.Layer, "__call__")

@@ -10,12 +10,16 @@ from typing import Any, Sequence
 import tensorflow as tf
 from tensorflow import keras
 
-from ipu_tensorflow_addons.compat import internals
+from ipu_tensorflow_addons.compat import keras_internals
 from ipu_tensorflow_addons.compat import stages as stage_checks
-from ipu_tensorflow_addons.ipu_model import optimizers, patching, system
+from ipu_tensorflow_addons.ipu_model import patching
+from ipu_tensorflow_addons.ipu_model.ipu import optimizers
+from ipu_tensorflow_addons.ipu_model.ipu.ops.pipelining_ops import (
+  PipelineSchedule,
+)
 from ipu_tensorflow_addons.ipu_model.keras import assignments, layer_calls
 from ipu_tensorflow_addons.ipu_model.keras.settings import Settings
-from ipu_tensorflow_addons.ipu_model.ops.pipelining_ops import PipelineSchedule
+from ipu_tensorflow_addons.ipu_model.runtime import system
 
 
 @dataclasses.dataclass(frozen=True)
@@ -181,7 +185,7 @@ def _check_overrides(model: Any, pipelined: bool) -> None:
   ]
   if pipelined:
     methods += ["test_step", "predict_step"]
-    methods += [] if internals.is_subclassed(model) else ["call"]
+    methods += [] if keras_internals.is_subclassed(model) else ["call"]
   for method in methods:
     if patching.is_overridden(model, method):
       raise RuntimeError(

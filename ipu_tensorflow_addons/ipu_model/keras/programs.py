@@ -16,9 +16,10 @@ import tensorflow as tf
 from tensorflow import keras
 
 from ipu_tensorflow_addons.compat import stages
-from ipu_tensorflow_addons.ipu_model import optimizers, replicas, system
-from ipu_tensorflow_addons.ipu_model.ipu_strategy import IPUStrategyV1
+from ipu_tensorflow_addons.ipu_model.ipu import optimizers
+from ipu_tensorflow_addons.ipu_model.ipu.ipu_strategy import IPUStrategyV1
 from ipu_tensorflow_addons.ipu_model.keras.plans import Plan
+from ipu_tensorflow_addons.ipu_model.runtime import replicas, system
 
 
 @contextlib.contextmanager

@@ -6,8 +6,8 @@ import dataclasses
 import enum
 from typing import Any, Mapping, Sequence
 
-from ipu_tensorflow_addons.ipu_model import ipu_strategy
-from ipu_tensorflow_addons.ipu_model.optimizers import (
+from ipu_tensorflow_addons.ipu_model.ipu import ipu_strategy
+from ipu_tensorflow_addons.ipu_model.ipu.optimizers import (
   GradientAccumulationReductionMethod,
   parse_enum,
 )

@@ -68,7 +68,6 @@ ipu_py_library(
     name = "ctc",
     deps = [
         ":pipelines",
-        "//ipu_tensorflow_addons/compat:layer",
         "//ipu_tensorflow_addons/compat:serialization",
         "//ipu_tensorflow_addons/ops:checks",
         "//ipu_tensorflow_addons/ops:ctc",
@@ -92,9 +91,9 @@ ipu_py_library(
     deps = [
         ":pipelines",
         "//ipu_tensorflow_addons/compat:dtypes",
-        "//ipu_tensorflow_addons/compat:h5_order",
         "//ipu_tensorflow_addons/compat:layer",
         "//ipu_tensorflow_addons/compat:serialization",
+        "//ipu_tensorflow_addons/compat/saving:h5_order",
         "//ipu_tensorflow_addons/ops:checks",
         "//ipu_tensorflow_addons/ops:f8_ops",
         "//ipu_tensorflow_addons/ops:linear",
@@ -118,7 +117,6 @@ ipu_py_library(
     name = "dropout",
     deps = [
         ":pipelines",
-        "//ipu_tensorflow_addons/compat:layer",
         "//ipu_tensorflow_addons/compat:seeds",
         "//ipu_tensorflow_addons/compat:serialization",
         "//ipu_tensorflow_addons/ops:dropout",
@@ -206,7 +204,6 @@ ipu_py_library(
     name = "f8_convert",
     deps = [
         ":pipelines",
-        "//ipu_tensorflow_addons/compat:layer",
         "//ipu_tensorflow_addons/compat:serialization",
         "//ipu_tensorflow_addons/ops:f8_ops",
     ],
@@ -226,10 +223,7 @@ ipu_py_test(
 
 ipu_py_library(
     name = "ipu_layer",
-    deps = [
-        ":pipelines",
-        "//ipu_tensorflow_addons/compat:layer",
-    ],
+    deps = [":pipelines"],
 )
 
 ipu_py_library(
@@ -237,8 +231,8 @@ ipu_py_library(
     deps = [
         ":ipu_layer",
         "//ipu_tensorflow_addons/compat:layer",
-        "//ipu_tensorflow_addons/compat:legacy_h5",
         "//ipu_tensorflow_addons/compat:serialization",
+        "//ipu_tensorflow_addons/compat/saving:legacy_h5",
         "//ipu_tensorflow_addons/ops:checks",
         "//ipu_tensorflow_addons/ops:normalization",
     ],

@@ -8,7 +8,8 @@ from typing import Any, ClassVar
 import tensorflow as tf
 from tensorflow import keras
 
-from ipu_tensorflow_addons.compat import dtypes, h5_order, layer, serialization
+from ipu_tensorflow_addons.compat import dtypes, layer, serialization
+from ipu_tensorflow_addons.compat.saving import h5_order
 from ipu_tensorflow_addons.keras.layers import pipelines
 from ipu_tensorflow_addons.ops import checks, f8_ops, linear
 

@@ -8,7 +8,8 @@ from typing import Any, ClassVar, Sequence
 import tensorflow as tf
 from tensorflow import keras
 
-from ipu_tensorflow_addons.compat import layer, legacy_h5, serialization
+from ipu_tensorflow_addons.compat import layer, serialization
+from ipu_tensorflow_addons.compat.saving import legacy_h5
 from ipu_tensorflow_addons.keras.layers import ipu_layer
 from ipu_tensorflow_addons.ops import checks, normalization
 

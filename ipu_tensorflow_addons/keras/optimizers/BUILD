@@ -17,8 +17,8 @@ ipu_py_library(
     name = "adam_optimizer",
     deps = [
         ":moments",
-        "//ipu_tensorflow_addons/compat:optimizer",
         "//ipu_tensorflow_addons/compat:serialization",
+        "//ipu_tensorflow_addons/compat/optimizers:base",
         "//ipu_tensorflow_addons/ops:update_rules",
         "//ipu_tensorflow_addons/ops:updates",
     ],
@@ -29,7 +29,7 @@ ipu_py_test(
     size = "medium",
     deps = [
         ":adam_optimizer",
-        "//ipu_tensorflow_addons/compat:optimizer",
+        "//ipu_tensorflow_addons/compat/optimizers:base",
         "//ipu_tensorflow_addons/testing:arrays",
         "//ipu_tensorflow_addons/testing:properties",
         "//ipu_tensorflow_addons/testing/reference:optimizers",
@@ -39,8 +39,8 @@ ipu_py_test(
 ipu_py_library(
     name = "ipu_optimizer_base",
     deps = [
-        "//ipu_tensorflow_addons/compat:optimizer",
         "//ipu_tensorflow_addons/compat:serialization",
+        "//ipu_tensorflow_addons/compat/optimizers:base",
         "//ipu_tensorflow_addons/ops:checks",
         "//ipu_tensorflow_addons/ops:hints",
         "//ipu_tensorflow_addons/ops:update_rules",
@@ -63,8 +63,8 @@ ipu_py_library(
     name = "lamb_optimizer",
     deps = [
         ":moments",
-        "//ipu_tensorflow_addons/compat:optimizer",
         "//ipu_tensorflow_addons/compat:serialization",
+        "//ipu_tensorflow_addons/compat/optimizers:base",
         "//ipu_tensorflow_addons/ops:checks",
         "//ipu_tensorflow_addons/ops:update_rules",
     ],
@@ -93,8 +93,8 @@ ipu_py_library(
     name = "sgd_optimizer",
     deps = [
         ":ipu_optimizer_base",
-        "//ipu_tensorflow_addons/compat:optimizer",
         "//ipu_tensorflow_addons/compat:serialization",
+        "//ipu_tensorflow_addons/compat/optimizers:base",
         "//ipu_tensorflow_addons/ops:update_rules",
     ],
 )
@@ -104,7 +104,7 @@ ipu_py_test(
     size = "medium",
     deps = [
         ":sgd_optimizer",
-        "//ipu_tensorflow_addons/compat:optimizer",
+        "//ipu_tensorflow_addons/compat/optimizers:base",
         "//ipu_tensorflow_addons/testing:arrays",
     ],
 )

@@ -6,13 +6,14 @@ from typing import Any, Sequence
 
 import tensorflow as tf
 
-from ipu_tensorflow_addons.compat import optimizer, serialization
+from ipu_tensorflow_addons.compat import serialization
+from ipu_tensorflow_addons.compat.optimizers import base
 from ipu_tensorflow_addons.keras.optimizers import moments
 from ipu_tensorflow_addons.ops import update_rules, updates
 
 
 @serialization.register
-class AdamIpuOptimizer(moments.MomentOptimizer, optimizer.stock.Adam):
+class AdamIpuOptimizer(moments.MomentOptimizer, base.stock.Adam):
   """Adam (Kingma and Ba, 2015), with a choice of precision for its slots.
 
   A step subtracts `learning_rate * M / (sqrt(V) + epsilon)`, where M and V are

@@ -4,7 +4,7 @@ import tensorflow as tf
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ipu_tensorflow_addons.compat import optimizer as compat
+from ipu_tensorflow_addons.compat.optimizers import base as compat
 from ipu_tensorflow_addons.keras.optimizers.adam_optimizer import (
   AdamIpuOptimizer,
 )

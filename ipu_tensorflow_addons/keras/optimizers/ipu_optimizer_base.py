@@ -9,7 +9,8 @@ from typing import Any, Iterator, Mapping, Sequence
 import tensorflow as tf
 from tensorflow import keras
 
-from ipu_tensorflow_addons.compat import optimizer, serialization
+from ipu_tensorflow_addons.compat import serialization
+from ipu_tensorflow_addons.compat.optimizers import base
 from ipu_tensorflow_addons.ops import (
   checks,
   hints,
@@ -48,7 +49,7 @@ def _precisions(precisions: Any) -> tuple[tf.DType, ...]:
 
 
 @serialization.register
-class IpuOptimizerBase(optimizer.Optimizer):
+class IpuOptimizerBase(base.Optimizer):
   """The base of optimizers that choose their precision.
 
   Subclasses use Keras 2's hooks on either Keras: `_set_hyper`, `_create_slots`,

@@ -7,7 +7,8 @@ from typing import Any, Sequence
 
 import tensorflow as tf
 
-from ipu_tensorflow_addons.compat import optimizer, serialization
+from ipu_tensorflow_addons.compat import serialization
+from ipu_tensorflow_addons.compat.optimizers import base
 from ipu_tensorflow_addons.keras.optimizers import moments
 from ipu_tensorflow_addons.ops import checks, update_rules
 
@@ -96,9 +97,7 @@ class LAMBIpuOptimizer(moments.MomentOptimizer):
 
   @exclude_from_weight_decay.setter
   def exclude_from_weight_decay(self, patterns: Sequence[str] | None) -> None:
-    self.__dict__["_undecayed"] = optimizer.with_exclusion_method(
-      patterns, self
-    )
+    self.__dict__["_undecayed"] = base.with_exclusion_method(patterns, self)
 
   def _use_weight_decay(self, variable: Any) -> bool:
     return super()._use_weight_decay(variable) and not self._matches(

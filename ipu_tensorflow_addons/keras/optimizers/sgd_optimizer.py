@@ -6,13 +6,14 @@ from typing import Any, Sequence
 
 import tensorflow as tf
 
-from ipu_tensorflow_addons.compat import optimizer, serialization
+from ipu_tensorflow_addons.compat import serialization
+from ipu_tensorflow_addons.compat.optimizers import base
 from ipu_tensorflow_addons.keras.optimizers import ipu_optimizer_base
 from ipu_tensorflow_addons.ops import update_rules
 
 
 @serialization.register
-class SGDIpuOptimizer(ipu_optimizer_base.IpuOptimizerBase, optimizer.stock.SGD):
+class SGDIpuOptimizer(ipu_optimizer_base.IpuOptimizerBase, base.stock.SGD):
   """Stock Keras's SGD, with a choice of precision for its momentum.
 
   >>> x = tf.Variable(1.0)

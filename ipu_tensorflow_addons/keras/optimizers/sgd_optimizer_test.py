@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from ipu_tensorflow_addons.compat import optimizer as compat
+from ipu_tensorflow_addons.compat.optimizers import base as compat
 from ipu_tensorflow_addons.keras.optimizers.sgd_optimizer import SGDIpuOptimizer
 from ipu_tensorflow_addons.testing import arrays
 

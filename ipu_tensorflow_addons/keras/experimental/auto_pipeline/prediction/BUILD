@@ -25,14 +25,14 @@ ipu_py_library(
     deps = [
         ":prediction",
         "//ipu_tensorflow_addons/compat:stages",
-        "//ipu_tensorflow_addons/estimation:inputs",
-        "//ipu_tensorflow_addons/estimation:profiles",
         "//ipu_tensorflow_addons/keras/experimental/auto_pipeline/utils:pva_utils",
         "//ipu_tensorflow_addons/planning:checks",
         "//ipu_tensorflow_addons/planning:costs",
         "//ipu_tensorflow_addons/planning:formats",
         "//ipu_tensorflow_addons/planning:ipus",
         "//ipu_tensorflow_addons/planning:search",
+        "//ipu_tensorflow_addons/planning/estimation:inputs",
+        "//ipu_tensorflow_addons/planning/estimation:profiles",
     ],
 )
 

@@ -16,12 +16,12 @@ import numpy as np
 import tensorflow as tf
 
 from ipu_tensorflow_addons.compat import stages
-from ipu_tensorflow_addons.estimation import inputs, profiles
 from ipu_tensorflow_addons.keras.experimental.auto_pipeline.utils import (
   pva_utils,
 )
 from ipu_tensorflow_addons.planning import checks, costs, formats, ipus, search
 from ipu_tensorflow_addons.planning.costs import INF
+from ipu_tensorflow_addons.planning.estimation import inputs, profiles
 
 parse_layer_profile = pva_utils.left_out("parse_layer_profile")
 

@@ -12,9 +12,9 @@ ipu_py_library(
     name = "keras_utils",
     deps = [
         ":utils",
-        "//ipu_tensorflow_addons/compat:internals",
-        "//ipu_tensorflow_addons/estimation:layer_types",
-        "//ipu_tensorflow_addons/estimation:profiles",
+        "//ipu_tensorflow_addons/compat:keras_internals",
+        "//ipu_tensorflow_addons/planning/estimation:layer_types",
+        "//ipu_tensorflow_addons/planning/estimation:profiles",
     ],
 )
 
@@ -23,7 +23,7 @@ ipu_py_library(
     deps = [
         ":keras_utils",
         ":utils",
-        "//ipu_tensorflow_addons/compat:internals",
+        "//ipu_tensorflow_addons/compat:keras_internals",
     ],
 )
 

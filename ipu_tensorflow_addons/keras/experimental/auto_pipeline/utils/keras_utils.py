@@ -8,8 +8,8 @@ from typing import Any, Callable
 import numpy as np
 import tensorflow as tf
 
-from ipu_tensorflow_addons.compat import internals
-from ipu_tensorflow_addons.estimation import layer_types, profiles
+from ipu_tensorflow_addons.compat import keras_internals
+from ipu_tensorflow_addons.planning.estimation import layer_types, profiles
 
 
 def prepend_batchsize(shape: Any, batch_size: int) -> Any:
@@ -32,7 +32,9 @@ def tf_nested_map_structure_tensor(
 ) -> Any:
   """Maps the symbolic Keras tensors in a nest, and keeps its other leaves."""
   return tf.nest.map_structure(
-    lambda x: tensor_func(x) if isinstance(x, internals.KerasTensor) else x,
+    lambda x: (
+      tensor_func(x) if isinstance(x, keras_internals.KerasTensor) else x
+    ),
     struct,
   )
 
@@ -67,5 +69,5 @@ def get_assignment_layer_type(assignment: Any, batch_size: int) -> str:
       of a functional or Sequential model.
     batch_size: It replaces an unknown first size.
   """
-  arguments = internals.assigned_arguments(assignment)
+  arguments = keras_internals.assigned_arguments(assignment)
   return layer_types.describe(assignment.layer, arguments, batch_size)

@@ -7,7 +7,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from ipu_tensorflow_addons.compat import internals
+from ipu_tensorflow_addons.compat import keras_internals
 from ipu_tensorflow_addons.keras.experimental.auto_pipeline.utils import (
   keras_utils,
 )
@@ -53,7 +53,7 @@ def profile_layer_from_assignment(
   assignment: Any, batch_size: int, strategy: Any, report_helper: Any
 ) -> str:
   """Runs one call of a layer on zeros, and returns the path of its report."""
-  arguments = internals.assigned_arguments(assignment)
+  arguments = keras_internals.assigned_arguments(assignment)
   zeros = []
 
   def add_zeros(x: Any) -> None:

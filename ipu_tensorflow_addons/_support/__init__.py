@@ -1,0 +1,4 @@
+"""Plumbing that the package and the toolkit share.
+
+It imports only the standard library.
+"""

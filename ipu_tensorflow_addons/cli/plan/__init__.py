@@ -1,0 +1,1 @@
+"""`ipu-addons plan`, and its reading of models that anyone may have saved."""

@@ -1,0 +1,302 @@
+"""Screens a Keras config from someone else, before Keras sees it.
+
+Keras imports and calls what a config names, and its safe mode differs between
+releases and formats. So each object in a config must be of a kind that is known
+only to compute: a layer, an initializer or the like, from Keras or from us.
+"""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import reprlib
+import sys
+from typing import Any, Iterator
+
+import tensorflow as tf
+from tensorflow import keras
+
+from ipu_tensorflow_addons.compat import (
+  KERAS_3,
+  keras_internals,
+  pure_functions,
+)
+from ipu_tensorflow_addons.planning import checks
+
+MAX_DEPTH = 200  # Of lists and dictionaries. A nested model adds three.
+
+_OUR_PACKAGE = "ipu_tensorflow_addons."
+# The packages of Keras whose classes may load. The layers that run a SavedModel
+# or another framework's pickle are elsewhere, and so are feature columns.
+_KERAS_PACKAGES = (
+  "activations",
+  "applications",
+  "constraints",
+  "dtype_policies",
+  "engine",
+  "initializers",
+  "layers",
+  "legacy.layers",
+  "mixed_precision",
+  "models",
+  "ops",
+  "premade",
+  "quantizers",
+  "regularizers",
+)
+# These spell values that JSON lacks.
+_VALUES = (
+  "TensorShape",
+  "__bytes__",
+  "__ellipsis__",
+  "__keras_tensor__",
+  "__numpy__",
+  "__slice__",
+  "__tensor__",
+  "__tuple__",
+)
+_TYPE_SPECS = ("TensorSpec", "RaggedTensorSpec", "SparseTensorSpec")
+_FUNCTION_MODULES = (
+  "keras.activations",
+  "keras.ops",
+  "keras.ops.image",
+  "keras.ops.linalg",
+  "keras.ops.nn",
+  "keras.ops.numpy",
+)
+# Keras 2 looks up a name for one of these among all the globals of a module.
+_NAMED_KINDS = {
+  "activation": keras.activations,
+  "constraint": keras.constraints,
+  "regularizer": keras.regularizers,
+}
+
+
+class Unsafe(ValueError):
+  """A file names something that is not known to be safe, or is too large."""
+
+
+def _is_in_safe_package(value: Any) -> bool:
+  module = getattr(value, "__module__", None) or ""
+  module = module.replace("keras.src.", "keras.", 1)
+  packages = (f"keras.{package}" for package in _KERAS_PACKAGES)
+  return module.startswith((_OUR_PACKAGE, *packages))
+
+
+def _with_subclasses(cls: Any) -> Iterator[type]:
+  yield cls
+  for subclass in cls.__subclasses__():
+    yield from _with_subclasses(subclass)
+
+
+@functools.lru_cache(maxsize=None)
+def _safe_classes() -> dict[str, set[type]]:
+  """Returns the classes that may load, by each name that a config may use."""
+  bases = [
+    keras_internals.Operation,
+    keras.constraints.Constraint,
+    keras.initializers.Initializer,
+    keras.layers.InputSpec,
+    keras.mixed_precision.Policy,
+    keras.regularizers.Regularizer,
+  ]
+  if hasattr(getattr(keras, "quantizers", None), "QuantizationConfig"):
+    bases += [keras.quantizers.QuantizationConfig, keras.quantizers.Quantizer]
+  classes = {cls for base in bases for cls in _with_subclasses(base)}
+  classes = set(filter(_is_in_safe_package, classes))
+  names = [(cls.__name__, cls) for cls in classes]
+  names += keras.utils.get_custom_objects().items()
+  for module in (keras.initializers, keras.layers, *_NAMED_KINDS.values()):
+    names += vars(module).items()
+  by_name: dict[str, set[type]] = {}
+  for name, cls in names:
+    if isinstance(cls, type) and cls in classes:
+      by_name.setdefault(name, set()).add(cls)
+  for old_name in ("BatchNormalizationV1", "BatchNormalizationV2"):
+    by_name[old_name] = {keras.layers.BatchNormalization}
+  return by_name
+
+
+def _member(module: Any, name: str) -> Any:
+  """Returns a member of one of Keras's modules, and imports nothing for it."""
+  if isinstance(module, str) and module.split(".")[0] == "keras":
+    return getattr(sys.modules.get(module), name, None)
+  return None
+
+
+def _is_safe_function(function: Any) -> bool:
+  return (
+    inspect.isfunction(function)
+    and _is_in_safe_package(function)
+    and function.__name__ not in ("deserialize", "get", "serialize")
+  )
+
+
+def _check_function(node: dict[str, Any]) -> None:
+  name, module = node.get("config"), node.get("module")
+  if module in (None, "builtins") or ".activations" in str(module):
+    is_known = module in (None, "builtins") or _member(module, str(name))
+    module = "keras.activations" if is_known else None
+  if not (
+    module in _FUNCTION_MODULES
+    and _is_safe_function(_member(module, str(name)))
+    and node.get("registered_name") in (None, "function", name)
+  ):
+    raise Unsafe(f"it names the function {reprlib.repr(name)}")
+
+
+def _check_class(node: dict[str, Any]) -> None:
+  name, module = str(node["class_name"]), node.get("module")
+  classes = _safe_classes().get(name, ())
+  if not classes:
+    raise Unsafe(f"the class {reprlib.repr(name)} is not known to be safe")
+  registered_name = node.get("registered_name")
+  if keras.utils.get_custom_objects().get(str(registered_name)) in classes:
+    return  # Keras then has no use for the module.
+  if module is not None and _member(module, name) not in classes:
+    raise Unsafe(f"it takes {name} from the module {reprlib.repr(module)}")
+  if registered_name not in (None, name):
+    raise Unsafe(f"it takes {name} from {reprlib.repr(registered_name)}")
+
+
+def _is_type_specs_module(node: dict[str, Any]) -> bool:
+  name, module = node.get("spec_name"), sys.modules.get(str(node.get("module")))
+  return (
+    node.get("class_name") == "__typespec__"
+    and name in _TYPE_SPECS
+    and getattr(module, "__dict__", {}).get(name) is getattr(tf, name)
+  )
+
+
+def _check_value(node: dict[str, Any]) -> None:
+  """Refuses a source for what needs none, since Keras may still import it."""
+  module, registered_name = node.get("module"), node.get("registered_name")
+  if isinstance(module, str) and not _is_type_specs_module(node):
+    raise Unsafe(f"it names the module {reprlib.repr(module)}")
+  if isinstance(registered_name, str):
+    raise Unsafe(f"it names the object {reprlib.repr(registered_name)}")
+
+
+def _is_tensor_member(name: Any) -> bool:
+  """Returns whether an op layer may use this part of a composite tensor."""
+  return (
+    isinstance(name, str)
+    and not name.startswith("_")
+    and name not in ("eval", "graph", "numpy", "op")
+    and (hasattr(tf.RaggedTensor, name) or hasattr(tf.SparseTensor, name))
+  )
+
+
+def _check_arguments(name: str, config: dict[str, Any]) -> None:
+  """Refuses arguments by which a safe class would run code or read files."""
+  layer = f"the {name} layer {reprlib.repr(config.get('name'))}"
+  function = config.get("function")
+  if name == "Lambda":
+    # Keras 3 may name a function here, which is checked as any other is.
+    if not (KERAS_3 and isinstance(function, dict)):
+      raise Unsafe(f"{layer} can hold Python code")
+  elif "function" in config and not pure_functions.is_pure_function(function):
+    raise Unsafe(f"{layer} calls {reprlib.repr(function)}")
+  if any(config.get(key) for key in ("dropout_fn", "residual_fn")):
+    raise Unsafe(f"{layer} can hold Python code")
+  for key in ("attr_name", "method_name"):
+    if key in config and not _is_tensor_member(config[key]):
+      raise Unsafe(f"{layer} calls {reprlib.repr(config[key])}")
+  if config.get("cls_symbol", "RaggedTensor") != "RaggedTensor":
+    raise Unsafe(f"{layer} calls {reprlib.repr(config['cls_symbol'])}")
+  if "node_def" in config:
+    node_def = config["node_def"]
+    operation = str(node_def.get("op")) if isinstance(node_def, dict) else None
+    if operation not in pure_functions.pure_operations():
+      raise Unsafe(f"{layer} runs the operation {reprlib.repr(operation)}")
+  if isinstance(config.get("vocabulary"), str):
+    raise Unsafe(f"{layer} reads its vocabulary from a path")
+  for key, value in config.items():
+    module = _NAMED_KINDS.get(key.rpartition("_")[2])
+    if module and isinstance(value, str) and value not in _safe_classes():
+      found = vars(inspect.getmodule(module.get)).get(value)
+      if found is not None and not _is_safe_function(found):
+        raise Unsafe(f"{layer} has {reprlib.repr(value)} for `{key}`")
+
+
+def _check_dictionary(node: dict[str, Any]) -> None:
+  """Refuses it if unsafe. Each kind's check covers where Keras would look."""
+  name = node.get("class_name", "")
+  if "class_name" not in node or name in _VALUES:
+    _check_value(node)
+  elif name in ("TypeSpec", "__typespec__"):
+    _check_value(node)
+    spec = node.get("type_spec" if name == "TypeSpec" else "spec_name")
+    if str(spec).replace("tf.", "", 1) not in _TYPE_SPECS:
+      raise Unsafe(f"it names the type {reprlib.repr(spec)}")
+  elif name == "__lambda__":
+    raise Unsafe("it holds the Python code of a lambda")
+  elif name == "function":
+    _check_function(node)
+  else:
+    _check_class(node)
+    if isinstance(node.get("config"), dict):
+      _check_arguments(name, node["config"])
+
+
+def screened(value: Any, hide_unsafe: bool = False, depth: int = 0) -> Any:
+  """Returns a copy of a parsed config that Keras can safely load, uncompiled.
+
+  Args:
+    value: The config, or a part of it.
+    hide_unsafe: Whether to give an unsafe object a class that Keras does not
+      know, in place of raising. A SavedModel then uses the layer's graph.
+    depth: How many lists and dictionaries hold `value`.
+
+  Raises:
+    Unsafe: It names something unsafe, or is nested too deeply.
+  """
+  if not isinstance(value, (dict, list)):
+    return value
+  if depth > MAX_DEPTH:
+    raise Unsafe(f"its config is nested more than {MAX_DEPTH} deep")
+  if isinstance(value, list):
+    return [screened(item, hide_unsafe, depth + 1) for item in value]
+  copy = {
+    key: item
+    for key, item in value.items()
+    if key not in ("compile_config", "training_config")
+  }
+  try:
+    _check_dictionary(copy)
+  except Unsafe:
+    if not hide_unsafe:
+      raise
+    if "class_name" in copy:
+      copy["class_name"] = f"Traced{copy['class_name']}"
+    copy.pop("module", None)
+    copy.pop("registered_name", None)
+  return {
+    key: screened(item, hide_unsafe, depth + 1) for key, item in copy.items()
+  }
+
+
+def _count_calls(layer: Any) -> int:
+  config = layer.get("config") if isinstance(layer, dict) else None
+  parts = config.get("layers") if isinstance(config, dict) else config
+  if not isinstance(parts, list):
+    return 1
+  return sum(
+    _count_calls(part) * max(1, len(part.get("inbound_nodes", ())))
+    for part in parts
+    if isinstance(part, dict) and part.get("class_name") != "InputLayer"
+  )
+
+
+def count_calls(config: Any) -> int:
+  """Returns how many calls of layers a screened model makes, within the limit.
+
+  A small file can describe billions, if each nested model calls the next twice.
+  """
+  count = _count_calls(config)
+  if count > checks.MAX_LAYERS:
+    raise Unsafe(
+      f"it makes {count:,} calls of layers, and the limit is "
+      f"{checks.MAX_LAYERS:,}"
+    )
+  return count

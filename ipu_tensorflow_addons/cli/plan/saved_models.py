@@ -1,0 +1,177 @@
+"""Estimates the profile of a saved model, which anyone may have written.
+
+The model is rebuilt from its screened config, with no weights read or made, and
+under limits on memory and time.
+"""
+
+from __future__ import annotations
+
+import functools
+import json
+import math
+import re
+import tempfile
+from pathlib import Path
+from typing import Any, Callable, Sequence
+from unittest import mock
+
+# First, for its check of TensorFlow. It also registers our layers.
+import ipu_tensorflow_addons.keras  # noqa: F401
+
+# isort: split
+import tensorflow as tf
+from tensorflow import keras
+from tensorflow.python.ops import resource_variable_ops
+
+from ipu_tensorflow_addons._support import limits
+from ipu_tensorflow_addons.cli.plan import (
+  model_files,
+  safe_configs,
+  safe_graphs,
+)
+from ipu_tensorflow_addons.compat import KERAS_3, keras_internals
+from ipu_tensorflow_addons.compat.saving import late_keras2
+from ipu_tensorflow_addons.planning import checks
+from ipu_tensorflow_addons.planning.estimation import profiles
+
+if KERAS_3:
+  from ipu_tensorflow_addons.ipu_model.keras2 import saving
+
+MAX_BYTES = 3 * 2**30  # Beyond what TensorFlow takes to start.
+# Processor time, to build the model and trace it.
+SECONDS, SECONDS_PER_CALL = 60, 0.25
+
+# Some layers read their own statistics or seeds as they are built.
+_MAX_STATE_ELEMENTS = 2**20
+_USE_A_PROFILE = "give the JSON of its `create_model_profile` instead."
+
+
+def _create_without_value(create: Callable[..., Any], **arguments: Any) -> Any:
+  """Makes a variable that has a shape and a dtype, but takes no memory."""
+  initializer = arguments.get("initial_value")
+  if not callable(initializer):
+    return create(**arguments)
+  shape = tf.TensorShape(arguments.get("shape"))
+  if not shape.is_fully_defined():
+    with tf.Graph().as_default():
+      shape = tf.convert_to_tensor(initializer()).shape
+  is_state = not arguments.get("trainable", True)
+  if is_state and math.prod(shape) <= _MAX_STATE_ELEMENTS:
+    return create(**arguments)
+  return resource_variable_ops.UninitializedVariable(
+    trainable=not is_state,
+    name=arguments.get("name"),
+    shape=shape,
+    dtype=tf.as_dtype(arguments.get("dtype") or keras.backend.floatx()),
+  )
+
+
+def _from_hdf5_config(config: Any) -> Any:
+  package = "legacy.saving" if KERAS_3 else "saving.saved_model"
+  config = keras_internals.module(f"{package}.json_utils").decode(
+    json.dumps(config)
+  )
+  if not KERAS_3:
+    return keras.models.model_from_config(config)
+  options = keras_internals.module("legacy.saving.saving_options")
+  reader = keras_internals.module("legacy.saving.saving_utils")
+  read = functools.partial(
+    saving.layer_with_every_axis, reader.model_from_config
+  )
+  mended = mock.patch.object(reader, "model_from_config", read)
+  with mended, options.keras_option_scope(use_legacy_config=True):
+    return read(config)
+
+
+def _from_archive_config(config: Any) -> Any:
+  serialization = keras_internals.module("saving.serialization_lib")
+  with serialization.ObjectSharingScope():
+    return serialization.deserialize_keras_object(config, safe_mode=True)
+
+
+def _screen(path: Path, scratch: Path) -> tuple[Callable[[], Any], int]:
+  """Returns a function that safely builds the model, and its count of calls."""
+  # A Keras 3 program under `run` saves its model inside a directory.
+  if KERAS_3 and (path / "model.keras").exists():
+    path = path / "model.keras"
+  if (path / safe_graphs.GRAPH_FILE).exists():
+    if KERAS_3:
+      raise ValueError("It is a SavedModel, which only Keras 2 loads.")
+    load = functools.partial(
+      keras.models.load_model,
+      str(scratch),
+      compile=False,
+      options=tf.saved_model.LoadOptions(experimental_skip_checkpoint=True),
+    )
+    return load, safe_graphs.write_screened_copy(path, scratch)
+  content, is_hdf5 = model_files.read_config(path)
+  if not (is_hdf5 or KERAS_3 or late_keras2.IN_USE):
+    raise ValueError("It is in the format of a later Keras.")
+  config = safe_configs.screened(content)
+  build = _from_hdf5_config if is_hdf5 else _from_archive_config
+  return functools.partial(build, config), safe_configs.count_calls(config)
+
+
+def _gist(error: BaseException) -> str:
+  """Returns the first sentence of the cause that began a chain of errors.
+
+  Keras wraps an error in others, each with a whole config in its text.
+  """
+  while error.__cause__ or error.__context__:
+    error = error.__cause__ or error.__context__  # type: ignore[assignment]
+  if isinstance(error, (MemoryError, tf.errors.ResourceExhaustedError)):
+    return f"it needs more memory than the limit, {MAX_BYTES >> 30} GiB"
+  if isinstance(error, RecursionError):
+    return "it is nested too deeply"
+  # Keras 3 names the layer, and then gives the cause in bold.
+  text = re.sub(r"\.\s+\x1b\[1m", ": ", str(error).strip())
+  text = re.split(r"\.\s|\.$|\n|\x1b| for '\{\{node", text)[0][:300]
+  return "".join(filter(str.isprintable, text))
+
+
+def _cannot_load(error: Exception) -> ValueError:
+  return ValueError(
+    f"Keras cannot load it safely ({_gist(error)}). Give a whole model, saved "
+    f"by this Keras. If it has code of your own, {_USE_A_PROFILE}"
+  )
+
+
+def _estimate(build: Callable[[], Any], *arguments: Any) -> Any:
+  try:
+    model = build()
+  except Exception as error:
+    raise _cannot_load(error) from None
+  try:
+    return profiles.estimate(model, *arguments)
+  except checks.FormatError as error:
+    raise ValueError(error) from None
+  except Exception as error:
+    raise ValueError(
+      f"It cannot be traced ({_gist(error)}). Check --batch-size and "
+      "--input-shape."
+    ) from None
+
+
+def profile(
+  path: str,
+  batch_size: int | None,
+  ipu: str,
+  input_shapes: Sequence[Sequence[int]] | None,
+) -> Any:
+  """Returns a saved model's profile, or raises a ValueError of one line."""
+  tf.zeros(1) + 1  # Its threads start, and their stacks are not the model's.
+  try:
+    with limits.memory(MAX_BYTES), tempfile.TemporaryDirectory() as scratch:
+      try:
+        with limits.cpu_time(SECONDS):
+          build, calls = _screen(Path(path), Path(scratch))
+      except Exception as error:
+        raise _cannot_load(error) from None
+      time_limit = limits.cpu_time(SECONDS + SECONDS_PER_CALL * calls)
+      with time_limit, tf.variable_creator_scope(_create_without_value):
+        return _estimate(build, batch_size, ipu, input_shapes)
+  except limits.OutOfTime as limit:
+    raise ValueError(
+      f"It was not traced within the limit, {limit}. If you trust it, "
+      + _USE_A_PROFILE
+    ) from None

@@ -1,0 +1,243 @@
+"""`ipu-addons plan`: cuts a model into pipeline stages, and shows why."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import os
+import re
+import tempfile
+from pathlib import Path
+from typing import Any, Callable
+
+from ipu_tensorflow_addons._support import isolation, limits
+from ipu_tensorflow_addons.cli import common
+from ipu_tensorflow_addons.planning import formats, ipus
+
+# A last resort, for a stall that `saved_models` cannot interrupt by itself.
+_SECONDS = 1800
+
+
+def _proportion(text: str) -> float:
+  if not re.fullmatch(r"\d*\.?\d+", text) or not 0 < float(text) <= 1:
+    raise argparse.ArgumentTypeError(
+      f"expected a number above 0 and at most 1, not {text!r}"
+    )
+  return float(text)
+
+
+def _shape(text: str) -> list[int]:
+  sizes = re.split(r"\s*[,x]\s*", text.lower().strip("[](), "))
+  return [] if sizes == [""] else list(map(common.count_of("elements"), sizes))
+
+
+def _ending_in(*suffixes: str) -> Callable[[str], Path]:
+  def path(text: str) -> Path:
+    if Path(text).suffix.lower() not in suffixes:
+      raise argparse.ArgumentTypeError(
+        f"expected a name that ends in {' or '.join(suffixes)}, not {text!r}"
+      )
+    return common.path(text)
+
+  return path
+
+
+def add_to(commands: Any) -> None:
+  parser = commands.add_parser(
+    "plan",
+    help="cut a model into a pipeline",
+    description="Finds the best cut of a model's inference into one stage for "
+    "each IPU. Its cycles and memory are estimates, and it needs no IPU.",
+  )
+  add = parser.add_argument
+  add(
+    "model",
+    type=common.path,
+    metavar="MODEL",
+    help="a saved Keras model, or a profile in a .json file",
+  )
+  add(
+    "--ipus",
+    type=common.count_of("IPUs", ipus.MAX_COUNT),
+    metavar="N",
+    help="how many stages to make",
+  )
+  add(
+    "--batch-size",
+    type=common.count_of("samples"),
+    metavar="B",
+    help="default: the model's own, or 1",
+  )
+  add(
+    "--ipu",
+    type=str.lower,
+    choices=ipus.IPUS,
+    help=f"default: the profile's own, or {ipus.DEFAULT}",
+  )
+  add(
+    "--input-shape",
+    type=_shape,
+    action="append",
+    metavar="SIZES",
+    help="such as 224,224,3, for each input, if the model leaves sizes open",
+  )
+  add(
+    "--cluster",
+    type=common.path,
+    metavar="FILE",
+    help="JSON with the IPUs' clock, memory and links",
+  )
+  add(
+    "--memory-proportion",
+    type=_proportion,
+    default=0.85,
+    metavar="P",
+    help="the share of memory that a stage may use (default: %(default)s)",
+  )
+  common.add_json_flag(parser)
+  add(
+    "--picture",
+    type=_ending_in(".png", ".svg", ".pdf"),
+    metavar="FILE",
+    help="draw the plan",
+  )
+  add(
+    "--save-profile",
+    type=_ending_in(".json"),
+    metavar="FILE",
+    help="keep the profile, from which other plans take no TensorFlow",
+  )
+  parser.set_defaults(command=lambda arguments: _run(parser, arguments))
+
+
+def _run(
+  parser: argparse.ArgumentParser, arguments: argparse.Namespace
+) -> None:
+  if not (arguments.ipus or arguments.cluster):
+    parser.error("give the number of IPUs with --ipus")
+  with common.needing("numpy"):
+    from ipu_tensorflow_addons.planning import checks, misfits
+  try:
+    _plan(arguments)
+  except (
+    limits.Refused,
+    checks.FormatError,
+    misfits.DoesNotFit,
+    OSError,
+  ) as error:
+    raise common.UserError(error) from None
+
+
+def _plan(arguments: argparse.Namespace) -> None:
+  from ipu_tensorflow_addons.planning import report
+
+  if arguments.picture:
+    with common.needing("matplotlib"):
+      from ipu_tensorflow_addons.planning import picture
+  _check_paths(arguments)
+  cluster = _read_cluster(arguments) if arguments.cluster else None
+  profile = _profile(arguments)
+  if arguments.save_profile:
+    _write(arguments.save_profile, json.dumps(profile, indent=1).encode())
+  ipu = arguments.ipu or profile.get("ipu", ipus.DEFAULT)
+  cluster = cluster or ipus.cluster(ipu, arguments.ipus)
+  plan = report.plan(profile, cluster, arguments.memory_proportion)
+
+  count = len(cluster["connection"])
+  title = (
+    f"{arguments.model.name} on {count} "
+    f"{'' if arguments.cluster else ipu + ' '}IPU{'s' * (count > 1)}"
+  )
+  if "batchSize" in profile:
+    title += f", in batches of {profile['batchSize']}"
+  if arguments.picture:
+    kind = arguments.picture.suffix[1:].lower()
+    _write(arguments.picture, picture.draw(plan, profile, title, kind))
+  if arguments.json:
+    common.print_json(plan)
+  else:
+    print(title, *report.lines(plan), sep="\n")
+
+
+def _check_paths(arguments: argparse.Namespace) -> None:
+  """Refuses them before the slow work, and before anything is replaced."""
+  taken = set()
+  for path in filter(None, (arguments.model, arguments.cluster)):
+    if not path.exists():
+      raise common.UserError(f"There is no file at {path}.")
+    if not path.is_dir():
+      limits.require_regular_file(path)
+    taken.add(path.resolve())
+  for path in filter(None, (arguments.picture, arguments.save_profile)):
+    if path.resolve() in taken or (path.exists() and not path.is_file()):
+      raise common.UserError(f"{path} is in use. Write to another name.")
+    if not path.parent.is_dir():
+      raise common.UserError(f"There is no directory at {path.parent}.")
+    taken.add(path.resolve())
+
+
+def _write(path: Path, content: bytes) -> None:
+  target = path.resolve()
+  try:
+    with tempfile.TemporaryDirectory(dir=target.parent, prefix=".") as scratch:
+      Path(scratch, "new").write_bytes(content)
+      os.replace(Path(scratch, "new"), target)
+  except OSError as error:
+    raise common.UserError(f"Cannot write {path}: {error.strerror}.") from None
+
+
+def _read_cluster(arguments: argparse.Namespace) -> formats.IPUClusterInfo:
+  from ipu_tensorflow_addons.planning import checks
+
+  cluster = checks.read(arguments.cluster, checks.cluster)
+  count = len(cluster["connection"])
+  if arguments.ipus not in (None, count):
+    raise common.UserError(
+      f"In {arguments.cluster}, `cluster.connection` has {count} IPUs, and not "
+      f"{arguments.ipus}. Leave --ipus out."
+    )
+  return cluster
+
+
+def _profile(arguments: argparse.Namespace) -> formats.ModelInfo:
+  from ipu_tensorflow_addons.planning import checks
+
+  is_profile = arguments.model.suffix.lower() == ".json"
+  if not is_profile:
+    profile = checks.profile(_estimate(arguments))
+  elif arguments.input_shape:
+    raise common.UserError("A profile's shapes are fixed. Give the model.")
+  else:
+    profile = checks.read(arguments.model, checks.profile)
+  for flag, given, own in (
+    ("--batch-size", arguments.batch_size, profile.get("batchSize")),
+    ("--ipu", arguments.ipu, profile.get("ipu")),
+  ):
+    if given and own and given != own:
+      raise common.UserError(
+        f"{arguments.model} was made for {flag} {own}, and not {given}. Leave "
+        "the flag out, or make it again."
+      )
+  if arguments.batch_size and "batchSize" not in profile:
+    raise common.UserError(
+      f"{arguments.model} has no `batchSize`, and cannot be scaled. "
+      "Leave --batch-size out."
+    )
+  return profile
+
+
+def _estimate(arguments: argparse.Namespace) -> Any:
+  # Another process keeps TensorFlow's logs, and any crash, to itself.
+  try:
+    with isolation.Worker(_SECONDS) as worker:
+      return worker.call(
+        f"{__package__}.saved_models",
+        "profile",
+        str(arguments.model.absolute()),
+        arguments.batch_size,
+        arguments.ipu or ipus.DEFAULT,
+        arguments.input_shape,
+      )
+  except isolation.Failure as error:
+    reason = re.sub(r"^(Value|Import)Error: ", "", str(error))
+    raise common.UserError(f"{arguments.model}: {reason}") from None

@@ -1,0 +1,1 @@
+"""Keras 2's optimizer interface, on each generation of Keras."""

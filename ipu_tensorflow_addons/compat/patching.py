@@ -1,0 +1,201 @@
+"""Declares and applies changes to Keras and TensorFlow.
+
+A patch is a decorated function. Its name is the patch's name, and the first
+paragraph of its docstring is the reason for it:
+
+  @patching.wraps("keras.layers.Layer.add_weight", when=KERAS_3)
+  def accept_name_before_shape(add_weight, layer, *args, **kwargs):
+    '''Keras 2 takes a weight's name first, and Keras 3 its shape.'''
+
+Defining a patch changes nothing but `TABLE`, until it is applied.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import functools
+import importlib
+import inspect
+import types
+from typing import Any, Callable, Iterator
+
+from ipu_tensorflow_addons.compat import keras_internals
+
+Function = Callable[..., Any]
+
+# Every patch of the modules that have been imported, and that this stack needs.
+TABLE: list[Patch] = []
+
+
+@dataclasses.dataclass
+class Patch:
+  """A change to a library.
+
+  Attributes:
+    function: The decorated function.
+    kind: Its decorator: "wraps", "adds" or "changes".
+    targets: The dotted names of what it changes.
+    is_needed: Whether this TensorFlow and Keras need it.
+    is_temporary: Whether it holds only inside `applied`.
+  """
+
+  function: Function
+  kind: str
+  targets: tuple[str, ...]
+  is_needed: bool = True
+  is_temporary: bool = False
+  is_applied: bool = False
+
+  @property
+  def name(self) -> str:
+    return f"{self.function.__module__}.{self.function.__name__}"
+
+  @property
+  def reason(self) -> str:
+    docstring = inspect.getdoc(self.function) or ""
+    return " ".join(docstring.split("\n\n")[0].split())
+
+  def apply(self) -> None:
+    """Makes the change, once, for the rest of the process."""
+    if self.is_applied or not self.is_needed:
+      return
+    self.is_applied = True
+    if self.kind == "changes":
+      self.function()
+      return
+    for owner, attribute in map(locate, self.targets):
+      if self.kind == "wraps":
+        wrap(owner, attribute, self.function)
+      else:
+        setattr(owner, attribute, self.function)
+
+  @contextlib.contextmanager
+  def applied(self, **keywords: Any) -> Iterator[None]:
+    """Wraps the targets for a while. The wrapper also gets `keywords`."""
+    wrapper = functools.partial(self.function, **keywords)
+    with contextlib.ExitStack() as stack:
+      if self.is_needed:
+        for owner, attribute in map(locate, self.targets):
+          stack.enter_context(wrapped(owner, attribute, wrapper))
+      yield
+
+
+def _declare(
+  kind: str, targets: tuple[str, ...], when: bool, temporary: bool = False
+) -> Callable[[Function], Patch]:
+  def declare(function: Function) -> Patch:
+    patch = Patch(function, kind, targets, when, temporary)
+    if when:
+      TABLE.append(patch)
+    return patch
+
+  return declare
+
+
+def wraps(
+  *targets: str, when: bool = True, temporary: bool = False
+) -> Callable[[Function], Patch]:
+  """Declares that `f(original, *args, **kwargs)` replaces each target."""
+  return _declare("wraps", targets, when, temporary)
+
+
+def adds(*targets: str, when: bool = True) -> Callable[[Function], Patch]:
+  """Declares that a function becomes each target, which may be a new name."""
+  return _declare("adds", targets, when)
+
+
+def changes(
+  *targets: str, when: bool = True, temporary: bool = False
+) -> Callable[[Function], Patch]:
+  """Declares that calling a function changes the targets in some other way.
+
+  If the change is temporary, its module calls `patch.function` to make it.
+  """
+  return _declare("changes", targets, when, temporary)
+
+
+def apply(*modules: types.ModuleType) -> None:
+  """Applies the lasting patches of these modules, in the order written."""
+  for module in modules:
+    for patch in list(TABLE):
+      is_its_own = patch.function.__module__ == module.__name__
+      if is_its_own and not patch.is_temporary:
+        patch.apply()
+
+
+def resolve(name: str) -> Any:
+  """Returns what a dotted name stands for, importing modules as need be.
+
+  `keras.src.MODULE:NAME` is a private name of Keras, in whichever module
+  `keras_internals.module` finds for it.
+  """
+  if name.startswith("keras.src."):
+    module, _, path = name[len("keras.src.") :].partition(":")
+    value, parts = keras_internals.module(module), path.split(".")
+  else:
+    root, *parts = name.split(".")
+    value = importlib.import_module(root)
+  for part in filter(None, parts):
+    if isinstance(value, types.ModuleType) and not hasattr(value, part):
+      value = importlib.import_module(f"{value.__name__}.{part}")
+    else:
+      value = getattr(value, part)
+  return value
+
+
+def locate(target: str) -> tuple[Any, str]:
+  """Returns the object that holds a target, and the attribute's name."""
+  last = max(target.rfind("."), target.rfind(":"))
+  return resolve(target[:last]), target[last + 1 :]
+
+
+def wrap(owner: Any, attribute: str, wrapper: Function) -> None:
+  """Replaces a function with `wrapper(original, *args, **kwargs)`.
+
+  It is for the body of a `changes` patch, whose owners are found as it runs.
+  """
+  is_classmethod = isinstance(
+    inspect.getattr_static(owner, attribute, None), classmethod
+  )
+  original = getattr(owner, attribute)
+  if is_classmethod:
+    original = original.__func__
+
+  @functools.wraps(original)
+  def patched(*args: Any, **kwargs: Any) -> Any:
+    return wrapper(original, *args, **kwargs)
+
+  # AutoGraph skips what has the first, and Keras reads the second.
+  vars(patched).update(
+    autograph_info__=None, __signature__=inspect.signature(original)
+  )
+  setattr(owner, attribute, classmethod(patched) if is_classmethod else patched)
+
+
+@contextlib.contextmanager
+def wrapped(owner: Any, attribute: str, wrapper: Function) -> Iterator[None]:
+  """Does as `wrap` for a while, and then puts back what the owner had."""
+  own = vars(owner).get(attribute)
+  wrap(owner, attribute, wrapper)
+  try:
+    yield
+  finally:
+    if own is None:
+      delattr(owner, attribute)
+    else:
+      setattr(owner, attribute, own)
+
+
+def on_subclass(base: Any, hook: Callable[[Any], None]) -> None:
+  """Calls `hook` with each subclass of `base` that is defined from now on."""
+  earlier = vars(base).get("__init_subclass__")
+
+  def init_subclass(cls: Any, **kwargs: Any) -> None:
+    if earlier:
+      earlier.__func__(cls, **kwargs)
+    else:
+      super(base, cls).__init_subclass__(**kwargs)
+    hook(cls)
+
+  base.__init_subclass__ = classmethod(init_subclass)

@@ -1,0 +1,1 @@
+"""Keeps our layers and optimizers whole through each of Keras's formats."""

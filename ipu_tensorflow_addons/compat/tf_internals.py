@@ -1,0 +1,81 @@
+"""The one way to TensorFlow's private names, such as `tf_internals.ag_ctx`.
+
+Each name is imported when it is first used. So a TensorFlow that has lost one
+breaks only the feature that needs it, and says which name that is.
+"""
+
+from __future__ import annotations
+
+import importlib
+from typing import Any
+
+# Where each name is, as `module` or `module:attribute`.
+REQUIRED = {
+  "FunctionDef": "core.framework.function_pb2:FunctionDef",
+  "NodeDef": "core.framework.node_def_pb2:NodeDef",
+  "TensorProto": "core.framework.tensor_pb2:TensorProto",
+  "Trackable": "compat.v2.__internal__.tracking:Trackable",
+  "ag_ctx": "python.autograph.core.ag_ctx",
+  "autograph_api": "python.autograph.impl.api",
+  "control_flow_util": "python.ops.control_flow_util",
+  "def_function": "python.eager.def_function",
+  "device_util": "python.distribute.device_util",
+  "dispatch": "python.util.dispatch",
+  "eager_context": "python.eager.context",
+  "forwardprop_util": "python.eager.forwardprop_util",
+  "get_enclosing_xla_context": (
+    "compat.v2.__internal__:get_enclosing_xla_context"
+  ),
+  "iterator_ops": "python.data.ops.iterator_ops",
+  "legacy_rnn_cells": "python.keras.layers.legacy_rnn.rnn_cell_impl",
+  "legacy_tf_layers": "python.keras.legacy_tf_layers.base",
+  "one_device_strategy": "python.distribute.one_device_strategy",
+  "pywrap_tfe": "python.pywrap_tfe",
+  "resource_variable_ops": "python.ops.resource_variable_ops",
+  "save_context": "python.saved_model.save_context",
+  "saved_model_load": "python.saved_model.load",
+  "saved_model_pb2": "core.protobuf.saved_model_pb2",
+  "smart_cond": "python.framework.smart_cond",
+  "tf_export": "python.util.tf_export",
+  "trackable_object_graph_pb2": "core.protobuf.trackable_object_graph_pb2",
+  "wrap_for_tracking": "compat.v2.__internal__.tracking:wrap",
+  "yield_flat_paths": "compat.v2.__internal__.nest:yield_flat_paths",
+}
+
+# Only Keras 3 needs these, and TensorFlow 2.6 lacks some of them.
+REQUIRED_BY_KERAS_3 = {
+  "checkpoint": "python.checkpoint.checkpoint",
+  "maybe_merge_call": (
+    "compat.v2.__internal__.distribute.interim:maybe_merge_call"
+  ),
+}
+
+# These only serve speed. Each is None if TensorFlow lacks it.
+OPTIONAL = {
+  "is_onednn_enabled": "python.util._pywrap_util_port:IsMklEnabled",
+  "optimization_barrier": "compiler.tf2xla.python.xla:optimization_barrier",
+  "should_invoke_op_callbacks": (
+    "python.framework.op_callbacks:should_invoke_op_callbacks"
+  ),
+}
+
+_PLACES = {**REQUIRED, **REQUIRED_BY_KERAS_3, **OPTIONAL}
+
+
+def __getattr__(name: str) -> Any:
+  if name not in _PLACES:
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+  module, _, attribute = f"tensorflow.{_PLACES[name]}".partition(":")
+  try:
+    value = importlib.import_module(module)
+    if attribute:
+      value = getattr(value, attribute)
+  except (ImportError, AttributeError) as error:
+    if name not in OPTIONAL:
+      raise ImportError(
+        f"ipu_tensorflow_addons needs tensorflow.{_PLACES[name]}, which this "
+        "TensorFlow lacks. Upgrade the package, or use an older TensorFlow."
+      ) from error
+    value = None
+  globals()[name] = value
+  return value

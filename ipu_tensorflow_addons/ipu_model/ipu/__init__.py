@@ -1,0 +1,1 @@
+"""`tensorflow.python.ipu`, with a module for each of the SDK's."""

@@ -1,0 +1,227 @@
+"""`ipu.config`: the configuration of the IPU system, and its checks."""
+
+from __future__ import annotations
+
+import copy
+import difflib
+import enum
+import json
+import types
+import warnings
+from typing import Any, Mapping
+
+import tensorflow as tf
+
+from ipu_tensorflow_addons.ipu_model.ipu import options
+from ipu_tensorflow_addons.ipu_model.ipu.options import (
+  DeviceConnectionType,
+  ExecutionProfileType,
+  MergeRemoteBuffersBehaviour,
+  SchedulingAlgorithm,
+  SelectionOrder,
+  StochasticRoundingBehaviour,
+)
+from ipu_tensorflow_addons.ipu_model.runtime import attachment, system
+from ipu_tensorflow_addons.sdk import flags
+
+__all__ = [
+  "DeviceConnectionType",
+  "ExecutionProfileType",
+  "IPUConfig",
+  "MergeRemoteBuffersBehaviour",
+  "SchedulingAlgorithm",
+  "SelectionOrder",
+  "StochasticRoundingBehaviour",
+  "configure_ipu_system",
+  "get_ipu_config",
+  "reset_ipu_configuration",
+]
+
+_VERSIONS = ("ipu1", "ipu2", "ipu21")
+
+
+class _UnknownOptionError(ValueError, AttributeError):
+  """The SDK's ValueError, in a form that `hasattr` understands."""
+
+
+class _Category:
+  """A view of the options whose names start with a prefix."""
+
+  def __init__(self, values: dict[str, Any], prefix: str) -> None:
+    vars(self).update(_values=values, _prefix=prefix)
+
+  def __dir__(self) -> list[str]:
+    names = (
+      k[len(self._prefix) :] for k in self._values if k.startswith(self._prefix)
+    )
+    return sorted({name.partition(".")[0] for name in names})
+
+  def _key(self, name: str) -> str:
+    key = self._prefix + name
+    if not any(f"{known}.".startswith(f"{key}.") for known in self._values):
+      near = difflib.get_close_matches(name, dir(self), 1)
+      hint = f" Did you mean '{near[0]}'?" if near else ""
+      raise _UnknownOptionError(
+        f"'{key}' is not a valid attribute of IPUConfig.{hint}"
+      )
+    return key
+
+  def __getattr__(self, name: str) -> Any:
+    if name.startswith("_"):
+      raise AttributeError(name)
+    key = self._key(name)
+    return (
+      self._values[key]
+      if key in self._values
+      else _Category(self._values, key + ".")
+    )
+
+  def __setattr__(self, name: str, value: Any) -> None:
+    key = self._key(name)
+    if key not in self._values:
+      raise Exception(f"'{key}' is a category. Set the options inside it.")
+    if key in options.SELECTIONS:
+      entries = value if isinstance(value, (list, tuple)) else [value]
+      fits, wanted = (
+        all(type(n) is int for n in entries),
+        "int, or a list of int",
+      )
+    else:
+      kind = type(options.DEFAULTS[key])
+      fits, wanted = type(value) is kind, kind.__name__
+    if not fits:
+      raise TypeError(f"'{key}' must be of type {wanted}, but is {value!r}.")
+    if key in options.DEPRECATED and value != options.DEFAULTS[key]:
+      warnings.warn(f"'{key}' is deprecated.", stacklevel=2)
+    self._values[key] = value
+
+  def get_attribute_metadata(self, attr: str) -> types.SimpleNamespace:
+    key = self._key(attr)
+    default = options.DEFAULTS.get(key)
+    return types.SimpleNamespace(
+      name=key,
+      type=type(default).__name__,
+      default=copy.copy(default),
+      deprecated=key in options.DEPRECATED,
+    )
+
+
+class IPUConfig(_Category):
+  """The options of the IPU system. They take effect when they are applied."""
+
+  def __init__(self) -> None:
+    super().__init__({k: copy.copy(v) for k, v in options.DEFAULTS.items()}, "")
+
+  def to_dict(self) -> dict[str, Any]:
+    return {
+      key: value.value if isinstance(value, enum.Enum) else copy.deepcopy(value)
+      for key, value in self._values.items()
+    }
+
+  def from_dict(self, dct: Mapping[str, Any]) -> None:
+    for key, value in dct.items():
+      default = options.DEFAULTS.get(key)
+      setattr(
+        self,
+        key,
+        type(default)(value) if isinstance(default, enum.Enum) else value,
+      )
+
+  def to_json(self) -> str:
+    return json.dumps(self.to_dict())
+
+  def from_json(self, json_cfg: str) -> None:
+    self.from_dict(json.loads(json_cfg))
+
+  def configure_ipu_system(self, device: str = "cpu") -> None:
+    configure_ipu_system(self, device)
+
+
+def configure_ipu_system(
+  config: IPUConfig, device: str = "cpu", reset_configuration: bool = True
+) -> None:
+  if not isinstance(config, IPUConfig):
+    raise TypeError(f"`config` must be an IPUConfig, but is {config!r}.")
+  for name in options.SELECTIONS:
+    value = getattr(config, name)
+    setattr(config, name, [value] if isinstance(value, int) else list(value))
+  flags.from_environment()
+  _check_options(config)
+  _check_selection(config)
+
+  earlier = system.state.config
+  if earlier and earlier.to_dict() == config.to_dict():
+    return
+  if earlier:
+    if not reset_configuration:
+      raise tf.errors.FailedPreconditionError(
+        None, None, "The IPU system has another configuration. Reset it first."
+      )
+    warnings.warn("Resetting the earlier IPU configuration.", stacklevel=2)
+  reset_ipu_configuration()
+  if system.state.on_pod:
+    system.state.attachment = attachment.Attachment(config)
+  system.state.config = copy.deepcopy(config)
+
+
+def reset_ipu_configuration() -> None:
+  if system.state.attachment:
+    system.state.attachment.detach()
+  system.state.config = system.state.attachment = None
+  system.state.generation += 1
+
+
+def get_ipu_config(session: Any = None) -> list[IPUConfig]:
+  config = system.state.config
+  if config is None:
+    raise RuntimeError("No IPU devices configured. Call configure_ipu_system.")
+  return [copy.deepcopy(config) for _ in system.device_sizes()]
+
+
+def _check_options(config: IPUConfig) -> None:
+  connection, io_tiles = config.device_connection, config.io_tiles
+  group_size = (
+    config.norms.experimental.distributed_batch_norm_replica_group_size
+  )
+  attaches = connection.type.name in ("ALWAYS", "ON_DEMAND")
+  if connection.version not in (*_VERSIONS, *([""] if attaches else [])):
+    raise ValueError(
+      f"With {connection.type.name}, device_connection.version must be one of "
+      f"{_VERSIONS}, but it is {connection.version!r}."
+    )
+  if io_tiles.place_ops_on_io_tiles and not io_tiles.num_io_tiles:
+    raise ValueError("place_ops_on_io_tiles needs num_io_tiles to be above 0.")
+  if group_size < 1 or (group_size > 1 and io_tiles.num_io_tiles):
+    raise ValueError(
+      "distributed_batch_norm_replica_group_size must be at least 1, and "
+      f"exactly 1 with I/O tiles, but it is {group_size}."
+    )
+  if group_size > 1:
+    warnings.warn(
+      "The IPU model does not model distributed batch normalization: each "
+      "replica uses its own statistics.",
+      stacklevel=2,
+    )
+
+
+def _check_selection(config: IPUConfig) -> None:
+  counts, ids = config.auto_select_ipus, config.select_ipus
+  if counts and ids:
+    raise Exception("Only one of auto_select_ipus and select_ipus can be set.")
+  if len(set(ids)) < len(ids):
+    raise ValueError(f"The ids in select_ipus must be unique, but are {ids}.")
+  if ids and not system.state.on_pod:
+    raise Exception(
+      "The IPU Model does not take select_ipus. Use auto_select_ipus."
+    )
+  available = system.state.available_ipus
+  if any(n < 1 or n & (n - 1) for n in counts) or (
+    available and sum(counts) > available
+  ):
+    limit = f", and there are {available} IPUs in all" if available else ""
+    raise tf.errors.FailedPreconditionError(
+      None,
+      None,
+      f"Unsupported number of IPUs requested: auto_select_ipus is {counts}. "
+      f"A device has 1, 2, 4, 8 or another power of two{limit}.",
+    )

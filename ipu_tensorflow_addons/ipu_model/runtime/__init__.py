@@ -1,0 +1,1 @@
+"""The devices and replicas on which the model's two APIs run."""

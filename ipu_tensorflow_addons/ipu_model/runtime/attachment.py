@@ -1,0 +1,85 @@
+"""Attaches the model to the simulated pod, as IPU TensorFlow does to IPUs."""
+
+from __future__ import annotations
+
+from typing import Any, Sequence
+
+import tensorflow as tf
+
+from ipu_tensorflow_addons.pod import locks
+from ipu_tensorflow_addons.sdk import flags, hardware
+
+
+class Attachment:
+  """The devices that a configuration asks for, held until `detach`.
+
+  Attributes:
+    sizes: The number of IPUs in each of TensorFlow's devices.
+  """
+
+  def __init__(self, config: Any) -> None:
+    self._flags = flags.from_environment()
+    self._held = locks.Locks("attached")
+    self._wanted = _candidates(config)
+    connection = config.device_connection.type.name
+    self._on_demand = self._flags["use_on_demand"] or connection == "ON_DEMAND"
+    self.sizes = [len(candidates[0].ipus) for candidates in self._wanted]
+    if connection == "ALWAYS" and not self._on_demand:
+      try:
+        self.attach()
+      except tf.errors.InternalError:
+        self.detach()  # From those of the devices that were free.
+        raise
+
+  def attach(self) -> None:
+    """Attaches to whatever is not attached yet."""
+    patience = int(self._flags["on_demand_device_timeout"]) / 1000
+    poll = int(self._flags["on_demand_device_poll_time"]) / 1000
+    while self._wanted:
+      device = locks.attach(
+        self._wanted[0], self._held, patience if self._on_demand else 0, poll
+      )
+      if device is None:
+        raise tf.errors.InternalError(None, None, self._all_busy())
+      print(f"Attached to simulated IPUs {list(device.ipus)}.", flush=True)
+      del self._wanted[0]
+
+  def detach(self) -> None:
+    self._held.close()
+
+  def _all_busy(self) -> str:
+    device = f"an available device of {len(self._wanted[0][0].ipus)} IPUs"
+    if self._on_demand:
+      return (
+        f"Timed out trying to find {device} in the simulated pod. Raise "
+        "--on_demand_device_timeout in TF_POPLAR_FLAGS to wait for longer."
+      )
+    return (
+      f"Could not find {device} in the simulated pod. Set "
+      "device_connection.type to ON_DEMAND to wait for one."
+    )
+
+
+def _candidates(config: Any) -> list[Sequence[hardware.Device]]:
+  """Returns the pod's devices that would do, for each of TensorFlow's."""
+  devices = hardware.devices()
+  count = hardware.simulated_ipus()
+  if config.select_ipus:
+    if not all(0 <= id < len(devices) for id in config.select_ipus):
+      raise tf.errors.InvalidArgumentError(
+        None,
+        None,
+        f"select_ipus is {config.select_ipus}, but the simulated pod's devices "
+        f"have the ids 0 to {len(devices) - 1}.",
+      )
+    return [[devices[id]] for id in config.select_ipus]
+  sizes = config.auto_select_ipus or [1]
+  wanted = [[d for d in devices if len(d.ipus) == size] for size in sizes]
+  if not all(wanted) or sum(sizes) > count:
+    raise tf.errors.FailedPreconditionError(
+      None,
+      None,
+      f"Unsupported number of IPUs requested: auto_select_ipus is {sizes}. A "
+      f"device has a power of two, and the simulated pod has {count} in all.",
+    )
+  return list(wanted)

@@ -1,0 +1,1 @@
+"""Shares a pod's IPUs between tests. Nothing here imports TensorFlow."""

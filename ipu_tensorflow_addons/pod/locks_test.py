@@ -1,0 +1,98 @@
+import concurrent.futures
+import contextlib
+import random
+import subprocess
+import sys
+import threading
+import time
+from pathlib import Path
+
+import pytest
+
+from ipu_tensorflow_addons.pod import locks as pod
+from ipu_tensorflow_addons.sdk import hardware
+
+DEVICES = hardware.aligned_devices(8)
+HOLDER = """
+import sys
+from ipu_tensorflow_addons.sdk import hardware, pod
+devices = hardware.aligned_devices(8)
+with pod.reserve(8, devices) as device, pod.Locks("attached") as held:
+  print(pod.attach([device], held, 0, 0).id, flush=True)
+  sys.stdin.read()
+"""
+
+
+@pytest.fixture(autouse=True)
+def locks(tmp_path, monkeypatch):
+  monkeypatch.setenv("IPU_ADDONS_POD", str(tmp_path))
+
+
+def attachable():
+  with pod.Locks("attached") as held:
+    return pod.attach(DEVICES, held, patience=0, poll=0)
+
+
+def test_a_killed_process_frees_its_ipus():
+  with subprocess.Popen(
+    [sys.executable, "-Bc", HOLDER],
+    cwd=Path(pod.__file__).parents[2],
+    stdin=subprocess.PIPE,
+    stdout=subprocess.PIPE,
+  ) as holder:
+    assert holder.stdout.readline() == b"14\n"
+    assert (pod.reserved(range(8)), attachable()) == (set(range(8)), None)
+    holder.kill()
+  assert (pod.reserved(range(8)), attachable()) == (set(), DEVICES[0])
+
+
+def test_narrow_tests_leave_wide_groups_whole():
+  with contextlib.ExitStack() as held:
+
+    def reserve(size, preferred=None):
+      return held.enter_context(pod.reserve(size, DEVICES, preferred)).ipus
+
+    assert reserve(1, preferred=6) == (6,)
+    assert reserve(1, preferred=6) == (7,)
+    assert reserve(2) == (4, 5)
+    assert reserve(4) == (0, 1, 2, 3)
+
+
+def test_a_wide_test_goes_before_narrow_ones_that_came_later(tmp_path):
+  order = []
+
+  def run(size):
+    with pod.reserve(size, DEVICES):
+      order.append(size)
+
+  wide, narrow = (threading.Thread(target=run, args=[n]) for n in (8, 1))
+  with pod.reserve(1, DEVICES):
+    wide.start()
+    while not (tmp_path / "promised-any").exists():
+      time.sleep(0.01)
+    narrow.start()
+    narrow.join(0.3)
+  wide.join()
+  narrow.join()
+  assert order == [8, 1]
+
+
+def test_no_ipu_is_reserved_twice():
+  def run(size):
+    with pod.reserve(size, DEVICES) as device, pod.Locks("attached") as held:
+      attached = pod.attach([device], held, patience=0, poll=0)
+      time.sleep(0.01)
+    return attached and len(attached.ipus)
+
+  sizes = random.Random(0).choices([1, 1, 2, 4, 8], k=40)
+  with concurrent.futures.ThreadPoolExecutor(10) as pool:
+    assert list(pool.map(run, sizes)) == sizes
+
+
+def test_each_pod_has_its_own_locks(monkeypatch):
+  monkeypatch.delenv("IPU_ADDONS_POD")
+  directories = [pod.directory()]
+  for variable in ("IPUOF_VIPU_API_PARTITION_ID", hardware.SIMULATED_IPUS):
+    monkeypatch.setenv(variable, "4")
+    directories.append(pod.directory())
+  assert len(set(directories)) == 3
