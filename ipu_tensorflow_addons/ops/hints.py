@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import functools
-from typing import Any, Callable
+from typing import Any, Callable, ContextManager
 
 import tensorflow as tf
 
 from ipu_tensorflow_addons.backends.poplar import device
 from ipu_tensorflow_addons.backends.poplar import hints as poplar
+from ipu_tensorflow_addons.backends.portable import compilation
 
 
 def tracing_for_ipu() -> bool:
@@ -33,3 +34,12 @@ def outliner(**options: Any) -> Callable[..., Any] | None:
   if device.tracing_for_ipu():
     return functools.partial(poplar.outlined, **options)
   return None
+
+
+def without_compiling() -> ContextManager[None]:
+  """Returns a context in which the portable kernels are not compiled by XLA.
+
+  A graph that is traced in it holds every operation in plain view, whatever
+  `IPU_ADDONS_XLA` says. Other threads are not affected.
+  """
+  return compilation.disabled()

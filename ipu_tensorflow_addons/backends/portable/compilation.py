@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import contextvars
 import functools
 import math
 import os
@@ -32,6 +34,19 @@ _HAS_QUICK_XLA = version.parse(tf.__version__).release >= (2, 16)
 _first_shapes: weakref.WeakKeyDictionary[Any, set[tuple[int, ...]]] = (
   weakref.WeakKeyDictionary()
 )
+
+
+_is_disabled = contextvars.ContextVar("is_compiling_disabled", default=False)
+
+
+@contextlib.contextmanager
+def disabled() -> Iterator[None]:
+  """Keeps the kernels that are traced in this context from being compiled."""
+  token = _is_disabled.set(True)
+  try:
+    yield
+  finally:
+    _is_disabled.reset(token)
 
 
 def is_for_export() -> bool:
@@ -85,6 +100,8 @@ def is_worthwhile(shape: Sequence[int | None], least_size: int) -> bool:
   XLA compiles anew for each shape. So the shape must be known, and must not
   keep changing.
   """
+  if _is_disabled.get():
+    return False
   mode = os.environ.get("IPU_ADDONS_XLA", "").strip().lower() or "auto"
   if mode not in _MODES:
     raise ValueError(f"IPU_ADDONS_XLA must be one of {_MODES}, not {mode!r}.")
