@@ -1,4 +1,8 @@
-"""Records what a model does, in this process or in the one that loads it."""
+"""Records a model's outputs, gradients and training, for a comparison.
+
+`check_serialization` uses it on the original model, and again in the process
+that loads the saved one.
+"""
 
 from __future__ import annotations
 
@@ -10,36 +14,41 @@ from typing import Any, Callable, Sequence
 
 import numpy as np
 import tensorflow as tf
-from tensorflow.core.framework.tensor_pb2 import TensorProto
 
-from ipu_tensorflow_addons.compat import models
+from ipu_tensorflow_addons._typing import Model, Nest, Variable
+from ipu_tensorflow_addons.compat import models, tf_internals
 from ipu_tensorflow_addons.testing import subject
 
+# The stages of a comparison, in order.
 OUTPUTS, GRADIENTS, TRAINING = "outputs", "gradients", "training"
+# The format of a SavedModel that is only for inference.
 EXPORT = "export"
 
 _STEPS = 2  # An optimizer's decay rates show only in the second.
 
 
-def pack(nest: Any) -> Any:
+def pack(nest: Nest) -> Nest:
   """Returns a nest of tensors, of any dtype, in a form that JSON can hold."""
 
-  def text(tensor: Any) -> str:
+  def text(tensor: tf.Tensor) -> str:
     data = tf.io.serialize_tensor(tensor).numpy()
     return base64.b64encode(data).decode()
 
   return tf.nest.map_structure(lambda x: None if x is None else text(x), nest)
 
 
-def unpack(nest: Any) -> Any:
+def unpack(nest: Nest) -> Nest:
+  """Returns the nest of tensors that `pack` was given."""
+
   def tensor(text: str) -> tf.Tensor:
     data = base64.b64decode(text)
-    return tf.io.parse_tensor(data, TensorProto.FromString(data).dtype)
+    dtype = tf_internals.TensorProto.FromString(data).dtype
+    return tf.io.parse_tensor(data, dtype)
 
-  return tf.nest.map_structure(lambda x: x and tensor(x), nest)
+  return tf.nest.map_structure(lambda x: None if x is None else tensor(x), nest)
 
 
-def _loss(outputs: Any) -> tf.Tensor:
+def _loss(outputs: Nest) -> tf.Tensor:
   """Returns a weighted sum of the float outputs, the same in any process."""
   generator = np.random.default_rng(0)
   total = tf.zeros([])
@@ -51,9 +60,9 @@ def _loss(outputs: Any) -> tf.Tensor:
 
 
 def gradients(
-  function: Callable[[Any], Any], inputs: Any, weights: Sequence[Any]
+  function: Callable[[Nest], Nest], inputs: Nest, weights: Sequence[Variable]
 ) -> list[tf.Tensor | None]:
-  """Returns those of the float inputs, then those of the weights."""
+  """Returns a loss's gradients for the float inputs, and then the weights."""
   floats = list(filter(subject.is_float, subject.leaves(inputs)))
   with tf.GradientTape() as tape:
     tape.watch(floats)
@@ -61,8 +70,14 @@ def gradients(
   return list(map(subject.dense, tape.gradient(loss, [*floats, *weights])))
 
 
-def train(model: Any, inputs: Any, targets: Any, training: bool) -> list[Any]:
-  """Returns the weights after some steps: Keras's own, if there are targets."""
+def train(
+  model: Model, inputs: Nest, targets: Nest, training: bool
+) -> list[tf.Tensor]:
+  """Trains a model for two steps, and returns its weights.
+
+  With `targets`, the steps are Keras's own. Without them, they descend a fixed
+  weighted sum of the outputs.
+  """
   optimizer = getattr(model, "optimizer", None) or tf.keras.optimizers.SGD(0.1)
   for _ in range(_STEPS):
     if targets is not None:
@@ -79,12 +94,18 @@ def train(model: Any, inputs: Any, targets: Any, training: bool) -> list[Any]:
 
 
 def locate(definition: Any) -> list[str] | None:
-  """Returns what another process needs to import a class or a function."""
+  """Returns where another process can import a class or a function from.
+
+  That is a directory for `sys.path`, a module and a name in it, or None if the
+  definition cannot be imported.
+  """
   name = definition.__module__
   file = getattr(sys.modules.get(name), "__file__", None)
   if name == "__main__" or "<" in definition.__qualname__ or not file:
     return None
-  depth = name.count(".") + 1 + file.endswith("__init__.py")
+  depth = name.count(".") + 1
+  if file.endswith("__init__.py"):
+    depth += 1
   root = file.rsplit("/", depth)[0]
   return [root, name, definition.__qualname__]
 
@@ -96,7 +117,7 @@ def _import(root: str, module: str, name: str) -> Any:
 
 
 class _Loaded:
-  """The model that this process loaded last, and what to do with it."""
+  """The model that this process loaded last, with the inputs to try it on."""
 
   def load(self, path: str, job: dict[str, Any]) -> None:
     self.job, self.inputs = job, unpack(job["inputs"])
@@ -109,7 +130,8 @@ class _Loaded:
     objects = {name: _import(*at) for name, at in job["custom_objects"].items()}
     self.model = self.function = models.load(path, objects)
 
-  def observe(self, stage: str) -> Any:
+  def observe(self, stage: str) -> Nest:
+    """Runs one stage on the model, and returns the packed tensors."""
     if stage == OUTPUTS:
       return pack(subject.leaves(self.function(self.inputs)))
     if stage == GRADIENTS:
@@ -119,5 +141,6 @@ class _Loaded:
     return pack(train(self.model, self.inputs, targets, self.job["training"]))
 
 
+# The parent process calls these two by name.
 _loaded = _Loaded()
 load, observe = _loaded.load, _loaded.observe

@@ -6,20 +6,14 @@ from typing import Callable, NamedTuple
 
 import numpy as np
 
-_RATIO = 4  # Of each step to the next.
-# What a mask adds to a logit is at least this large, and this far above it.
-_MASK, _GAP = 5e3, 100
+_STEP_RATIO = 4  # Each step is this many times the next.
+# An element counts as an attention mask, such as -1e9, if it is at least this
+# large, and at least this many times as large as the other elements.
+_MASK_SIZE, _MASK_RATIO = 5e3, 100
 
 
 class Precision(NamedTuple):
-  """What can be asked of a dtype.
-
-  Attributes:
-    epsilon: The spacing of its numbers, at 1.
-    rtol: The relative error allowed in a gradient.
-    largest_step: Relative to an element's size.
-    smallest_step: Likewise.
-  """
+  """The accuracy to expect of a dtype, and the steps that suit it."""
 
   epsilon: float
   rtol: float
@@ -35,26 +29,33 @@ PRECISIONS = {
 }
 
 
-def size(array: np.ndarray) -> float:
-  """Returns the root of the mean square, or 1 for zeros."""
+def root_mean_square(array: np.ndarray) -> float:
+  """Returns the root mean square of an array, or 1 if it is all zeros."""
   return float(np.sqrt(np.square(array).sum() / max(array.size, 1))) or 1.0
 
 
 def usual_size(array: np.ndarray) -> float:
-  """Returns the size of the finite elements, less any mask such as -1e9."""
+  """Returns the root mean square, leaving out NaN, infinities and masks."""
   magnitudes = np.abs(np.where(np.isfinite(array), array, 0))
-  masked = magnitudes >= _MASK
+  masked = magnitudes >= _MASK_SIZE
   rest = magnitudes[~masked]
-  if 0 < _GAP * rest.max(initial=0) < magnitudes[masked].min(initial=np.inf):
-    return size(rest)
-  return size(magnitudes)
+  if (
+    0
+    < _MASK_RATIO * rest.max(initial=0)
+    < magnitudes[masked].min(initial=np.inf)
+  ):
+    return root_mean_square(rest)
+  return root_mean_square(magnitudes)
 
 
 def steps(precision: Precision, input_size: float) -> np.ndarray:
+  """Returns the relative steps to try, from the largest to the smallest."""
   # A small input may go to a function that needs a step of ordinary size.
   largest = precision.largest_step / np.clip(input_size, precision.epsilon, 1)
-  count = round(np.log(largest / precision.smallest_step) / np.log(_RATIO)) + 1
-  return precision.smallest_step * float(_RATIO) ** np.arange(count)[::-1]
+  count = (
+    round(np.log(largest / precision.smallest_step) / np.log(_STEP_RATIO)) + 1
+  )
+  return precision.smallest_step * float(_STEP_RATIO) ** np.arange(count)[::-1]
 
 
 def slopes(
@@ -83,16 +84,19 @@ def slopes(
   h = step_sizes[:, None]
   with np.errstate(invalid="ignore", over="ignore"):
     rises, falls = ahead - centre, centre - behind
-    central, bends = (rises + falls) / (2 * h), (rises - falls) / h
+    central, curvatures = (rises + falls) / (2 * h), (rises - falls) / h
     changes = np.diff(central, axis=0)
-    extrapolated = central[1:] + changes / (_RATIO**2 - 1)
-    # A curve's bend shrinks with the step. A kink's does not.
-    kinks = np.abs(bends[:-1] - _RATIO * bends[1:]) / (2 * (_RATIO - 1))
+    extrapolated = central[1:] + changes / (_STEP_RATIO**2 - 1)
+    # On a smooth curve, the two one-sided slopes draw together as the step
+    # shrinks. At a kink they do not.
+    kinks = np.abs(curvatures[:-1] - _STEP_RATIO * curvatures[1:]) / (
+      2 * (_STEP_RATIO - 1)
+    )
     noise = (np.abs(changes) + kinks) * h[1:]
 
   # A step may be lost in rounding inside the function.
-  still = (rises == 0) & (falls == 0)
-  unusable = ~np.isfinite(noise) | (still[1:] & ~still.all(axis=0))
+  unchanged = (rises == 0) & (falls == 0)
+  unusable = ~np.isfinite(noise) | (unchanged[1:] & ~unchanged.all(axis=0))
   # Noise that shows at a small step is there at the larger ones too.
   noise = np.where(np.isfinite(noise), noise, 0)
   noise = np.maximum.accumulate(noise[::-1])[::-1]

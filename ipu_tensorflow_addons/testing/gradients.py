@@ -8,20 +8,21 @@ from typing import Any, Callable, NamedTuple, Sequence
 import numpy as np
 import tensorflow as tf
 
+from ipu_tensorflow_addons._typing import Nest
 from ipu_tensorflow_addons.compat import models
 from ipu_tensorflow_addons.testing import differences
 from ipu_tensorflow_addons.testing.subject import Subject, restoring
 
-_ERRORS_ALLOWED = 3  # Multiples of the differences' own error.
+_ERRORS_ALLOWED = 3  # The tolerance includes this many errors of measurement.
 # One direction can mislead either way, so a verdict takes several.
 _AGREEMENTS_TO_PASS, _DISAGREEMENTS_TO_FAIL = 2, 3
-_CANDIDATES = 16  # How many elements the search for the worst narrows down to.
-_DOUBT = 0.1  # A check that would miss a relative error this large says so.
+_CANDIDATES = 16  # The search for the worst element tries this many one by one.
+_DOUBT = 0.1  # A check warns if it would miss a relative error this large.
 
 
 def check_gradients(
   fn: Callable[..., Any],
-  arrays: Any,
+  arrays: Nest,
   *,
   order: int = 1,
   seed: int = 0,
@@ -68,8 +69,8 @@ def check_gradients(
       if level > 1:
         subject.differentiate(generator)
       kind = "gradient" if level == 1 else f"gradient of order {level}"
-      for place, name in enumerate(subject.names):
-        check = _Check(subject, place, generator, rtol)
+      for index, name in enumerate(subject.names):
+        check = _Check(subject, index, generator, rtol)
         if fault := check.fault():
           raise AssertionError(f"The {kind} for {name} {fault}")
         if check.doubts == _AGREEMENTS_TO_PASS:
@@ -81,24 +82,30 @@ def check_gradients(
           )
 
 
-def _wide(tensor: Any) -> np.ndarray:
+def _as_float64(tensor: tf.Tensor) -> np.ndarray:
   return np.asarray(tensor.numpy(), np.float64)
 
 
-def _flat(arrays: Sequence[np.ndarray]) -> np.ndarray:
+def _concatenate(arrays: Sequence[np.ndarray]) -> np.ndarray:
   return np.concatenate([np.zeros(0), *map(np.ravel, arrays)])
 
 
 class _Slope(NamedTuple):
-  """The derivative of a weighted sum of the outputs, in one direction."""
+  """The derivative of a weighted sum of the outputs, in one direction.
 
-  claimed: float
-  measured: float
+  Attributes:
+    analytic: What TensorFlow's gradient gives.
+    numerical: What central differences give.
+    tolerance: How far apart the two may be.
+  """
+
+  analytic: float
+  numerical: float
   tolerance: float
 
   @property
   def gap(self) -> float:
-    return abs(self.claimed - self.measured)
+    return abs(self.analytic - self.numerical)
 
   @property
   def excess(self) -> float:
@@ -109,39 +116,40 @@ class _Check:
   """The check of one argument or weight.
 
   Attributes:
-    doubts: How many directions agreed, and would have for a wrong gradient too.
+    doubts: The number of directions that agreed, but so loosely that a wrong
+      gradient would have agreed too.
   """
 
   def __init__(
     self,
     subject: Subject,
-    place: int,
+    index: int,
     generator: np.random.Generator,
     rtol: float | None,
   ) -> None:
-    self._subject, self._place, self._generator = subject, place, generator
-    source, self._outputs = subject.sources[place], subject.outputs()
+    self._subject, self._index, self._generator = subject, index, generator
+    source, self._outputs = subject.sources[index], subject.outputs()
     dtypes = {tf.as_dtype(x.dtype).name for x in (source, *self._outputs)}
     precision = max(differences.PRECISIONS[name] for name in dtypes)
     self._rtol = precision.rtol if rtol is None else rtol
     self.doubts = 0
 
-    self._x = _wide(source)
+    self._x = _as_float64(source)
     finite = np.where(np.isfinite(self._x), self._x, 0)
     size = differences.usual_size
     self._scales = np.maximum(np.abs(finite), size(finite))
     self._steps = differences.steps(precision, size(finite))
 
-    outputs = list(map(_wide, self._outputs))
-    self._y = _flat(outputs)
+    outputs = list(map(_as_float64, self._outputs))
+    self._y = _concatenate(outputs)
     outputs = [np.where(np.isfinite(y), y, 0) for y in outputs]
-    self._sizes = _flat([np.full(y.size, size(y)) for y in outputs])
+    self._sizes = _concatenate([np.full(y.size, size(y)) for y in outputs])
     self._rounding = precision.epsilon * np.maximum(
-      np.abs(_flat(outputs)), self._sizes
+      np.abs(_concatenate(outputs)), self._sizes
     )
 
   def fault(self) -> str:
-    """Returns the rest of a sentence about the gradient, if it has a fault."""
+    """Describes what is wrong with the gradient, or returns "" if nothing is."""
     if not self._x.size or not self._y.size:
       return ""
     self._require_repeatability()
@@ -150,20 +158,21 @@ class _Check:
     return self._fault_along(uphill=True) or self._fault_along(uphill=False)
 
   def _fault_along(self, uphill: bool) -> str:
+    """Compares slopes along random directions until there is a verdict."""
     agreements = disagreements = 0
     while agreements < _AGREEMENTS_TO_PASS:
       # The outputs' weights keep near 1, so that float16 can hold them.
       weights = self._generator.normal(size=self._y.shape) / self._sizes
-      weights /= differences.size(weights)
+      weights /= differences.root_mean_square(weights)
       try:
         gradient = self._gradient(weights)
       except LookupError as error:
         return f"is missing: {error}"
       if gradient is not None and not np.isfinite(gradient).all():
-        index = tuple(np.argwhere(~np.isfinite(gradient))[0].tolist())
+        element = tuple(np.argwhere(~np.isfinite(gradient))[0].tolist())
         return (
-          f"is not finite. It is {gradient[index]} at element {list(index)}, "
-          f"whose value is {self._x[index]:.6g}."
+          f"is not finite. It is {gradient[element]} at element "
+          f"{list(element)}, whose value is {self._x[element]:.6g}."
         )
       direction = self._direction(gradient if uphill else None)
       slopes, errors = self._measure(direction)
@@ -174,9 +183,12 @@ class _Check:
       slope = self._compare(weights, direction, slopes, errors)
       if slope.excess <= 0:
         agreements += 1
-        allowed = max(_DOUBT, 100 * self._rtol) * abs(slope.claimed)
-        self.doubts += bool(uphill and matters and slope.tolerance >= allowed)
-      elif (disagreements := disagreements + 1) == _DISAGREEMENTS_TO_FAIL:
+        allowed = max(_DOUBT, 100 * self._rtol) * abs(slope.analytic)
+        if uphill and matters and slope.tolerance >= allowed:
+          self.doubts += 1
+        continue
+      disagreements += 1
+      if disagreements == _DISAGREEMENTS_TO_FAIL:
         verdict = "missing" if gradient is None else "wrong"
         return f"is {verdict}. {self._worst_element(weights, direction)}"
     return ""
@@ -199,29 +211,32 @@ class _Check:
     return signs * self._scales * self._generator.uniform(0.1, 1, self._x.shape)
 
   def _gradient(self, weights: np.ndarray) -> np.ndarray | None:
+    """Returns the gradient of the outputs' sum, with these weights."""
     ends = np.cumsum([y.shape.num_elements() for y in self._outputs])
     upstream = [
       tf.constant(part.reshape(y.shape), y.dtype)
       for part, y in zip(np.split(weights, ends), self._outputs)
     ]
     subject = self._subject
-    gradient = subject.gradient(self._place, upstream)
+    gradient = subject.gradient(self._index, upstream)
     if gradient is not None and gradient.shape != self._x.shape:
       raise AssertionError(
-        f"The gradient for {subject.names[self._place]} is wrong. Its shape is "
+        f"The gradient for {subject.names[self._index]} is wrong. Its shape is "
         f"{gradient.shape}, and should be {self._x.shape}."
       )
-    return None if gradient is None else _wide(gradient)
+    return None if gradient is None else _as_float64(gradient)
 
   def _evaluate(self, x: np.ndarray) -> np.ndarray:
+    """Returns the flat outputs at `x`, or NaN if it is outside the domain."""
     try:
-      with self._subject.moved(self._place, np.asarray(x)):
-        y = _flat(list(map(_wide, self._subject.outputs())))
+      with self._subject.moved(self._index, np.asarray(x)):
+        y = _concatenate(list(map(_as_float64, self._subject.outputs())))
     except tf.errors.InvalidArgumentError:  # The step left its domain.
       return np.full_like(self._y, np.nan)
     return y if y.shape == self._y.shape else np.full_like(self._y, np.nan)
 
   def _measure(self, direction: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Returns each output's numerical slope along a direction, and its error."""
     return differences.slopes(
       lambda step: self._evaluate(self._x + step * direction),
       self._y,
@@ -236,6 +251,7 @@ class _Check:
     slopes: np.ndarray,
     errors: np.ndarray,
   ) -> _Slope:
+    """Returns both slopes of the weighted outputs along a direction."""
     weights = np.where(np.isfinite(errors), weights, 0)
     gradient = self._gradient(weights)
     terms = direction * (0 if gradient is None else gradient)
@@ -247,9 +263,13 @@ class _Check:
     return _Slope(terms.sum(), weights @ slopes, tolerance)
 
   def _worst_element(self, weights: np.ndarray, direction: np.ndarray) -> str:
-    """Halves the array, always keeping the worse half, then tries elements."""
+    """Returns a sentence about the element whose gradient is furthest off.
 
-    def along(elements: Any) -> _Slope:
+    It halves the array, keeping the worse half, until few enough elements are
+    left to try one by one.
+    """
+
+    def along(elements: np.ndarray) -> _Slope:
       part = np.zeros(direction.size)
       part[elements] = direction.flat[elements]
       part = part.reshape(direction.shape)
@@ -270,8 +290,8 @@ class _Check:
     return (
       f"The worst element found is {index}, whose value is "
       f"{self._x.flat[worst]:.6g}. For a random sum of the outputs, TensorFlow "
-      f"gives {found[worst].claimed:.7g} there, and central differences give "
-      f"{found[worst].measured:.7g} +/- {abs(found[worst].tolerance):.1g}."
+      f"gives {found[worst].analytic:.7g} there, and central differences give "
+      f"{found[worst].numerical:.7g} +/- {abs(found[worst].tolerance):.1g}."
     )
 
 

@@ -7,13 +7,14 @@ import inspect
 import io
 import json
 import tempfile
-from typing import Any, Iterator, Mapping, Sequence
+from typing import Any, Dict, Iterable, Iterator, Mapping, Sequence, Tuple
 
 import numpy as np
 import tensorflow as tf
 from tensorflow import keras
 
 from ipu_tensorflow_addons._support import isolation
+from ipu_tensorflow_addons._typing import Layer, Model, Nest
 from ipu_tensorflow_addons.compat import models
 from ipu_tensorflow_addons.testing import behaviour, subject
 from ipu_tensorflow_addons.testing.behaviour import (
@@ -23,16 +24,19 @@ from ipu_tensorflow_addons.testing.behaviour import (
   TRAINING,
 )
 
-_SECONDS = 1800
+# Tensors by their index and name. Keras 2 lets weights share a name.
+_Named = Dict[Tuple[int, str], Any]
+
+_TIMEOUT_SECONDS = 1800
 _TOLERANCES = {"float32": 1e-5, "float16": 4e-3, "bfloat16": 3e-2}
 _FLOAT64_TOLERANCE = 1e-10
-_STOCK = ("builtins", "keras", "tensorflow", "tf_keras")
+_STOCK_PACKAGES = ("builtins", "keras", "tensorflow", "tf_keras")
 _H5_OPTIMIZER = (
   "Training fails. Keras 3 loads a stock optimizer from an h5 file without the "
   "model's variables, whatever the model. Leave h5 out of `formats`, or check "
   "a model that is not compiled."
 )
-_LOST = (
+_GRADIENT_WAS_LOST = (
   "The outputs are the same, so a custom gradient was lost or replaced. It "
   "survives if the class is loaded with a `get_config` that holds all of its "
   "arguments, or if a SavedModel has "
@@ -41,10 +45,10 @@ _LOST = (
 
 
 def check_serialization(
-  model_or_layer: Any,
-  inputs: Any,
+  model_or_layer: Model | Layer,
+  inputs: Nest,
   *,
-  targets: Any = None,
+  targets: Nest = None,
   formats: Sequence[str] | None = None,
   custom_objects: Mapping[str, Any] | None = None,
 ) -> list[str]:
@@ -77,37 +81,52 @@ def check_serialization(
 
 
 def new_process() -> isolation.Worker:
-  return isolation.Worker(_SECONDS)
+  """Returns a process in which trials can load their models."""
+  return isolation.Worker(_TIMEOUT_SECONDS)
 
 
 class Trial:
-  """A model to check. Trials can share a process, which is slow to start."""
+  """One model under `check_serialization`.
+
+  Several trials can share a loading process, which is slow to start.
+  """
 
   def __init__(
     self,
-    model_or_layer: Any,
-    inputs: Any,
-    targets: Any = None,
+    model_or_layer: Model | Layer,
+    inputs: Nest,
+    targets: Nest = None,
     custom_objects: Mapping[str, Any] | None = None,
   ) -> None:
     # The other process gets lists for tuples, so this one does too.
-    self._packed = json.loads(json.dumps(behaviour.pack(_arrays(inputs))))
+    self._packed = json.loads(
+      json.dumps(behaviour.pack(_dense_tensors(inputs)))
+    )
     self._inputs = behaviour.unpack(self._packed)
     self._model = _as_model(model_or_layer, self._inputs)
-    self._is_keras = isinstance(self._model, keras.Model)
     self._targets, self._custom_objects = targets, custom_objects
+
+  @property
+  def formats(self) -> list[str]:
+    """The formats in which this Keras can save the model, its own first."""
+    if isinstance(self._model, keras.Model):
+      return [*models.formats(self._model), EXPORT]
+    return [EXPORT]
 
   def check(
     self, process: isolation.Worker, formats: Sequence[str] | None = None
   ) -> list[str]:
+    """Checks these formats, or all of them, and returns their names."""
     __tracebackhide__ = True
-    offered = [*(models.formats(self._model) if self._is_keras else ()), EXPORT]
+    offered = self.formats
     chosen = offered if formats is None else list(formats)
     if not chosen or set(chosen) - set(offered):
       raise ValueError(f"`formats` must be some of {offered}, not {formats!r}.")
     self._require_repeatability()
     trains = chosen != [EXPORT]
-    job = {"inputs": self._packed, **(self._definitions() if trains else {})}
+    job = {"inputs": self._packed}
+    if trains:
+      job.update(self._definitions())
 
     problems = {}
     with tempfile.TemporaryDirectory() as scratch:
@@ -125,10 +144,12 @@ class Trial:
     return chosen
 
   def _repeats(self, **mode: bool) -> bool:
+    """Whether two calls of the model give the same outputs."""
     first, second = (
       subject.leaves(self._model(self._inputs, **mode)) for _ in range(2)
     )
-    return not _difference(dict(enumerate(first)), second, _tolerance(first))
+    expected = _named(["an output"] * len(first), first)
+    return not _difference(expected, second, _tolerance(first))
 
   def _require_repeatability(self) -> None:
     self._model(self._inputs)  # Builds it.
@@ -147,7 +168,11 @@ class Trial:
     definitions: Any = {
       p if hasattr(p, "__qualname__") else type(p) for p in parts
     }
-    own = [d for d in definitions if d.__module__.split(".")[0] not in _STOCK]
+    own = [
+      d
+      for d in definitions
+      if d.__module__.split(".")[0] not in _STOCK_PACKAGES
+    ]
     objects = self._custom_objects
     if objects is None:
       objects = {keras.utils.get_registered_name(d): d for d in own}
@@ -163,7 +188,7 @@ class Trial:
     }
 
   def _save(self, path: str) -> str:
-    """Returns what went wrong, if anything."""
+    """Saves the model. Returns what went wrong, or "" if nothing did."""
     try:
       if path.endswith(EXPORT):
         specs = tf.nest.map_structure(tf.TensorSpec.from_tensor, self._inputs)
@@ -175,8 +200,13 @@ class Trial:
       return f"Saving failed. {type(error).__name__}: {error}"
     return ""
 
-  def _observe(self, job: dict[str, Any], trains: bool) -> Iterator[Any]:
-    """Yields each stage with its named tensors, and says in `job` how."""
+  def _observe(
+    self, job: dict[str, Any], trains: bool
+  ) -> Iterator[tuple[str, _Named]]:
+    """Yields the tensors of each stage, computed on the original model.
+
+    It adds to `job` what the other process needs to train in the same way.
+    """
     model, inputs = self._model, self._inputs
     outputs = model(inputs)
     names = subject.leaf_names("outputs", outputs)
@@ -195,7 +225,11 @@ class Trial:
       job["training"] = self._repeats(training=True)
     targets = None
     if job["training"] and getattr(model, "loss", None):
-      targets = _arrays(self._targets, like=outputs)
+      targets = (
+        _random_like(outputs)
+        if self._targets is None
+        else _dense_tensors(self._targets)
+      )
     job["targets"] = behaviour.pack(targets)
     state = [*model.variables, *models.optimizer_variables(model)]
     state += [v for metric in model.metrics for v in metric.variables]
@@ -212,17 +246,16 @@ class Trial:
     yield TRAINING, _named(map(subject.weight_name, model.weights), trained)
 
 
-def _named(names: Any, tensors: Sequence[Any]) -> dict[Any, Any]:
-  """Keras 2 lets weights share a name, so each key has its place too."""
+def _named(names: Iterable[str], tensors: Sequence[tf.Tensor | None]) -> _Named:
   return dict(zip(enumerate(names), tensors))
 
 
-def _arrays(nest: Any, like: Any = None) -> Any:
-  if nest is None and like is not None:
-    draw = np.random.default_rng(0).random
-    return tf.nest.map_structure(
-      lambda y: tf.cast(draw(y.shape), y.dtype), like
-    )
+def _random_like(nest: Nest) -> Nest:
+  draw = np.random.default_rng(0).random
+  return tf.nest.map_structure(lambda y: tf.cast(draw(y.shape), y.dtype), nest)
+
+
+def _dense_tensors(nest: Nest) -> Nest:
   tensors = subject.as_tensors(nest)
   for leaf in tf.nest.flatten(tensors):
     if not isinstance(leaf, tf.Tensor):
@@ -233,7 +266,8 @@ def _arrays(nest: Any, like: Any = None) -> Any:
   return tensors
 
 
-def _as_model(model: Any, inputs: Any) -> Any:
+def _as_model(model: Model | Layer, inputs: Nest) -> Model:
+  """Wraps a layer in a functional model, and returns anything else as it is."""
   if isinstance(model, keras.Model):
     return model
   if isinstance(model, keras.layers.Layer):
@@ -248,7 +282,8 @@ def _as_model(model: Any, inputs: Any) -> Any:
   return model
 
 
-def _call_layer(layer: Any, inputs: Any) -> Any:
+def _call_layer(layer: Layer, inputs: Nest) -> Nest:
+  """Passes `inputs` as one argument if `call` takes one, or else as several."""
   signature = inspect.signature(layer.call)
   with contextlib.suppress(TypeError):
     signature.bind(inputs)
@@ -262,9 +297,9 @@ def _reload(
   process: isolation.Worker,
   path: str,
   job: Mapping[str, Any],
-  expected: Mapping[str, Mapping[Any, Any]],
+  expected: Mapping[str, _Named],
 ) -> str:
-  """Returns the first way in which the loaded model differs, if any."""
+  """Loads a saved model in `process`, and describes how it first differs."""
   try:
     process.call(behaviour.__name__, "load", path, job)
   except isolation.Failure as failure:
@@ -283,7 +318,7 @@ def _reload(
     if problem:
       return {
         OUTPUTS: f"The outputs differ. {problem}",
-        GRADIENTS: f"The gradients differ. {problem} {_LOST}",
+        GRADIENTS: f"The gradients differ. {problem} {_GRADIENT_WAS_LOST}",
         TRAINING: f"Training differs. {problem}",
       }[stage]
   return ""
@@ -293,22 +328,23 @@ def _tolerance(outputs: Sequence[tf.Tensor]) -> float:
   return max(_TOLERANCES.get(y.dtype.name, _FLOAT64_TOLERANCE) for y in outputs)
 
 
-def _largest(tensor: Any) -> float:
-  if not subject.is_float(tensor):
+def _largest(tensor: tf.Tensor | None) -> float:
+  """Returns the largest finite magnitude in a float tensor, or else 0."""
+  if tensor is None or not subject.is_float(tensor):
     return 0
   values = np.abs(np.asarray(tensor.numpy(), np.float64))
   return float(values[np.isfinite(values)].max(initial=0))
 
 
 def _difference(
-  expected: Mapping[Any, Any], found: Sequence[Any], tolerance: float
+  expected: _Named, found: Sequence[Any], tolerance: float
 ) -> str:
+  """Describes the first tensor that differs, or returns "" if none does."""
   if len(found) != len(expected):
     return f"There were {len(expected)} arrays, and now there are {len(found)}."
   # A gradient that should be zero holds the rounding errors of the others.
   least = max(map(_largest, expected.values()), default=0) / 100
-  for key, after in zip(expected, found):
-    before, name = expected[key], key[1] if isinstance(key, tuple) else key
+  for ((_, name), before), after in zip(expected.items(), found):
     if before is None or after is None:
       if _largest(before) or _largest(after):
         return (
@@ -324,9 +360,8 @@ def _difference(
     differs = old != new
     if subject.is_float(before):
       old, new = old.astype(np.float64), new.astype(np.float64)
-      limit = max(tolerance, _tolerance([before])) * max(
-        _largest(before), least
-      )
+      scale = max(_largest(before), least)
+      limit = max(tolerance, _tolerance([before])) * scale
       differs = ~np.isclose(new, old, rtol=0, atol=limit, equal_nan=True)
     if differs.any():
       index = tuple(np.argwhere(differs)[0].tolist())

@@ -1,4 +1,4 @@
-"""A function under test, as a map from named float arrays to float outputs."""
+"""Presents a function under test as named float inputs and float outputs."""
 
 from __future__ import annotations
 
@@ -8,7 +8,8 @@ from typing import Any, Callable, Iterable, Iterator, Sequence
 import numpy as np
 import tensorflow as tf
 
-from ipu_tensorflow_addons.compat import models as compat
+from ipu_tensorflow_addons._typing import Nest, Variable
+from ipu_tensorflow_addons.compat import models, tf_internals
 
 
 def is_float(value: Any) -> bool:
@@ -19,7 +20,7 @@ def _is_complex(value: Any) -> bool:
   return tf.is_tensor(value) and tf.as_dtype(value.dtype).is_complex
 
 
-def as_tensors(nest: Any) -> Any:
+def as_tensors(nest: Nest) -> Nest:
   """Converts a nest's arrays and variables, and leaves everything else."""
 
   def convert(leaf: Any) -> Any:
@@ -29,28 +30,33 @@ def as_tensors(nest: Any) -> Any:
   return tf.nest.map_structure(convert, nest)
 
 
-def leaves(nest: Any) -> list[Any]:
+def leaves(nest: Nest) -> list[Any]:
+  """Flattens a nest, and the sparse and ragged tensors in it."""
   return tf.nest.flatten(nest, expand_composites=True)
 
 
-def leaf_names(name: str, nest: Any) -> list[str]:
-  paths = tf.__internal__.nest.yield_flat_paths(nest, expand_composites=True)
-  return [
-    name + "".join(f"[{key!r}]" for key in path if str(key)[-6:] != "Tensor")
-    for path in paths
-  ]
+def leaf_names(name: str, nest: Nest) -> list[str]:
+  """Returns what messages call each leaf, such as `inputs['ids'][0]`."""
+  paths = tf_internals.yield_flat_paths(nest, expand_composites=True)
+  names = []
+  for path in paths:
+    # A path into a sparse or ragged tensor has the name of its class.
+    keys = [key for key in path if not str(key).endswith("Tensor")]
+    names.append(name + "".join(f"[{key!r}]" for key in keys))
+  return names
 
 
-def weight_name(weight: Any) -> str:
+def weight_name(weight: Variable) -> str:
   return f"weight {getattr(weight, 'path', weight.name)!r}"
 
 
-def dense(gradient: Any) -> tf.Tensor | None:
+def dense(gradient: tf.Tensor | tf.IndexedSlices | None) -> tf.Tensor | None:
   return None if gradient is None else tf.convert_to_tensor(gradient)
 
 
 @contextlib.contextmanager
-def restoring(variables: Iterable[Any]) -> Iterator[None]:
+def restoring(variables: Iterable[Variable]) -> Iterator[None]:
+  """Gives the variables their present values back at the end of the block."""
   saved = [(variable, variable.numpy()) for variable in variables]
   try:
     yield
@@ -68,7 +74,7 @@ class Subject:
     outputs: Computes the float outputs from the sources as they are now.
   """
 
-  def __init__(self, fn: Callable[..., Any], arguments: Sequence[Any]) -> None:
+  def __init__(self, fn: Callable[..., Any], arguments: Sequence[Nest]) -> None:
     self._fn, self._arguments = fn, as_tensors(list(arguments))
     flat = leaves(self._arguments)
     if any(map(_is_complex, flat)):
@@ -78,8 +84,8 @@ class Subject:
     self._argument_count = len(self.sources)
     names = [
       name
-      for place, argument in enumerate(self._arguments)
-      for name in leaf_names(f"argument {place}", argument)
+      for index, argument in enumerate(self._arguments)
+      for name in leaf_names(f"argument {index}", argument)
     ]
     self.names = [name for name, leaf in zip(names, flat) if is_float(leaf)]
     self.outputs: Callable[[], list[tf.Tensor]] = self._call
@@ -89,8 +95,8 @@ class Subject:
     # The tape misses a weight whose gradient is missing.
     found = [*tape.watched_variables(), *getattr(fn, "trainable_weights", ())]
     for weight in {id(w.handle): w for w in found}.values():
-      if is_float(compat.variable(weight)):
-        self.sources.append(compat.variable(weight))
+      if is_float(models.variable(weight)):
+        self.sources.append(models.variable(weight))
         self.names.append(weight_name(weight))
     if not self.sources or not outputs:
       raise ValueError(
@@ -114,29 +120,29 @@ class Subject:
     return list(filter(is_float, leaves(results)))
 
   @contextlib.contextmanager
-  def moved(self, place: int, value: np.ndarray) -> Iterator[None]:
-    """Gives a source another value for a while."""
-    source = self.sources[place]
+  def moved(self, index: int, value: np.ndarray) -> Iterator[None]:
+    """Gives an argument or a weight another value within the block."""
+    source = self.sources[index]
     value = value.astype(tf.as_dtype(source.dtype).as_numpy_dtype)
-    if place >= self._argument_count:
+    if index >= self._argument_count:
       with restoring([source]):
         source.assign(value)
         yield
       return
-    self.sources[place] = tf.constant(value)
+    self.sources[index] = tf.constant(value)
     try:
       yield
     finally:
-      self.sources[place] = source
+      self.sources[index] = source
 
   def gradient(
-    self, place: int, upstream: Sequence[tf.Tensor]
+    self, index: int, upstream: Sequence[tf.Tensor]
   ) -> tf.Tensor | None:
-    """Returns a source's gradient, given those of the outputs."""
+    """Returns one source's gradient, given the gradients of the outputs."""
     with tf.GradientTape() as tape:
-      tape.watch(self.sources[place])
+      tape.watch(self.sources[index])
       outputs = self.outputs()
-    return dense(tape.gradient(outputs, self.sources[place], list(upstream)))
+    return dense(tape.gradient(outputs, self.sources[index], list(upstream)))
 
   def differentiate(self, generator: np.random.Generator) -> None:
     """Replaces the outputs with the gradients of a random loss of them."""

@@ -1,4 +1,4 @@
-"""`EffectiveTransformer`, a row and a head at a time."""
+"""Computes `EffectiveTransformer` one sequence and one head at a time."""
 
 from __future__ import annotations
 
@@ -18,7 +18,10 @@ def effective_transformer(
   qkv_activation: _Activation = np.asarray,
   output_activation: _Activation = np.asarray,
 ) -> tuple[np.ndarray, np.ndarray]:
-  """The number of weights tells whether there are a scale and a layer norm."""
+  """Returns the outputs and the context for rows of tokens.
+
+  The number of weights tells whether the layer has a scale and a layer norm.
+  """
   from_sequences, from_lengths, to_sequences, to_lengths, *q_mask = inputs
   weights = [np.asarray(weight, np.float64) for weight in weights]
   scale = weights.pop(0) if len(weights) % 2 else 1.0
@@ -40,13 +43,15 @@ def effective_transformer(
       if q_mask and not q_mask[0][row, head]:
         continue
       scores = q[:, head] @ k[:, head].T * scale
-      odds = np.exp(scores - scores.max(1, keepdims=True))
-      context[row, :, head] = odds / odds.sum(1, keepdims=True) @ v[:, head]
+      exponentials = np.exp(scores - scores.max(1, keepdims=True))
+      context[row, :, head] = (
+        exponentials / exponentials.sum(1, keepdims=True) @ v[:, head]
+      )
 
   output = output_activation(context.reshape(len(context), -1) @ wo + bo)
-  return normalization.layer_norm(
-    output, *norm[:2]
-  ) if norm else output, context
+  if norm:
+    output = normalization.layer_norm(output, *norm[:2])
+  return output, context
 
 
 def encoder_block(
@@ -55,7 +60,10 @@ def encoder_block(
   heads: int,
   others: np.ndarray | None = None,
 ) -> np.ndarray:
-  """A sequence with no padding, `[T, F]`, attends to itself or to `others`."""
+  """Runs one sequence, `[T, F]` with no padding, through an encoder block.
+
+  It attends to `others` if they are given, and otherwise to itself.
+  """
   wide = [np.asarray(weight, np.float64) for weight in weights]
   wq, bq, wk, bk, wv, bv, wo, bo, g1, b1, we, be, wc, bc, g2, b2 = wide
   others = states if others is None else others
@@ -63,8 +71,10 @@ def encoder_block(
   context = []
   for q, k, v in zip(*(np.split(x, heads, axis=1) for x in projected)):
     scores = q @ k.T / np.sqrt(q.shape[1])
-    odds = np.exp(scores - scores.max(1, keepdims=True, initial=-np.inf))
-    context.append(odds / odds.sum(1, keepdims=True) @ v)
+    exponentials = np.exp(
+      scores - scores.max(1, keepdims=True, initial=-np.inf)
+    )
+    context.append(exponentials / exponentials.sum(1, keepdims=True) @ v)
   x = normalization.layer_norm(states + np.hstack(context) @ wo + bo, g1, b1)
   x += np.maximum(x @ we + be, 0) @ wc + bc
   return normalization.layer_norm(x, g2, b2)

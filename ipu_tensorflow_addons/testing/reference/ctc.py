@@ -1,4 +1,4 @@
-"""CTC by listing every path, which suits only a few steps and classes."""
+"""Computes CTC by listing every path, which suits only tiny inputs."""
 
 from __future__ import annotations
 
@@ -10,8 +10,8 @@ import numpy as np
 
 def softmax(logits: np.ndarray) -> np.ndarray:
   logits = np.asarray(logits, np.float64)
-  odds = np.exp(logits - logits.max(-1, keepdims=True))
-  return odds / odds.sum(-1, keepdims=True)
+  exponentials = np.exp(logits - logits.max(-1, keepdims=True))
+  return exponentials / exponentials.sum(-1, keepdims=True)
 
 
 def labellings(logits: np.ndarray, blank: int) -> dict[tuple[int, ...], float]:
@@ -34,6 +34,7 @@ def mean_loss(
   lengths: np.ndarray,
   blank: int,
 ) -> np.ndarray:
+  """Returns the batch's mean negative log-likelihood, for `[T, B, C]` logits."""
   likelihoods = [
     labellings(logits[:length, b], blank)[tuple(labels[b, : label_lengths[b]])]
     for b, length in enumerate(lengths)

@@ -1,4 +1,4 @@
-"""8-bit floating point, from a table of every code."""
+"""Converts to and from 8-bit floating point, by a table of every code."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ def table(metadata: int) -> np.ndarray:
 
 
 def encode(values: np.ndarray, metadata: int) -> np.ndarray:
-  """Returns the nearest codes. Of two that are as near, the even one."""
+  """Returns the code nearest to each value, rounding ties to even."""
   values = np.asarray(values, np.float64)
   magnitudes = table(metadata)[:128]
   targets = np.minimum(np.abs(np.nan_to_num(values)), magnitudes[-1])

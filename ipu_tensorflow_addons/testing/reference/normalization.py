@@ -1,8 +1,8 @@
-"""Normalization, from its definition."""
+"""Computes normalization straight from its definition."""
 
 from __future__ import annotations
 
-from typing import Any, Sequence
+from typing import Sequence
 
 import numpy as np
 
@@ -16,13 +16,18 @@ def _standardize(
 
 def group_norm(
   x: np.ndarray,
-  gamma: Any,
-  beta: Any,
+  gamma: np.ndarray | float,
+  beta: np.ndarray | float,
   groups: int,
   axis: int = -1,
   strided: bool = True,
   epsilon: float = 1e-3,
 ) -> np.ndarray:
+  """Normalizes each group of channels (Wu and He, 2018).
+
+  With `strided`, channel c is in group `c % groups`, as on an IPU. Otherwise
+  each group is a run of adjacent channels.
+  """
   x = np.moveaxis(np.asarray(x, np.float64), axis, -1)
   channel = np.arange(x.shape[-1])
   group_of = (
@@ -44,9 +49,9 @@ def layer_norm(
   axes: Sequence[int] = (-1,),
   epsilon: float = 1e-3,
 ) -> np.ndarray:
+  """Normalizes over `axes` (Ba et al., 2016)."""
   x = np.asarray(x, np.float64)
   axes = [axis % x.ndim for axis in axes]
   view = [size if axis in axes else 1 for axis, size in enumerate(x.shape)]
-  return _standardize(x, axes, epsilon) * gamma.reshape(view) + beta.reshape(
-    view
-  )
+  standardized = _standardize(x, axes, epsilon)
+  return standardized * gamma.reshape(view) + beta.reshape(view)

@@ -1,8 +1,8 @@
-"""Time-major recurrent networks, a sequence and a step at a time."""
+"""Computes time-major recurrent layers one sequence and one step at a time."""
 
 from __future__ import annotations
 
-from typing import Any, Callable, Sequence
+from typing import Callable, Sequence
 
 import numpy as np
 
@@ -19,8 +19,9 @@ def _unroll(
   step: Callable[..., Sequence[np.ndarray]],
   shape: Sequence[int],
   initial: Sequence[np.ndarray],
-  lengths: Any,
+  lengths: np.ndarray | None,
 ) -> tuple[np.ndarray, ...]:
+  """Returns the outputs and the final state, given `step(t, b, *state)`."""
   final = [np.array(part, np.float64) for part in initial]
   outputs = np.zeros((*shape[:2], final[0].shape[1]))
   for b in range(shape[1]):
@@ -35,7 +36,7 @@ def lstm(
   x: np.ndarray,
   weights: Sequence[np.ndarray],
   state: Sequence[np.ndarray],
-  lengths: Any = None,
+  lengths: np.ndarray | None = None,
   activations: Sequence[str] = ("tanh", "sigmoid"),
 ) -> tuple[np.ndarray, ...]:
   """Returns the outputs, h and c, for Keras's weights and the state (h, c)."""
@@ -54,9 +55,9 @@ def gru(
   x: np.ndarray,
   weights: Sequence[np.ndarray],
   h: np.ndarray,
-  lengths: Any = None,
+  lengths: np.ndarray | None = None,
   activations: Sequence[str] = ("tanh", "sigmoid"),
-  attention: Any = None,
+  attention: np.ndarray | None = None,
 ) -> tuple[np.ndarray, ...]:
   """Returns the outputs and h. Two rows of biases mean `reset_after`."""
   kernel, recurrent_kernel, biases = (
