@@ -7,7 +7,8 @@ import tensorflow as tf
 from conformance import table
 from ipu_tensorflow_addons.compat import KERAS_3
 from ipu_tensorflow_addons.keras import layers, optimizers
-from ipu_tensorflow_addons.testing import arrays, behaviour, serialization
+from ipu_tensorflow_addons.testing import arrays
+from ipu_tensorflow_addons.testing.checks import behaviour, serialization
 
 
 @pytest.fixture(scope="module")

@@ -8,8 +8,8 @@ from typing import Any
 __all__ = ["check_gradients", "check_serialization"]
 
 _MODULES = {
-  "check_gradients": "gradients",
-  "check_serialization": "serialization",
+  "check_gradients": "checks.gradients",
+  "check_serialization": "checks.serialization",
 }
 
 

@@ -17,7 +17,7 @@ import tensorflow as tf
 
 from ipu_tensorflow_addons._typing import Model, Nest, Variable
 from ipu_tensorflow_addons.compat import models, tf_internals
-from ipu_tensorflow_addons.testing import subject
+from ipu_tensorflow_addons.testing.checks import subject
 
 # The stages of a comparison, in order.
 OUTPUTS, GRADIENTS, TRAINING = "outputs", "gradients", "training"

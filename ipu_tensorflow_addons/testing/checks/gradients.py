@@ -10,8 +10,8 @@ import tensorflow as tf
 
 from ipu_tensorflow_addons._typing import Nest
 from ipu_tensorflow_addons.compat import models
-from ipu_tensorflow_addons.testing import differences
-from ipu_tensorflow_addons.testing.subject import Subject, restoring
+from ipu_tensorflow_addons.testing.checks import differences
+from ipu_tensorflow_addons.testing.checks.subject import Subject, restoring
 
 _ERRORS_ALLOWED = 3  # The tolerance includes this many errors of measurement.
 # One direction can mislead either way, so a verdict takes several.
@@ -149,7 +149,7 @@ class _Check:
     )
 
   def fault(self) -> str:
-    """Describes what is wrong with the gradient, or returns "" if nothing is."""
+    """Describes what is wrong with the gradient, or else returns ""."""
     if not self._x.size or not self._y.size:
       return ""
     self._require_repeatability()
@@ -236,7 +236,7 @@ class _Check:
     return y if y.shape == self._y.shape else np.full_like(self._y, np.nan)
 
   def _measure(self, direction: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Returns each output's numerical slope along a direction, and its error."""
+    """Returns the outputs' slopes along a direction, and their errors."""
     return differences.slopes(
       lambda step: self._evaluate(self._x + step * direction),
       self._y,

@@ -6,8 +6,8 @@ from conformance import users_layers
 from ipu_tensorflow_addons import testing
 from ipu_tensorflow_addons.compat import KERAS_3
 from ipu_tensorflow_addons.keras import optimizers
-from ipu_tensorflow_addons.testing import serialization
 from ipu_tensorflow_addons.testing.arrays import normal
+from ipu_tensorflow_addons.testing.checks import serialization
 
 X = normal(4, 3)
 stock = tf.keras.layers

@@ -16,8 +16,8 @@ from tensorflow import keras
 from ipu_tensorflow_addons._support import isolation
 from ipu_tensorflow_addons._typing import Layer, Model, Nest
 from ipu_tensorflow_addons.compat import models
-from ipu_tensorflow_addons.testing import behaviour, subject
-from ipu_tensorflow_addons.testing.behaviour import (
+from ipu_tensorflow_addons.testing.checks import behaviour, subject
+from ipu_tensorflow_addons.testing.checks.behaviour import (
   EXPORT,
   GRADIENTS,
   OUTPUTS,

@@ -1,0 +1,1 @@
+"""The checks of gradients and of saving, which `testing` exports."""
