@@ -5,8 +5,9 @@ from __future__ import annotations
 import argparse
 import collections
 import itertools
-from typing import Any, Callable
+from typing import Any, Callable, Sequence
 
+import numpy as np
 import tensorflow as tf
 
 from conformance import planted
@@ -16,7 +17,9 @@ from ipu_tensorflow_addons.testing import check_gradients
 _DTYPES = ("float64", "float32")
 
 
-def _objects(fn: Callable[..., Any], arrays: Any, seed: int) -> bool:
+def _is_rejected(
+  fn: Callable[..., Any], arrays: Sequence[np.ndarray], seed: int
+) -> bool:
   try:
     check_gradients(fn, arrays, seed=seed)
   except AssertionError:
@@ -24,8 +27,11 @@ def _objects(fn: Callable[..., Any], arrays: Any, seed: int) -> bool:
   return False
 
 
-def _show(title: str, fault: Any, seeds: int) -> None:
-  """Each seed gives new inputs and new directions."""
+def _show(title: str, fault: planted.Fault | None, seeds: int) -> None:
+  """Prints how often the check's verdict is right, with a fault or none.
+
+  Each seed gives new inputs and new directions.
+  """
   for dtype in _DTYPES:
     surprises: collections.Counter[str] = collections.Counter()
     for name, function in planted.FUNCTIONS.items():
@@ -36,7 +42,7 @@ def _show(title: str, fault: Any, seeds: int) -> None:
         for place in range(len(function.shapes) if fault else 1)
       ]
       for seed, fn in zip(range(seeds), itertools.cycle(fns)):
-        if _objects(fn, function.arrays(dtype, seed), seed) != bool(fault):
+        if _is_rejected(fn, function.arrays(dtype, seed), seed) != bool(fault):
           surprises[name] += 1
     total = seeds * len(planted.FUNCTIONS)
     right = f"{total - sum(surprises.values())} of {total}"

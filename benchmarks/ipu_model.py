@@ -7,7 +7,7 @@ import resource
 import statistics
 import time
 import warnings
-from typing import Any, Callable
+from typing import Callable, ContextManager
 
 import numpy as np
 import tensorflow as tf
@@ -20,7 +20,7 @@ _BATCH_SIZE, _ROUNDS = 32, 5
 _WORKLOADS = [(64, 512, 1), (64, 512, 32), (512, 128, 1)]
 
 
-def _scope(ipus: int) -> Any:
+def _scope(ipus: int) -> ContextManager[None]:
   """Returns the scope of this many IPUs. With none, Keras is stock."""
   if not ipus:
     return contextlib.nullcontext()
@@ -62,14 +62,16 @@ def _peak_mebibytes() -> float:
 
 
 def _report_memory() -> None:
+  """Prints what replicas and an outfeed add to the peak memory."""
   from tensorflow.python import ipu
 
   width = 2048
+  weights_mib = 3 * width**2 * 4 // 2**20  # Three float32 kernels.
   _epoch_timer(1, width, 16, 1)()
   before = _peak_mebibytes()
   _epoch_timer(16, width, 16, 1)()
   print(
-    f"Peak memory with {3 * width**2 * 4 >> 20} MiB of weights: {before:.0f} "
+    f"Peak memory with {weights_mib} MiB of weights: {before:.0f} "
     f"MiB for 1 replica, and then {_peak_mebibytes():.0f} MiB for 16"
   )
 

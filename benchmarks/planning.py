@@ -9,12 +9,14 @@ from typing import Any, Callable
 
 import numpy as np
 
+from ipu_tensorflow_addons._typing import Config
 from ipu_tensorflow_addons.planning import checks, costs, ipus, search
 
 _MIB = 2**20
 
 
-def _profile(kind: str, layers: int) -> Any:
+def _profile(kind: str, layers: int) -> Config:
+  """Returns a made-up profile, of a kind that is hard or easy to search."""
   random = np.random.RandomState(0)
   noise, ramp = random.uniform(size=(2, layers)), np.linspace(1, 0, layers)
   cycles, sizes = {
@@ -43,11 +45,11 @@ def _profile(kind: str, layers: int) -> Any:
   }
 
 
-def _ours(profile: Any, cluster: Any, limit: int) -> list[int]:
+def _ours(profile: Config, cluster: Config, limit: int) -> list[int]:
   return search.best_partition(checks.profile(profile), cluster, limit)
 
 
-def _every_cap(profile: Any, cluster: Any, limit: int) -> int:
+def _every_cap(profile: Config, cluster: Config, limit: int) -> int:
   """Returns the least cost, by the method of Graphcore's package."""
   profile = checks.profile(profile)
   compute = costs.stage_cycles(profile, limit)

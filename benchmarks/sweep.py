@@ -31,6 +31,7 @@ class Test(NamedTuple):
 
 
 def _mix(seed: int, count: int, mean: float) -> list[Test]:
+  """Returns tests of random sizes and log-normal durations."""
   generator = random.Random(seed)
   sizes = generator.choices(list(_SHARES), list(_SHARES.values()), k=count)
   mu = math.log(mean) - _SIGMA**2 / 2
@@ -38,11 +39,13 @@ def _mix(seed: int, count: int, mean: float) -> list[Test]:
 
 
 def _lower_bound(tests: Sequence[Test], pod: int) -> float:
+  """Returns the seconds that no schedule on `pod` IPUs can beat."""
   work = sum(test.ipus * test.seconds for test in tests)
   return max(work / pod, *(test.seconds for test in tests))
 
 
 def _seconds(*arguments: str) -> float:
+  """Runs a Bazel command, and returns how long it took."""
   start = time.perf_counter()
   result = subprocess.run(
     ["tools/bazel", *arguments], capture_output=True, text=True
@@ -75,6 +78,7 @@ def _measure(tests: Sequence[Test], pod: int) -> tuple[float, float, float]:
 
 
 def _clone(directory: Path, pod: int) -> None:
+  """Clones the workspace, enters it, and gives it a simulated pod."""
   workspace = Path(os.environ["BUILD_WORKSPACE_DIRECTORY"])
   subprocess.run(["git", "clone", "-q", workspace, directory], check=True)
   os.chdir(directory)

@@ -50,13 +50,11 @@ def main() -> None:
   report("all_tests, cached", cached, "one cached test", one_cached)
 
   with tempfile.TemporaryDirectory() as scratch:
+    pip_wheel = [sys.executable, "-m", "pip", "wheel", "--no-build-isolation"]
     ours, pips = _medians(
       repeats,
       ["tools/bazel", "run", _WHEEL, "--", scratch],
-      [
-        *(sys.executable, "-m", "pip", "wheel", "--no-build-isolation"),
-        *("--wheel-dir", scratch, f"git+file://{os.getcwd()}"),
-      ],
+      [*pip_wheel, "--wheel-dir", scratch, f"git+file://{os.getcwd()}"],
     )
   report("wheel, warm", ours, "pip wheel", pips)
 

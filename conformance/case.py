@@ -10,6 +10,7 @@ from typing import Any, Callable, Mapping, Sequence
 import numpy as np
 import tensorflow as tf
 
+from ipu_tensorflow_addons._typing import Layer, Nest, TensorLike
 from ipu_tensorflow_addons.testing import arrays
 
 
@@ -38,6 +39,7 @@ class Case:
     }
 
   def make(self, **overrides: Any) -> Any:
+    """Returns an instance with the row's arguments, and then these."""
     return self.cls(**{**self.arguments, **overrides})
 
 
@@ -76,22 +78,23 @@ class LayerCase(Case):
   def tensors(self) -> list[tf.Tensor]:
     return [tf.constant(array) for array in self.inputs]
 
-  def built(self, **overrides: Any) -> Any:
+  def built(self, **overrides: Any) -> Layer:
     """Returns the layer, with random weights."""
     layer = self.make(**overrides)
     self.outputs(layer, *self.tensors)
     arrays.randomize_weights(layer)
     return layer
 
-  def outputs(self, layer: Any, *inputs: Any) -> list[Any]:
+  def outputs(self, layer: Layer, *inputs: TensorLike) -> list[tf.Tensor]:
+    """Calls the layer as the row says, and returns its flat outputs."""
     if self.training is not None:
       layer = functools.partial(layer, training=self.training)
     return tf.nest.flatten(self.call(layer, *inputs))
 
-  def with_gradients(self, layer: Any) -> Callable[..., Any]:
+  def with_gradients(self, layer: Layer) -> Callable[..., Nest]:
     """Returns a function that gives the outputs, and a loss's gradients."""
 
-    def compute(*inputs: tf.Tensor) -> Any:
+    def compute(*inputs: tf.Tensor) -> Nest:
       floats = [tensor for tensor in inputs if is_float(tensor)]
       with tf.GradientTape() as tape:
         tape.watch(floats)
@@ -107,6 +110,7 @@ class LayerCase(Case):
   def expected(
     self, weights: Sequence[np.ndarray], inputs: Sequence[np.ndarray]
   ) -> list[np.ndarray]:
+    """Returns the reference's flat outputs, computed in float64."""
     wide_weights, wide_inputs = (
       [a.astype(np.float64) if is_float(a) else a for a in group]
       for group in (weights, inputs)
@@ -121,12 +125,12 @@ class OptimizerCase(Case):
   reference: Callable[[np.ndarray, Sequence[np.ndarray]], np.ndarray]
 
 
-def is_float(array: Any) -> bool:
+def is_float(array: np.ndarray | tf.Tensor) -> bool:
   return bool(tf.as_dtype(array.dtype).is_floating)
 
 
 def assert_all_close(
-  results: Any, expected: Any, tolerance: float = 2e-5
+  results: Nest, expected: Nest, tolerance: float = 2e-5
 ) -> None:
   """Compares nests of arrays, in their shapes too. NaN equals nothing."""
   results, expected = tf.nest.flatten(results), tf.nest.flatten(expected)

@@ -1,4 +1,8 @@
-"""Three ways to the slope of a row's loss in its inputs and weights."""
+"""Computes the slope of a row's loss in three ways, along one direction.
+
+The ways are forward mode, reverse mode, and central differences of the row's
+NumPy reference. The direction moves the float inputs and the weights at once.
+"""
 
 from __future__ import annotations
 
@@ -8,13 +12,14 @@ import numpy as np
 import tensorflow as tf
 
 from conformance.case import LayerCase, is_float, projections
+from ipu_tensorflow_addons._typing import Layer
 from ipu_tensorflow_addons.testing import arrays
 
 _Loss = Callable[..., tf.Tensor]
 _STEP = 1e-6
 
 
-def _direction(layer: Any, inputs: Sequence[Any]) -> dict[int, np.ndarray]:
+def _direction(layer: Layer, inputs: Sequence[Any]) -> dict[int, np.ndarray]:
   """Returns a change for each float among the inputs, and then the weights."""
   return {
     index: arrays.normal(*x.shape, seed=20 + index)
@@ -24,7 +29,7 @@ def _direction(layer: Any, inputs: Sequence[Any]) -> dict[int, np.ndarray]:
 
 
 def _primals_and_tangents(
-  layer: Any, inputs: Sequence[tf.Tensor]
+  layer: Layer, inputs: Sequence[tf.Tensor]
 ) -> tuple[list[Any], list[tf.Tensor]]:
   weights = [
     w if isinstance(w, tf.Variable) else w.value for w in layer.weights
@@ -36,7 +41,7 @@ def _primals_and_tangents(
   )
 
 
-def loss_of(case: LayerCase, layer: Any) -> _Loss:
+def loss_of(case: LayerCase, layer: Layer) -> _Loss:
   """Returns a function from the inputs to a scalar."""
 
   def loss(*inputs: tf.Tensor) -> tf.Tensor:
@@ -46,7 +51,7 @@ def loss_of(case: LayerCase, layer: Any) -> _Loss:
   return loss
 
 
-def reference_slope(case: LayerCase, layer: Any) -> float:
+def reference_slope(case: LayerCase, layer: Layer) -> float:
   """Returns a central difference of the row's reference, in float64."""
   count = len(case.inputs)
 
@@ -61,8 +66,9 @@ def reference_slope(case: LayerCase, layer: Any) -> float:
 
 
 def forward_slope(
-  loss: _Loss, layer: Any, inputs: Sequence[tf.Tensor]
+  loss: _Loss, layer: Layer, inputs: Sequence[tf.Tensor]
 ) -> tf.Tensor:
+  """Returns the slope that forward mode gives."""
   primals, tangents = _primals_and_tangents(layer, inputs)
   with tf.autodiff.ForwardAccumulator(primals, tangents) as accumulator:
     value = loss(*inputs)
@@ -70,8 +76,9 @@ def forward_slope(
 
 
 def reverse_slope(
-  loss: _Loss, layer: Any, inputs: Sequence[tf.Tensor]
+  loss: _Loss, layer: Layer, inputs: Sequence[tf.Tensor]
 ) -> tf.Tensor:
+  """Returns the slope that reverse mode gives."""
   primals, tangents = _primals_and_tangents(layer, inputs)
   with tf.GradientTape() as tape:
     tape.watch(primals)
@@ -80,6 +87,9 @@ def reverse_slope(
   return sum(tf.reduce_sum(tf.multiply(*pair)) for pair in pairs)
 
 
-def assert_is_the_slope(slope: Any, case: LayerCase, layer: Any) -> None:
+def assert_is_the_slope(
+  slope: tf.Tensor, case: LayerCase, layer: Layer
+) -> None:
+  """Compares a slope with that of the row's reference."""
   wanted = reference_slope(case, layer)
   np.testing.assert_allclose(float(slope), wanted, rtol=1e-3, atol=1e-5)

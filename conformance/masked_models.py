@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Any, Callable, Sequence
+from typing import Callable, Sequence
 
 import numpy as np
 import tensorflow as tf
 from tensorflow import keras
 
+from ipu_tensorflow_addons._typing import Layer, Model
 from ipu_tensorflow_addons.keras import layers
 
 stock = keras.layers
@@ -17,17 +18,17 @@ IDS = np.int32([[3, 1, 0, 0], [2, 0, 0, 0]])
 class MaskedSum(keras.layers.Layer):
   """A user's layer, which takes a mask but does not pass it on."""
 
-  def call(self, x: tf.Tensor, mask: Any = None) -> tf.Tensor:
+  def call(self, x: tf.Tensor, mask: tf.Tensor | None = None) -> tf.Tensor:
     if mask is not None:
       x *= tf.cast(mask, x.dtype)[..., None]
     return tf.reduce_sum(x, 1)
 
 
-def _embedding(mask_zero: bool = True) -> Any:
+def _embedding(mask_zero: bool = True) -> Layer:
   return layers.Embedding(5, 2, mask_zero=mask_zero)
 
 
-CHAINS: dict[str, Callable[[], list[Any]]] = {
+CHAINS: dict[str, Callable[[], list[Layer]]] = {
   "recurrent": lambda: [
     _embedding(),
     stock.Dense(2),
@@ -57,7 +58,7 @@ CHAINS: dict[str, Callable[[], list[Any]]] = {
 
 
 class Subclassed(keras.Model):
-  def __init__(self, parts: Sequence[Any]) -> None:
+  def __init__(self, parts: Sequence[Layer]) -> None:
     super().__init__()
     self.parts = list(parts)
 
@@ -67,35 +68,37 @@ class Subclassed(keras.Model):
     return x
 
 
-def _ids() -> Any:
+def _ids() -> tf.Tensor:
   return keras.Input(IDS.shape[1:], dtype="int32")
 
 
-def sequential(parts: Sequence[Any]) -> Any:
+def sequential(parts: Sequence[Layer]) -> Model:
   return keras.Sequential([_ids(), *parts])
 
 
-def functional(parts: Sequence[Any]) -> Any:
+def functional(parts: Sequence[Layer]) -> Model:
   x = ids = _ids()
   for part in parts:
     x = part(x)
   return keras.Model(ids, x)
 
 
-def subclassed(parts: Sequence[Any]) -> Any:
+def subclassed(parts: Sequence[Layer]) -> Model:
   model = Subclassed(parts)
   model(tf.constant(IDS))
   return model
 
 
-def nested(parts: Sequence[Any]) -> Any:
+def nested(parts: Sequence[Layer]) -> Model:
   return functional([sequential(parts[:1]), keras.Sequential(parts[1:])])
 
 
 KINDS = [sequential, functional, subclassed, nested]
 
 
-def changes_the_result(parts: Sequence[Any], cut: int, has_loss: bool) -> bool:
+def changes_the_result(
+  parts: Sequence[Layer], cut: int, has_loss: bool
+) -> bool:
   """Returns whether anything differs if only a tensor passes at the cut."""
 
   def run(cut: int | None) -> list[np.ndarray]:

@@ -7,8 +7,13 @@ from typing import Any, Callable, NamedTuple, Sequence
 import numpy as np
 import tensorflow as tf
 
+# Maps the right gradient to a wrong one.
+Fault = Callable[[tf.Tensor], tf.Tensor]
+
 
 class Function(NamedTuple):
+  """A function with right gradients, and the shapes of its arguments."""
+
   fn: Callable[..., Any]
   shapes: Sequence[Sequence[int]]
 
@@ -70,7 +75,7 @@ def _is_largest(gradient: tf.Tensor) -> tf.Tensor:
   return tf.cast(sizes == tf.reduce_max(sizes), gradient.dtype)
 
 
-FAULTS: dict[str, Callable[[tf.Tensor], tf.Tensor]] = {
+FAULTS: dict[str, Fault] = {
   "1% too large": lambda g: g * 1.01,
   "1% too small": lambda g: g * 0.99,
   "1% either way": lambda g: g * (1 + 0.01 * _pattern(g)),
@@ -81,7 +86,7 @@ FAULTS: dict[str, Callable[[tf.Tensor], tf.Tensor]] = {
 
 
 def plant(
-  fn: Callable[..., Any], fault: Callable[[tf.Tensor], Any], place: int = 0
+  fn: Callable[..., Any], fault: Fault, place: int = 0
 ) -> Callable[..., Any]:
   """Returns `fn`, with a fault in the gradient for one argument."""
 

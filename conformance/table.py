@@ -10,6 +10,7 @@ import tensorflow as tf
 
 from conformance import users_optimizer
 from conformance.case import LayerCase, OptimizerCase
+from ipu_tensorflow_addons._typing import Layer, Nest
 from ipu_tensorflow_addons.keras import layers, optimizers
 from ipu_tensorflow_addons.testing import device
 from ipu_tensorflow_addons.testing.arrays import normal
@@ -22,6 +23,8 @@ from ipu_tensorflow_addons.testing.reference import (
 )
 from ipu_tensorflow_addons.testing.reference import optimizers as rules
 from ipu_tensorflow_addons.v1 import layers as v1
+
+_Weights = Sequence[np.ndarray]
 
 
 def _ints(*values: Any) -> np.ndarray:
@@ -53,25 +56,37 @@ _DROPOUT: dict[str, Any] = {
 
 @functools.lru_cache(maxsize=None)
 def _dropout_mask() -> np.ndarray:
-  """No other generator gives a device's bits. dropout_test.py tests them."""
+  """Returns the elements that the Dropout row keeps, by running the layer.
+
+  No reference can give a device's random bits. dropout_test.py tests those.
+  """
   ones = np.ones_like(_STEPS)
   return device.run(layers.Dropout(**_DROPOUT), ones, training=True)[:, :1] != 0
 
 
-def _backwards_lstm(w: Any, x: np.ndarray, h: np.ndarray, c: np.ndarray) -> Any:
+def _backwards_lstm(
+  w: _Weights, x: np.ndarray, h: np.ndarray, c: np.ndarray
+) -> Nest:
   steps = x.swapaxes(0, 1)[::-1]
   y, h, c = recurrent.lstm(steps, w, (h, c), activations=("softmax", "sigmoid"))
   return y.swapaxes(0, 1), h, c
 
 
 def _keras_layout(kernel: np.ndarray, biases: np.ndarray) -> list[np.ndarray]:
+  """Returns a v1 layer's weights as Keras's two kernels and its bias."""
   rows = (
     biases.swapaxes(0, 1).reshape(2, -1) if biases.ndim == 3 else biases.ravel()
   )
   return [kernel[:4], kernel[4:], rows]
 
 
-def _v1_lstm(w: Any, x: np.ndarray, c: Any, h: Any, lengths: Any = None) -> Any:
+def _v1_lstm(
+  w: _Weights,
+  x: np.ndarray,
+  c: np.ndarray,
+  h: np.ndarray,
+  lengths: np.ndarray | None = None,
+) -> Nest:
   y, h, c = recurrent.lstm(
     x, _keras_layout(*w), (h, c), lengths, ("tanh", "relu")
   )
@@ -79,15 +94,21 @@ def _v1_lstm(w: Any, x: np.ndarray, c: Any, h: Any, lengths: Any = None) -> Any:
 
 
 def _v1_augru(
-  w: Sequence[np.ndarray], x: Any, lengths: Any, scores: Any, h: Any
-) -> Any:
+  w: _Weights,
+  x: np.ndarray,
+  lengths: np.ndarray,
+  scores: np.ndarray,
+  h: np.ndarray,
+) -> Nest:
   kernel, gate_biases, candidate_bias, _unused = w
   stack = np.concatenate([gate_biases, candidate_bias])
   weights = _keras_layout(kernel, np.stack([stack, stack], axis=1))
   return recurrent.gru(x, weights, h, lengths, attention=scores)
 
 
-def _encoder_block(w: Any, states: np.ndarray, mask: np.ndarray) -> np.ndarray:
+def _encoder_block(
+  w: _Weights, states: np.ndarray, mask: np.ndarray
+) -> np.ndarray:
   outputs = np.zeros(states.shape)
   for row in np.flatnonzero(mask.any(1)):
     real = states[row, mask[row]]
@@ -95,7 +116,7 @@ def _encoder_block(w: Any, states: np.ndarray, mask: np.ndarray) -> np.ndarray:
   return outputs
 
 
-def _through_f8(layer: Any, x: Any) -> Any:
+def _through_f8(layer: Layer, x: tf.Tensor) -> tf.Tensor:
   return layer(layers.ConvertToF8()(x, _F152_SCALE_3))
 
 

@@ -15,7 +15,7 @@ class ClippedDense(tf.keras.layers.Layer):
     super().__init__(**kwargs)
     self.units, self.limit = units, limit
 
-  def build(self, shape: Any) -> None:
+  def build(self, shape: tf.TensorShape) -> None:
     self.kernel = self.add_weight(name="kernel", shape=(shape[-1], self.units))
     self.bias = self.add_weight(name="bias", shape=(self.units,))
 

@@ -33,7 +33,7 @@ class HeavyBall(optimizers.IpuOptimizerBase):
   ) -> None:
     super()._prepare_local(var_device, var_dtype, apply_state)
     friction = self._get_hyper("friction", var_dtype)
-    apply_state[var_device, var_dtype]["kept"] = 1 - friction
+    apply_state[var_device, var_dtype]["momentum"] = 1 - friction
 
   def _resource_apply_dense(
     self, grad: tf.Tensor, var: tf.Variable, apply_state: Any = None
@@ -44,7 +44,7 @@ class HeavyBall(optimizers.IpuOptimizerBase):
       accum=self.get_slot(var, "velocity").handle,
       lr=coefficients["lr_t"],
       grad=grad,
-      momentum=coefficients["kept"],
+      momentum=coefficients["momentum"],
       use_locking=self._use_locking,
     )
 

@@ -64,6 +64,7 @@ class Reader(tf.keras.Model):
 
 
 def edit_distance(first: Sequence[str], second: Sequence[str]) -> int:
+  """Returns the Levenshtein distance between two strings."""
   row = list(range(len(second) + 1))
   for i, a in enumerate(first, start=1):
     above, row = row, [i]

@@ -21,8 +21,10 @@ from tensorflow.python import ipu
 from ipu_tensorflow_addons.keras import layers, optimizers
 from ipu_tensorflow_addons.sdk import stack
 
-# Whole batches, which four replicas share out evenly.
-_IPUS, _BATCH_SIZE, _TRAINING_IMAGES, _TEST_IMAGES = 4, 8, 1408, 384
+_IPUS = 4
+_BATCH_SIZE = 8
+# Each is a whole number of batches, which four replicas share out evenly.
+_TRAINING_IMAGES, _TEST_IMAGES = 1408, 384
 
 
 def build_model() -> tf.keras.Model:

@@ -1,10 +1,11 @@
-"""Each workload as a step of ours, or of stock Keras."""
+"""Builds each workload's step from our classes, or from stock Keras's."""
 
 from __future__ import annotations
 
 import dataclasses
 import functools
 import itertools
+import types
 from typing import Any, Callable, Sequence
 
 import numpy as np
@@ -12,24 +13,39 @@ import tensorflow as tf
 from tensorflow import keras
 
 from benchmarks.speed import workloads
+from ipu_tensorflow_addons._typing import Layer, Nest, Optimizer, Variable
 from ipu_tensorflow_addons.keras import layers, optimizers
 
 _Step = Callable[[], Sequence[Any]]
 
 
+def _common_spec(first: np.ndarray, second: np.ndarray) -> tf.TensorSpec:
+  """Returns the spec of two arrays, with None for the sizes that differ."""
+  shape = [a if a == b else None for a, b in zip(first.shape, second.shape)]
+  return tf.TensorSpec(shape, first.dtype)
+
+
 @dataclasses.dataclass(frozen=True)
 class Contender:
-  """Ours is never told to use XLA: it is measured as users get it."""
+  """One way to do a workload in TensorFlow.
+
+  Attributes:
+    ours: Whether it uses this package's classes, in place of stock Keras's.
+    xla: Whether the step asks for XLA. Ours never does, so that it is measured
+      as users get it.
+    training: Whether a step takes gradients.
+  """
 
   ours: bool
   xla: bool
   training: bool
 
   @property
-  def layers(self) -> Any:
+  def layers(self) -> types.ModuleType:
     return layers if self.ours else keras.layers
 
-  def step(self, function: Callable[..., Any], *arrays: Any) -> _Step:
+  def step(self, function: Callable[..., Any], *arrays: Nest) -> _Step:
+    """Returns a step that calls the traced function on these arrays."""
     traced = tf.function(function, jit_compile=self.xla or None)
     return functools.partial(
       traced, *tf.nest.map_structure(tf.constant, arrays)
@@ -38,7 +54,7 @@ class Contender:
   def passes(
     self,
     forward: Callable[..., tf.Tensor],
-    weights: Sequence[Any],
+    weights: Sequence[Variable],
     x: np.ndarray,
     dy: np.ndarray,
     *others: np.ndarray,
@@ -55,34 +71,30 @@ class Contender:
 
     return self.step(run, x, dy, *others)
 
-  def layer_passes(self, layer: Any, arrays: workloads.Arrays) -> _Step:
+  def layer_passes(self, layer: Layer, arrays: workloads.Arrays) -> _Step:
+    """Returns the `passes` of a layer, with the workload's weights."""
     layer.build(arrays["x"].shape)
     layer.set_weights(arrays["weights"])
     forward = functools.partial(layer, training=self.training)
     return self.passes(forward, layer.weights, arrays["x"], arrays["dy"])
 
-  def group_norm(self, groups: int) -> Any:
+  def group_norm(self, groups: int) -> Layer:
     options = {"strided_channel_grouping": False} if self.ours else {}
     return self.layers.GroupNormalization(
       groups, epsilon=workloads.EPSILON, **options
     )
 
-  def optimizer(self, rule: str, rate: float) -> Any:
+  def optimizer(self, rule: str, rate: float) -> Optimizer:
     ours, stock = {
       "Adam": (optimizers.AdamIpuOptimizer, keras.optimizers.Adam),
       "LAMB": (optimizers.LAMBIpuOptimizer, keras.optimizers.Lamb),
     }[rule]
     return (ours if self.ours else stock)(rate, epsilon=1e-7)
 
-  def epoch(self, stack: Sequence[Any], arrays: workloads.Arrays) -> _Step:
+  def epoch(self, stack: Sequence[Layer], arrays: workloads.Arrays) -> _Step:
     """Returns a step that is a whole call of `fit`, and gives its loss."""
     batches = arrays["batches"]
-    specs = tuple(
-      tf.TensorSpec([a if a == b else None for a, b in zip(*shapes)], dtype)
-      for *shapes, dtype in (
-        (a.shape, b.shape, a.dtype) for a, b in zip(*batches[:2])
-      )
-    )
+    specs = tuple(map(_common_spec, batches[0], batches[1]))
     dataset = tf.data.Dataset.from_generator(
       lambda: batches, output_signature=specs
     ).apply(tf.data.experimental.assert_cardinality(len(batches)))
@@ -96,19 +108,23 @@ class Contender:
     model.compile(
       self.optimizer("Adam", workloads.LEARNING_RATE),
       keras.losses.SparseCategoricalCrossentropy(from_logits=True),
-      **({} if self.ours else {"jit_compile": self.xla}),
+      jit_compile="auto" if self.ours else self.xla,  # "auto" is the default.
     )
     return lambda: model.fit(dataset, verbose=0, shuffle=False).history["loss"]
 
 
 @functools.singledispatch
-def make_step(workload: Any, contender: Contender) -> _Step | None:
-  """Returns None where the contender has no way to do the work."""
+def make_step(
+  workload: workloads.Workload, contender: Contender
+) -> _Step | None:
+  """Returns a workload's step, or None if the contender cannot do it."""
   raise NotImplementedError(workload)
 
 
 @make_step.register
-def _(workload: workloads.Recurrent, contender: Contender) -> _Step:
+def _recurrent_step(
+  workload: workloads.Recurrent, contender: Contender
+) -> _Step:
   layer = getattr(contender.layers, workload.cell)
   return contender.layer_passes(
     layer(workload.units, return_sequences=True), workload.arrays()
@@ -116,7 +132,9 @@ def _(workload: workloads.Recurrent, contender: Contender) -> _Step:
 
 
 @make_step.register
-def _(workload: workloads.Normalization, contender: Contender) -> _Step:
+def _normalization_step(
+  workload: workloads.Normalization, contender: Contender
+) -> _Step:
   if workload.groups:
     layer = contender.group_norm(workload.groups)
   else:
@@ -125,7 +143,7 @@ def _(workload: workloads.Normalization, contender: Contender) -> _Step:
 
 
 @make_step.register
-def _(workload: workloads.Ctc, contender: Contender) -> _Step:
+def _ctc_step(workload: workloads.Ctc, contender: Contender) -> _Step:
   layer = layers.CTCLoss(from_logits=True)
 
   def loss(x: tf.Tensor, labels: tf.Tensor, *lengths: tf.Tensor) -> tf.Tensor:
@@ -142,7 +160,7 @@ def _(workload: workloads.Ctc, contender: Contender) -> _Step:
 
 
 @make_step.register
-def _(workload: workloads.Update, contender: Contender) -> _Step:
+def _update_step(workload: workloads.Update, contender: Contender) -> _Step:
   arrays = workload.arrays()
   weights = [keras.Variable(weight) for weight in arrays.pop("weights")]
   optimizer = contender.optimizer(workload.rule, workloads.STEP_RATE)
@@ -151,11 +169,18 @@ def _(workload: workloads.Update, contender: Contender) -> _Step:
   def update(gradients: Sequence[tf.Tensor]) -> None:
     optimizer.apply_gradients(zip(gradients, weights))
 
-  step = contender.step(update, arrays["gradients"])
-  return lambda: step() or weights
+  traced_update = contender.step(update, arrays["gradients"])
+
+  def step() -> Sequence[Variable]:
+    traced_update()
+    return weights
+
+  return step
 
 
 class StockEncoder(keras.layers.Layer):
+  """A transformer's encoder block, made of stock layers."""
+
   def __init__(self, workload: workloads.Encoder) -> None:
     super().__init__()
     self.supports_masking = True
@@ -175,7 +200,7 @@ class StockEncoder(keras.layers.Layer):
 
 
 @make_step.register
-def _(workload: workloads.Encoder, contender: Contender) -> _Step:
+def _encoder_step(workload: workloads.Encoder, contender: Contender) -> _Step:
   x, dy, mask, weights = workload.arrays().values()
   if contender.ours:
     layer = layers.EffectiveTransformer(
@@ -197,7 +222,7 @@ def _(workload: workloads.Encoder, contender: Contender) -> _Step:
 
 
 @make_step.register
-def _(workload: workloads.Tagger, contender: Contender) -> _Step:
+def _tagger_step(workload: workloads.Tagger, contender: Contender) -> _Step:
   stack = [
     contender.layers.Embedding(workload.words, workload.units),
     contender.layers.LSTM(workload.units, return_sequences=True),
@@ -208,7 +233,7 @@ def _(workload: workloads.Tagger, contender: Contender) -> _Step:
 
 
 @make_step.register
-def _(workload: workloads.Convnet, contender: Contender) -> _Step:
+def _convnet_step(workload: workloads.Convnet, contender: Contender) -> _Step:
   stack = []
   for _ in range(3):
     stack += [
@@ -224,7 +249,9 @@ def _(workload: workloads.Convnet, contender: Contender) -> _Step:
 
 
 @make_step.register
-def _(workload: workloads.VaryingShapes, contender: Contender) -> _Step | None:
+def _varying_shapes_step(
+  workload: workloads.VaryingShapes, contender: Contender
+) -> _Step | None:
   if contender.xla:  # It would compile for each shape.
     return None
   arrays, turns = workload.arrays(), itertools.count()
@@ -241,7 +268,7 @@ def _(workload: workloads.VaryingShapes, contender: Contender) -> _Step | None:
     return [y, *tape.gradient(y, [*lstm.weights, *norm.weights], dy)]
 
   def step() -> Sequence[Any]:
-    """Every turn pays for its first calls, since its function is new."""
+    """Runs a new function on each shape, so that first calls are timed."""
     signature = [spec, spec] if workload.has_signature else None
     traced = tf.function(passes, input_signature=signature)
     for rows, steps in workload.shapes(next(turns)):
@@ -252,5 +279,8 @@ def _(workload: workloads.VaryingShapes, contender: Contender) -> _Step | None:
 
 
 def prepare(name: str, row: workloads.Row) -> _Step | None:
-  contender = Contender(name == "ours", name == "keras_xla", row.training)
+  """Returns the row's step for "ours", "keras" or "keras_xla"."""
+  contender = Contender(
+    ours=name == "ours", xla=name == "keras_xla", training=row.training
+  )
   return make_step(row.workload, contender)

@@ -46,6 +46,7 @@ def _arguments() -> argparse.Namespace:
 
 
 def _installed_pytorch() -> str:
+  """Returns a Python with PyTorch, which it installs if it must."""
   cache = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
   prefix = Path(cache, "ipu_tensorflow_addons", _PYTORCH.replace("==", "-"))
   python, done = str(prefix / "bin/python"), prefix / "installed"
@@ -108,7 +109,7 @@ def main() -> None:
     # After each row, so that an interruption loses little.
     for name, content in {
       "report.json": json.dumps(whole, indent=1).encode(),
-      "table.rst": report.table(entries).encode(),
+      "table.md": report.table(entries).encode(),
       "plot.png": report.plot(entries, _machine()),
     }.items():
       files.write_atomically(directory / name, content)

@@ -24,10 +24,16 @@ _PAUSE_SECONDS = 0.03
 
 
 class _Worker:
-  def __init__(self, name: str, process: Any, log: IO[str]) -> None:
+  """The near end of a contender's process. worker.py is the far end."""
+
+  def __init__(
+    self, name: str, process: subprocess.Popen, log: IO[str]
+  ) -> None:
     self._name, self._process, self._log = name, process, log
 
   def ask(self, command: str) -> Any:
+    """Sends a command, and returns its answer."""
+    assert self._process.stdin and self._process.stdout
     with contextlib.suppress(BrokenPipeError):
       self._process.stdin.write(f"{command}\n".encode())
     answer = self._process.stdout.readline()
@@ -57,7 +63,10 @@ def _started(name: str, python: str, row: workloads.Row) -> Iterator[_Worker]:
 def check_agreement(
   name: str, results: Sequence[Any], ours: Sequence[Any]
 ) -> None:
-  """A peer may give fewer arrays than ours: the first ones."""
+  """Raises a UserError unless a peer's results are close to ours.
+
+  A peer may give fewer arrays than ours, which are then our first ones.
+  """
   # The gradient of the keys' bias is zero but for rounding.
   floor = 1e-3 * np.std(ours[0])
   for index, (theirs, own) in enumerate(zip(results, ours)):

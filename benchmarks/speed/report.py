@@ -1,4 +1,4 @@
-"""Turns the figures into ratios, a table and a plot."""
+"""Turns the contenders' times into ratios, Markdown tables and a plot."""
 
 from __future__ import annotations
 
@@ -31,7 +31,11 @@ _TITLES = {
 def entry(
   row: workloads.Row, figures: Mapping[str, Any], limits: Mapping[str, float]
 ) -> Entry:
-  """A speed-up is a peer's time over ours, with its quartiles over rounds."""
+  """Returns a row's entry in the report.
+
+  A speed-up is a peer's time over ours in the same round. The entry has its
+  lower quartile, median and upper quartile.
+  """
 
   def median(name: str) -> float:
     return statistics.median(figures[name]["seconds"])
@@ -62,6 +66,7 @@ def entry(
 
 
 def geometric_mean(entries: Sequence[Entry], peer: str) -> float | None:
+  """Returns the mean speed-up over a peer, or None if it did no row."""
   speedups = [entry["speedups"][peer] for entry in entries]
   medians = [speedup[1] for speedup in speedups if speedup]
   return statistics.geometric_mean(medians) if medians else None
@@ -72,17 +77,23 @@ def _groups(entries: Sequence[Entry]) -> Iterator[tuple[str, list[Entry]]]:
     yield _TITLES[group], list(members)
 
 
+def _speedup_cell(quartiles: Sequence[float] | None) -> str:
+  if not quartiles:
+    return ""
+  low, median, high = quartiles
+  return f"{median:.2f} ({low:.2f}-{high:.2f})"
+
+
 def _cells(entry: Entry) -> list[str]:
-  keras, pytorch = (
-    "{1:.2f} ({0:.2f}-{2:.2f})".format(*speedup) if speedup else ""
-    for speedup in entry["speedups"].values()
-  )
+  keras, pytorch = (_speedup_cell(entry["speedups"][peer]) for peer in PEERS)
+  if entry["best_keras"] == "keras_xla":
+    keras += " X"
   figures, limit = entry["figures"], entry["limit"]
   both = [figures[name] for name in ("ours", entry["best_keras"])]
   return [
     entry["name"],
     f"{1e3 * entry['seconds']:.1f}",
-    keras + " X" * (entry["best_keras"] == "keras_xla"),
+    keras,
     pytorch,
     " / ".join(f"{each['first_call']:.1f}" for each in both),
     f"{entry['memory_ratio']:.2f} ({both[0]['peak_mib']:.0f})",
@@ -91,8 +102,14 @@ def _cells(entry: Entry) -> list[str]:
 
 
 def table(entries: Sequence[Entry]) -> str:
-  """Returns reStructuredText. An X marks where Keras is better under XLA."""
-  headers = ["ms", *PEERS.values(), "First, s", "Memory (MiB)", "Of the limit"]
+  """Returns Markdown tables. An X marks where Keras is better under XLA."""
+  headers = [
+    "ms",
+    *PEERS.values(),
+    "First, s",
+    "Memory (MiB)",
+    "Share of the hardware's peak",
+  ]
   tables = []
   for title, members in _groups(entries):
     means = [geometric_mean(members, peer) for peer in PEERS]
@@ -101,12 +118,15 @@ def table(entries: Sequence[Entry]) -> str:
       ["Geometric mean", "", *(f"{m:.2f}" if m else "" for m in means)],
     ]
     tables.append(
-      tabulate.tabulate(rows, [title, *headers], "rst", disable_numparse=True)
+      tabulate.tabulate(
+        rows, [title, *headers], "github", disable_numparse=True
+      )
     )
   return "\n\n".join(tables) + "\n"
 
 
 def plot(entries: Sequence[Entry], machine: str) -> bytes:
+  """Returns a PNG of the speed-ups, with a panel for each table."""
   groups = list(_groups(entries))
   heights = [len(members) + 1 for _, members in groups]
   canvas = figure.Figure((7, 1.2 + 0.25 * sum(heights)), layout="constrained")
@@ -118,10 +138,8 @@ def plot(entries: Sequence[Entry], machine: str) -> bytes:
       low, middle, high = np.transpose(
         [entry["speedups"][peer] or [np.nan] * 3 for entry in members]
       )
-      places, spread = (
-        np.arange(len(members)) + shift,
-        [middle - low, high - middle],
-      )
+      places = np.arange(len(members)) + shift
+      spread = [middle - low, high - middle]
       panel.errorbar(middle, places, xerr=spread, fmt=marker, ms=4, label=label)
     panel.axvline(1, color="black", linewidth=0.8)
     panel.grid(axis="x", alpha=0.3)

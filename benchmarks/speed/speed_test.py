@@ -38,9 +38,10 @@ def test_the_table_and_the_plot_show_rows_that_lose():
     entry("GRU", ours=[1], keras=[8], keras_xla=[9], pytorch=[3]),
     entry("LAMB step", ours=[2], keras=[9], keras_xla=[1]),
   ]
-  lines = [" ".join(line.split()) for line in report.table(rows).splitlines()]
-  assert lines[4].startswith("LAMB step 2000.0 0.50 (0.50-0.50) X 1.0 / 1.0")
-  assert lines[5] == "Geometric mean 2.00 3.00"
+  table = report.table(rows).replace("|", " ")
+  lines = [" ".join(line.split()) for line in table.splitlines()]
+  assert lines[3].startswith("LAMB step 2000.0 0.50 (0.50-0.50) X 1.0 / 1.0")
+  assert lines[4] == "Geometric mean 2.00 3.00"
   assert report.plot(rows, "a CPU").startswith(b"\x89PNG")
 
 

@@ -1,4 +1,4 @@
-"""Each workload as a step of PyTorch, with its results in Keras's layout."""
+"""Builds each workload's step in PyTorch, with results in Keras's layout."""
 
 from __future__ import annotations
 
@@ -20,11 +20,12 @@ def _passes(
   arrays: workloads.Arrays,
   training: bool,
 ) -> _Step:
-  """The step takes every gradient, and returns only that of the input."""
-  x, dy = (
-    torch.tensor(arrays["x"], requires_grad=True),
-    torch.tensor(arrays["dy"]),
-  )
+  """Returns a step for the output and, in training, the input's gradient.
+
+  The step computes the weights' gradients too, but does not return them.
+  """
+  x = torch.tensor(arrays["x"], requires_grad=True)
+  dy = torch.tensor(arrays["dy"])
 
   def step() -> list[torch.Tensor]:
     with torch.set_grad_enabled(training):
@@ -41,13 +42,13 @@ def _parameters(arrays: Sequence[np.ndarray]) -> list[torch.Tensor]:
 
 
 @functools.singledispatch
-def make_step(workload: Any, training: bool) -> _Step | None:
-  """Returns None where PyTorch has nothing of the kind."""
+def make_step(workload: workloads.Workload, training: bool) -> _Step | None:
+  """Returns a workload's step, or None if PyTorch has nothing of the kind."""
   return None
 
 
 @make_step.register
-def _(workload: workloads.Recurrent, training: bool) -> _Step:
+def _recurrent_step(workload: workloads.Recurrent, training: bool) -> _Step:
   arrays, units = workload.arrays(), workload.units
   kernel, recurrent_kernel, bias = arrays["weights"]
   if workload.cell == "LSTM":
@@ -63,7 +64,9 @@ def _(workload: workloads.Recurrent, training: bool) -> _Step:
 
 
 @make_step.register
-def _(workload: workloads.Normalization, training: bool) -> _Step:
+def _normalization_step(
+  workload: workloads.Normalization, training: bool
+) -> _Step:
   arrays = workload.arrays()
   weights = _parameters(arrays["weights"])
 
@@ -79,7 +82,7 @@ def _(workload: workloads.Normalization, training: bool) -> _Step:
 
 
 @make_step.register
-def _(workload: workloads.Ctc, training: bool) -> _Step:
+def _ctc_step(workload: workloads.Ctc, training: bool) -> _Step:
   x, *others = workload.arrays().values()
   labels, label_lengths, lengths = map(torch.tensor, others)
 
@@ -92,7 +95,7 @@ def _(workload: workloads.Ctc, training: bool) -> _Step:
 
 
 @make_step.register
-def _(workload: workloads.Update, training: bool) -> _Step | None:
+def _update_step(workload: workloads.Update, training: bool) -> _Step | None:
   if workload.rule != "Adam":
     return None
   arrays = workload.arrays()
@@ -103,15 +106,22 @@ def _(workload: workloads.Update, training: bool) -> _Step | None:
     weights, workloads.STEP_RATE, eps=1e-7, fused=True
   )
   results = [weight.detach() for weight in weights]
-  return lambda: optimizer.step() or results
+
+  def step() -> list[torch.Tensor]:
+    optimizer.step()
+    return results
+
+  return step
 
 
 @make_step.register
-def _(workload: workloads.Encoder, training: bool) -> _Step:
+def _encoder_step(workload: workloads.Encoder, training: bool) -> _Step:
   arrays = workload.arrays()
   mask, weights = torch.tensor(arrays["mask"]), arrays["weights"]
   block = torch.nn.TransformerEncoderLayer(
-    *(workload.features, workload.heads, workload.hidden),
+    workload.features,
+    workload.heads,
+    workload.hidden,
     dropout=0,
     layer_norm_eps=workloads.EPSILON,
     batch_first=True,
@@ -130,4 +140,5 @@ def _(workload: workloads.Encoder, training: bool) -> _Step:
 
 
 def prepare(name: str, row: workloads.Row) -> _Step | None:
+  """Returns the row's step. PyTorch is one contender, so `name` is unused."""
   return make_step(row.workload, row.training)

@@ -26,6 +26,7 @@ _SAMPLE_SIZE = 2000
 
 
 def _forget_peak() -> None:
+  """Resets the kernel's record of this process's peak memory."""
   ctypes.CDLL(None).malloc_trim(0)
   Path("/proc/self/clear_refs").write_text("5")
 
@@ -37,12 +38,15 @@ def _seconds(step: Callable[[], Any]) -> float:
 
 
 def _sample(result: Any) -> list[float]:
+  """Returns some of an array's elements, the same ones in each process."""
   values = np.ravel(result)
   places = np.random.default_rng(0).integers(values.size, size=_SAMPLE_SIZE)
   return values[places[: values.size]].tolist()
 
 
 class _Worker:
+  """One contender on one row. Each public method is a command."""
+
   def __init__(self, contender: str, row: workloads.Row) -> None:
     self._contender, self._row = contender, row
     module = "torch_steps" if contender == "pytorch" else "keras_steps"
@@ -51,9 +55,11 @@ class _Worker:
     gc.enable()
 
   def ready(self) -> bool:
+    """Answers once the library has been imported."""
     return True
 
   def start(self) -> dict[str, Any] | None:
+    """Makes the first call, or returns None if there is no such step."""
     self._step = self._steps.prepare(self._contender, self._row)
     if self._step is None:
       return None
@@ -64,6 +70,7 @@ class _Worker:
     return {"first_call": seconds, "results": list(map(_sample, results))}
 
   def turn(self) -> float:
+    """Returns the median seconds of the steps that fit in a turn."""
     times = [_seconds(self._step)]
     while sum(times) < _TURN_SECONDS:
       times.append(_seconds(self._step))

@@ -1,6 +1,7 @@
-"""What is measured: sizes, data and the work that they imply, in NumPy alone.
+"""Defines what is measured: sizes, data and the least work that they imply.
 
-Each workload's `arrays` are the same for every contender. Their weights are in
+It uses NumPy alone, so that every contender's environment can import it. Each
+workload's `arrays` are the same for every contender. Their weights are in
 Keras's order and layout, and `dy` is the gradient that comes from above.
 """
 
@@ -17,10 +18,12 @@ Arrays = Dict[str, Any]
 EPSILON = 1e-3  # Of the normalizations.
 LEARNING_RATE = 1e-3
 STEP_RATE = 0.05  # For a step alone, whose effect must show in the weights.
-_FLOAT = 4  # Bytes.
+_FLOAT_BYTES = 4
 
 
-class _Draws:
+class _RandomArrays:
+  """Draws the same float32 arrays in every process."""
+
   def __init__(self) -> None:
     self.generator = np.random.default_rng(0)
 
@@ -33,15 +36,20 @@ class _Draws:
 
 @dataclasses.dataclass(frozen=True)
 class Workload:
-  """`GROWS` names the size that a tenth and ten times the work change."""
+  """A computation of some size.
 
-  GROWS: ClassVar[str] = "batch"
+  `SCALED_FIELD` names the size that `scaled` changes.
+  """
+
+  SCALED_FIELD: ClassVar[str] = "batch"
 
   def scaled(self, scale: float) -> Workload:
-    size = round(getattr(self, self.GROWS) * scale)
-    return dataclasses.replace(self, **{self.GROWS: size})
+    """Returns the same workload with `scale` times the work."""
+    size = round(getattr(self, self.SCALED_FIELD) * scale)
+    return dataclasses.replace(self, **{self.SCALED_FIELD: size})
 
   def arrays(self) -> Arrays:
+    """Returns the inputs and weights, by name."""
     raise NotImplementedError
 
   def flops(self, training: bool) -> float:
@@ -55,7 +63,9 @@ class Workload:
 
 @dataclasses.dataclass(frozen=True)
 class Recurrent(Workload):
-  GROWS = "steps"
+  """An LSTM or a GRU, with as many features as units."""
+
+  SCALED_FIELD = "steps"
 
   cell: str
   batch: int
@@ -67,7 +77,7 @@ class Recurrent(Workload):
     return self.units * {"LSTM": 4, "GRU": 3}[self.cell]
 
   def arrays(self) -> Arrays:
-    draw, shape = _Draws(), (self.batch, self.steps, self.units)
+    draw, shape = _RandomArrays(), (self.batch, self.steps, self.units)
     kernels = [draw.kernel(self.units, self.width) for _ in range(2)]
     bias_shape = [self.width] if self.cell == "LSTM" else [2, self.width]
     weights = [*kernels, draw.normal(*bias_shape) / 10]
@@ -91,7 +101,7 @@ class Normalization(Workload):
   groups: int | None = None
 
   def arrays(self) -> Arrays:
-    draw, shape = _Draws(), (self.batch, *self.sample)
+    draw, shape = _RandomArrays(), (self.batch, *self.sample)
     weights = [1 + draw.normal(shape[-1]) / 10, draw.normal(shape[-1]) / 10]
     return {
       "x": draw.normal(*shape),
@@ -101,18 +111,25 @@ class Normalization(Workload):
 
   def traffic(self, training: bool) -> float:
     # x to y, and then x and dy to dx.
-    return _FLOAT * self.batch * math.prod(self.sample) * (5 if training else 2)
+    return (
+      _FLOAT_BYTES
+      * self.batch
+      * math.prod(self.sample)
+      * (5 if training else 2)
+    )
 
 
 @dataclasses.dataclass(frozen=True)
 class Ctc(Workload):
+  """The CTC loss of `labels` labels in each of `batch` sequences."""
+
   batch: int
   steps: int
   classes: int
   labels: int
 
   def arrays(self) -> Arrays:
-    draw = _Draws()
+    draw = _RandomArrays()
     return {
       "x": draw.normal(self.steps, self.batch, self.classes),
       "labels": draw.generator.integers(
@@ -127,14 +144,14 @@ class Ctc(Workload):
     per_step = self.classes
     if training:
       per_step += self.classes + 2 * (2 * self.labels + 1)
-    return _FLOAT * self.steps * self.batch * per_step
+    return _FLOAT_BYTES * self.steps * self.batch * per_step
 
 
 @dataclasses.dataclass(frozen=True)
 class Update(Workload):
   """An optimizer's step, over 16 square matrices, 4 wide ones and 40 biases."""
 
-  GROWS = "rows"
+  SCALED_FIELD = "rows"
 
   rule: str
   rows: int
@@ -142,10 +159,11 @@ class Update(Workload):
   @property
   def shapes(self) -> list[tuple[int, ...]]:
     rows = self.rows
-    return [*[(rows, 768)] * 16, *[(rows, 3072)] * 4, *[(rows,)] * 40]
+    counts = {(rows, 768): 16, (rows, 3072): 4, (rows,): 40}
+    return [shape for shape, count in counts.items() for _ in range(count)]
 
   def arrays(self) -> Arrays:
-    draw = _Draws()
+    draw = _RandomArrays()
     weights = [draw.normal(*shape) / 50 for shape in self.shapes]
     # Libraries add epsilon in different places, which shows only near zero.
     gradients = [draw.normal(*shape) for shape in self.shapes]
@@ -156,7 +174,7 @@ class Update(Workload):
 
   def traffic(self, training: bool) -> float:
     # It reads the gradient, and reads and writes the weight and two moments.
-    return _FLOAT * 7 * sum(map(math.prod, self.shapes))
+    return _FLOAT_BYTES * 7 * sum(map(math.prod, self.shapes))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -172,7 +190,7 @@ class Encoder(Workload):
 
   @property
   def lengths(self) -> np.ndarray:
-    """They are evenly spread about their mean, and the longest is full."""
+    """The lengths, evenly spread about their mean. The longest is full."""
     mean = self.fill * self.tokens
     rest = (mean * self.batch - self.tokens) / (self.batch - 1)
     spread = min(rest - 8, self.tokens - rest)
@@ -181,7 +199,7 @@ class Encoder(Workload):
     return np.random.default_rng(0).permutation(lengths)
 
   def arrays(self) -> Arrays:
-    draw, size = _Draws(), self.features
+    draw, size = _RandomArrays(), self.features
     shape = (self.batch, self.tokens, size)
     mask = np.arange(self.tokens) < self.lengths[:, None]
 
@@ -222,7 +240,7 @@ class Tagger(Workload):
   classes: int = 16
 
   def arrays(self) -> Arrays:
-    generator = _Draws().generator
+    generator = _RandomArrays().generator
     lengths = generator.permutation(np.arange(40, 120, 4))
     words = [
       generator.integers(0, self.words, (self.batch, length), np.int32)
@@ -242,7 +260,7 @@ class Convnet(Workload):
   classes: int = 10
 
   def arrays(self) -> Arrays:
-    draw = _Draws()
+    draw = _RandomArrays()
     return {
       "batches": [
         (
@@ -272,7 +290,7 @@ class VaryingShapes(Workload):
     return Recurrent("LSTM", batch=64, steps=199, units=self.units).arrays()
 
   def shapes(self, turn: int) -> np.ndarray:
-    """They differ for each turn, so that none finds its code compiled."""
+    """Returns `[count, 2]` sizes, which differ by turn to defeat caches."""
     return np.random.default_rng(turn).integers(1, [65, 200], (self.count, 2))
 
 
@@ -290,6 +308,8 @@ KERNELS = {
 
 @dataclasses.dataclass(frozen=True)
 class Row:
+  """A line of the report: a workload, in one of the report's tables."""
+
   group: str
   name: str
   workload: Workload

@@ -34,7 +34,7 @@ def mean_loss(
   lengths: np.ndarray,
   blank: int,
 ) -> np.ndarray:
-  """Returns the batch's mean negative log-likelihood, for `[T, B, C]` logits."""
+  """Returns the mean negative log-likelihood, for `[T, B, C]` logits."""
   likelihoods = [
     labellings(logits[:length, b], blank)[tuple(labels[b, : label_lengths[b]])]
     for b, length in enumerate(lengths)
