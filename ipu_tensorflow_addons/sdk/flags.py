@@ -1,4 +1,9 @@
-"""Reads TF_POPLAR_FLAGS as IPU TensorFlow does."""
+"""Reads TF_POPLAR_FLAGS as IPU TensorFlow does.
+
+The variable holds flags, such as `--use_ipu_model --ipu_model_tiles=8`, or the
+path of a file of them. A function that takes an `environment` answers for a
+process with those variables.
+"""
 
 from __future__ import annotations
 
@@ -6,12 +11,15 @@ import os
 import re
 import warnings
 from pathlib import Path
-from typing import Dict, Union
+from typing import Dict, Mapping, Union
 
 from ipu_tensorflow_addons._support import limits
 
 Flags = Dict[str, Union[bool, int, str]]
 
+VARIABLE = "TF_POPLAR_FLAGS"
+
+# Every flag. The type of its default is the type of its value.
 DEFAULTS: Flags = {
   "allow_nans": False,
   "disable_poplar_version_check": False,
@@ -38,9 +46,16 @@ DEFAULTS: Flags = {
   "while_loop_brute_force_max_trip_count": 128,
 }
 
-_CATEGORIES = ("infeed", "outfeed", "seed", "hostembedding", "parameters")
+_SYNTHETIC_DATA_CATEGORIES = (
+  "infeed",
+  "outfeed",
+  "seed",
+  "hostembedding",
+  "parameters",
+)
 _MAX_FILE_BYTES = 2**20
-_SHORTEST_POLL = 100
+_MIN_POLL_MILLISECONDS = 100
+# One flag: -name='literal text', -name="text with escapes", or a plain -word.
 _FLAG = re.compile(
   r"""[ \t\r\n]*(?: (?P<name>-[\w-]*=) (?: '(?P<literal>[^']*)'?
                                          | "(?P<escaped>(?:\\.|[^"\\])*)"? )
@@ -53,44 +68,45 @@ class FlagsError(ValueError):
   """IPU TensorFlow would abort on these flags."""
 
 
-def use_ipu_model() -> bool:
-  """Whether the IPU model is asked for.
+def use_ipu_model(environment: Mapping[str, str] = os.environ) -> bool:
+  """Returns whether the IPU model is asked for.
 
   Like the SDK's own Python code, this only looks for the flag's name.
   """
-  return "--use_ipu_model" in os.environ.get("TF_POPLAR_FLAGS", "")
+  return "--use_ipu_model" in environment.get(VARIABLE, "")
 
 
-def with_ipu_model() -> str:
+def with_ipu_model(environment: Mapping[str, str] = os.environ) -> str:
   """Returns the environment's flags, with the one that selects the model."""
-  return "--use_ipu_model " + _contents(os.environ.get("TF_POPLAR_FLAGS", ""))
+  return "--use_ipu_model " + _flag_text(environment.get(VARIABLE, ""))
 
 
-def from_environment() -> Flags:
-  return parse(os.environ.get("TF_POPLAR_FLAGS", ""))
+def from_environment(environment: Mapping[str, str] = os.environ) -> Flags:
+  """Returns every flag's value, as `parse` does."""
+  return parse(environment.get(VARIABLE, ""))
 
 
-def check() -> None:
+def check(environment: Mapping[str, str] = os.environ) -> None:
   """Raises FlagsError unless every word of TF_POPLAR_FLAGS has its effect.
 
   An SDK passes over some mistakes. In a test, one of them could choose another
   device than the user meant, and the test would pass there.
   """
-  text = os.environ.get("TF_POPLAR_FLAGS", "")
-  words, rest = _split(_contents(text))
+  text = environment.get(VARIABLE, "")
+  words, ignored = _split(_flag_text(text))
   for word in words:
-    name = _name_in(word)
-    if name and _value(word[2 + len(name) :], DEFAULTS[name]) is None:
+    name = _flag_name(word)
+    if name and _flag_value(word, name) is None:
       is_switch = isinstance(DEFAULTS[name], bool)
       form = f"--{name}" if is_switch else f"--{name}=INTEGER"
       raise FlagsError(f"Cannot read {word} in TF_POPLAR_FLAGS. Write {form}.")
   flags = parse(text)
-  if rest:
+  if ignored:
     raise FlagsError(
-      f"TF_POPLAR_FLAGS would be ignored from {rest.split()[0]!r} on. Write "
+      f"TF_POPLAR_FLAGS would be ignored from {ignored.split()[0]!r} on. Write "
       "each flag as --name or --name=value."
     )
-  if flags["use_ipu_model"] != use_ipu_model():
+  if flags["use_ipu_model"] != use_ipu_model(environment):
     raise FlagsError(
       "IPU TensorFlow's Python and its compiler would disagree about "
       "--use_ipu_model. For the model, put it in TF_POPLAR_FLAGS itself, not "
@@ -99,34 +115,44 @@ def check() -> None:
 
 
 def parse(text: str) -> Flags:
-  """Returns every flag's value, given the flags or a file of them."""
-  flags, unknown, misread = dict(DEFAULTS), [], False
-  for word in _split(_contents(text))[0]:
-    name = _name_in(word)
-    value = (
-      None if name is None else _value(word[2 + len(name) :], DEFAULTS[name])
-    )
+  """Returns every flag's value, given the flags or the path of a file of them.
+
+  As with an SDK, a value that cannot be read only causes a warning, and then
+  unknown flags go unnoticed.
+
+  Raises:
+    FlagsError: IPU TensorFlow would abort.
+  """
+  flags = dict(DEFAULTS)
+  unknown = []
+  has_bad_value = False
+  words, _ = _split(_flag_text(text))
+  for word in words:
+    name = _flag_name(word)
     if name is None:
       unknown.append(word)
-    elif value is None:
-      misread = True
+    elif (value := _flag_value(word, name)) is not None:
+      flags[name] = value
+    else:
+      has_bad_value = True
       warnings.warn(
         f"Couldn't interpret value of {word} in TF_POPLAR_FLAGS.", stacklevel=2
       )
-    else:
-      flags[name] = value
-  if unknown and not misread:
+  if unknown and not has_bad_value:
     raise FlagsError(
       f"Unknown flag in TF_POPLAR_FLAGS: {' '.join(unknown)}. Write each as "
       "--name or --name=value, with underscores in the name."
     )
   _check_synthetic_data(flags)
-  poll = "on_demand_device_poll_time"
-  return {**flags, poll: max(int(flags[poll]), _SHORTEST_POLL)}
+  flags["on_demand_device_poll_time"] = max(
+    int(flags["on_demand_device_poll_time"]), _MIN_POLL_MILLISECONDS
+  )
+  return flags
 
 
-def _contents(text: str) -> str:
-  if text.lstrip()[:1] in ("", "-"):
+def _flag_text(text: str) -> str:
+  """Returns the variable's value, or the content of the file that it names."""
+  if not text.strip() or text.lstrip().startswith("-"):
     return text
   try:
     content = limits.read_bytes(Path(text), _MAX_FILE_BYTES)
@@ -139,47 +165,54 @@ def _contents(text: str) -> str:
 
 
 def _split(text: str) -> tuple[list[str], str]:
-  """Returns the flags, and the text from the first word that has no dash."""
+  """Returns the flags, unquoted, and the text that an SDK would ignore.
+
+  An SDK stops reading at the first word that does not start with a dash.
+  """
   words, end = [], 0
   while match := _FLAG.match(text, end):
-    unescaped = re.sub(r"\\(.)", r"\1", match["escaped"] or "", flags=re.DOTALL)
-    words.append(
-      match["plain"] or match["name"] + (match["literal"] or unescaped)
-    )
+    if match["plain"]:
+      words.append(match["plain"])
+    elif match["escaped"]:
+      value = re.sub(r"\\(.)", r"\1", match["escaped"], flags=re.DOTALL)
+      words.append(match["name"] + value)
+    else:
+      words.append(match["name"] + (match["literal"] or ""))
     end = match.end()
   return words, text[end:].strip()
 
 
-def _name_in(word: str) -> str | None:
+def _flag_name(word: str) -> str | None:
+  """Returns the flag that an SDK takes a word for, judging by its start."""
   for name, default in DEFAULTS.items():
-    if word.startswith(
-      f"--{name}" if isinstance(default, bool) else f"--{name}="
-    ):
+    prefix = f"--{name}" if isinstance(default, bool) else f"--{name}="
+    if word.startswith(prefix):
       return name
   return None
 
 
-def _value(suffix: str, default: bool | int | str) -> bool | int | str | None:
-  if isinstance(default, bool):
+def _flag_value(word: str, name: str) -> bool | int | str | None:
+  """Returns the value that a word gives its flag, or None if it is invalid."""
+  suffix = word[len(f"--{name}") :]
+  if isinstance(DEFAULTS[name], bool):
     return {"": True, "=true": True, "=false": False}.get(suffix)
-  if isinstance(default, int):
-    return int(suffix[1:]) if re.fullmatch(r"=[+-]?[0-9]+", suffix) else None
-  return suffix[1:]
+  value = suffix[len("=") :]
+  if isinstance(DEFAULTS[name], int):
+    return int(value) if re.fullmatch(r"[+-]?[0-9]+", value) else None
+  return value
 
 
 def _check_synthetic_data(flags: Flags) -> None:
-  categories = list(
-    filter(None, str(flags["synthetic_data_categories"]).split(","))
-  )
+  listed = str(flags["synthetic_data_categories"]).split(",")
+  categories = [category for category in listed if category]
   for category in categories:
-    if category not in _CATEGORIES:
+    if category not in _SYNTHETIC_DATA_CATEGORIES:
       raise FlagsError(
         f"Unknown synthetic data category {category!r} in TF_POPLAR_FLAGS. "
-        f"Use some of {','.join(_CATEGORIES)}."
+        f"Use some of {','.join(_SYNTHETIC_DATA_CATEGORIES)}."
       )
-  if flags["synthetic_data_initializer"] and not (
-    categories or flags["use_synthetic_data"]
-  ):
+  uses_synthetic_data = categories or flags["use_synthetic_data"]
+  if flags["synthetic_data_initializer"] and not uses_synthetic_data:
     raise FlagsError(
       "--synthetic_data_initializer in TF_POPLAR_FLAGS needs "
       "--use_synthetic_data or --synthetic_data_categories."

@@ -103,3 +103,11 @@ def test_check_refuses_what_would_have_no_effect(
 def test_check_accepts_good_flags(text, monkeypatch):
   monkeypatch.setenv("TF_POPLAR_FLAGS", text)
   assert flags.check() is None
+
+
+def test_another_environment_is_read_in_place_of_ours(monkeypatch):
+  monkeypatch.setenv("TF_POPLAR_FLAGS", "--unknown")
+  theirs = {"TF_POPLAR_FLAGS": "--use_ipu_model"}
+  flags.check(theirs)
+  assert flags.use_ipu_model(theirs)
+  assert flags.from_environment(theirs)["use_ipu_model"]

@@ -1,4 +1,9 @@
-"""Finds the IPUs. TensorFlow cannot: it reports two when there are none."""
+"""Finds the IPUs, by asking the SDK's `gc-info`.
+
+TensorFlow cannot find them: it reports two IPUs when there are none. A function
+that takes an `environment` answers for a process with those variables, so that
+a sweep can ask what its tests will see.
+"""
 
 from __future__ import annotations
 
@@ -6,9 +11,12 @@ import os
 import re
 import shutil
 import subprocess
-from typing import NamedTuple
+from typing import Mapping, NamedTuple
 
+# The variables that give the size of a simulated pod, and the SDK's own count.
 SIMULATED_IPUS = "IPU_ADDONS_SIMULATED_IPUS"
+IPU_COUNT = "TF_IPU_COUNT"
+
 HOW_TO_GET_IPUS = (
   "On a machine with IPUs, set TF_POPLAR_BASE to the SDK, run `bash configure` "
   "and check `gc-info -l`. With none, run `bash configure --simulate-ipus 16`."
@@ -18,74 +26,77 @@ _ID = re.compile(r"Id: *\[ *(\d+) *\]")
 
 
 class Device(NamedTuple):
-  """An IPU or a fixed group of them, with the id that `select_ipus` takes."""
+  """An IPU or a fixed group of them.
+
+  Attributes:
+    id: The driver's number for it, which `IPUConfig.select_ipus` takes.
+    ipus: The ids of the single IPUs that it consists of.
+  """
 
   id: int
   ipus: tuple[int, ...]
 
 
-def _whole_number(variable: str) -> int | None:
-  text = os.environ.get(variable, "").strip()
-  if text and not text.isdecimal():
-    raise ValueError(f"{variable} must be a whole number, not {text!r}.")
-  return int(text) if text else None
-
-
-def _gc_info(option: str) -> str:
-  if not shutil.which("gc-info"):
-    return ""
-  return subprocess.run(
-    ["gc-info", option], capture_output=True, text=True, check=False
-  ).stdout
-
-
-def simulated_ipus() -> int:
+def simulated_ipus(environment: Mapping[str, str] = os.environ) -> int:
   """Returns the size of the simulated pod, or 0 if there is none."""
-  return _whole_number(SIMULATED_IPUS) or 0
+  return _whole_number(SIMULATED_IPUS, environment) or 0
 
 
-def count_ipus() -> int:
-  """Returns TF_IPU_COUNT if it is set, or else how many IPUs are found."""
-  claimed = _whole_number("TF_IPU_COUNT")
-  if simulated_ipus():
-    return (
-      simulated_ipus() if claimed is None else min(claimed, simulated_ipus())
-    )
-  if claimed is not None:
-    return claimed
-  answer = _gc_info("--ipu-count").strip()
+def count_ipus(environment: Mapping[str, str] = os.environ) -> int:
+  """Returns TF_IPU_COUNT if it is set, or else how many IPUs are found.
+
+  TF_IPU_COUNT can make a simulated pod smaller, but not larger.
+
+  Raises:
+    ValueError: A variable that holds a count is not a whole number.
+  """
+  declared = _whole_number(IPU_COUNT, environment)
+  simulated = simulated_ipus(environment)
+  if declared is not None:
+    return min(declared, simulated) if simulated else declared
+  if simulated:
+    return simulated
+  answer = _gc_info("--ipu-count", environment).strip()
   return int(answer) if answer.isdecimal() else 0
 
 
-def devices() -> list[Device]:
+def devices(environment: Mapping[str, str] = os.environ) -> list[Device]:
   """Returns every device, in the driver's order."""
-  if simulated_ipus():
-    return aligned_devices(simulated_ipus())
-  return parse_listing(_gc_info("--list-devices"))
+  if simulated := simulated_ipus(environment):
+    return aligned_devices(simulated)
+  return parse_listing(_gc_info("--list-devices", environment))
 
 
 def aligned_devices(count: int) -> list[Device]:
   """Returns a pod's single IPUs, then its pairs, its fours and so on."""
+  sizes = [2**power for power in range(count.bit_length())]
   groups = [
     tuple(range(first, first + size))
-    for size in (1 << power for power in range(count.bit_length()))
+    for size in sizes
     for first in range(0, count - size + 1, size)
   ]
-  return [Device(*numbered) for numbered in enumerate(groups)]
+  return [Device(number, ipus) for number, ipus in enumerate(groups)]
 
 
 def parse_listing(text: str) -> list[Device]:
-  """Reads `gc-info --list-devices`, for a pod or for PCIe cards."""
+  """Reads the output of `gc-info --list-devices`, for a pod or for PCIe cards.
+
+  Each device starts a line with `-+-`. A group lists its members below that:
+
+    -+- Id: [2], target: [Multi IPU]
+     |--- Id: [1], DNC Id: [0], ...
+     |--- Id: [0], DNC Id: [1], ...
+  """
   found = []
   for entry in re.split(r"^ *-\+-", text, flags=re.MULTILINE)[1:]:
-    lines = filter(None, map(_ID.search, entry.splitlines()))
-    own, *members = (int(line[1]) for line in lines)
-    found.append(Device(own, tuple(sorted(members)) or (own,)))
+    matches = [_ID.search(line) for line in entry.splitlines()]
+    own_id, *members = (int(match[1]) for match in matches if match)
+    found.append(Device(own_id, tuple(sorted(members or [own_id]))))
   return found
 
 
 def within(ipus: tuple[int, ...], found: list[Device]) -> list[Device]:
-  """Returns the devices that consist of some of `ipus`."""
+  """Returns the devices in `found` that have no IPU but those in `ipus`."""
   return [device for device in found if set(device.ipus) <= set(ipus)]
 
 
@@ -93,8 +104,29 @@ def first_ipus(count: int, found: list[Device]) -> list[Device]:
   """Returns the devices of `count` IPUs, chosen to make the widest groups."""
   chosen: tuple[int, ...] = ()
   for device in sorted(found, key=lambda device: -len(device.ipus)):
-    if len(chosen + device.ipus) <= count and not set(chosen) & set(
-      device.ipus
-    ):
+    has_room = len(chosen) + len(device.ipus) <= count
+    if has_room and set(chosen).isdisjoint(device.ipus):
       chosen += device.ipus
   return within(chosen, found)
+
+
+def _whole_number(variable: str, environment: Mapping[str, str]) -> int | None:
+  """Returns a variable's value, or None if it is unset or blank."""
+  text = environment.get(variable, "").strip()
+  if text and not text.isdecimal():
+    raise ValueError(f"{variable} must be a whole number, not {text!r}.")
+  return int(text) if text else None
+
+
+def _gc_info(option: str, environment: Mapping[str, str]) -> str:
+  """Returns what `gc-info` prints, or nothing if it is not on PATH."""
+  program = shutil.which("gc-info", path=environment.get("PATH", os.defpath))
+  if not program:
+    return ""
+  return subprocess.run(
+    [program, option],
+    env=environment,
+    capture_output=True,
+    text=True,
+    check=False,
+  ).stdout

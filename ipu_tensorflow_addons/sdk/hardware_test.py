@@ -1,3 +1,5 @@
+import os
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -85,3 +87,12 @@ def test_a_share_of_a_pod_is_like_a_smaller_pod(pod, count):
   assert [device.ipus for device in share] == [
     device.ipus for device in hardware.aligned_devices(min(pod, count))
   ]
+
+
+def test_another_environment_is_asked_in_place_of_ours(gc_info, monkeypatch):
+  gc_info('echo "$IPUS_HERE"')
+  theirs = {"PATH": os.environ["PATH"], "IPUS_HERE": "4"}
+  monkeypatch.setenv("PATH", "")
+  monkeypatch.setenv(hardware.SIMULATED_IPUS, "8")
+  assert hardware.count_ipus(theirs) == 4
+  assert len(hardware.devices({hardware.SIMULATED_IPUS: "2"})) == 3
