@@ -1,15 +1,17 @@
-"""How the toolkit's commands parse options, and report progress and failure.
+"""How our commands parse options, and report progress and failure.
 
-It imports only the standard library, so `configure --help` installs nothing.
+All commands use these exit statuses: 0 for success, 1 for a failure or bad
+input, 2 for bad usage, and 130 after Ctrl-C.
 """
 
 from __future__ import annotations
 
 import argparse
+import contextlib
 import signal
 import sys
 from pathlib import Path
-from typing import Any, Callable, NoReturn
+from typing import Any, Callable, Iterator, NoReturn
 
 
 class UserError(Exception):
@@ -25,7 +27,7 @@ class UsageError(SystemExit):
 
 
 class Parser(argparse.ArgumentParser):
-  """Answers bad usage with one line, which ends in `advice`, and status 2."""
+  """A parser that answers bad usage with one line, which ends in `advice`."""
 
   def __init__(self, prog: str, advice: str, **options: Any) -> None:
     options.setdefault("formatter_class", argparse.RawDescriptionHelpFormatter)
@@ -38,30 +40,71 @@ class Parser(argparse.ArgumentParser):
 
 
 def count(text: str) -> int:
-  """The type of an option that takes a whole number above 0."""
-  if not text.strip().isdecimal() or not int(text):
+  """Parses an argument that is a whole number above 0."""
+  if not text.strip().isdecimal() or int(text) == 0:
     raise argparse.ArgumentTypeError(f"expected 1 or more, not {text!r}")
   return int(text)
 
 
+def count_of(things: str, most: int = 2**31) -> Callable[[str], int]:
+  """Returns a `count` with an upper limit, whose errors name the `things`."""
+
+  def limited_count(text: str) -> int:
+    try:
+      number = count(text)
+    except argparse.ArgumentTypeError:
+      raise argparse.ArgumentTypeError(
+        f"expected a number of {things}, not {text!r}"
+      ) from None
+    if number > most:
+      raise argparse.ArgumentTypeError(
+        f"expected at most {most:,} {things}, not {text!r}"
+      )
+    return number
+
+  return limited_count
+
+
+def path_as_given(text: str) -> Path:
+  """Parses a path. It expands `~`, since no shell does so in `--name=~`."""
+  return Path(text).expanduser()
+
+
 def path(text: str) -> Path:
-  """The type of an option that takes a path. No shell expands `--name=~`."""
-  return Path(text).expanduser().absolute()
+  """Parses a path, and makes it absolute so that it holds in any directory."""
+  return path_as_given(text).absolute()
+
+
+def plural(number: int, noun: str) -> str:
+  """Returns a count with its noun, such as "1 IPU" or "2 IPUs"."""
+  return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
 
 
 def say(message: str) -> None:
+  """Tells the user of progress, on stderr so that stdout holds only results."""
   print(message, file=sys.stderr, flush=True)
 
 
-def run(name: str, main: Callable[[], None]) -> None:
-  """Calls `main`, turning what users can cause into a message and a status."""
-  # These would otherwise end the process without its clean-up.
-  for signal_number in (signal.SIGHUP, signal.SIGTERM):
-    signal.signal(signal_number, signal.default_int_handler)
+@contextlib.contextmanager
+def reporting_errors(name: str) -> Iterator[None]:
+  """Turns what users can cause into a message and a status, with no traceback.
+
+  Args:
+    name: The command's name, which starts the message.
+  """
   try:
-    main()
+    yield
   except (UserError, OSError) as error:
     sys.exit(f"{name}: error: {error}")
   except KeyboardInterrupt:
     say(f"{name}: interrupted.")
     sys.exit(130)
+
+
+def run(name: str, main: Callable[[], None]) -> None:
+  """Calls `main` under `reporting_errors`, taking a kill signal as Ctrl-C."""
+  # These would otherwise end the process without its clean-up.
+  for signal_number in (signal.SIGHUP, signal.SIGTERM):
+    signal.signal(signal_number, signal.default_int_handler)
+  with reporting_errors(name):
+    main()
