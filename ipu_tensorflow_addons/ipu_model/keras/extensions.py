@@ -10,7 +10,7 @@ from tensorflow import keras
 
 from ipu_tensorflow_addons.compat import KERAS_3, keras_internals
 from ipu_tensorflow_addons.ipu_model import patching, unmodelled
-from ipu_tensorflow_addons.ipu_model.ipu import ipu_strategy, optimizers
+from ipu_tensorflow_addons.ipu_model.ipu import ipu_strategy
 from ipu_tensorflow_addons.ipu_model.keras import (
   assignments,
   feeds,
@@ -19,6 +19,7 @@ from ipu_tensorflow_addons.ipu_model.keras import (
   settings,
   training,
 )
+from ipu_tensorflow_addons.ipu_model.runtime import accumulation
 from ipu_tensorflow_addons.keras.optimizers import ipu_optimizer_base
 
 _Original = Callable[..., Any]
@@ -49,12 +50,12 @@ class GradientAccumulationOptimizer(ipu_optimizer_base.IpuOptimizerBase):
     offload_weight_update_variables: bool | None = None,
     replicated_optimizer_state_sharding: bool = False,
     dtype: Any = None,
-    reduction_method: Any = optimizers.GradientAccumulationReductionMethod.SUM,
+    reduction_method: Any = accumulation.GradientAccumulationReductionMethod.SUM,
     name: str = "GradientAccumulationOptimizer",
   ) -> None:
     super().__init__(name)
     self._opt = opt
-    self._accumulator = optimizers.Accumulator(
+    self._accumulator = accumulation.Accumulator(
       num_mini_batches, reduction_method, dtype
     )
 

@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 from tensorflow import keras
 
-from ipu_tensorflow_addons.ipu_model.ipu import ipu_infeed_queue
+from ipu_tensorflow_addons.ipu_model.runtime import infeeds
 
 _DEFAULT_BATCH_SIZE = 32
 
@@ -127,7 +127,7 @@ class Feed:
       )
     else:
       dataset, length = x, int(x.cardinality())
-    ipu_infeed_queue.check_dataset(dataset)
+    infeeds.check_dataset(dataset)
 
     if steps is None and length < 0:
       raise ValueError(
@@ -164,7 +164,7 @@ class Feed:
   def iterator(self, batches_used: int) -> Any:
     """Returns an epoch's iterator, after epochs that used so many batches."""
     if self._iterator is None or (self._restarts and not self._is_arrays):
-      self._iterator = iter(self._dataset)
+      self._iterator = infeeds.host_iterator(self._dataset)
     elif self._restarts:
       for _ in range(self.batches - batches_used):
         next(self._iterator)

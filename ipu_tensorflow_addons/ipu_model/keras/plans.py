@@ -13,13 +13,12 @@ from tensorflow import keras
 from ipu_tensorflow_addons.compat import keras_internals
 from ipu_tensorflow_addons.compat import stages as stage_checks
 from ipu_tensorflow_addons.ipu_model import patching
-from ipu_tensorflow_addons.ipu_model.ipu import optimizers
 from ipu_tensorflow_addons.ipu_model.ipu.ops.pipelining_ops import (
   PipelineSchedule,
 )
 from ipu_tensorflow_addons.ipu_model.keras import assignments, layer_calls
 from ipu_tensorflow_addons.ipu_model.keras.settings import Settings
-from ipu_tensorflow_addons.ipu_model.runtime import system
+from ipu_tensorflow_addons.ipu_model.runtime import accumulation, system
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,7 +44,7 @@ class Plan:
   steps: int = dataclasses.field(compare=False)
   steps_per_execution: int
   group: int
-  reduction: optimizers.GradientAccumulationReductionMethod
+  reduction: accumulation.GradientAccumulationReductionMethod
   accumulator_dtype: Any
   metric_reduction: str
   averages_logs: bool

@@ -16,10 +16,13 @@ import tensorflow as tf
 from tensorflow import keras
 
 from ipu_tensorflow_addons.compat import stages
-from ipu_tensorflow_addons.ipu_model.ipu import optimizers
 from ipu_tensorflow_addons.ipu_model.ipu.ipu_strategy import IPUStrategyV1
 from ipu_tensorflow_addons.ipu_model.keras.plans import Plan
-from ipu_tensorflow_addons.ipu_model.runtime import replicas, system
+from ipu_tensorflow_addons.ipu_model.runtime import (
+  accumulation,
+  replicas,
+  system,
+)
 
 
 @contextlib.contextmanager
@@ -159,7 +162,7 @@ class Program:
 
   def _zero_gradients(self, dtype: Any) -> list[tf.Tensor]:
     return [
-      tf.zeros(w.shape, optimizers.accumulator_dtype(dtype, w))
+      tf.zeros(w.shape, accumulation.accumulator_dtype(dtype, w))
       for w in self._weights
     ]
 

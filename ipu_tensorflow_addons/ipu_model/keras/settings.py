@@ -7,10 +7,10 @@ import enum
 from typing import Any, Mapping, Sequence
 
 from ipu_tensorflow_addons.ipu_model.ipu import ipu_strategy
-from ipu_tensorflow_addons.ipu_model.ipu.optimizers import (
+from ipu_tensorflow_addons.ipu_model.runtime.accumulation import (
   GradientAccumulationReductionMethod,
-  parse_enum,
 )
+from ipu_tensorflow_addons.ipu_model.runtime.enums import parse_enum
 
 _ACCUMULATION_KEYWORDS = """
   offload_weight_update_variables replicated_optimizer_state_sharding dtype
