@@ -91,7 +91,7 @@ def assert_shared_properly(*reports):
 
 
 def test_a_first_sweep_and_a_planned_one(checkout, pod):
-  methods = ["as IPUs come free", "planned from their durations"]
+  methods = ["as IPUs come free", "scheduled from their durations"]
   if checkout.bazel_version < "7":
     methods = 2 * ["of 2 IPUs, 4 at a time"]
   checkout.write(

@@ -7,7 +7,6 @@ test's own is applied here.
 
 from __future__ import annotations
 
-import json
 import os
 import platform
 import signal
@@ -15,19 +14,12 @@ import subprocess
 import sys
 import time
 from pathlib import Path
-from typing import Any, Sequence
-from xml.etree import ElementTree
+from typing import Sequence
 
-from ipu_tensorflow_addons.pod import locks
+from ipu_tensorflow_addons.pod import locks, sweep_protocol
 from ipu_tensorflow_addons.sdk import hardware
 
-# How many of the pod's IPUs the sweep may use. The launcher looks for it too.
-SWEEP_IPUS = "IPU_ADDONS_SWEEP_IPUS"
-# The seconds that the sweep added to the timeout.
-PATIENCE = "IPU_ADDONS_SWEEP_PATIENCE"
-
 _RESERVED = "IPU_ADDONS_RESERVED_IPUS"
-_PROPERTY = "reservation"
 
 
 def reserved_devices() -> list[hardware.Device]:
@@ -36,31 +28,13 @@ def reserved_devices() -> list[hardware.Device]:
   return hardware.within(ipus, hardware.devices()) if ipus else []
 
 
-def read(results: ElementTree.Element) -> dict[str, Any] | None:
-  """Returns what a `test.xml` says of its test's reservation."""
-  found = results.find(f"testsuite/properties/property[@name='{_PROPERTY}']")
-  return None if found is None else json.loads(found.attrib["value"])
-
-
-def _write(path: Path, record: dict[str, Any]) -> None:
-  try:
-    results = ElementTree.parse(path).getroot()
-  except (OSError, ElementTree.ParseError):  # The test did not get that far.
-    results = ElementTree.Element("testsuites")
-    ElementTree.SubElement(results, "testsuite")
-  properties = ElementTree.Element("properties")
-  ElementTree.SubElement(
-    properties, "property", name=_PROPERTY, value=json.dumps(record)
-  )
-  results[0].insert(0, properties)
-  ElementTree.ElementTree(results).write(path, "utf-8")
-
-
 def _run(
   command: Sequence[str], device: hardware.Device, pod_size: int
 ) -> int | None:
   """Returns the command's status, or None if it ran out of time."""
-  limit = int(os.environ["TEST_TIMEOUT"]) - int(os.environ[PATIENCE])
+  limit = int(os.environ["TEST_TIMEOUT"]) - int(
+    os.environ[sweep_protocol.PATIENCE]
+  )
   variables = {
     **os.environ,
     _RESERVED: " ".join(map(str, device.ipus)),
@@ -82,7 +56,9 @@ def _run(
 
 def main() -> None:
   size, planned, command = int(sys.argv[1]), sys.argv[2], sys.argv[3:]
-  devices = hardware.first_ipus(int(os.environ[SWEEP_IPUS]), hardware.devices())
+  devices = hardware.first_ipus(
+    int(os.environ[sweep_protocol.SWEEP_IPUS]), hardware.devices()
+  )
   if all(len(device.ipus) != size for device in devices):
     sys.exit(
       f"Not run: {platform.node()} has no group of {size} IPUs. Check "
@@ -106,7 +82,7 @@ def main() -> None:
     "end": end,
     "timed_out": status is None,
   }
-  _write(Path(os.environ["XML_OUTPUT_FILE"]), record)
+  sweep_protocol.write_record(Path(os.environ["XML_OUTPUT_FILE"]), record)
   sys.exit(0 if status == 0 else 1)
 
 

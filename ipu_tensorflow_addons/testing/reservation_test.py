@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from ipu_tensorflow_addons.pod import locks
+from ipu_tensorflow_addons.pod import locks, sweep_protocol
 from ipu_tensorflow_addons.sdk import hardware
 from ipu_tensorflow_addons.testing import reservation
 
@@ -24,8 +24,8 @@ def start(tmp_path, monkeypatch):
       env={
         **os.environ,
         hardware.SIMULATED_IPUS: "8",
-        reservation.SWEEP_IPUS: "4",
-        reservation.PATIENCE: "1000",
+        sweep_protocol.SWEEP_IPUS: "4",
+        sweep_protocol.PATIENCE: "1000",
         "TEST_TIMEOUT": str(timeout + 1000),
         "XML_OUTPUT_FILE": str(tmp_path / "test.xml"),
       },
@@ -40,7 +40,7 @@ def start(tmp_path, monkeypatch):
 def finish(process, directory):
   log, _ = process.communicate()
   cases = ElementTree.parse(directory / "test.xml").getroot()
-  return process.returncode, log, reservation.read(cases)
+  return process.returncode, log, sweep_protocol.read_record(cases)
 
 
 def test_the_planned_device_is_recorded_beside_the_cases(start, tmp_path):

@@ -106,7 +106,7 @@ def _pytest_runfiles(ctx):
 
 def _test_impl(ctx):
     # A sweep's plan for this test is "DEVICE,IPU,IPU...".
-    key = "plan//{}:{}".format(ctx.label.package, ctx.label.name).replace("=", ":")
+    key = "schedule//{}:{}".format(ctx.label.package, ctx.label.name).replace("=", ":")
     plan = _configured(ctx, key).split(",")
     if ctx.attr.shard_count > 1:
         plan = [""]  # On one device, the shards would run one after another.

@@ -9,7 +9,7 @@ from typing import Any, Mapping, Sequence
 from urllib import parse
 from xml.etree import ElementTree
 
-from ipu_tensorflow_addons.testing import reservation
+from ipu_tensorflow_addons.pod import sweep_protocol
 from tools.reporting import writing
 from tools.sweep.bazel import Event
 
@@ -130,7 +130,7 @@ def _attempt(outcome: Event) -> Attempt:
     for output in outcome.get("testActionOutput", [])
   }
   cases = _read_cases(outputs.get("test.xml"))
-  held = reservation.read(cases)
+  held = sweep_protocol.read_record(cases)
   if held is None:
     held = _bazels_times(outcome)
     cases.clear()  # Bazel made these up, so only the log has the cause.

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from typing import Mapping, NamedTuple
 
-from ipu_tensorflow_addons.pod import packing
-from ipu_tensorflow_addons.testing import reservation
+from ipu_tensorflow_addons.pod import packing, sweep_protocol
 from tools.sweep.ipus import Ipus
 from tools.sweep.survey import Survey
 
@@ -41,8 +40,8 @@ def invocations(
     "--keep_going",
     "--cache_test_results=no",
     "--test_tag_filters=",
-    f"--test_env={reservation.SWEEP_IPUS}={count}",
-    f"--test_env={reservation.PATIENCE}={patience}",
+    f"--test_env={sweep_protocol.SWEEP_IPUS}={count}",
+    f"--test_env={sweep_protocol.PATIENCE}={patience}",
     f"--test_timeout={','.join(map(str, timeouts))}",
   ]
   # A test that waits for its turn takes up a job.
@@ -68,8 +67,8 @@ def invocations(
   for test, device in planned.items():
     ids = ",".join(map(str, (device.id, *device.ipus)))
     # A test's name may have "=", but not ":".
-    flags.append(f"--define=ipu_addons_plan{test.replace('=', ':')}={ids}")
-  method = "planned from their durations" if planned else "as IPUs come free"
+    flags.append(f"--define=ipu_addons_schedule{test.replace('=', ':')}={ids}")
+  method = "scheduled from their durations" if planned else "as IPUs come free"
   return [Invocation(method, list(sizes), flags)]
 
 

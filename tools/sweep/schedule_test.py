@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ipu_tensorflow_addons._support.command import UserError
-from ipu_tensorflow_addons.pod import packing
+from ipu_tensorflow_addons.pod import packing, sweep_protocol
 from ipu_tensorflow_addons.sdk import hardware
-from ipu_tensorflow_addons.testing import properties, reservation
+from ipu_tensorflow_addons.testing import properties
 from tools.sweep import durations, ipus, schedule
 from tools.sweep.survey import Survey
 
@@ -51,7 +51,7 @@ def test_a_plan_needs_most_durations(known, planned):
   seconds = dict.fromkeys(list(sizes)[:known], 5)
   (one,) = schedule.invocations(sizes, POD, survey(), seconds)
   assert "--local_resources=ipu=16" in one.flags
-  assert sum("ipu_addons_plan//a:" in flag for flag in one.flags) == planned
+  assert sum("ipu_addons_schedule//a:" in flag for flag in one.flags) == planned
 
 
 def test_repeated_runs_are_not_kept_to_one_device():
@@ -62,7 +62,7 @@ def test_repeated_runs_are_not_kept_to_one_device():
 
 def test_one_tests_plan_is_not_taken_for_anothers():
   (one,) = schedule.invocations({"//a:b=c": 1}, POD, survey(), {"//a:b=c": 5})
-  assert one.flags[-1] == "--define=ipu_addons_plan//a:b:c=0,0"
+  assert one.flags[-1] == "--define=ipu_addons_schedule//a:b:c=0,0"
 
 
 def test_an_old_bazel_gets_a_run_for_each_size():
@@ -82,7 +82,7 @@ def test_the_users_timeouts_are_kept(value, seconds):
   found = survey(("test_timeout", "99"), ("test_timeout", value))
   (one,) = schedule.invocations({"a": 1}, POD, found, {})
   longer = ",".join(str(s + 14400) for s in seconds)
-  assert f"--test_env={reservation.PATIENCE}=14400" in one.flags
+  assert f"--test_env={sweep_protocol.PATIENCE}=14400" in one.flags
   assert f"--test_timeout={longer}" in one.flags
 
 

@@ -1,0 +1,41 @@
+"""What a sweep tells each of its tests, and what it is told in return.
+
+The sweep sets two variables for the process that reserves a test's IPUs. That
+process leaves a record of the reservation in the test's JUnit XML, which is the
+one file that comes back from a remote worker too.
+"""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+from typing import Any
+from xml.etree import ElementTree
+
+# How many of the pod's IPUs the sweep may use. The launcher looks for it too.
+SWEEP_IPUS = "IPU_ADDONS_SWEEP_IPUS"
+# The seconds that the sweep added to each timeout, for the wait for IPUs.
+PATIENCE = "IPU_ADDONS_SWEEP_PATIENCE"
+
+_PROPERTY = "reservation"
+
+
+def read_record(results: ElementTree.Element) -> dict[str, Any] | None:
+  """Returns the record in a test's XML, or None if it has none."""
+  found = results.find(f"testsuite/properties/property[@name='{_PROPERTY}']")
+  return None if found is None else json.loads(found.attrib["value"])
+
+
+def write_record(path: Path, record: dict[str, Any]) -> None:
+  """Adds a record to a test's XML file, which is made if need be."""
+  try:
+    results = ElementTree.parse(path).getroot()
+  except (OSError, ElementTree.ParseError):  # The test did not get that far.
+    results = ElementTree.Element("testsuites")
+    ElementTree.SubElement(results, "testsuite")
+  properties = ElementTree.Element("properties")
+  ElementTree.SubElement(
+    properties, "property", name=_PROPERTY, value=json.dumps(record)
+  )
+  results[0].insert(0, properties)
+  ElementTree.ElementTree(results).write(path, "utf-8")
