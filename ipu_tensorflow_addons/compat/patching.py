@@ -7,7 +7,9 @@ paragraph of its docstring is the reason for it:
   def accept_name_before_shape(add_weight, layer, *args, **kwargs):
     '''Keras 2 takes a weight's name first, and Keras 3 its shape.'''
 
-Defining a patch changes nothing but `TABLE`, until it is applied.
+Defining a patch changes nothing but `TABLE`, until it is applied. `resolve` says
+how a target is written. docs/patches.md lists every patch. It is made from the
+source, so write targets as plain strings.
 """
 
 from __future__ import annotations
@@ -20,9 +22,15 @@ import inspect
 import types
 from typing import Any, Callable, Iterator
 
+import tensorflow as tf
+from tensorflow import keras
+
 from ipu_tensorflow_addons.compat import keras_internals
 
 Function = Callable[..., Any]
+
+_PRIVATE_KERAS = "keras.src."
+_PUBLIC_MODULES = {"keras": keras, "tensorflow": tf}
 
 # Every patch of the modules that have been imported, and that this stack needs.
 TABLE: list[Patch] = []
@@ -36,13 +44,16 @@ class Patch:
     function: The decorated function.
     kind: Its decorator: "wraps", "adds" or "changes".
     targets: The dotted names of what it changes.
+    new_targets: Those of the targets that it creates. The others must exist.
     is_needed: Whether this TensorFlow and Keras need it.
     is_temporary: Whether it holds only inside `applied`.
+    is_applied: Whether `apply` has made the change.
   """
 
   function: Function
   kind: str
   targets: tuple[str, ...]
+  new_targets: tuple[str, ...] = ()
   is_needed: bool = True
   is_temporary: bool = False
   is_applied: bool = False
@@ -82,10 +93,17 @@ class Patch:
 
 
 def _declare(
-  kind: str, targets: tuple[str, ...], when: bool, temporary: bool = False
+  kind: str,
+  targets: tuple[str, ...],
+  new_targets: tuple[str, ...] = (),
+  *,
+  when: bool,
+  temporary: bool = False,
 ) -> Callable[[Function], Patch]:
   def declare(function: Function) -> Patch:
-    patch = Patch(function, kind, targets, when, temporary)
+    patch = Patch(
+      function, kind, targets + new_targets, new_targets, when, temporary
+    )
     if when:
       TABLE.append(patch)
     return patch
@@ -96,23 +114,37 @@ def _declare(
 def wraps(
   *targets: str, when: bool = True, temporary: bool = False
 ) -> Callable[[Function], Patch]:
-  """Declares that `f(original, *args, **kwargs)` replaces each target."""
-  return _declare("wraps", targets, when, temporary)
+  """Declares that `f(original, *args, **kwargs)` replaces each target.
+
+  Args:
+    *targets: The names of functions or methods.
+    when: Whether this TensorFlow and Keras need the patch.
+    temporary: Whether it holds only inside `Patch.applied`.
+  """
+  return _declare("wraps", targets, when=when, temporary=temporary)
 
 
 def adds(*targets: str, when: bool = True) -> Callable[[Function], Patch]:
   """Declares that a function becomes each target, which may be a new name."""
-  return _declare("adds", targets, when)
+  return _declare("adds", (), targets, when=when)
 
 
 def changes(
-  *targets: str, when: bool = True, temporary: bool = False
+  *targets: str,
+  adding: tuple[str, ...] = (),
+  when: bool = True,
+  temporary: bool = False,
 ) -> Callable[[Function], Patch]:
   """Declares that calling a function changes the targets in some other way.
 
-  If the change is temporary, its module calls `patch.function` to make it.
+  Args:
+    *targets: The existing names that it replaces or alters.
+    adding: The names that it creates.
+    when: Whether this TensorFlow and Keras need the patch.
+    temporary: If true, `apply` skips it, and its module calls `patch.function`
+      whenever the change is due.
   """
-  return _declare("changes", targets, when, temporary)
+  return _declare("changes", targets, adding, when=when, temporary=temporary)
 
 
 def apply(*modules: types.ModuleType) -> None:
@@ -127,21 +159,39 @@ def apply(*modules: types.ModuleType) -> None:
 def resolve(name: str) -> Any:
   """Returns what a dotted name stands for, importing modules as need be.
 
-  `keras.src.MODULE:NAME` is a private name of Keras, in whichever module
-  `keras_internals.module` finds for it.
+  Args:
+    name: A name in one of these forms:
+
+      - `keras.Model.fit` or `tensorflow.random.set_seed`, a public name. Here
+        `keras` is `tf.keras`, since Keras 2's own package has another layout.
+      - `keras.src.MODULE:NAME`, a private name of Keras, in whichever module
+        `keras_internals.module` finds for it.
+      - Any other module's full name, and then any attributes.
+
+  Raises:
+    ImportError, AttributeError: If there is no such name.
   """
-  if name.startswith("keras.src."):
-    module, _, path = name[len("keras.src.") :].partition(":")
-    value, parts = keras_internals.module(module), path.split(".")
+  if name.startswith(_PRIVATE_KERAS):
+    module, _, path = name[len(_PRIVATE_KERAS) :].partition(":")
+    value = keras_internals.module(module)
+    attributes = path.split(".") if path else []
   else:
-    root, *parts = name.split(".")
-    value = importlib.import_module(root)
-  for part in filter(None, parts):
-    if isinstance(value, types.ModuleType) and not hasattr(value, part):
-      value = importlib.import_module(f"{value.__name__}.{part}")
-    else:
-      value = getattr(value, part)
-  return value
+    value, attributes = _split_at_module(name.replace(":", ".").split("."))
+  return functools.reduce(getattr, attributes, value)
+
+
+def _split_at_module(parts: list[str]) -> tuple[Any, list[str]]:
+  """Returns the module in which a name starts, and the parts that follow."""
+  root, *rest = parts
+  is_private = rest[:1] in (["python"], ["core"], ["compiler"])
+  if root in _PUBLIC_MODULES and not is_private:
+    return _PUBLIC_MODULES[root], rest
+  # The longest module comes first, because a package's attribute can hide its
+  # submodule, as `tensorflow.python.saved_model` does in TensorFlow 2.6.
+  for length in range(len(parts), 1, -1):
+    with contextlib.suppress(ModuleNotFoundError):
+      return importlib.import_module(".".join(parts[:length])), parts[length:]
+  return importlib.import_module(root), rest
 
 
 def locate(target: str) -> tuple[Any, str]:
@@ -155,27 +205,30 @@ def wrap(owner: Any, attribute: str, wrapper: Function) -> None:
 
   It is for the body of a `changes` patch, whose owners are found as it runs.
   """
-  is_classmethod = isinstance(
-    inspect.getattr_static(owner, attribute, None), classmethod
-  )
+  stored = inspect.getattr_static(owner, attribute, None)
+  is_on_class = isinstance(owner, type)
   original = getattr(owner, attribute)
-  if is_classmethod:
+  if is_on_class and isinstance(stored, classmethod):
     original = original.__func__
 
   @functools.wraps(original)
   def patched(*args: Any, **kwargs: Any) -> Any:
     return wrapper(original, *args, **kwargs)
 
-  # AutoGraph skips what has the first, and Keras reads the second.
+  # AutoGraph does not convert a function that has `autograph_info__`. Keras
+  # reads `__signature__` to learn which arguments a method takes.
   vars(patched).update(
     autograph_info__=None, __signature__=inspect.signature(original)
   )
-  setattr(owner, attribute, classmethod(patched) if is_classmethod else patched)
+  if is_on_class and isinstance(stored, (classmethod, staticmethod)):
+    setattr(owner, attribute, type(stored)(patched))
+  else:
+    setattr(owner, attribute, patched)
 
 
 @contextlib.contextmanager
 def wrapped(owner: Any, attribute: str, wrapper: Function) -> Iterator[None]:
-  """Does as `wrap` for a while, and then puts back what the owner had."""
+  """Does as `wrap` inside the context, then puts back what the owner had."""
   own = vars(owner).get(attribute)
   wrap(owner, attribute, wrapper)
   try:
