@@ -7,9 +7,9 @@ paragraph of its docstring is the reason for it:
   def accept_name_before_shape(add_weight, layer, *args, **kwargs):
     '''Keras 2 takes a weight's name first, and Keras 3 its shape.'''
 
-Defining a patch changes nothing but `TABLE`, until it is applied. `resolve` says
-how a target is written. docs/patches.md lists every patch. It is made from the
-source, so write targets as plain strings.
+Defining a patch changes nothing but `TABLE`, until it is applied. `resolve`
+says how a target is written. docs/patches.md lists every patch. It is made from
+the source, so write targets as plain strings.
 """
 
 from __future__ import annotations
@@ -25,12 +25,12 @@ from typing import Any, Callable, Iterator
 import tensorflow as tf
 from tensorflow import keras
 
-from ipu_tensorflow_addons.compat import keras_internals
+from ipu_tensorflow_addons.compat import keras_internals, tf_internals
 
 Function = Callable[..., Any]
 
 _PRIVATE_KERAS = "keras.src."
-_PUBLIC_MODULES = {"keras": keras, "tensorflow": tf}
+_ROOTS = {"keras": keras, "tensorflow": tf, "tf_internals": tf_internals}
 
 # Every patch of the modules that have been imported, and that this stack needs.
 TABLE: list[Patch] = []
@@ -166,6 +166,7 @@ def resolve(name: str) -> Any:
         `keras` is `tf.keras`, since Keras 2's own package has another layout.
       - `keras.src.MODULE:NAME`, a private name of Keras, in whichever module
         `keras_internals.module` finds for it.
+      - `tf_internals.def_function.Function`, a private name of TensorFlow.
       - Any other module's full name, and then any attributes.
 
   Raises:
@@ -184,8 +185,8 @@ def _split_at_module(parts: list[str]) -> tuple[Any, list[str]]:
   """Returns the module in which a name starts, and the parts that follow."""
   root, *rest = parts
   is_private = rest[:1] in (["python"], ["core"], ["compiler"])
-  if root in _PUBLIC_MODULES and not is_private:
-    return _PUBLIC_MODULES[root], rest
+  if root in _ROOTS and not is_private:
+    return _ROOTS[root], rest
   # The longest module comes first, because a package's attribute can hide its
   # submodule, as `tensorflow.python.saved_model` does in TensorFlow 2.6.
   for length in range(len(parts), 1, -1):

@@ -35,6 +35,7 @@ REQUIRED = {
   "save_context": "python.saved_model.save_context",
   "saved_model_load": "python.saved_model.load",
   "saved_model_pb2": "core.protobuf.saved_model_pb2",
+  "saved_model_save": "python.saved_model.save",
   "smart_cond": "python.framework.smart_cond",
   "tf_export": "python.util.tf_export",
   "trackable_object_graph_pb2": "core.protobuf.trackable_object_graph_pb2",
