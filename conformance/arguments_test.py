@@ -8,9 +8,9 @@ import pytest
 import tensorflow as tf
 from tensorflow import keras
 
-from conformance import table
+from conformance import suites, table
 from conformance.case import assert_all_close, is_float
-from ipu_tensorflow_addons.testing import arrays
+from ipu_tensorflow_addons.testing import arrays, marks
 
 # The stock class for each of ours, and the arguments that make the two alike.
 Twin = collections.namedtuple("Twin", "name arguments own_arguments")
@@ -84,7 +84,13 @@ def shared_arguments():
       constructor = getattr(keras.layers, twin.name).__init__
       stock = inspect.signature(constructor).parameters
       for argument in sorted(set(case.defaults) & set(stock) - RANDOM):
-        yield pytest.param(case, argument, id=f"{case}-{argument}")
+        is_quick = twin.name in ("Embedding", "LayerNormalization")
+        yield pytest.param(
+          case,
+          argument,
+          id=f"{case}-{argument}",
+          marks=() if is_quick else marks.exhaustive,
+        )
 
 
 def train(layer, x):
@@ -134,7 +140,8 @@ def test_an_argument_does_what_stock_keras_does(case, argument):
 def test_each_class_with_a_stock_namesake_has_a_twin():
   names = {str(case) for case in table.KERAS_LAYERS}
   stock = {n for n in names if hasattr(keras.layers, n.replace("Popnn", ""))}
-  assert stock - set(TWINS) == {"Dropout"}  # All its arguments are random.
+  # All of Dropout's arguments are random.
+  assert stock - set(TWINS) == {"Dropout"}, "Add a row to TWINS in this file."
 
 
 def other_value(case, name):
@@ -152,8 +159,12 @@ def other_value(case, name):
   return 2 * current if isinstance(current, int) else None
 
 
+def shapes(layer):
+  return [weight.shape for weight in layer.get_weights()]
+
+
 @pytest.mark.parametrize("when", ["before_build", "after_build"])
-@pytest.mark.parametrize("case", table.KERAS_LAYERS, ids=str)
+@suites.each("case", table.KERAS_LAYERS, quick=["Dropout", "SerialDense"])
 def test_an_attribute_does_what_its_argument_does_or_is_refused(case, when):
   for name in case.defaults:
     value = None if is_hook(name) else other_value(case, name)
@@ -171,6 +182,10 @@ def test_an_attribute_does_what_its_argument_does_or_is_refused(case, when):
     except AttributeError:
       continue
     case.outputs(layer, *case.tensors)
+    assert shapes(layer) == shapes(wanted), (
+      f"Setting `{name}` left the weights as they were. If it decides their "
+      "shapes, list it in the class's _FIXED_BY_BUILD, which refuses it."
+    )
     layer.set_weights(wanted.get_weights())
     results = []
     for each in (layer, wanted):

@@ -1,31 +1,60 @@
 """Each row gives the same through the Poplar back end as without it."""
 
-import sys
+import cProfile
+from pathlib import Path
 
 import numpy as np
 import pytest
 import tensorflow as tf
 
-from conformance import fixtures, table
+from conformance import fixtures, suites, table
 from ipu_tensorflow_addons.backends.poplar import device
 
-POPLAR = device.__name__.rpartition(".")[0]
+DEVICE = Path(device.__file__)
+
+# The layers that Graphcore's package runs with Poplar's own operations. Any
+# other layer may be plain TensorFlow, which needs no back end.
+LOWERED = {
+  "AssumeEqualAcrossReplicas",
+  "ConvertFromF8",
+  "ConvertToF8",
+  "CTCInferenceLayer",
+  "CTCLoss",
+  "CTCPredictionsLayer",
+  "Dense",
+  "Dropout",
+  "EffectiveTransformer",
+  "Embedding",
+  "GroupNormalization",
+  "InstanceNormalization",
+  "LayerNormalization",
+  "PopnnAUGRU",
+  "PopnnDynamicGRU",
+  "PopnnDynamicLSTM",
+  "PopnnGRU",
+  "PopnnLSTM",
+  "RecomputationCheckpoint",
+  "SerialDense",
+}
 
 
 def uses_poplar(trace):
   """Returns what `trace` does, and whether it called one of the lowerings."""
-  modules = set()
-  sys.setprofile(
-    lambda frame, *_: modules.add(frame.f_globals.get("__name__") or "")
-  )
-  try:
-    result = trace()
-  finally:
-    sys.setprofile(None)
-  return result, any(m.startswith(POPLAR) for m in modules - {device.__name__})
+  profile = cProfile.Profile(subcalls=False, builtins=False)
+  result = profile.runcall(trace)
+  files = {Path(entry.code.co_filename) for entry in profile.getstats()}
+  return result, any(file.parent == DEVICE.parent for file in files - {DEVICE})
 
 
-@pytest.mark.parametrize("case", table.LAYERS, ids=str)
+def test_the_lowered_layers_are_in_the_table():
+  assert {case.cls.__name__ for case in table.LAYERS} >= LOWERED
+
+
+@suites.each(
+  "case",
+  table.LAYERS,
+  quick=[case for case in table.KERAS_LAYERS if not case.variant],
+)
 def test_layers(case):
   # Once a stock layer has read the learning phase, Keras 2 calls every layer
   # with training=False, for which Poplar has no gradient.
@@ -41,23 +70,18 @@ def test_layers(case):
   poplar, lowered = uses_poplar(
     lambda: fixtures.strategy().run(function, inputs)
   )
-  assert lowered
+  assert lowered or case.cls.__name__ not in LOWERED
   for a, b in zip(tf.nest.flatten(poplar), tf.nest.flatten(portable)):
     np.testing.assert_allclose(a, b, atol=case.tolerance)
 
 
 @pytest.mark.parametrize("case", table.OPTIMIZERS[:3], ids=str)
 def test_outlined_optimizers(case):
-  strategy, start, gradient = (
-    fixtures.strategy(),
-    np.float32([1, -2]),
-    np.float32([3, 4]),
-  )
+  strategy = fixtures.strategy()
+  start, gradient = np.float32([1, -2]), np.float32([3, 4])
   with strategy.scope():
-    weight, optimizer = (
-      tf.Variable(start),
-      case.make(outline_apply_gradients=True),
-    )
+    weight = tf.Variable(start)
+    optimizer = case.make(outline_apply_gradients=True)
 
   def step():
     optimizer.apply_gradients([(tf.constant(gradient), weight)])

@@ -1,22 +1,21 @@
 """The kernels that XLA compiles, which the table's small arrays never reach."""
 
 import gc
-import os
-import subprocess
-import sys
 
 import numpy as np
 import pytest
 import tensorflow as tf
 from packaging import version
 
-from conformance import derivatives, table
+from conformance import derivatives, suites, table
 from conformance.case import assert_all_close, is_float
+from ipu_tensorflow_addons._support import isolation
 from ipu_tensorflow_addons.keras import layers, optimizers
 from ipu_tensorflow_addons.testing import (
   arrays,
   check_gradients,
   check_serialization,
+  marks,
 )
 from ipu_tensorflow_addons.testing.reference import optimizers as rules
 
@@ -27,7 +26,6 @@ CASES = {
   for case in table.LAYERS
   if any(word in str(case) for word in ("LSTM", "GRU", "Norm", "CTCLoss"))
 }
-each_case = pytest.mark.parametrize("case", CASES.values(), ids=str)
 each_kernel = pytest.mark.parametrize(
   "case",
   [CASES[name] for name in ("PopnnGRU", "GroupNormalization", "CTCLoss")],
@@ -51,7 +49,7 @@ def compiled_calls(function, *arguments):
   return sum(map(is_compiled, graph.get_operations()))
 
 
-@each_case
+@suites.each("case", CASES.values(), quick=["PopnnGRU", "LayerNormalization"])
 def test_values_and_gradients(case):
   layer = case.built()
   compute = case.with_gradients(layer)
@@ -62,6 +60,7 @@ def test_values_and_gradients(case):
   assert_all_close(gradients, compute(*case.tensors)[1])
 
 
+@marks.exhaustive
 @each_kernel
 def test_second_derivatives_from_a_tape_outside_the_function(case):
   layer = case.built()
@@ -69,6 +68,7 @@ def test_second_derivatives_from_a_tape_outside_the_function(case):
   check_gradients(outputs, case.inputs, order=2)
 
 
+@marks.exhaustive
 @each_kernel
 def test_half_precision_inside_a_function_that_is_itself_compiled(case):
   layer = case.built(dtype="mixed_float16")
@@ -77,6 +77,7 @@ def test_half_precision_inside_a_function_that_is_itself_compiled(case):
   assert_all_close(results, compute(*case.tensors), 2e-2)
 
 
+@marks.exhaustive
 def test_a_jacobian():
   layer = layers.LayerNormalization()
 
@@ -123,22 +124,7 @@ def ctc_step(model):
   return step, tf.function(step, input_signature=signature)
 
 
-def in_a_new_process(call):
-  """Returns the words that a function of this file prints, given two CPUs."""
-  code = f"""
-import tensorflow as tf
-(cpu,) = tf.config.list_physical_devices("CPU")
-tf.config.set_logical_device_configuration(
-  cpu, [tf.config.LogicalDeviceConfiguration()] * 2
-)
-from conformance import compiled_test
-compiled_test.{call}
-"""
-  environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
-  command = [sys.executable, "-c", code]
-  return subprocess.check_output(command, env=environment).split()
-
-
+@marks.exhaustive
 def test_sizes_that_are_unknown_are_not_compiled():
   eager, traced = ctc_step(sequence_model())
   operations = traced.get_concrete_function().graph.get_operations()
@@ -163,6 +149,7 @@ def test_only_the_sizes_of_a_functions_first_trace_are_compiled(monkeypatch):
   assert calls(tf.function(layer), 4097) == 1
 
 
+@marks.exhaustive
 def test_a_state_that_would_grow_on_zeros_has_finite_gradients():
   layer = layers.GRU(2, "relu", reset_after=False)
   layer.build((None, None, 2))
@@ -191,6 +178,7 @@ def test_a_size_that_depends_on_data_inside_a_compiled_function():
   assert_all_close(tf.function(of_some, jit_compile=True)(x), wanted)
 
 
+@marks.exhaustive
 @each_kernel
 def test_forward_mode_of_a_function_that_has_been_compiled(case):
   layer = case.built()
@@ -201,6 +189,7 @@ def test_forward_mode_of_a_function_that_has_been_compiled(case):
   derivatives.assert_is_the_slope(slope, case, layer)
 
 
+@marks.exhaustive
 @each_kernel
 def test_vectorized_gradients(case):
   compute = case.with_gradients(case.built())
@@ -224,6 +213,7 @@ def test_checking_numerics():
     tf.debugging.disable_check_numerics()
 
 
+@marks.exhaustive
 @pytest.mark.parametrize("shape", [(0, 2, 3), (2, 0, 3)])
 def test_no_sequences_or_no_steps(shape):
   model = sequence_model()
@@ -249,6 +239,7 @@ def test_ctc_with_no_steps_is_certain_of_no_labels():
   assert loss(tf.zeros([0, 2, 4])) == 0
 
 
+@marks.exhaustive
 def test_saving():
   check_serialization(sequence_model(), arrays.normal(2, 5, 3))
 
@@ -260,6 +251,7 @@ def test_an_exported_model_needs_no_xla(tmp_path):
   assert b"_XlaMustCompile" not in (tmp_path / "saved_model.pb").read_bytes()
 
 
+@marks.exhaustive
 def test_a_function_that_was_compiled_is_saved_with_its_gradient(tmp_path):
   module, x = tf.Module(), tf.constant(arrays.normal(2, 5, 3))
   model = sequence_model()
@@ -286,6 +278,7 @@ def test_a_function_that_was_compiled_converts_to_tflite(batch):
   assert_all_close(result, model(x))
 
 
+@marks.exhaustive
 @pytest.mark.parametrize(
   ("optimizer", "reference"),
   [
@@ -345,8 +338,18 @@ def test_weight_decay_that_is_turned_on_after_compiling():
   assert_all_close(weight, expected)
 
 
-def step_on_another_device():
-  """Prints weights that have taken one step down from 1."""
+TWO_CPUS = """
+import tensorflow as tf
+(cpu,) = tf.config.list_physical_devices("CPU")
+tf.config.set_logical_device_configuration(
+  cpu, [tf.config.LogicalDeviceConfiguration()] * 2
+)
+"""
+
+
+def steps_on_another_device():
+  """Returns weights on a second CPU that have taken one step down from 1."""
+  weights = []
   for optimizer in (optimizers.AdamIpuOptimizer, optimizers.LAMBIpuOptimizer):
     for slots_device in ("CPU:0", "CPU:1"):
       with tf.device("CPU:1"):
@@ -355,12 +358,18 @@ def step_on_another_device():
       with tf.device(slots_device):
         rule.build([weight])
       tf.function(rule.apply_gradients)([(tf.ones(1), weight)])
-      print(weight.numpy()[0])
+      weights.append(float(weight[0]))
+  return weights
 
 
+@marks.exhaustive
 def test_a_weight_on_another_device():
-  printed = in_a_new_process("step_on_another_device()")
-  np.testing.assert_allclose(list(map(float, printed)), [0.75] * 4, rtol=1e-4)
+  with isolation.Worker(600) as process:
+    process.call("builtins", "exec", TWO_CPUS, {})
+    weights = process.call(
+      "conformance.compiled_test", "steps_on_another_device"
+    )
+  np.testing.assert_allclose(weights, [0.75] * 4, rtol=1e-4)
 
 
 def test_a_subclass_sees_its_variable_updated():

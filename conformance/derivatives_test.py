@@ -5,8 +5,9 @@ import pytest
 import tensorflow as tf
 from tensorflow.python.eager import forwardprop
 
-from conformance import derivatives, table
+from conformance import derivatives, suites, table
 from conformance.case import assert_all_close, is_float
+from ipu_tensorflow_addons.testing import marks
 
 # Tracing a loop's derivatives is slow, and the other v1 rows add no kernel.
 CASES = [
@@ -14,7 +15,7 @@ CASES = [
   for case in table.LAYERS
   if case.differentiable and (not case.is_v1 or "AUGRU" in str(case))
 ]
-each_case = pytest.mark.parametrize("case", CASES, ids=str)
+each_case = suites.each("case", CASES, quick=["LayerNormalization"])
 
 
 @pytest.fixture(autouse=True)
@@ -51,6 +52,7 @@ def test_forward_mode_inside_a_function(case):
   derivatives.assert_is_the_slope(slope(*case.tensors), case, layer)
 
 
+@marks.exhaustive
 @pytest.mark.parametrize(
   "case", [case for case in CASES if "GRU" not in str(case)], ids=str
 )

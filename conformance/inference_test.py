@@ -8,9 +8,10 @@ import pytest
 import tensorflow as tf
 from tensorflow import keras
 
-from conformance import table
+from conformance import suites, table
 from conformance.case import assert_all_close, is_float
 from ipu_tensorflow_addons.compat import KERAS_3
+from ipu_tensorflow_addons.testing import marks
 
 
 def dropout_rates(case):
@@ -26,8 +27,8 @@ def with_dropout(case):
 
 CASES = [with_dropout(case) for case in table.KERAS_LAYERS]
 each_case = pytest.mark.parametrize("case", CASES, ids=str)
-each_random_case = pytest.mark.parametrize(
-  "case", list(filter(dropout_rates, CASES)), ids=str
+each_random_case = suites.each(
+  "case", filter(dropout_rates, CASES), quick=["Dropout"]
 )
 
 
@@ -86,6 +87,7 @@ def test_a_saved_model_serves_inference(case, tmp_path):
   assert_all_close(served, outputs_in(False, case, layer), case.tolerance)
 
 
+@marks.exhaustive
 @pytest.mark.skipif(
   not (KERAS_3 and importlib.util.find_spec("tf2onnx")),
   reason="It needs Keras 3, tf2onnx and ONNX Runtime.",

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from conformance import table
+from conformance import suites, table
 from conformance.case import assert_all_close, is_float, projections
-from ipu_tensorflow_addons.testing import arrays, check_gradients, device
+from ipu_tensorflow_addons.testing import arrays, check_gradients, device, marks
 
 each_layer = pytest.mark.parametrize("case", table.LAYERS, ids=str)
 each_differentiable_layer = pytest.mark.parametrize(
@@ -27,6 +27,7 @@ def test_values(case):
   )
 
 
+@marks.exhaustive
 @each_differentiable_layer
 def test_gradients(case):
   layer = case.built()
@@ -54,7 +55,7 @@ def test_gradients_on_the_device_are_those_of_the_reference(case):
     assert (gradient * step).sum() == pytest.approx(change, rel=2e-4, abs=2e-11)
 
 
-@each_layer
+@suites.each("case", table.LAYERS, quick=["GroupNormalization", "Embedding"])
 def test_eager_graph_and_xla_agree(case):
   compute = case.with_gradients(case.built())
   inputs = [tf.constant(array) for array in case.inputs]
@@ -70,13 +71,7 @@ def test_eager_graph_and_xla_agree(case):
   assert_all_close(xla, eager, case.tolerance)
 
 
-@pytest.mark.parametrize(
-  ("case", "policy"),
-  [(case, "float16") for case in table.LAYERS]
-  + [(case, "mixed_float16") for case in table.KERAS_LAYERS],
-  ids=str,
-)
-def test_half_precision(case, policy):
+def check_half_precision(case, policy):
   layer = case.built(dtype=policy)
   inputs = [x.astype(np.float16) if is_float(x) else x for x in case.inputs]
   outputs, gradients = device.run(case.with_gradients(layer), *inputs)
@@ -86,6 +81,16 @@ def test_half_precision(case, policy):
   if case.differentiable:
     variable_dtype = "float16" if policy == "float16" else "float32"
     assert {w.dtype.name for w in layer.get_weights()} <= {variable_dtype}
+
+
+@suites.each("case", table.LAYERS, quick=["LayerNormalization"])
+def test_float16(case):
+  check_half_precision(case, "float16")
+
+
+@suites.each("case", table.KERAS_LAYERS, quick=["PopnnGRU", "SerialDense"])
+def test_mixed_float16(case):
+  check_half_precision(case, "mixed_float16")
 
 
 @pytest.mark.parametrize(

@@ -7,14 +7,16 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from conformance import table
+from conformance import suites, table
 from ipu_tensorflow_addons.compat import KERAS_3
 from ipu_tensorflow_addons.compat.optimizers import base
 from ipu_tensorflow_addons.keras import optimizers
 from ipu_tensorflow_addons.testing import device, placement
 
 keras = tf.keras
-every_optimizer = pytest.mark.parametrize("case", table.OPTIMIZERS, ids=str)
+every_optimizer = suites.each(
+  "case", table.OPTIMIZERS, quick=["SGDIpuOptimizer"]
+)
 on_stock_keras = pytest.mark.skipif(
   KERAS_3 and placement.on_ipu(), reason="the model refuses these hooks"
 )
@@ -102,9 +104,9 @@ def test_each_function_runs_once_in_a_step(case, mode):
 @every_optimizer
 @pytest.mark.parametrize(
   "options",
-  [{}, {"weight_decay": 0.1}, {"gradient_accumulation_steps": 2}][
-    : 3 if KERAS_3 else 1
-  ],
+  [{}, {"weight_decay": 0.1}, {"gradient_accumulation_steps": 2}]
+  if KERAS_3
+  else [{}],
   ids=str,
 )
 def test_a_schedule_sees_the_steps_that_stock_keras_shows_it(case, options):

@@ -8,12 +8,12 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from conformance import table, users_optimizer
+from conformance import suites, table, users_optimizer
 from ipu_tensorflow_addons._support import isolation
 from ipu_tensorflow_addons.compat import KERAS_3
 from ipu_tensorflow_addons.compat.saving import late_keras2, optimizer_slots
 from ipu_tensorflow_addons.keras import optimizers
-from ipu_tensorflow_addons.testing import arrays
+from ipu_tensorflow_addons.testing import arrays, marks
 
 keras = tf.keras
 X, Y = arrays.normal(4, 3), arrays.normal(4, 3, seed=1)
@@ -25,7 +25,9 @@ HAS_STORES = KERAS_3 or late_keras2.IN_USE
 WHOLE = ["a.h5", *["a.keras"] * HAS_STORES, *["directory"] * (not KERAS_3)]
 PARTS = ["checkpoint", *["a.weights.h5"] * HAS_STORES]
 every_format = pytest.mark.parametrize("name", WHOLE + PARTS)
-every_optimizer = pytest.mark.parametrize("case", table.OPTIMIZERS, ids=str)
+every_optimizer = suites.each(
+  "case", table.OPTIMIZERS, quick=["AdamIpuOptimizer"]
+)
 needs_stores = pytest.mark.skipif(not HAS_STORES, reason="no .keras files")
 
 
@@ -98,6 +100,7 @@ def test_with_slots_of_another_dtype_and_loss_scaling(case, name, tmp_path):
   assert scale(copy.optimizer) == scale(model.optimizer) == 16
 
 
+@marks.exhaustive
 @every_optimizer
 @every_format
 def test_after_a_layer_is_frozen(case, name, tmp_path):
@@ -112,6 +115,7 @@ def test_after_a_layer_is_frozen(case, name, tmp_path):
   np.testing.assert_allclose(train(copy), train(model), atol=1e-7)
 
 
+@marks.exhaustive
 @every_format
 def test_after_one_layer_is_frozen_and_another_thawed(name, tmp_path):
   def make():
@@ -126,6 +130,7 @@ def test_after_one_layer_is_frozen_and_another_thawed(name, tmp_path):
   assert_resumes(model, tmp_path / "files" / name, make)
 
 
+@marks.exhaustive
 @every_format
 @pytest.mark.parametrize("steps", [0, 2])
 def test_a_changed_rate_through_two_files(name, steps, tmp_path):
@@ -138,6 +143,7 @@ def test_a_changed_rate_through_two_files(name, steps, tmp_path):
   np.testing.assert_allclose(train(copy), train(model), atol=1e-7)
 
 
+@marks.exhaustive
 @pytest.mark.skipif(not KERAS_3, reason="settings of Keras 3")
 @every_format
 def test_in_the_middle_of_an_accumulation_with_averages(name, tmp_path):
@@ -263,6 +269,7 @@ def plain_tensorflow():
     yield lambda code: process.call("builtins", "eval", code, {})
 
 
+@marks.exhaustive
 @every_optimizer
 def test_a_saved_model_with_slots_of_another_dtype(
   case, tmp_path, plain_tensorflow
@@ -291,6 +298,7 @@ def test_a_saved_model_with_slots_of_another_dtype(
     np.testing.assert_allclose(each.step(), expected, atol=1e-7)
 
 
+@marks.exhaustive
 @pytest.mark.parametrize("as_slots", [False, True])
 def test_a_saved_keras_model_with_slots_of_another_dtype(
   as_slots, tmp_path, monkeypatch

@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from conformance import table
 from ipu_tensorflow_addons.keras import optimizers
-from ipu_tensorflow_addons.testing import arrays
+from ipu_tensorflow_addons.testing import arrays, marks
 from ipu_tensorflow_addons.testing.reference import optimizers as rules
 
 Adam = optimizers.AdamIpuOptimizer
@@ -67,6 +67,9 @@ def variants():
           dtype,
           {**dict.fromkeys(slots), **option},
           id=f"{case}-{name}-{half.name}",
+          marks=()
+          if (name, half) == ("weight", tf.float16)
+          else marks.exhaustive,
         )
 
 
@@ -89,6 +92,7 @@ def test_no_step_is_larger_than_float32s(case, dtype, options):
   )
 
 
+@marks.exhaustive
 @pytest.mark.parametrize("jit_compile", [False, True])
 @pytest.mark.parametrize(
   ("dtype", "v_dtype"), [(tf.float16, None), (tf.float32, tf.float16)]
@@ -101,6 +105,7 @@ def test_a_small_gradient_and_then_none(dtype, v_dtype, jit_compile):
   assert np.abs(found).max() <= 1.001e-3
 
 
+@marks.exhaustive
 @pytest.mark.parametrize("half", HALVES, ids=lambda dtype: dtype.name)
 def test_slow_averages_do_not_stall(half):
   noise = arrays.normal(2500, len(SIZES))
@@ -151,6 +156,7 @@ def test_slots_that_were_stored_by_a_plain_cast_keep_their_meaning():
   assert -1e-3 < weight.numpy()[2] < 0.8 * expected[2]
 
 
+@marks.exhaustive
 def test_an_update_inside_forward_mode():
   weight, rule = tf.Variable([1.0]), optimizers.LAMBIpuOptimizer(0.5)
   rule.v_dtype = rule.m_dtype = tf.float16

@@ -7,14 +7,16 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from conformance import table
+from conformance import suites, table
 from ipu_tensorflow_addons.compat import KERAS_3
 from ipu_tensorflow_addons.compat.optimizers import base
 from ipu_tensorflow_addons.keras import optimizers
-from ipu_tensorflow_addons.testing import arrays
+from ipu_tensorflow_addons.testing import arrays, marks
 
 keras = tf.keras
-every_optimizer = pytest.mark.parametrize("case", table.OPTIMIZERS, ids=str)
+every_optimizer = suites.each(
+  "case", table.OPTIMIZERS, quick=["SGDIpuOptimizer"]
+)
 needs_keras_3 = pytest.mark.skipif(not KERAS_3, reason="a setting of Keras 3")
 
 # For each argument, a value that neither a row nor a default has.
@@ -89,7 +91,13 @@ def arguments():
     if case.cls.__module__.startswith(optimizers.__name__):
       own.add("optimizer_compute_precisions")
     for name in [*sorted(own), *INHERITED]:
-      yield pytest.param(case, name, id=f"{case}-{name}")
+      is_quick = case.cls is optimizers.SGDIpuOptimizer
+      yield pytest.param(
+        case,
+        name,
+        id=f"{case}-{name}",
+        marks=() if is_quick else marks.exhaustive,
+      )
 
 
 @pytest.mark.parametrize(("case", "name"), list(arguments()))

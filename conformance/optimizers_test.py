@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from conformance import table
-from ipu_tensorflow_addons.testing import arrays, device
+from conformance import suites, table
+from ipu_tensorflow_addons.testing import arrays, device, marks
 
 pytestmark = pytest.mark.parametrize("case", table.OPTIMIZERS, ids=str)
 
@@ -40,7 +40,7 @@ def train(case, mode, dtype, gradients, as_gradient=tf.identity):
   return weight.numpy()
 
 
-@pytest.mark.parametrize("mode", MODES)
+@suites.each("mode", MODES, quick=["eager", "device"])
 @pytest.mark.parametrize(
   ("dtype", "tolerance"), [("float32", 1e-6), ("float16", 4e-3)]
 )
@@ -51,7 +51,7 @@ def test_steps(case, mode, dtype, tolerance):
   )
 
 
-@pytest.mark.parametrize("mode", ["eager", "xla"])
+@suites.each("mode", ["eager", "xla"], quick=["eager"])
 def test_a_sparse_gradient_counts_as_its_dense_sum(case, mode):
   indices = [2, 0, 2, 2]
   sums = [np.eye(4)[indices].T @ rows for rows in GRADIENTS]
@@ -65,7 +65,7 @@ def test_a_sparse_gradient_counts_as_its_dense_sum(case, mode):
   np.testing.assert_allclose(result, case.reference(START, sums), atol=2e-6)
 
 
-@pytest.mark.parametrize("policy", ["float32", "mixed_float16"])
+@suites.each("policy", ["float32", "mixed_float16"], quick=["float32"])
 def test_fit(case, policy):
   inputs = tf.keras.Input((4,))
   dense = tf.keras.layers.Dense(3, use_bias=False, dtype=policy)
@@ -108,6 +108,7 @@ def test_a_checkpoint_resumes_training(case, tmp_path):
   )
 
 
+@marks.exhaustive
 def test_a_saved_model_resumes_training(case, tmp_path):
   state = tf.train.Checkpoint(weight=tf.Variable(START), optimizer=case.make())
 

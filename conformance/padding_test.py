@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from conformance import table
+from conformance import suites, table
 from conformance.case import assert_all_close, is_float
 from ipu_tensorflow_addons.keras import layers
 from ipu_tensorflow_addons.testing import arrays, device
@@ -60,7 +60,7 @@ def filled(case, junk):
 
 
 @pytest.mark.parametrize("case", CASES, ids=str)
-@pytest.mark.parametrize("mode", ["eager", "device"])
+@suites.each("mode", ["eager", "device"], quick=["eager"])
 def test_padding_counts_for_nothing(case, mode):
   compute = case.with_gradients(case.built())
   traced = tf.function(compute)

@@ -17,7 +17,7 @@ from ipu_tensorflow_addons.keras.experimental.auto_pipeline.utils import (
   keras_utils,
   profiler,
 )
-from ipu_tensorflow_addons.testing import arrays
+from ipu_tensorflow_addons.testing import arrays, marks
 
 CONFIG = {"memoryProportion": 0.85, "usePoplarEstimation": True}
 BATCH, SHAPE = 2, (3, 4)
@@ -70,7 +70,12 @@ def leaves(assignments):
 
 @pytest.mark.parametrize(
   "create, ipus",
-  [(sequential, 1), (sequential, 2), (functional, 4), (subclassed, 4)],
+  [
+    (sequential, 2),
+    pytest.param(sequential, 1, marks=marks.exhaustive),
+    pytest.param(functional, 4, marks=marks.exhaustive),
+    pytest.param(subclassed, 4, marks=marks.exhaustive),
+  ],
 )
 def test_the_cut_model_gives_the_outputs_of_the_whole(create, ipus):
   whole = create()

@@ -4,19 +4,32 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from conformance import table
+from conformance import suites, table
 from ipu_tensorflow_addons.compat import KERAS_3
 from ipu_tensorflow_addons.keras import layers, optimizers
-from ipu_tensorflow_addons.testing import arrays
+from ipu_tensorflow_addons.testing import arrays, marks
 from ipu_tensorflow_addons.testing.checks import behaviour, serialization
 
 
 @pytest.fixture(scope="module")
-def check():
+def process():
   with serialization.new_process() as process:
-    yield lambda model, inputs: serialization.Trial(
-      model, inputs, custom_objects={}
-    ).check(process)
+    yield process
+
+
+@pytest.fixture(
+  params=["first_format", pytest.param("other_formats", marks=marks.exhaustive)]
+)
+def check(request, process):
+  """Checks a model in Keras's own format, or in all the others."""
+
+  def check(model, inputs):
+    trial = serialization.Trial(model, inputs, custom_objects={})
+    first, *others = trial.formats
+    assert len(others) >= 2
+    trial.check(process, [first] if request.param == "first_format" else others)
+
+  return check
 
 
 def new_model(case):
@@ -41,10 +54,10 @@ def trained_model(case):
 
 @pytest.mark.parametrize("case", table.KERAS_LAYERS, ids=str)
 def test_keras_layers(case, check):
-  assert len(check(trained_model(case), list(case.inputs))) >= 3
+  check(trained_model(case), list(case.inputs))
 
 
-@pytest.mark.parametrize("case", table.KERAS_LAYERS, ids=str)
+@suites.each("case", table.KERAS_LAYERS, quick=["SerialDense"])
 def test_training_goes_on_from_weights_alone(case, tmp_path):
   model, copy = trained_model(case), new_model(case)
   path = str(tmp_path / ("a.weights.h5" if KERAS_3 else "a"))
@@ -66,8 +79,9 @@ class V1Module(tf.Module):
 
 
 @pytest.mark.parametrize("case", [c for c in table.LAYERS if c.is_v1], ids=str)
-def test_v1_layers(case, check):
-  assert check(V1Module(case), list(case.inputs)) == ["export"]
+def test_v1_layers(case, process):
+  trial = serialization.Trial(V1Module(case), list(case.inputs))
+  assert trial.check(process) == ["export"]
 
 
 @pytest.mark.parametrize("case", table.OPTIMIZERS, ids=str)
@@ -83,4 +97,4 @@ def test_optimizers(case, check):
   model.compile(case.make(), tf.keras.losses.MeanSquaredError())
   for _ in range(2):
     model.train_on_batch(arrays.normal(5, 4), arrays.normal(5, 3, seed=1))
-  assert len(check(model, arrays.normal(5, 4, seed=2))) >= 3
+  check(model, arrays.normal(5, 4, seed=2))

@@ -3,19 +3,19 @@
 That cannot be undone, so another process does it, and sends back its results.
 """
 
-import os
 import pickle
-import subprocess
-import sys
-import traceback
+from pathlib import Path
 
 import pytest
 import tensorflow as tf
 
 from conformance import table
 from conformance.case import assert_all_close, is_float, projections
+from ipu_tensorflow_addons._support import isolation
 from ipu_tensorflow_addons.compat import KERAS_3
-from ipu_tensorflow_addons.testing import arrays
+from ipu_tensorflow_addons.testing import arrays, marks
+
+pytestmark = marks.exhaustive
 
 tf1 = tf.compat.v1
 # Keras 3 itself needs eager execution. Dropout's reference runs the layer.
@@ -57,40 +57,33 @@ def run_in_a_session(case, known_sizes):
     )
 
 
-def runs():
-  return [(c, True) for c in CASES] + [(c, False) for c in CASES if c.is_v1]
-
-
-def write_results(path):
-  results = {}
-  for case, known_sizes in runs():
-    try:
-      results[str(case), known_sizes] = run_in_a_session(case, known_sizes)
-    except Exception:
-      results[str(case), known_sizes] = traceback.format_exc()
-  with open(path, "wb") as file:
-    pickle.dump(results, file)
+def write_results(name, known_sizes, path):
+  (case,) = (case for case in CASES if str(case) == name)
+  Path(path).write_bytes(pickle.dumps(run_in_a_session(case, known_sizes)))
 
 
 @pytest.fixture(scope="module")
-def results(tmp_path_factory):
-  path = tmp_path_factory.mktemp("tensorflow1") / "results"
-  code = """
-import sys, tensorflow as tf
-tf.compat.v1.disable_v2_behavior()
-from conformance import tensorflow1_test
-tensorflow1_test.write_results(sys.argv[1])
-"""
-  environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
-  subprocess.check_call([sys.executable, "-c", code, path], env=environment)
-  return pickle.loads(path.read_bytes())
+def tensorflow1():
+  with isolation.Worker(600) as process:
+    process.call("tensorflow.compat.v1", "disable_v2_behavior")
+    yield process
 
 
-@pytest.mark.parametrize(("case", "known_sizes"), runs(), ids=str)
-def test_values_and_gradients(case, known_sizes, results):
-  result = results[str(case), known_sizes]
-  assert not isinstance(result, str), result
-  weights, outputs, gradients = result
+@pytest.mark.parametrize(
+  ("case", "known_sizes"),
+  [(c, True) for c in CASES] + [(c, False) for c in CASES if c.is_v1],
+  ids=str,
+)
+def test_values_and_gradients(case, known_sizes, tensorflow1, tmp_path):
+  path = tmp_path / "results"
+  tensorflow1.call(
+    "conformance.tensorflow1_test",
+    "write_results",
+    str(case),
+    known_sizes,
+    str(path),
+  )
+  weights, outputs, gradients = pickle.loads(path.read_bytes())
   assert_all_close(outputs, case.expected(weights, case.inputs), case.tolerance)
   layer = case.built()
   layer.set_weights(weights)

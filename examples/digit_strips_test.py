@@ -1,4 +1,5 @@
 from examples import digit_strips
+from ipu_tensorflow_addons.testing import marks
 
 
 def test_error_rate():
@@ -6,5 +7,6 @@ def test_error_rate():
   assert digit_strips.error_rate(["123", "45"], ["13", "455"]) == 2 / 5
 
 
+@marks.exhaustive
 def test_learns():
   assert digit_strips.error_rate(*digit_strips.train(steps=250)) < 0.1

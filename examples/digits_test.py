@@ -1,6 +1,8 @@
 from examples import digits
+from ipu_tensorflow_addons.testing import marks
 
 
+@marks.exhaustive
 def test_learns():
   accuracy, images = digits.train(epochs=8)
   assert images == 360

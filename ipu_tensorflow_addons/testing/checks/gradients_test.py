@@ -4,12 +4,12 @@ import pytest
 import tensorflow as tf
 from hypothesis import strategies
 
-from conformance import planted
-from ipu_tensorflow_addons.testing import check_gradients, properties
+from conformance import planted, suites
+from ipu_tensorflow_addons.testing import check_gradients, marks, properties
 from ipu_tensorflow_addons.testing.arrays import normal
 
-each_dtype = pytest.mark.parametrize("dtype", ["float64", "float32"])
-each_function = pytest.mark.parametrize("name", planted.FUNCTIONS)
+each_dtype = suites.each("dtype", ["float64", "float32"], quick=["float32"])
+each_function = suites.each("name", planted.FUNCTIONS, quick=["matmul", "relu"])
 
 
 def one_percent(fn, place=0):
@@ -28,6 +28,7 @@ def test_correct_code_passes_and_one_percent_does_not(name, dtype):
       check_gradients(faulty, arrays)
 
 
+@marks.exhaustive
 @properties.quick
 @hypothesis.given(
   strategies.sampled_from(list(planted.FUNCTIONS.values())),
@@ -67,6 +68,7 @@ def test_awkward_but_correct(fn, x):
   check_gradients(fn, x)
 
 
+@marks.exhaustive
 @each_dtype
 @pytest.mark.parametrize(
   "masks", [[0, 0, 0, -1e4], [0, 0, -1e9, -1e9], [0, 0, -1e30, -1e30]]
@@ -189,6 +191,7 @@ def test_weights_are_checked_and_left_alone(read, words):
   np.testing.assert_array_equal(layer.get_weights(), before)
 
 
+@marks.exhaustive
 @pytest.mark.parametrize("dtype", ["float64", "float32", "mixed_float16"])
 def test_stock_layers(dtype):
   layers = tf.keras.layers
@@ -203,6 +206,7 @@ def test_a_model_that_is_not_built():
   check_gradients(model, [normal(2, 3)])
 
 
+@marks.exhaustive
 def test_moving_statistics_are_left_alone():
   class AlwaysTraining(tf.keras.layers.BatchNormalization):
     def call(self, x):
@@ -240,6 +244,7 @@ def test_second_order(slope, dtype):
     check_gradients(cube(slope), [x], order=2)
 
 
+@marks.exhaustive
 def test_second_order_of_a_layer_and_of_a_convolution():
   check_gradients(tf.keras.layers.Dense(2, "tanh"), [normal(3, 4)], order=2)
   function = planted.FUNCTIONS["padded strided convolution"]

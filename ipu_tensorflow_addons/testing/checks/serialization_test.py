@@ -6,6 +6,7 @@ from conformance import users_layers
 from ipu_tensorflow_addons import testing
 from ipu_tensorflow_addons.compat import KERAS_3
 from ipu_tensorflow_addons.keras import optimizers
+from ipu_tensorflow_addons.testing import marks
 from ipu_tensorflow_addons.testing.arrays import normal
 from ipu_tensorflow_addons.testing.checks import serialization
 
@@ -29,12 +30,14 @@ def complaints(check, *arguments, **options):
   return str(error.value)
 
 
+@marks.exhaustive
 def test_a_hand_written_gradient_survives_with_its_class():
   layer = users_layers.ClippedDense(2, limit=0.1)
   formats = ["keras", "h5"] if KERAS_3 else ["h5", "saved_model"]
   assert testing.check_serialization(layer, X, formats=formats) == formats
 
 
+@marks.exhaustive
 def test_an_export_keeps_a_gradient_only_if_tensorflow_saves_it(check):
   layer = users_layers.ClippedDense(2, limit=0.1)
   if LOSES_GRADIENTS:
@@ -43,6 +46,7 @@ def test_an_export_keeps_a_gradient_only_if_tensorflow_saves_it(check):
     assert check(layer)[-1] == "export"
 
 
+@marks.exhaustive
 def test_a_gradient_that_is_left_out_of_a_saved_model(check, monkeypatch):
   save = tf.saved_model.save
   options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
@@ -64,13 +68,18 @@ def test_a_gradient_that_is_left_out_of_a_saved_model(check, monkeypatch):
     ),
     (lambda: users_layers.ForgetsItsScale(1.001), "h5: The outputs differ"),
     (lambda: users_layers.ForgetsItsMomentum(momentum=0.5), "moving_mean"),
-    (lambda: users_layers.CrashesOnLoading(2), "died of signal 6"),
+    pytest.param(
+      lambda: users_layers.CrashesOnLoading(2),
+      "died of signal 6",
+      marks=marks.exhaustive,
+    ),
   ],
 )
 def test_planted_faults(check, make, words):
   assert words in complaints(check, make(), formats=["h5"])
 
 
+@marks.exhaustive
 def test_no_custom_objects_means_that_classes_must_be_registered(check):
   layer = users_layers.ClippedDense(2)
   found = complaints(check, layer, formats=["h5"], custom_objects={})
@@ -91,6 +100,7 @@ def test_an_optimizer_that_loses_a_setting(check, monkeypatch):
   assert "h5: Training differs" in complaints(check, model, formats=["h5"])
 
 
+@marks.exhaustive
 @pytest.mark.parametrize("steps", [0, 1])
 def test_the_original_is_left_as_it_was(check, steps):
   model, twin = (compiled(stock.BatchNormalization()) for _ in range(2))
@@ -104,6 +114,7 @@ def test_the_original_is_left_as_it_was(check, steps):
     np.testing.assert_array_equal(ours, theirs)
 
 
+@marks.exhaustive
 def test_dropout_and_targets(check):
   assert "h5" in check(compiled(stock.Dropout(0.5)))
   loss = tf.keras.losses.SparseCategoricalCrossentropy(from_logits=True)
@@ -112,6 +123,7 @@ def test_dropout_and_targets(check):
     check(compiled(loss=loss), formats=["h5"])
 
 
+@marks.exhaustive
 def test_a_stock_model_keeps_its_metrics(check):
   model = tf.keras.Sequential([tf.keras.Input((3,)), stock.Dense(4)])
   # Not by name: before Keras 3.16, an h5 file cannot give those back.
@@ -126,12 +138,14 @@ def test_a_stock_model_keeps_its_metrics(check):
   assert model.metrics[0].result().numpy() == before
 
 
+@marks.exhaustive
 def test_a_layer_that_needs_several_arguments(check):
   query, value = normal(2, 3, 4), normal(2, 5, 4)
   for inputs in ([query, value], {"query": query, "value": value}):
     assert check(stock.MultiHeadAttention(2, 2), inputs)
 
 
+@marks.exhaustive
 def test_nests_of_inputs_and_outputs(check):
   inputs = {"x": X, "ids": np.array([[1], [0], [1], [2]], np.int32)}
   x, ids = (
