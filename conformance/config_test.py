@@ -10,6 +10,7 @@ import tensorflow as tf
 from conformance import table
 from ipu_tensorflow_addons import keras, v1
 from ipu_tensorflow_addons.compat import serialization
+from ipu_tensorflow_addons.keras.layers import pipelines
 
 NAMESPACES = [keras.layers, keras.optimizers, v1.layers]
 PUBLIC = {
@@ -26,6 +27,13 @@ def test_every_public_class_has_a_row():
   rows = {case.cls for case in [*table.LAYERS, *table.OPTIMIZERS]}
   covered = {cls if cls in PUBLIC else cls.__base__ for cls in rows}
   assert covered == PUBLIC
+
+
+@pytest.mark.parametrize("case", table.KERAS_LAYERS, ids=str)
+def test_every_layer_refuses_a_pipeline_that_loses_a_mask(case):
+  assert issubclass(case.cls, pipelines.CheckedLayer), (
+    "Derive it from keras.layers.pipelines.CheckedLayer."
+  )
 
 
 @pytest.mark.parametrize(

@@ -23,16 +23,14 @@ def each(
     values: What it takes. Each is named by its `str`.
     quick: The values that `all_tests` runs, or their names.
   """
-  by_name = {str(value): value for value in values}
-  names = set(map(str, quick))
-  if unknown := names - set(by_name):
-    raise ValueError(f"`quick` has {unknown}, which are not in {[*by_name]}.")
-  return pytest.mark.parametrize(
-    argument,
-    [
-      pytest.param(
-        value, id=name, marks=() if name in names else marks.exhaustive
-      )
-      for name, value in by_name.items()
-    ],
-  )
+  values = list(values)
+  quick_names = set(map(str, quick))
+  if unknown := quick_names - set(map(str, values)):
+    raise ValueError(f"`quick` has {unknown}, which `values` does not.")
+  parameters = [
+    pytest.param(
+      value, marks=() if str(value) in quick_names else marks.exhaustive
+    )
+    for value in values
+  ]
+  return pytest.mark.parametrize(argument, parameters, ids=str)

@@ -17,44 +17,64 @@ MODULES = [
   if not path.name.endswith("_test.py")
 ]
 
-# What each part may import besides itself, `_limits` and `_version`.
+# Any part may import these.
+SHARED = ["_support", "_typing", "_version"]
+# What else each part may import. A module belongs to its longest prefix here.
 MAY_IMPORT = {
-  "__init__.py": ["sdk"],
-  "__main__.py": ["cli"],
-  "_limits.py": [],
-  "_version.py": [],
-  "backends/__init__.py": [],
-  "backends/cells.py": [],
-  "backends/poplar": ["backends/cells"],
-  "backends/portable": ["backends/cells"],
-  "cli": [
+  "__init__": ["sdk"],
+  "__main__": ["cli"],
+  "_support": [],
+  "_typing": [],
+  "_version": [],
+  "backends": [],
+  "backends/poplar": ["backends", "compat"],
+  "backends/portable": ["backends", "compat"],
+  "cli": ["cli/doctor", "cli/goldens", "cli/plan", "ipu_model", "sdk"],
+  "cli/doctor": ["cli", "sdk"],
+  "cli/goldens": ["backends", "cli", "compat", "ipu_model", "ops", "sdk"],
+  "cli/plan": [
+    "cli",
     "compat",
-    "doctor",
-    "estimation",
-    "goldens",
-    "ipu_model",
+    "ipu_model/keras2",
     "keras",
     "planning",
-    "sdk",
-    "testing/isolation",
+    "planning/estimation",
   ],
   "compat": ["sdk"],
-  "doctor": ["sdk", "testing/isolation"],
-  "estimation": ["compat", "planning"],
-  "goldens": ["backends/cells", "compat", "ipu_model", "ops", "sdk", "testing"],
   "ipu_model": [
-    "backends/cells",
+    "compat",
+    "ipu_model/ipu",
+    "ipu_model/keras",
+    "ipu_model/keras2",
+    "ipu_model/runtime",
+    "sdk",
+  ],
+  "ipu_model/ipu": [
+    "backends",
     "backends/portable",
     "compat",
-    "keras/optimizers",
+    "ipu_model/runtime",
+    "ipu_model/stand_ins",
     "ops",
     "sdk",
   ],
-  "keras": ["compat", "estimation", "ops", "planning"],
-  "ops": ["backends", "compat"],
+  "ipu_model/keras": [
+    "compat",
+    "ipu_model/ipu",
+    "ipu_model/runtime",
+    "ipu_model/stand_ins",
+    "keras",
+  ],
+  "ipu_model/keras2": ["compat", "ipu_model/stand_ins", "keras"],
+  "ipu_model/runtime": ["compat", "pod", "sdk"],
+  "keras": ["compat", "ops"],
+  "keras/experimental": ["compat", "planning", "planning/estimation"],
+  "ops": ["backends", "backends/poplar", "backends/portable", "compat"],
   "planning": [],
+  "planning/estimation": ["compat", "planning"],
+  "pod": ["sdk"],
   "sdk": [],
-  "testing": ["compat", "ipu_model", "sdk"],
+  "testing": ["compat", "ipu_model", "pod", "sdk"],
   "v1": ["compat", "ops"],
 }
 IPU_MODULES = ("tensorflow.python.ipu", "tensorflow.compiler.plugin.poplar")
@@ -64,6 +84,26 @@ MAY_IMPORT_IPU_MODULES = (
   "testing/device.py",
   "testing/ipu_use.py",
 )
+# What some parts must not import from outside the package.
+TENSORFLOW = {"keras", "tensorflow"}
+MUST_NOT_IMPORT = {
+  "planning": TENSORFLOW,
+  "pod": {*TENSORFLOW, "pytest"},
+  "sdk": TENSORFLOW,
+}
+
+
+def part_of(path):
+  """Returns the part that has a module, or a name in one."""
+  path = path[: -len(".py")] if path.endswith(".py") else path
+  parts = [part for part in MAY_IMPORT if f"{path}/".startswith(f"{part}/")]
+  return max(parts, key=len, default=None)
+
+
+def modules_of(part):
+  modules = [module for module in MODULES if part_of(module) == part]
+  assert modules
+  return modules
 
 
 def imports(module):
@@ -77,22 +117,19 @@ def imports(module):
 
 @pytest.mark.parametrize("part", MAY_IMPORT)
 def test_imports_go_one_way(part):
-  allowed = tuple(
-    f"{PACKAGE.name}.{name.replace('/', '.')}"
-    for name in (part, "_limits", "_version", *MAY_IMPORT[part])
-  )
-  modules = [module for module in MODULES if module.startswith(part)]
-  assert modules
-  for module in modules:
+  allowed = {part, *SHARED, *MAY_IMPORT[part]}
+  for module in modules_of(part):
     for name in imports(module):
-      if name.startswith(f"{PACKAGE.name}."):
-        assert name.startswith(allowed), f"{module} imports {name}"
+      top, *path = name.split(".")
+      if top == PACKAGE.name:
+        assert part_of("/".join(path)) in allowed, f"{module} imports {name}"
       if name.startswith(IPU_MODULES):
         assert module.startswith(MAY_IMPORT_IPU_MODULES), f"{module}: {name}"
+      assert top not in MUST_NOT_IMPORT.get(part, ()), f"{module}: {name}"
 
 
 def test_every_module_belongs_to_a_part():
-  assert [m for m in MODULES if not m.startswith(tuple(MAY_IMPORT))] == []
+  assert [module for module in MODULES if not part_of(module)] == []
 
 
 def python(code, *flags, cwd=PACKAGE.parent):
