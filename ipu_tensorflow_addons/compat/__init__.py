@@ -1,6 +1,7 @@
-"""Every difference between Keras 2 and Keras 3.
+"""Hides every difference between Keras 2 and Keras 3.
 
-Importing it first checks that we can use this TensorFlow and Keras.
+Importing it checks that the package can use this TensorFlow and Keras, so the
+modules that need either import it first.
 """
 
 from ipu_tensorflow_addons import _version

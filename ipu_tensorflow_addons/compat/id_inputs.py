@@ -6,29 +6,38 @@ layer. float16 holds every integer only up to 2048, and bfloat16 up to 256.
 
 from __future__ import annotations
 
-from typing import Any
-
 import tensorflow as tf
 from tensorflow import keras
 
+from ipu_tensorflow_addons._typing import TensorLike
 from ipu_tensorflow_addons.compat import KERAS_3, keras_internals
 
-_LAST_EXACT = {tf.float16: 2**11, tf.bfloat16: 2**8}
+_LARGEST_EXACT_ID = {tf.float16: 2**11, tf.bfloat16: 2**8}
 
 
-def keep_exact(ids: Any, count: int) -> None:
-  """Makes a symbolic input hold all ids below `count`, or else refuses it."""
+def keep_exact(ids: TensorLike, count: int) -> None:
+  """Widens a model's input to float32 if its dtype would round some ids.
+
+  Args:
+    ids: What a layer is called on. Only a symbolic tensor is checked.
+    count: The number of ids.
+
+  Raises:
+    ValueError: If the dtype is too narrow, and cannot be changed.
+  """
   if not isinstance(ids, keras_internals.KerasTensor):
     return
   dtype = tf.as_dtype(ids.dtype)
-  if count - 1 <= _LAST_EXACT.get(dtype, count):
+  largest = _LARGEST_EXACT_ID.get(dtype)
+  if largest is None or count - 1 <= largest:
     return
   history = getattr(ids, "_keras_history", None)
-  if KERAS_3 and history and isinstance(history[0], keras.layers.InputLayer):
-    ids._dtype = history[0]._dtype = "float32"
+  source = history[0] if history else None
+  if KERAS_3 and isinstance(source, keras.layers.InputLayer):
+    ids._dtype = source._dtype = "float32"
     return
   raise ValueError(
-    f"The ids are {dtype.name}, which rounds those above {_LAST_EXACT[dtype]}, "
+    f"The ids are {dtype.name}, which rounds those above {largest}, "
     f"but the table has {count} rows. Give them as integers: start the model "
     'with keras.Input(shape, dtype="int32").'
   )

@@ -50,6 +50,7 @@ def tensorflow_with_keras() -> ModuleType:
 
 
 def _release(version: str) -> tuple[int, ...]:
+  """Returns a version's major and minor numbers."""
   return tuple(map(int, re.findall(r"\d+", version)[:2]))
 
 
@@ -59,14 +60,22 @@ def _version_of(module: str) -> str | None:
 
 
 def _is_missing(module: str) -> bool:
+  """Returns whether a module is not installed, without importing it."""
   try:
     return not sys.modules.get(module) and not importlib.util.find_spec(module)
   except ImportError:
     return True
 
 
+def _suits(keras: tuple[int, ...], tensorflow: tuple[int, ...]) -> bool:
+  """Returns whether a release of Keras works with a release of TensorFlow."""
+  if tensorflow >= _FIRST_WITH_KERAS_3:
+    return keras >= (3,)
+  return keras == tensorflow
+
+
 def _keras_problem(tensorflow: str) -> str:
-  """Returns why Keras does not suit this TensorFlow, or nothing if it does."""
+  """Returns why Keras does not suit this TensorFlow, or "" if it does."""
   release = _release(tensorflow)
   same_release = "=={}.{}.*".format(*release)
   is_legacy = os.environ.get("TF_USE_LEGACY_KERAS") in ("true", "True", "1")
@@ -78,16 +87,14 @@ def _keras_problem(tensorflow: str) -> str:
       f"run `pip install 'tf_keras{same_release}'`."
     )
 
-  needs_keras_3 = release >= _FIRST_WITH_KERAS_3
   if _is_missing("keras"):
     found = "Keras is not installed"
   else:
     keras = _version_of("keras") or stack.installed("keras")
-    if not keras or (
-      _release(keras) >= (3,) if needs_keras_3 else _release(keras) == release
-    ):
+    if not keras or _suits(_release(keras), release):
       return ""
     found = f"Keras {keras} is installed"
+  needs_keras_3 = release >= _FIRST_WITH_KERAS_3
   needed = "keras>=3" if needs_keras_3 else f"keras{same_release}"
   fix = (
     "Install the Keras wheel from the Poplar SDK that TensorFlow came with."

@@ -1,4 +1,4 @@
-"""How each Keras holds a model's variables, and saves it."""
+"""Reaches a model's variables, and saves and loads it, on either Keras."""
 
 from __future__ import annotations
 
@@ -7,29 +7,30 @@ from typing import Any
 import tensorflow as tf
 from tensorflow import keras
 
+from ipu_tensorflow_addons._typing import Layer, Model, Nest, Variable
 from ipu_tensorflow_addons.compat import KERAS_3
 from ipu_tensorflow_addons.compat.saving import late_keras2
 
 
-def variable(weight: Any) -> tf.Variable:
+def variable(weight: Variable) -> tf.Variable:
   """Returns the TensorFlow variable that holds a weight."""
   return weight if isinstance(weight, tf.Variable) else weight.value
 
 
-def variables(fn: Any) -> list[Any]:
-  """Returns those that a layer, model or module has so far."""
+def variables(owner: object) -> list[Variable]:
+  """Returns the variables that a layer, model or module has so far."""
   try:
-    return list(getattr(fn, "variables", ()))
+    return list(getattr(owner, "variables", ()))
   except ValueError:  # Keras 2, for a model that is not built.
     return []
 
 
-def layers_of(model: Any) -> list[Any]:
+def layers_of(model: Model) -> list[Layer]:
   """Returns a layer or model, and every layer inside it."""
   return list(model._flatten_layers())
 
 
-def optimizer_variables(model: Any) -> list[Any]:
+def optimizer_variables(model: Model) -> list[Variable]:
   """Returns all the state of a model's optimizer, creating any that is due."""
   optimizer = getattr(model, "optimizer", None)
   if optimizer is None:
@@ -41,24 +42,23 @@ def optimizer_variables(model: Any) -> list[Any]:
   inner = getattr(optimizer, "inner_optimizer", optimizer)
   create = getattr(inner, "_create_all_weights", None) or inner.build
   create(model.trainable_variables)
-  scaling = getattr(optimizer, "_loss_scale", None)
-  return [*inner.variables(), *getattr(scaling, "_weights", {}).values()]
+  loss_scale = getattr(optimizer, "_loss_scale", None)
+  return [*inner.variables(), *getattr(loss_scale, "_weights", {}).values()]
 
 
-def formats(model: Any) -> list[str]:
+def formats(model: Model) -> list[str]:
   """Returns the formats from which `load_model` can give this model back."""
-  has_graph = isinstance(model, keras.Sequential) or hasattr(
-    model, "_nodes_by_depth"
-  )
+  is_functional = hasattr(model, "_nodes_by_depth")
   offered = {
     "keras": KERAS_3 or late_keras2.IN_USE,
-    "h5": has_graph,
+    "h5": is_functional or isinstance(model, keras.Sequential),
     "saved_model": not KERAS_3,
   }
   return [name for name, is_offered in offered.items() if is_offered]
 
 
-def load(path: str, custom_objects: dict[str, Any]) -> Any:
+def load(path: str, custom_objects: dict[str, Any]) -> Model:
+  """Loads a model, with its optimizer's state, from one of `formats`."""
   model = keras.models.load_model(path, custom_objects)
   if path.endswith("saved_model") and model.optimizer:
     # Keras 2 starts the optimizer of a SavedModel afresh.
@@ -66,7 +66,7 @@ def load(path: str, custom_objects: dict[str, Any]) -> Any:
   return model
 
 
-def export(model: Any, path: str, signature: Any) -> None:
+def export(model: Model, path: str, signature: Nest) -> None:
   """Writes a SavedModel with `serve` and `trainable_variables`."""
   if KERAS_3 and isinstance(model, keras.Model):
     archive = keras.export.ExportArchive()

@@ -9,9 +9,9 @@ from __future__ import annotations
 
 import functools
 import sys
-from typing import Any
+from typing import Any, Callable
 
-from tensorflow.python.util import tf_export
+from ipu_tensorflow_addons.compat import tf_internals
 
 _OPS = "tensorflow.python.ops."
 
@@ -128,23 +128,28 @@ _GRAPH_OPERATIONS = (
 )
 
 
-def _is_keras_arithmetic(name: str, function: Any) -> bool:
+def _is_keras_arithmetic(name: str, function: Callable[..., Any]) -> bool:
+  """Returns whether a function is one such as `keras.backend.sum`."""
   parts = name.split(".")
+  if len(parts) != 3:
+    return False
+  package, module, member = parts
+  takes_part_in_dispatch = hasattr(function, "_tf_dispatchers") or hasattr(
+    function, "_tf_fallback_dispatchers"
+  )
   return (
-    len(parts) == 3
-    and parts[0] == "keras"
-    and parts[1] in _KERAS_MODULES
-    and parts[2] not in ("deserialize", "get", "print_tensor", "serialize")
-    and any(
-      hasattr(function, mark)
-      for mark in ("_tf_dispatchers", "_tf_fallback_dispatchers")
-    )
+    package == "keras"
+    and module in _KERAS_MODULES
+    and member not in ("deserialize", "get", "print_tensor", "serialize")
+    and takes_part_in_dispatch
   )
 
 
-def is_pure_function(name: Any) -> bool:
+def is_pure_function(name: object) -> bool:
   """Returns whether `tf.NAME`, such as `math.add`, is known only to compute."""
-  function = isinstance(name, str) and tf_export.get_symbol_from_name(name)
+  if not isinstance(name, str):
+    return False
+  function = tf_internals.tf_export.get_symbol_from_name(name)
   if not callable(function) or isinstance(function, type):
     return False
   if name in _OTHER_FUNCTIONS or _is_keras_arithmetic(name, function):

@@ -1,4 +1,4 @@
-"""The state from which a layer draws a new seed on each call.
+"""Gives a layer a new random seed on each call.
 
 XLA ignores the seeds of TensorFlow's stateful random operations. Keras 3
 compiles readily, so its layers keep a counter in a variable instead, and ours
@@ -13,13 +13,11 @@ from typing import Any
 import tensorflow as tf
 from tensorflow import keras
 
-from ipu_tensorflow_addons.compat import KERAS_3
+from ipu_tensorflow_addons.compat import KERAS_3, tf_internals
 
 if KERAS_3:
 
-  class _SeedGenerator(
-    keras.random.SeedGenerator, tf.__internal__.tracking.Trackable
-  ):
+  class _SeedGenerator(keras.random.SeedGenerator, tf_internals.Trackable):
     """A generator that a SavedModel holds, so that its functions can train.
 
     Checkpoints leave it out, as they do those of stock layers.
@@ -51,14 +49,16 @@ def add_generator(layer: keras.layers.Layer) -> None:
   if hasattr(layer, "_seed_generator"):
     return
   generator = _SeedGenerator(_first_seed(), "seed_generator")
-  was_locked, layer._tracker.locked = layer._tracker.locked, False
+  # Keras refuses new state for a layer that is built.
+  was_locked = layer._tracker.locked
+  layer._tracker.locked = False
   layer._seed_generator = generator
   layer._tracker.locked = was_locked
 
 
 def draw(layer: keras.layers.Layer) -> tf.Tensor | None:
-  """Returns the layer's next pair of int32, or None if it has no generator."""
-  if tf.__internal__.get_enclosing_xla_context() is not None:
+  """Returns the layer's next seed, int32 `[2]`, or None if it keeps none."""
+  if tf_internals.get_enclosing_xla_context() is not None:
     # A tf.function refuses a variable for a layer that each trace makes anew.
     with tf.init_scope(), contextlib.suppress(ValueError):
       add_generator(layer)

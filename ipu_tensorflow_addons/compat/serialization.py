@@ -10,6 +10,8 @@ import numpy as np
 import tensorflow as tf
 from tensorflow import keras
 
+from ipu_tensorflow_addons._typing import Activation, Config
+from ipu_tensorflow_addons.compat import patching
 from ipu_tensorflow_addons.compat.saving import late_keras2
 
 _Class = TypeVar("_Class", bound=type)
@@ -18,8 +20,23 @@ _Class = TypeVar("_Class", bound=type)
 # Dropout, Dense and the like apart from Keras's.
 _PACKAGE = "IpuAddons"
 
-if late_keras2.IN_USE:
-  late_keras2.load_by_registered_name(_PACKAGE)
+
+@patching.wraps(
+  "keras.src.saving.legacy.serialization:"
+  "class_and_config_for_serialized_keras_object",
+  when=late_keras2.IN_USE,
+)
+def load_by_registered_name(
+  class_and_config: patching.Function, config: Config, *args: Any, **kwargs: Any
+) -> Any:
+  """The h5 reader looks for our layer inside a wrapper by its bare name."""
+  name = isinstance(config, dict) and config.get("registered_name")
+  if name and name.startswith(f"{_PACKAGE}>"):
+    config = {**config, "class_name": name}
+  return class_and_config(config, *args, **kwargs)
+
+
+load_by_registered_name.apply()
 
 
 def register(cls: _Class) -> _Class:
@@ -49,24 +66,28 @@ def plain(value: Any) -> Any:
 
 
 def _keras_counterpart(value: Any) -> Any:
-  """Keras 3 saves TensorFlow's own initializers, but cannot load them."""
+  """Returns Keras's equal of one of TensorFlow's own initializers.
+
+  Keras 3 saves those, but cannot load them. Anything else is returned as it is.
+  """
   if not type(value).__module__.startswith("tensorflow.python.ops.init_ops"):
     return value
+  # `glorot_uniform_initializer` and `GlorotUniform` both give the latter.
   words = type(value).__name__.replace("_initializer", "").split("_")
   name = "".join(word[0].upper() + word[1:] for word in words)
   config = {k: v for k, v in value.get_config().items() if k != "dtype"}
   return getattr(keras.initializers, name).from_config(config)
 
 
-def activation_config(activation: Any) -> Any:
+def activation_config(activation: Activation) -> str | Config | None:
+  """Returns an activation in a form that every Keras can load."""
   if activation is None or isinstance(activation, str):
     return activation
   function = keras.activations.get(activation)
   if isinstance(function, keras.layers.Layer):
     return keras.layers.serialize(function)
   name = getattr(function, "__name__", "").replace("_v2", "")
-  if function.__module__.startswith("tensorflow.") and hasattr(
-    keras.activations, name
-  ):
+  is_from_tensorflow = function.__module__.startswith("tensorflow.")
+  if is_from_tensorflow and hasattr(keras.activations, name):
     return name  # Such as tf.nn.relu, which Keras 3 would not load.
   return plain(keras.activations.serialize(function))

@@ -10,7 +10,7 @@
 
 from tensorflow import keras
 
-from ipu_tensorflow_addons.compat import KERAS_3
+from ipu_tensorflow_addons.compat import KERAS_3, patching
 from ipu_tensorflow_addons.compat.saving import (
   optimizer_files,
   optimizer_loss_scale,
@@ -32,9 +32,8 @@ else:
     with_exclusion_method,
   )
 
-optimizer_files.install()
-optimizer_loss_scale.install()
-optimizer_slots.install()
-optimizer_stores.install()
+patching.apply(
+  optimizer_files, optimizer_loss_scale, optimizer_slots, optimizer_stores
+)
 
 __all__ = ["Optimizer", "stock", "with_exclusion_method"]

@@ -6,32 +6,34 @@ from typing import Any
 
 from tensorflow import keras
 
-from ipu_tensorflow_addons.compat import KERAS_3
+from ipu_tensorflow_addons._typing import Config, Layer
+from ipu_tensorflow_addons.compat import KERAS_3, patching
 
 # Stored configs may hold this key, so it can never change.
 AXIS_COPY = "axes"
 
 
-def keep_axis(cls: type) -> None:
-  """Has the reader give `cls` a copy of its config's `axis`.
+class NeedsAxisCopy:
+  """Marks a layer whose `from_config` takes `AXIS_COPY` in place of `axis`."""
 
-  The reader drops an `axis` that has several entries before the class sees it.
+
+@patching.wraps(
+  "keras.src.legacy.saving.saving_utils:model_from_config", when=KERAS_3
+)
+def keep_several_axes(
+  model_from_config: patching.Function,
+  config: Config,
+  custom_objects: dict[str, Any] | None = None,
+) -> Layer:
+  """The h5 reader drops a `LayerNormalization`'s `axis` if it has several.
+
   The layer would then refuse its weights or, if it has none, silently normalize
-  over the last axis alone.
+  over the last axis alone. So its config gets a copy under another key.
   """
-  if not KERAS_3:
-    return
-  from keras.src.legacy.saving import saving_utils
-
-  original = saving_utils.model_from_config
-
-  def model_from_config(config: Any, custom_objects: Any = None) -> Any:
-    if isinstance(config, dict) and "axis" in config.get("config", ()):
-      name = config.get("class_name")
-      found = keras.utils.get_registered_object(name, custom_objects)
-      if isinstance(found, type) and issubclass(found, cls):
-        arguments = {**config["config"], AXIS_COPY: config["config"]["axis"]}
-        config = {**config, "config": arguments}
-    return original(config, custom_objects)
-
-  saving_utils.model_from_config = model_from_config
+  if isinstance(config, dict) and "axis" in config.get("config", ()):
+    name = config.get("class_name")
+    cls = keras.utils.get_registered_object(name, custom_objects)
+    if isinstance(cls, type) and issubclass(cls, NeedsAxisCopy):
+      arguments = {**config["config"], AXIS_COPY: config["config"]["axis"]}
+      config = {**config, "config": arguments}
+  return model_from_config(config, custom_objects)

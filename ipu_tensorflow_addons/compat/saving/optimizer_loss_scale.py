@@ -1,24 +1,25 @@
-"""The state of a `LossScaleOptimizer`, which Keras's files often drop."""
+"""Keeps the state of a `LossScaleOptimizer`, which Keras's files often drop.
+
+That state is a count of the steps since the scale last changed, and the scale.
+"""
 
 from __future__ import annotations
 
-from typing import Any, Sequence
+from typing import Sequence
 
 import numpy as np
 import tensorflow as tf
 
-from ipu_tensorflow_addons.compat import KERAS_3
-from ipu_tensorflow_addons.compat.saving import (
-  optimizer_patching,
-  optimizer_state,
-)
+from ipu_tensorflow_addons._typing import Optimizer, Variable
+from ipu_tensorflow_addons.compat import KERAS_3, patching
+from ipu_tensorflow_addons.compat.saving import optimizer_state
 
 # What the state is called where Keras has no place for it.
 KEY = "loss_scale"
 
 
-def variables(optimizer: Any) -> list[Any]:
-  """Returns a loss scaler's count of good steps and its scale, if they vary."""
+def variables(optimizer: Optimizer) -> list[Variable]:
+  """Returns the count and the scale, or nothing if no scale varies."""
   if not hasattr(optimizer, "inner_optimizer"):
     return []
   if KERAS_3:
@@ -30,22 +31,25 @@ def variables(optimizer: Any) -> list[Any]:
   return [optimizer.dynamic_counter, optimizer._loss_scale.current_loss_scale]
 
 
-def values(optimizer: Any) -> np.ndarray:
+def values(optimizer: Optimizer) -> np.ndarray:
+  """Returns the values of `variables`, as one array."""
   return np.array(
     tf.keras.backend.batch_get_value(variables(optimizer)), np.float64
   )
 
 
-def restore(optimizer: Any, saved: Sequence[Any]) -> None:
+def restore(
+  optimizer: Optimizer, saved: Sequence[np.ndarray] | np.ndarray
+) -> None:
+  """Assigns the count and the scale, if any were saved."""
   if len(saved):
-    arrays = list(map(np.array, saved))
-    optimizer_state.assign(variables(optimizer), arrays)
+    optimizer_state.assign(variables(optimizer), list(map(np.array, saved)))
 
 
 def restore_leading(
-  optimizer: Any, entries: Sequence[optimizer_state.Entry]
+  optimizer: Optimizer, entries: Sequence[optimizer_state.Entry]
 ) -> Sequence[optimizer_state.Entry]:
-  """Restores what Keras 3's loss scaler saved, and returns the rest."""
+  """Restores the entries of Keras 3's loss scaler, and returns the others."""
   if not hasattr(optimizer, "inner_optimizer"):
     return entries
   saved = [entry.value for entry in entries]
@@ -57,39 +61,41 @@ def restore_leading(
 def count_leading(saved: Sequence[np.ndarray]) -> int:
   """Returns how many of these variables are those of Keras 3's loss scaler.
 
-  It has a step and a rate, and once it is built a count and a scale too. The
-  step of the optimizer inside it follows them.
+  It has a step and a learning rate, and once it is built a count and a scale
+  too. The step of the optimizer inside it follows them. They have no names, so
+  they are known by being scalar integers (`i`) and floats (`f`) in turn.
   """
   kinds = "".join(x.dtype.kind if x.ndim == 0 else "-" for x in saved[:5])
-  return 4 if kinds == "ififi" else 2 if kinds.startswith("ifi") else 0
+  if kinds == "ififi":
+    return 4
+  if kinds.startswith("ifi"):
+    return 2
+  return 0
 
 
-def _scale_loss(
-  original: optimizer_patching.Original, optimizer: Any, loss: Any
-) -> Any:
-  """Until it is built, Keras 3 uses the initial scale, not a checkpoint's."""
+@patching.wraps("keras.optimizers.LossScaleOptimizer.scale_loss", when=KERAS_3)
+def scale_by_restored_scale(
+  scale_loss: patching.Function, optimizer: Optimizer, loss: tf.Tensor
+) -> tf.Tensor:
+  """Until it is built, it uses the initial scale, and not a checkpoint's."""
   waiting = optimizer._deferred_dependencies.get("dynamic_scale")
   if optimizer.built or not waiting or not optimizer_state.ours(optimizer):
-    return original(optimizer, loss)
+    return scale_loss(optimizer, loss)
   with tf.init_scope():
     scale = waiting[-1].value_tensors()["VARIABLE_VALUE"]
   return loss * tf.cast(scale, loss.dtype)
 
 
-def _set_weights(
-  original: optimizer_patching.Original, optimizer: Any, weights: Any
+@patching.wraps("keras.optimizers.LossScaleOptimizer.set_weights", when=KERAS_3)
+def set_inner_weights(
+  set_weights: patching.Function,
+  optimizer: Optimizer,
+  weights: Sequence[np.ndarray],
 ) -> None:
-  """Keras 3 lists the inner optimizer's variables, but does not set them."""
+  """It lists the variables of our inner optimizer, but sets only its own."""
   inner = optimizer_state.ours(optimizer)
   if inner is None:
-    original(optimizer, weights)
+    set_weights(optimizer, weights)
   elif not optimizer_state.reading_h5.get():
-    original(optimizer, weights)
+    set_weights(optimizer, weights)
     inner.set_weights(weights[len(optimizer._variables) :])
-
-
-def install() -> None:
-  if KERAS_3:
-    scaler = tf.keras.optimizers.LossScaleOptimizer
-    optimizer_patching.wrap(scaler, "scale_loss", _scale_loss)
-    optimizer_patching.wrap(scaler, "set_weights", _set_weights)

@@ -8,12 +8,14 @@ them. Here each saved slot is given to its weight, and made if need be.
 from __future__ import annotations
 
 import contextvars
-from typing import Any, NamedTuple, Sequence
+from typing import NamedTuple, Sequence
 
 import numpy as np
 import tensorflow as tf
 
+from ipu_tensorflow_addons._typing import Model, Optimizer, Variable
 from ipu_tensorflow_addons.compat import KERAS_3, models
+from ipu_tensorflow_addons.compat.saving import optimizer_slots
 
 # While this is true, our optimizers ignore the weights that Keras gives them.
 reading_h5 = contextvars.ContextVar("reading_h5", default=False)
@@ -23,7 +25,7 @@ class Entry(NamedTuple):
   """A saved variable. If it is a slot, it has a weight and a name."""
 
   value: np.ndarray
-  weight: Any = None
+  weight: Variable = None
   slot_name: str | None = None
 
 
@@ -37,13 +39,13 @@ class Resumable:
       raise ValueError(self._lost_state)
 
 
-def ours(optimizer: Any) -> Any:
+def ours(optimizer: Optimizer) -> Optimizer:
   """Returns our optimizer, from inside any loss scaling, or else None."""
   inner = getattr(optimizer, "inner_optimizer", optimizer)
   return inner if isinstance(inner, Resumable) else None
 
 
-def all_weights(model: Any) -> list[Any]:
+def all_weights(model: Model) -> list[Variable]:
   """Returns a model's weights, in an order that freezing does not change."""
   if not isinstance(model, tf.keras.layers.Layer):
     return []
@@ -57,8 +59,8 @@ def all_weights(model: Any) -> list[Any]:
   return list({id(weight): weight for weight in found}.values())
 
 
-def _weights_if_thawed(model: Any) -> list[Any]:
-  """Returns a guess at those that would train if no layer were frozen."""
+def _weights_if_thawed(model: Model) -> list[Variable]:
+  """Guesses which weights would train if no layer were frozen."""
   if not all_weights(model):
     return []
   # A layer that is built frozen does not record which of them it would train.
@@ -73,50 +75,50 @@ def _weights_if_thawed(model: Any) -> list[Any]:
   return [weight for weight in all_weights(model) if id(weight) in thawed]
 
 
-def create_scalars(optimizer: Any) -> None:
+def create_scalars(optimizer: Optimizer) -> None:
   """Makes the step and the hyperparameters, which Keras 2 puts off."""
   if not KERAS_3:
     _ = optimizer.iterations
     optimizer._create_hypers()
 
 
-def slots_in_order(optimizer: Any) -> list[Any]:
-  """Returns the `Slot` of each of `optimizer.weights`, or else None."""
+def slots_in_order(optimizer: Optimizer) -> list[optimizer_slots.Slot | None]:
+  """Returns the `Slot` of each of `optimizer.weights`, or None for the rest."""
   slots = {id(s.variable): s for s in optimizer._slot_records().values()}
   return [slots.get(id(models.variable(v))) for v in optimizer.weights]
 
 
-def restore(optimizer: Any, model: Any, entries: Sequence[Entry]) -> bool:
-  """Restores entries whose weights are known. Returns whether they fitted."""
+def restore(
+  optimizer: Optimizer, model: Model, entries: Sequence[Entry]
+) -> bool:
+  """Restores entries that name their weights. Returns whether they fitted."""
   slots = [entry for entry in entries if entry.slot_name]
-  others = [entry.value for entry in entries if not entry.slot_name]
+  others = [entry for entry in entries if not entry.slot_name]
   create_scalars(optimizer)
   has_stepped = bool(tf.keras.backend.get_value(optimizer.iterations))
-  is_before_first_step = len(entries) == 1
-  if not is_before_first_step:
+  is_only_the_step = len(entries) == 1  # It was saved before it trained.
+  if not is_only_the_step:
     _create_variables(optimizer, model, [entry.weight for entry in slots])
 
   records = optimizer._slot_records()
   keys = [(optimizer._weight_key(e.weight), e.slot_name) for e in slots]
   if not set(keys) <= set(records):
     return False
-  own = _other_variables(optimizer)
-  targets = [
-    *(own[:1] if is_before_first_step else own),
-    *(records[key].variable for key in keys),
-  ]
-  if not assign(targets, [*others, *(entry.value for entry in slots)]):
+  targets, unsaved = _other_variables(optimizer), []
+  if is_only_the_step:
+    targets, unsaved = targets[:1], targets[1:]
+  targets += [records[key].variable for key in keys]
+  unsaved += [records[key].variable for key in set(records) - set(keys)]
+  if not assign(targets, [entry.value for entry in (*others, *slots)]):
     return False
-  if has_stepped:  # What came after the file was written starts again.
-    later = [records[key].variable for key in set(records) - set(keys)]
-    later += own[1:] if is_before_first_step else []
-    assign(later, [np.zeros(tuple(v.shape)) for v in later])
+  if has_stepped:  # The state that is newer than the file starts again.
+    assign(unsaved, [np.zeros(tuple(variable.shape)) for variable in unsaved])
   vars(optimizer)["_lost_state"] = None
   return True
 
 
 def restore_in_order(
-  optimizer: Any, model: Any, values: Sequence[np.ndarray]
+  optimizer: Optimizer, model: Model, values: Sequence[np.ndarray]
 ) -> bool:
   """Restores values that name no weights. Returns whether they fitted."""
   if len(values) == 1:
@@ -125,25 +127,30 @@ def restore_in_order(
   if assign(optimizer.weights, values):
     vars(optimizer)["_lost_state"] = None
     return True
+
   # Perhaps every layer was trained, and some have been frozen since.
-  owners: list[Any] = [()] * len(_other_variables(optimizer))
+  first_slot = len(_other_variables(optimizer))
   weights = _weights_if_thawed(model)
-  owners += [(w, name) for name in optimizer.get_slot_names() for w in weights]
-  entries = [Entry(value, *owner) for value, owner in zip(values, owners)]
-  return (
-    len(owners) == len(values)
-    and all(
-      e.value.shape == tuple(e.weight.shape) for e in entries if e.slot_name
-    )
-    and restore(optimizer, model, entries)
-  )
+  owners = [(w, name) for name in optimizer.get_slot_names() for w in weights]
+  if first_slot + len(owners) != len(values):
+    return False
+  others = [Entry(value) for value in values[:first_slot]]
+  slots = [
+    Entry(value, weight, name)
+    for value, (weight, name) in zip(values[first_slot:], owners)
+  ]
+  if any(slot.value.shape != tuple(slot.weight.shape) for slot in slots):
+    return False
+  return restore(optimizer, model, others + slots)
 
 
-def refuse_to_train(optimizer: Any) -> None:
+def refuse_to_train(optimizer: Optimizer) -> None:
+  """Makes the optimizer's next step an error. The model can still predict."""
   vars(optimizer)["_lost_state"] = lost_state_message(optimizer)
 
 
-def lost_state_message(optimizer: Any) -> str:
+def lost_state_message(optimizer: Optimizer) -> str:
+  """Returns the error for an optimizer whose saved state did not fit it."""
   return (
     f"{type(optimizer).__name__} cannot train on from the file that was "
     "loaded, because the state in it does not fit the optimizer and the "
@@ -152,8 +159,8 @@ def lost_state_message(optimizer: Any) -> str:
   )
 
 
-def assign(variables: Sequence[Any], values: Sequence[np.ndarray]) -> bool:
-  """Assigns all the values, or none unless all fit. Returns which it did."""
+def assign(variables: Sequence[Variable], values: Sequence[np.ndarray]) -> bool:
+  """Assigns the values if every shape fits. Returns whether it did."""
   if [tuple(v.shape) for v in variables] != [np.shape(x) for x in values]:
     return False
   pairs = []
@@ -165,8 +172,10 @@ def assign(variables: Sequence[Any], values: Sequence[np.ndarray]) -> bool:
   return True
 
 
-def _create_variables(optimizer: Any, model: Any, extra: Sequence[Any]) -> None:
-  """Makes them for the model's trainable weights, if given, and for `extra`."""
+def _create_variables(
+  optimizer: Optimizer, model: Model, extra: Sequence[Variable]
+) -> None:
+  """Makes the state for `extra` and for any model's trainable weights."""
   trainable = list(getattr(model, "trainable_variables", ()))
   wanted = {id(weight): weight for weight in (*trainable, *extra)}
   weights = list(wanted.values())
@@ -180,7 +189,7 @@ def _create_variables(optimizer: Any, model: Any, extra: Sequence[Any]) -> None:
     optimizer._create_all_weights(weights)
 
 
-def _other_variables(optimizer: Any) -> list[Any]:
-  """Returns those that are not slots, of which the step is the first."""
+def _other_variables(optimizer: Optimizer) -> list[Variable]:
+  """Returns an optimizer's variables that are not slots, the step first."""
   pairs = zip(optimizer.weights, slots_in_order(optimizer))
   return [variable for variable, slot in pairs if slot is None]

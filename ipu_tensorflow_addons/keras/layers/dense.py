@@ -8,10 +8,12 @@ from typing import Any, ClassVar
 import tensorflow as tf
 from tensorflow import keras
 
-from ipu_tensorflow_addons.compat import dtypes, layer, serialization
+from ipu_tensorflow_addons.compat import dtypes, layer, patching, serialization
 from ipu_tensorflow_addons.compat.saving import h5_order
 from ipu_tensorflow_addons.keras.layers import pipelines
 from ipu_tensorflow_addons.ops import checks, f8_ops, linear
+
+patching.apply(h5_order)
 
 
 class _DenseBase(pipelines.CheckedLayer):
@@ -174,7 +176,7 @@ class SerialDense(_DenseBase):
 
 
 @serialization.register
-class Dense(_DenseBase, keras.layers.Dense):
+class Dense(h5_order.AcceptsEitherOrder, _DenseBase, keras.layers.Dense):
   """Stock Keras's `Dense`, which also takes 8-bit inputs.
 
   Given the pair `[data, metadata]` from `ConvertToF8`, with `data` of shape
@@ -269,7 +271,6 @@ class Dense(_DenseBase, keras.layers.Dense):
       trainable=False,
     )
     self.bias = self._add_bias("float16")
-    h5_order.accept_either(Dense)
     self.built = True
 
   @property

@@ -8,10 +8,12 @@ from typing import Any, ClassVar, Sequence
 import tensorflow as tf
 from tensorflow import keras
 
-from ipu_tensorflow_addons.compat import layer, serialization
+from ipu_tensorflow_addons.compat import layer, patching, serialization
 from ipu_tensorflow_addons.compat.saving import legacy_h5
 from ipu_tensorflow_addons.keras.layers import ipu_layer
 from ipu_tensorflow_addons.ops import checks, normalization
+
+patching.apply(legacy_h5)
 
 _SHARED_ARGUMENTS = (
   "center",
@@ -216,7 +218,7 @@ class InstanceNormalization(GroupNormalization):
 
 
 @serialization.register
-class LayerNormalization(GroupNormalization):
+class LayerNormalization(legacy_h5.NeedsAxisCopy, GroupNormalization):
   """Normalizes over `axis`, for each position on the others (Ba et al., 2016).
 
   `gamma` and `beta` have the sizes of `axis`, as in stock Keras. The arguments
@@ -334,8 +336,6 @@ class LayerNormalization(GroupNormalization):
       arguments.setdefault("axis", arguments.pop(legacy_h5.AXIS_COPY))
     return cls(**arguments)
 
-
-legacy_h5.keep_axis(LayerNormalization)
 
 GroupNorm = GroupNormalization
 InstanceNorm = InstanceNormalization
