@@ -7,11 +7,17 @@ from setuptools.command.build_py import build_py
 
 
 class BuildWithoutTests(build_py):
+  """Leaves out the tests, which live beside the modules that they test."""
+
   def find_package_modules(
     self, package: str, package_dir: str
   ) -> list[tuple[str, str, str]]:
     modules = super().find_package_modules(package, package_dir)
-    return [module for module in modules if not module[1].endswith("_test")]
+    return [
+      (parent, name, path)
+      for parent, name, path in modules
+      if not name.endswith("_test")
+    ]
 
 
 setuptools.setup(

@@ -1,4 +1,5 @@
 """Plumbing that the package and the toolkit share.
 
-It imports only the standard library.
+It imports only the standard library, so the toolkit can use it before anything
+is installed.
 """

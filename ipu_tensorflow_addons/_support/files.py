@@ -1,4 +1,4 @@
-"""Changing files safely in the face of interruptions and other processes."""
+"""Changes files safely in the face of interruptions and other processes."""
 
 from __future__ import annotations
 
@@ -15,7 +15,10 @@ from ipu_tensorflow_addons._support.command import UserError
 
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-  """Yields a path to make, which then takes the place of `path` in one step."""
+  """Yields a temporary path, which then takes the place of `path` in one step.
+
+  The block must make a file or a link there. If it raises, `path` is unchanged.
+  """
   try:
     with tempfile.TemporaryDirectory(dir=path.parent, prefix=".new-") as folder:
       replacement = Path(folder, path.name)
@@ -26,7 +29,7 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 def write_atomically(path: Path, content: bytes) -> None:
-  """Replaces a file's content, keeping its mode and any link to it."""
+  """Replaces a file's content in one step, keeping its mode and links to it."""
   path = Path(os.path.realpath(path))
   with replacing(path) as replacement:
     replacement.write_bytes(content)

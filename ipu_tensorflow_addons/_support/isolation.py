@@ -1,4 +1,8 @@
-"""Calls functions in another process, so that a crash is only a result."""
+"""Calls functions in another process, so that a crash is only a result.
+
+A request is a line of JSON on the child's stdin. The reply is a line of JSON on
+a pipe of its own, so that nothing the function prints can be taken for one.
+"""
 
 from __future__ import annotations
 
@@ -15,7 +19,7 @@ import tempfile
 import traceback
 from typing import IO, Any
 
-_START = f"""
+_CHILD_PROGRAM = f"""
 import json, sys
 sys.path[:] = json.loads(sys.argv[1])
 import {__name__} as isolation
@@ -40,13 +44,20 @@ class Failure(Exception):
 
 
 def describe_end(status: int) -> str:
+  """Says how a process ended, given its `returncode`."""
   if status >= 0:
     return f"exited with status {status}"
   return f"died of signal {-status} ({signal.strsignal(-status)})"
 
 
 class Worker:
-  """A Python with this one's modules, which starts again after a crash."""
+  """A child Python with our `sys.path`, which starts again after a crash.
+
+  It starts at the first call, and ends with the `with` block.
+
+  Args:
+    seconds: The time limit of each call.
+  """
 
   def __init__(self, seconds: float) -> None:
     self._seconds = seconds
@@ -56,11 +67,17 @@ class Worker:
   def __enter__(self) -> Worker:
     return self
 
-  def __exit__(self, *_: Any) -> None:
+  def __exit__(self, *exception: object) -> None:
     self._stop()
 
   def call(self, module: str, function: str, *arguments: Any) -> Any:
-    """Returns `module.function(*arguments)`. JSON carries both ways."""
+    """Returns `module.function(*arguments)`, as computed in the child.
+
+    The arguments and the result must be values that JSON can hold.
+
+    Raises:
+      Failure: The function raised, crashed or ran out of time.
+    """
     process = self._process or self._start()
     assert process.stdin
     self._log.truncate(0)
@@ -68,34 +85,38 @@ class Worker:
       request = json.dumps([module, function, arguments]).encode()
       process.stdin.write(request + b"\n")
       process.stdin.flush()
-    if not select.select([self._replies], [], [], self._seconds)[0]:
-      raise self._lost(f"It did not finish in {self._seconds:g} s.")
+    readable, _, _ = select.select([self._replies], [], [], self._seconds)
+    if not readable:
+      raise self._give_up(f"It did not finish in {self._seconds:g} s.")
     line = self._replies.readline()
     if not line.endswith(b"\n"):
-      raise self._lost(f"The process {describe_end(process.wait())}.")
+      raise self._give_up(f"The process {describe_end(process.wait())}.")
     reply = json.loads(line)
     if "error" in reply:
       raise Failure(reply["error"], reply["traceback"])
     return reply["result"]
 
   def _start(self) -> subprocess.Popen:
-    keep = self._resources.enter_context
-    self._log: IO[bytes] = keep(tempfile.TemporaryFile("a+b"))  # noqa: SIM115
-    reading, writing = os.pipe()
-    self._replies = keep(os.fdopen(reading, "rb"))
+    self._log: IO[bytes] = self._resources.enter_context(
+      tempfile.TemporaryFile("a+b")  # noqa: SIM115
+    )
+    read_end, write_end = os.pipe()
+    self._replies = self._resources.enter_context(os.fdopen(read_end, "rb"))
     path = json.dumps(list(map(str, sys.path)))
     self._process = subprocess.Popen(
-      [sys.executable, "-u", "-c", _START, path, str(writing)],
+      [sys.executable, "-u", "-c", _CHILD_PROGRAM, path, str(write_end)],
       stdin=subprocess.PIPE,
       stdout=self._log,
       stderr=self._log,
-      pass_fds=[writing],
+      pass_fds=[write_end],
     )
-    os.close(writing)
+    os.close(write_end)
     return self._process
 
-  def _lost(self, reason: str) -> Failure:
-    self._log.seek(max(0, self._log.seek(0, os.SEEK_END) - _LOG_BYTES))
+  def _give_up(self, reason: str) -> Failure:
+    """Ends the child, and returns a failure with the end of its log."""
+    size = self._log.seek(0, os.SEEK_END)
+    self._log.seek(max(0, size - _LOG_BYTES))
     log = self._log.read().decode(errors="replace").strip()
     self._stop()
     return Failure(reason, log)
@@ -108,10 +129,11 @@ class Worker:
     self._resources.close()
 
 
-def serve(channel: int) -> None:
+def serve(reply_descriptor: int) -> None:
+  """Answers a `Worker`'s requests until stdin closes. It runs in the child."""
   gc.set_threshold(GC_THRESHOLD)
-  os.set_inheritable(channel, False)
-  with os.fdopen(channel, "w") as replies:
+  os.set_inheritable(reply_descriptor, False)
+  with os.fdopen(reply_descriptor, "w") as replies:
     for line in sys.stdin:
       module, function, arguments = json.loads(line)
       try:

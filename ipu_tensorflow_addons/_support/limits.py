@@ -1,7 +1,4 @@
-"""Bounds what a file from someone else can cost in memory and time.
-
-It imports only the standard library, so every part of the package may use it.
-"""
+"""Bounds what a file from someone else can cost in memory and time."""
 
 from __future__ import annotations
 
@@ -9,10 +6,11 @@ import contextlib
 import resource
 import signal
 from pathlib import Path
-from typing import Any, Iterator
+from types import FrameType
+from typing import Iterator
 
 _MEMORY_STATISTICS = Path("/proc/self/statm")
-_DATA_PAGES = 5  # The field of that file which RLIMIT_DATA bounds.
+_DATA_PAGES_FIELD = 5  # The field of that file which RLIMIT_DATA bounds.
 
 
 class Refused(ValueError):
@@ -50,16 +48,16 @@ def memory(extra_bytes: int) -> Iterator[None]:
 
   Only Linux offers this limit. A lower one that is already in force stays.
   """
-  before = soft, hard = resource.getrlimit(resource.RLIMIT_DATA)
+  soft, hard = resource.getrlimit(resource.RLIMIT_DATA)
   if _MEMORY_STATISTICS.exists():
-    pages = int(_MEMORY_STATISTICS.read_text().split()[_DATA_PAGES])
+    pages = int(_MEMORY_STATISTICS.read_text().split()[_DATA_PAGES_FIELD])
     limit = pages * resource.getpagesize() + extra_bytes
     if soft == resource.RLIM_INFINITY or limit < soft:
       resource.setrlimit(resource.RLIMIT_DATA, (limit, hard))
   try:
     yield
   finally:
-    resource.setrlimit(resource.RLIMIT_DATA, before)
+    resource.setrlimit(resource.RLIMIT_DATA, (soft, hard))
 
 
 @contextlib.contextmanager
@@ -69,14 +67,14 @@ def cpu_time(seconds: float) -> Iterator[None]:
   Unlike a limit on the clock, it does not depend on how busy the machine is.
   """
 
-  def expire(*_: Any) -> None:
+  def expire(signal_number: int, frame: FrameType | None) -> None:
     raise OutOfTime(f"{seconds:.0f} s of processor time")
 
-  before = signal.signal(signal.SIGPROF, expire)
+  previous_handler = signal.signal(signal.SIGPROF, expire)
   # It repeats, in case a bare `except` or a destructor swallows the first.
   signal.setitimer(signal.ITIMER_PROF, seconds, 1)
   try:
     yield
   finally:
     signal.setitimer(signal.ITIMER_PROF, 0)
-    signal.signal(signal.SIGPROF, before)
+    signal.signal(signal.SIGPROF, previous_handler)

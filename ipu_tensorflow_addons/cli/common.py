@@ -5,44 +5,31 @@ from __future__ import annotations
 import argparse
 import contextlib
 import json
-from pathlib import Path
-from typing import Any, Callable, Iterator
+from typing import Any, Iterator
 
+from ipu_tensorflow_addons._support.command import UserError
 
-class UserError(Exception):
-  """A problem that the user can fix. The message names the cause and fix."""
-
-
-def path(text: str) -> Path:
-  return Path(text).expanduser()
-
-
-def count_of(things: str, most: int = 2**31) -> Callable[[str], int]:
-  def count(text: str) -> int:
-    if not text.isdecimal() or int(text) == 0:
-      raise argparse.ArgumentTypeError(
-        f"expected a number of {things}, not {text!r}"
-      )
-    if int(text) > most:
-      raise argparse.ArgumentTypeError(
-        f"expected at most {most:,} {things}, not {text!r}"
-      )
-    return int(text)
-
-  return count
+# What `add_subparsers` returns. argparse has no public name for its class.
+Subcommands = argparse._SubParsersAction
 
 
 def add_json_flag(parser: argparse.ArgumentParser) -> None:
+  """Adds `--json`, which asks for `print_json` in place of text."""
   parser.add_argument("--json", action="store_true", help="print JSON instead")
 
 
 def print_json(report: Any) -> None:
+  """Prints a subcommand's result for another program to read."""
   print(json.dumps(report, indent=1))
 
 
 @contextlib.contextmanager
 def needing(package: str) -> Iterator[None]:
-  """Surrounds an import, which is late so that `doctor` works without it."""
+  """Turns a failed import into advice to install `package`.
+
+  A subcommand imports libraries only once it runs, so that `--help` and
+  `doctor` work in an environment that lacks them.
+  """
   try:
     yield
   except ImportError as error:

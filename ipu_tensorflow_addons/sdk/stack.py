@@ -6,6 +6,8 @@ import importlib.util
 import platform
 from pathlib import Path
 
+from ipu_tensorflow_addons.sdk import poplar
+
 TENSORFLOW_DISTRIBUTIONS = (
   "tensorflow",
   "tensorflow-cpu",
@@ -16,6 +18,7 @@ TENSORFLOW_DISTRIBUTIONS = (
 
 
 def installed(*distributions: str) -> str | None:
+  """Returns the version of the first of these that is installed, if any is."""
   from importlib import metadata  # Too slow for every import of the package.
 
   for name in distributions:
@@ -25,15 +28,17 @@ def installed(*distributions: str) -> str | None:
 
 
 def tensorflow_version() -> str | None:
+  """Returns TensorFlow's version, or None if it is not installed."""
   return installed(*TENSORFLOW_DISTRIBUTIONS)
 
 
 def has_sdk() -> bool:
-  """Whether TensorFlow is the build that comes with a Poplar SDK."""
+  """Returns whether TensorFlow is the build that comes with a Poplar SDK."""
   spec = importlib.util.find_spec("tensorflow")
   if spec is None or spec.origin is None:
     return False
-  return (Path(spec.origin).parent / "python/ipu").is_dir()
+  site_packages = Path(spec.origin).parents[1]
+  return (site_packages / poplar.TENSORFLOW_IPU_FOLDER).is_dir()
 
 
 def describe() -> str:
@@ -44,3 +49,8 @@ def describe() -> str:
     f"Keras {installed('keras') or '(not installed)'}, "
     f"Python {platform.python_version()}"
   )
+
+
+def describe_ipu_model() -> str:
+  """Names the IPU model that this stack has, for logs and reports."""
+  return "Poplar's IPU Model" if has_sdk() else "the built-in IPU model"

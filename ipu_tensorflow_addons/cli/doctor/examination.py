@@ -5,96 +5,109 @@ from __future__ import annotations
 import os
 import platform
 import re
-import subprocess
-from typing import Any, Iterator, NamedTuple
+from typing import Dict, Iterator, NamedTuple, Union
 
 from ipu_tensorflow_addons import _version
 from ipu_tensorflow_addons._support import isolation
-from ipu_tensorflow_addons.cli.doctor import versions
-from ipu_tensorflow_addons.sdk import flags, hardware, limits, stack
+from ipu_tensorflow_addons.cli.doctor import distributions
+from ipu_tensorflow_addons.sdk import flags, hardware, poplar, stack, versions
 
 PASSED, FAILED, NOT_RUN = "passed", "failed", "not run"
 
+# What is installed and set, by name. None stands for what is absent.
+Facts = Dict[str, Union[str, int, None]]
+
 _PROBES_MODULE = "ipu_tensorflow_addons.cli.doctor.probes"
+# The name of each check, and the function of that module which makes it.
 _PROBES = {
-  "import": "imports",
-  "xla": "xla",
-  "gradient": "gradient",
-  "strings": "strings",
+  "import": "import_layers",
+  "xla": "compile_with_xla",
+  "gradient": "differentiate",
+  "strings": "pass_strings_through_a_queue",
 }
-_SECONDS = 300
+_PROBE_SECONDS = 300
 _LINES_OF_LOG = 4
-_ENABLE = "Source the `enable` script of the SDK that TensorFlow came with."
-# What a failure says, and its fix.
-_FIXES = {
-  r"Poplar package mismatch|libpoplar|libpvti|popdist": _ENABLE,
-  r"signal 4\b|to use AVX": "Install a TensorFlow that is built for this CPU. "
-  "In an SDK, the amd_znver1 wheel needs no AVX-512.",
+
+_ENABLE_SDK = "Source the `enable` script of the SDK that TensorFlow came with."
+# A pattern to search a probe's failure for, and the fix if it is found.
+_KNOWN_FAILURES = {
+  f"{poplar.PACKAGE_MISMATCH}|libpoplar|libpvti|popdist": _ENABLE_SDK,
+  r"signal 4\b|to use AVX": (
+    "Install a TensorFlow that is built for this CPU. In an SDK, the "
+    f"{poplar.AMD_BUILD} wheel needs no AVX-512."
+  ),
   r"Unknown flag.*XLA_FLAGS": "Correct or unset XLA_FLAGS and TF_XLA_FLAGS.",
-  r"KERAS_BACKEND|No module named '(jax|torch)'": "Set "
-  "KERAS_BACKEND=tensorflow.",
+  r"KERAS_BACKEND|No module named '(jax|torch)'": (
+    "Set KERAS_BACKEND=tensorflow."
+  ),
   r"tf_keras|TF_USE_LEGACY_KERAS": "Unset TF_USE_LEGACY_KERAS.",
   r"did not finish|signal 9\b": "Free some memory and CPU, and try again.",
 }
 
 
 class Finding(NamedTuple):
+  """The result of one check. A failure has a `detail` and a `fix`."""
+
   name: str
   status: str = PASSED
   detail: str = ""
   fix: str = ""
 
 
-def examine() -> tuple[dict[str, Any], list[Finding]]:
-  """Returns the facts by name, and what each check found."""
-  try:
-    ipus, counting = hardware.count_ipus(), Finding("ipus")
-    simulated = bool(hardware.simulated_ipus())
-  except ValueError as error:
-    ipus, simulated = None, False
-    counting = Finding("ipus", FAILED, str(error), "Correct or unset it.")
-  poplar = _poplar_version()
-  facts = {
+def examine() -> tuple[Facts, list[Finding]]:
+  """Returns the facts about this environment, and what each check found."""
+  poplar_version = poplar.ask_popc().version
+  ipu_facts, ipus_finding = _count_ipus()
+  facts: Facts = {
     "ipu_tensorflow_addons": _version.__version__,
     "python": platform.python_version(),
     "tensorflow": stack.tensorflow_version(),
     "tensorflow_build": "Poplar SDK" if stack.has_sdk() else "stock",
-    **{name: stack.installed(name) for name in versions.COMPANIONS},
-    "poplar_sdk": poplar,
-    "flags": os.environ.get("TF_POPLAR_FLAGS", ""),
-    "simulated_ipus" if simulated else "ipus": ipus,
+    **{name: stack.installed(name) for name in distributions.COMPANIONS},
+    "poplar_sdk": poplar_version,
+    "flags": os.environ.get(flags.VARIABLE, ""),
+    **ipu_facts,
   }
-  conflict = versions.conflict()
-  findings = [
-    Finding("versions", FAILED, *conflict) if conflict else Finding("versions"),
-    _check_sdk(poplar),
+  versions_finding = _check_versions()
+  return facts, [
+    versions_finding,
+    _check_sdk(poplar_version),
     _check_flags(),
-    counting,
+    ipus_finding,
+    *_run_probes(default_fix=versions_finding.fix or _how_to_reinstall()),
   ]
-  return facts, [*findings, *_probe(conflict[1] if conflict else "")]
 
 
-def _poplar_version() -> str | None:
+def _count_ipus() -> tuple[Facts, Finding]:
   try:
-    answer = subprocess.run(
-      ["popc", "--version"], capture_output=True, timeout=_SECONDS, check=False
-    )
-  except (OSError, subprocess.TimeoutExpired):
-    return None
-  text = answer.stdout.decode(errors="replace")
-  found = re.search(r"POPLAR version (\S+)", text)
-  return found[1] if found else None
+    name = "simulated_ipus" if hardware.simulated_ipus() else "ipus"
+    return {name: hardware.count_ipus()}, Finding("ipus")
+  except ValueError as error:
+    fix = "Correct or unset it."
+    return {"ipus": None}, Finding("ipus", FAILED, str(error), fix)
 
 
-def _check_sdk(poplar: str | None) -> Finding:
-  if stack.has_sdk() and not poplar:
+def _check_versions() -> Finding:
+  if conflict := distributions.find_conflict():
+    return Finding("versions", FAILED, conflict.detail, conflict.fix)
+  return Finding("versions")
+
+
+def _check_sdk(poplar_version: str | None) -> Finding:
+  """Checks that Poplar is enabled if, and only if, TensorFlow can use it."""
+  if not poplar_version:
+    if not stack.has_sdk():
+      return Finding("sdk")
     why = "TensorFlow is built for IPUs, but no `popc` on PATH runs."
-    return Finding("sdk", FAILED, why, _ENABLE)
-  if poplar and not stack.has_sdk():
-    why = f"Poplar {poplar} is enabled, but this TensorFlow cannot use IPUs."
+    return Finding("sdk", FAILED, why, _ENABLE_SDK)
+  if not stack.has_sdk():
+    why = (
+      f"Poplar {poplar_version} is enabled, but this TensorFlow cannot use "
+      "IPUs."
+    )
     fix = "Install the SDK's TensorFlow and Keras wheels, or do not enable it."
     return Finding("sdk", FAILED, why, fix)
-  if poplar and (why := limits.why_sdk_is_too_old(poplar)):
+  if why := versions.why_sdk_is_too_old(poplar_version):
     fix = "Enable a later SDK, and install its TensorFlow and Keras wheels."
     return Finding("sdk", FAILED, why, fix)
   return Finding("sdk")
@@ -109,38 +122,52 @@ def _check_flags() -> Finding:
   return Finding("flags")
 
 
-def _probe(fix_of_versions: str) -> Iterator[Finding]:
-  imports = True
-  with isolation.Worker(_SECONDS) as worker:
+def _run_probes(default_fix: str) -> Iterator[Finding]:
+  """Tries TensorFlow out in another process, where a crash is only a finding.
+
+  Args:
+    default_fix: The advice for a failure that is not in `_KNOWN_FAILURES`.
+  """
+  can_import = True
+  with isolation.Worker(_PROBE_SECONDS) as worker:
     for name, function in _PROBES.items():
-      if not imports:
+      if not can_import:
         yield Finding(name, NOT_RUN)
         continue
       try:
         worker.call(_PROBES_MODULE, function)
-        yield Finding(name)
       except isolation.Failure as failure:
-        imports = name != "import"
-        evidence = f"{failure}\n{failure.log}"
-        fixes = (fix for p, fix in _FIXES.items() if re.search(p, evidence))
-        fix = next(fixes, fix_of_versions or _reinstall())
-        yield Finding(name, FAILED, _summary(failure), fix)
+        if name == "import":
+          can_import = False
+        fix = _known_fix(failure) or default_fix
+        yield Finding(name, FAILED, _summarise(failure), fix)
+      else:
+        yield Finding(name)
 
 
-def _summary(failure: isolation.Failure) -> str:
+def _known_fix(failure: isolation.Failure) -> str | None:
+  for pattern, fix in _KNOWN_FAILURES.items():
+    if re.search(pattern, f"{failure}\n{failure.log}"):
+      return fix
+  return None
+
+
+def _summarise(failure: isolation.Failure) -> str:
+  """Returns the start of the error and, after a crash, the end of the log."""
   lines = str(failure).splitlines()[:_LINES_OF_LOG]
   if not failure.log.startswith("Traceback"):
     lines += failure.log.splitlines()[-_LINES_OF_LOG:]
   return "\n".join(line for line in lines if line.strip())
 
 
-def _reinstall() -> str:
-  pins = map("==".join, versions.tensorflows().items())
-  install = (
-    "install the SDK's TensorFlow and Keras wheels again"
-    if stack.has_sdk()
-    else "run " + versions.pip("install", "--force-reinstall", *pins)
-  )
+def _how_to_reinstall() -> str:
+  if stack.has_sdk():
+    install = "install the SDK's TensorFlow and Keras wheels again"
+  else:
+    found = distributions.tensorflows()
+    pins = [f"{name}=={version}" for name, version in found.items()]
+    pip = distributions.pip_command("install", "--force-reinstall", *pins)
+    install = f"run {pip}"
   return (
     "Rebuild any library or custom op that was built for another TensorFlow. "
     f"If there is none, {install}"

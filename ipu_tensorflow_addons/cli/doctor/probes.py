@@ -1,4 +1,7 @@
-"""Short trials of TensorFlow, on the host. They run in another process."""
+"""Short trials of TensorFlow on the host, each of which raises if it fails.
+
+`examination` runs them in another process, since a broken TensorFlow can crash.
+"""
 
 from __future__ import annotations
 
@@ -19,18 +22,21 @@ _STRINGS = {
 }
 
 
-def imports() -> None:
+def import_layers() -> None:
+  """Imports our Keras classes, and with them TensorFlow and Keras."""
   importlib.import_module("ipu_tensorflow_addons.keras")
 
 
-def xla() -> None:
+def compile_with_xla() -> None:
+  """Checks a compiled matrix product against NumPy."""
   x = np.arange(6, dtype=np.float32).reshape(2, 3)
   compiled = tf.function(lambda x: x @ tf.transpose(x) + 1, jit_compile=True)
   with tf.device("CPU"):
     np.testing.assert_allclose(compiled(x).numpy(), x @ x.T + 1)
 
 
-def gradient() -> None:
+def differentiate() -> None:
+  """Checks the gradient of `x sin x` against its formula."""
   x = tf.Variable([0.5, -1.0, 2.0])
   with tf.GradientTape() as tape:
     y = tf.reduce_sum(x * tf.sin(x))
@@ -38,7 +44,8 @@ def gradient() -> None:
   np.testing.assert_allclose(tape.gradient(y, x).numpy(), expected, rtol=1e-5)
 
 
-def strings() -> None:
+def pass_strings_through_a_queue() -> None:
+  """Checks that strings survive the trip between Python and the runtime."""
   queue = tf.queue.FIFOQueue(2 * len(_STRINGS), tf.string, shapes=())
   for sent in _STRINGS.values():
     queue.enqueue(sent)
@@ -46,7 +53,8 @@ def strings() -> None:
   queue.enqueue_many([np.array(list(_STRINGS.values()), object)])
   received = [queue.dequeue().numpy() for _ in _STRINGS]
   received += list(queue.dequeue_many(len(_STRINGS)).numpy())
-  for (kind, sent), got in zip(2 * list(_STRINGS.items()), received):
+  expected = [*_STRINGS.items(), *_STRINGS.items()]
+  for (kind, sent), got in zip(expected, received):
     if got != sent:
       raise AssertionError(
         f"The {kind} string {sent[:30]!r} came out of a queue as {got[:30]!r}."

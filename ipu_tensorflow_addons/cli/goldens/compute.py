@@ -1,11 +1,13 @@
-"""Computes fixtures on the device. It runs in a process of its own."""
+"""Computes fixtures with TensorFlow, in a worker process.
+
+`sets` calls the public functions by name. Arrays come and go as .npy files in a
+folder, which `sets` has made.
+"""
 
 from __future__ import annotations
 
-import contextlib
-import functools
 from pathlib import Path
-from typing import Any, Callable, Iterable, Mapping
+from typing import Iterable, Mapping
 
 # First, for its check of TensorFlow and Keras.
 import ipu_tensorflow_addons.compat  # noqa: F401
@@ -14,36 +16,82 @@ import ipu_tensorflow_addons.compat  # noqa: F401
 import numpy as np
 import tensorflow as tf
 
-from ipu_tensorflow_addons import ipu_model
-from ipu_tensorflow_addons._support import limits
-from ipu_tensorflow_addons.cli.goldens import catalogue, kernels
-from ipu_tensorflow_addons.sdk import flags, hardware, stack
-from ipu_tensorflow_addons.testing import device, placement
-
-MAX_BYTES = 4 * 2**30  # For one calculation.
+from ipu_tensorflow_addons._typing import TensorLike
+from ipu_tensorflow_addons.cli.goldens import catalogue, device, kernels
+from ipu_tensorflow_addons.cli.goldens.catalogue import Arguments
+from ipu_tensorflow_addons.sdk import stack
 
 
-@functools.lru_cache(maxsize=None)
-def start() -> list[str]:
-  """Chooses the device. Returns the lines that name it and the stack."""
-  flags.check()
-  if flags.use_ipu_model():
-    ipu_model.install()
-  elif stack.has_sdk() and hardware.count_ipus():
-    placement.claim_ipus(1)
-  return placement.header()
+def start() -> dict[str, str]:
+  """Chooses the device, and returns the names of it and of the stack."""
+  return {"stack": stack.describe(), "device": device.choose().description}
 
 
-def _run(function: Callable[..., Any], *inputs: Any) -> Any:
-  """Runs on the device. Small inputs can ask for more memory than there is."""
-  tf.zeros(1) + 1  # Its threads start, and their stacks are not the fixture's.
-  # Poplar's compiler needs many gigabytes, whatever the inputs are.
-  has_sdk = stack.has_sdk()
-  with contextlib.nullcontext() if has_sdk else limits.memory(MAX_BYTES):
-    return device.run(function, *inputs)
+def write_inputs(op: str, seed: int, directory: str) -> dict[str, Arguments]:
+  """Makes a folder of random inputs for each case of an operation.
+
+  Returns:
+    The operation's arguments for each folder, by the folder's name.
+  """
+  if op == catalogue.TENSORDOT:
+    folders = dict(kernels.tensordot_inputs(seed))
+    for name, operands in folders.items():
+      _save(Path(directory, name), operands.items())
+    return {name: {} for name in folders}
+  random = np.random.RandomState(seed)
+  cases = catalogue.OPERATIONS[op].cases
+  for name, case in cases.items():
+    inputs = {
+      key: value(random) if callable(value) else np.array(value, np.int32)
+      for key, value in case.inputs.items()
+    }
+    if upstream := catalogue.upstream_gradient_file(op):
+      tensors = tf.nest.map_structure(tf.constant, inputs)
+      shape = _outputs(op, tensors, case.arguments)[0].shape
+      inputs[upstream] = random.standard_normal(shape).astype(np.float32)
+    _save(Path(directory, name), inputs.items())
+  return {name: case.arguments for name, case in cases.items()}
 
 
-def _save(folder: Path, arrays: Iterable[tuple[str, Any]]) -> None:
+def write_outputs(op: str, folder: str, arguments: Arguments) -> None:
+  """Computes the outputs of the inputs in a folder, and writes them there."""
+  operation = catalogue.OPERATIONS[op]
+  outputs = device.run(
+    lambda inputs: _outputs(op, inputs, arguments),
+    _load(folder, operation.inputs),
+  )
+  _save(Path(folder), zip(operation.outputs, outputs))
+
+
+def write_gradients(op: str, folder: str, arguments: Arguments) -> None:
+  """Computes the gradients of the inputs in a folder, and writes them there."""
+  operation = catalogue.OPERATIONS[op]
+  upstream = catalogue.upstream_gradient_file(op)
+
+  def differentiate(arrays: Mapping[str, tf.Tensor]) -> list[tf.Tensor]:
+    inputs = {name: arrays[name] for name in operation.inputs}
+    sources = [inputs[name] for name in operation.differentiated]
+    with tf.GradientTape() as tape:
+      tape.watch(sources)
+      y = _outputs(op, inputs, arguments)[0]
+    # With no upstream gradient, these are the gradients of the sum of y.
+    dldy = arrays[upstream] if upstream else None
+    gradients = tape.gradient(y, sources, output_gradients=dldy)
+    return [tf.convert_to_tensor(gradient) for gradient in gradients]
+
+  arrays = _load(folder, catalogue.input_files(op))
+  gradients = device.run(differentiate, arrays)
+  _save(Path(folder), zip(catalogue.gradient_files(op), gradients))
+
+
+def _outputs(
+  op: str, inputs: Mapping[str, tf.Tensor], arguments: Arguments
+) -> list[tf.Tensor]:
+  kernel = getattr(kernels, op)
+  return tf.nest.flatten(kernel(**inputs, **arguments))
+
+
+def _save(folder: Path, arrays: Iterable[tuple[str, TensorLike]]) -> None:
   folder.mkdir(exist_ok=True)
   for name, array in arrays:
     np.save(folder / f"{name}.npy", array)
@@ -51,59 +99,3 @@ def _save(folder: Path, arrays: Iterable[tuple[str, Any]]) -> None:
 
 def _load(folder: str, names: Iterable[str]) -> dict[str, np.ndarray]:
   return {name: np.load(Path(folder, f"{name}.npy")) for name in names}
-
-
-def draw(op: str, seed: int, directory: str) -> dict[str, Any]:
-  """Writes each folder's inputs. Returns the arguments of each."""
-  if op == catalogue.TENSORDOT:
-    folders = dict(kernels.tensordot_inputs(seed))
-    for name, inputs in folders.items():
-      _save(Path(directory, name), inputs.items())
-    return {name: {} for name in folders}
-  state, cases = np.random.RandomState(seed), catalogue.OPERATIONS[op].cases
-  for name, case in cases.items():
-    inputs = {
-      key: value(state) if callable(value) else np.array(value, np.int32)
-      for key, value in case.inputs.items()
-    }
-    if upstream := catalogue.upstream_file(op):
-      tensors = tf.nest.map_structure(tf.constant, inputs)
-      shape = _outputs(op, tensors, case.arguments)[0].shape
-      inputs[upstream] = state.standard_normal(shape).astype(np.float32)
-    _save(Path(directory, name), inputs.items())
-  return {name: case.arguments for name, case in cases.items()}
-
-
-def _outputs(
-  op: str, inputs: Mapping[str, tf.Tensor], arguments: Mapping[str, Any]
-) -> list[tf.Tensor]:
-  return tf.nest.flatten(getattr(kernels, op)(**inputs, **arguments))
-
-
-def calculation(op: str, folder: str, arguments: Mapping[str, Any]) -> None:
-  """Writes the outputs beside the inputs."""
-  start()
-  operation = catalogue.OPERATIONS[op]
-  outputs = _run(
-    lambda inputs: _outputs(op, inputs, arguments),
-    _load(folder, operation.inputs),
-  )
-  _save(Path(folder), zip(operation.outputs, outputs))
-
-
-def gradient(op: str, folder: str, arguments: Mapping[str, Any]) -> None:
-  """Writes the gradients beside the inputs."""
-  start()
-  operation, upstream = catalogue.OPERATIONS[op], catalogue.upstream_file(op)
-
-  def differentiate(inputs: dict[str, tf.Tensor], *dldy: tf.Tensor) -> Any:
-    sources = [inputs[name] for name in operation.differentiated]
-    with tf.GradientTape() as tape:
-      tape.watch(sources)
-      y = _outputs(op, inputs, arguments)[0]
-    # With no gradient of its own, y has that of its sum.
-    return list(map(tf.convert_to_tensor, tape.gradient(y, sources, *dldy)))
-
-  dldy = _load(folder, [upstream] if upstream else []).values()
-  gradients = _run(differentiate, _load(folder, operation.inputs), *dldy)
-  _save(Path(folder), zip(catalogue.gradient_files(op), gradients))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import math
 import os
+import pickle
 import re
 import reprlib
 from pathlib import Path
@@ -14,6 +15,7 @@ import numpy as np
 from numpy.lib import format as npy
 
 from ipu_tensorflow_addons._support import limits
+from ipu_tensorflow_addons._support.command import UserError
 from ipu_tensorflow_addons.cli.goldens import catalogue
 
 MANIFEST = "manifest.json"
@@ -28,19 +30,15 @@ _HOW_TO_SAVE = "Write it with np.save, from an array of numbers."
 _DAMAGED = "is truncated, or has a damaged header. Write it again."
 
 
-class GoldensError(Exception):
-  """A problem that the user can fix. The message names the cause and fix."""
-
-
 class Contents(NamedTuple):
   """A set's operation, and its folders with the arguments of each."""
 
   op: str
-  folders: dict[str, dict[str, Any]]
+  folders: dict[str, catalogue.Arguments]
 
 
 def find(directory: Path, name: str) -> Path:
-  """Returns an entry's path, in whatever case its letters are."""
+  """Returns the path of a directory's entry, ignoring the case of its name."""
   if not (directory / name).exists() and directory.is_dir():
     for entry in directory.iterdir():
       if entry.name.lower() == name.lower():
@@ -49,15 +47,17 @@ def find(directory: Path, name: str) -> Path:
 
 
 def require_directory(directory: Path) -> None:
+  """Refuses a directory that is missing or empty."""
   if not directory.is_dir():
-    raise GoldensError(f"There is no directory at {directory}.")
+    raise UserError(f"There is no directory at {directory}.")
   if not any(directory.iterdir()):
-    raise GoldensError(
+    raise UserError(
       f"{directory} is empty. `ipu-addons goldens generate` writes a set."
     )
 
 
 def read_contents(directory: Path) -> Contents:
+  """Returns what a set holds. One with no manifest is a set of tensordot."""
   require_directory(directory)
   if find(directory, MANIFEST).exists():
     return _read_manifest(find(directory, MANIFEST))
@@ -67,7 +67,7 @@ def read_contents(directory: Path) -> Contents:
     if re.match(r"test_", entry.name, re.IGNORECASE) and entry.is_dir()
   )
   if not names:
-    raise GoldensError(
+    raise UserError(
       f"{directory} has no {MANIFEST}, and no folder named like Test_2_2. "
       "Give the directory that holds a set's folders."
     )
@@ -75,6 +75,7 @@ def read_contents(directory: Path) -> Contents:
 
 
 def _is_folder_name(name: str) -> bool:
+  """Returns whether a name is that of an entry of the set, and not a path."""
   return (
     name.isprintable()
     and "/" not in name
@@ -83,8 +84,8 @@ def _is_folder_name(name: str) -> bool:
   )
 
 
-def _checked_arguments(arguments: Any) -> dict[str, Any]:
-  """Returns a folder's arguments, if each is a small value, or lists some."""
+def _checked_arguments(arguments: Any) -> catalogue.Arguments:
+  """Returns a folder's arguments, if they hold only text and small numbers."""
   for name, value in dict(arguments).items():
     for item in value if isinstance(value, list) else [value]:
       is_small = isinstance(item, (int, float)) and abs(item) <= MAX_ARGUMENT
@@ -100,7 +101,7 @@ def _read_manifest(path: Path) -> Contents:
   try:
     manifest = json.loads(limits.read_bytes(path, MAX_MANIFEST_BYTES))
     if manifest["version"] > VERSION:
-      raise GoldensError(
+      raise UserError(
         f"{path} has version {manifest['version']}, and this release reads up "
         f"to {VERSION}. Upgrade ipu_tensorflow_addons."
       )
@@ -115,7 +116,7 @@ def _read_manifest(path: Path) -> Contents:
       op, {name: _checked_arguments(folders[name]) for name in folders}
     )
   except limits.Refused as error:
-    raise GoldensError(f"{error} Generate the set again.") from None
+    raise UserError(f"{error} Generate the set again.") from None
   except (
     AttributeError,
     KeyError,
@@ -123,48 +124,53 @@ def _read_manifest(path: Path) -> Contents:
     TypeError,
     ValueError,
   ) as error:
-    raise GoldensError(
+    raise UserError(
       f"{path} is not a manifest ({type(error).__name__}: {error}). "
       "Generate the set again or, for a tensordot set, remove this file."
     ) from None
 
 
 def read_array(folder: Path, name: str) -> np.ndarray:
+  """Returns the array in `name.npy`, in native byte order, if it is safe."""
   path = find(folder, f"{name}.npy")
   try:
     limits.require_regular_file(path)
     with open(path, "rb") as file:
-      if problem := _problem(file):
-        raise GoldensError(f"{path} {problem}")
+      if problem := _header_problem(file):
+        raise UserError(f"{path} {problem}")
     array = np.load(path, allow_pickle=False)
   except limits.Refused as error:
-    raise GoldensError(str(error)) from None
-  except (
-    TypeError,
-    ValueError,
-  ):  # NumPy found what the header's check did not.
-    raise GoldensError(f"{path} {_DAMAGED}") from None
+    raise UserError(str(error)) from None
+  except (TypeError, ValueError):
+    # NumPy found a fault that the check of the header did not.
+    raise UserError(f"{path} {_DAMAGED}") from None
   except OSError as error:
-    raise GoldensError(f"Cannot read {path}: {error.strerror}.") from None
+    raise UserError(f"Cannot read {path}: {error.strerror}.") from None
   return array.astype(array.dtype.newbyteorder("="), copy=False)
 
 
-def _problem(file: BinaryIO) -> str:
-  """Judges a file by its header, so that nothing large is read."""
+def _header_problem(file: BinaryIO) -> str:
+  """Returns why an .npy file must not be loaded, or nothing if it may be.
+
+  It reads only the header. The reason is worded to follow the name of the file.
+  """
   start = file.read(len(npy.MAGIC_PREFIX))
-  if start.startswith(b"\x80"):
+  if start.startswith(pickle.PROTO):
     return f"is a pickle, which is never loaded. {_HOW_TO_SAVE}"
   if not npy.MAGIC_PREFIX.startswith(start):
     return f"is not in NumPy's .npy format. {_HOW_TO_SAVE}"
   file.seek(0)
   try:
-    is_first = npy.read_magic(file) == (1, 0)
-    length = int.from_bytes(file.read(2 if is_first else 4), "little")
+    if npy.read_magic(file) == (1, 0):
+      length_bytes, read_header = 2, npy.read_array_header_1_0
+    else:
+      length_bytes, read_header = 4, npy.read_array_header_2_0
+    length = int.from_bytes(file.read(length_bytes), "little")
     if length > MAX_HEADER_BYTES:
       return f"has a header of over {MAX_HEADER_BYTES:,} bytes. {_HOW_TO_SAVE}"
     file.seek(npy.MAGIC_LEN)
-    read = npy.read_array_header_1_0 if is_first else npy.read_array_header_2_0
-    shape, _, dtype = read(file)
+    shape, _, dtype = read_header(file)
+    # This raises for a negative size, or for more axes than NumPy allows.
     np.broadcast_to(0, [min(size, 1) for size in shape])
   except Exception:  # NumPy passes on its parsers' errors.
     return _DAMAGED

@@ -1,4 +1,9 @@
-"""Generates a set of fixtures, and checks one."""
+"""Generates a set of fixtures, and checks one.
+
+A set is a directory with a manifest, and a folder of arrays for each case of
+one operation. Each folder has two parts, which are computed and judged
+separately: the calculation of the outputs, and the gradient.
+"""
 
 from __future__ import annotations
 
@@ -6,82 +11,89 @@ import json
 import math
 import tempfile
 from pathlib import Path
-from typing import Any, Callable, Iterator, Mapping, NamedTuple, Sequence
+from typing import Any, Callable, Iterator, NamedTuple, Sequence
 
 import numpy as np
 
 from ipu_tensorflow_addons._support import isolation
+from ipu_tensorflow_addons._support.command import UserError
 from ipu_tensorflow_addons.cli.goldens import catalogue, files
-from ipu_tensorflow_addons.cli.goldens.files import GoldensError
+from ipu_tensorflow_addons.cli.goldens.comparison import (
+  Arrays,
+  first_difference,
+)
 
 PASSED, FAILED, CRASHED, NONE = "passed", "failed", "crashed", "none"
 CALCULATION, GRADIENT = "calculation", "gradient"
 
+# The worker's module, and its function for each part.
 _COMPUTE = "ipu_tensorflow_addons.cli.goldens.compute"
-_TOLERANCES = {2: 1e-2, 4: 1e-4, 8: 1e-9}  # By the bytes in a float.
-
-_Arrays = Mapping[str, np.ndarray]
+_WRITERS = {CALCULATION: "write_outputs", GRADIENT: "write_gradients"}
 
 
 class Verdict(NamedTuple):
+  """What became of one part of a folder, and why if it did not pass."""
+
   status: str
   reason: str = ""
 
 
 class Row(NamedTuple):
-  """What became of a folder's calculation and gradient."""
+  """The report on one folder.
+
+  Attributes:
+    name: The folder's name.
+    shapes: Those of the inputs and outputs that could be read, by name.
+    verdicts: The verdict on each part.
+  """
 
   name: str
   shapes: dict[str, tuple[int, ...]]
   verdicts: dict[str, Verdict]
 
+  @property
+  def reasons(self) -> list[str]:
+    """The reasons for its failures, each given once."""
+    reasons = [verdict.reason for verdict in self.verdicts.values()]
+    return list(dict.fromkeys(reason for reason in reasons if reason))
 
-def start(worker: isolation.Worker) -> list[str]:
-  """Returns the lines that name the stack and the device."""
+
+def start(worker: isolation.Worker) -> dict[str, str]:
+  """Starts TensorFlow in the worker, and returns its `stack` and `device`."""
   try:
     return worker.call(_COMPUTE, "start")
   except isolation.Failure as failure:
-    raise GoldensError(
+    raise UserError(
       f"TensorFlow did not start. {failure}\nRun `ipu-addons doctor`."
     ) from None
-
-
-def _parts(op: str) -> dict[str, Sequence[str]]:
-  outputs = catalogue.OPERATIONS[op].outputs
-  return {CALCULATION: outputs, GRADIENT: catalogue.gradient_files(op)}
-
-
-def _inputs(op: str) -> list[str]:
-  names = [*catalogue.OPERATIONS[op].inputs, catalogue.upstream_file(op)]
-  return [name for name in names if name]
 
 
 def generate(
   worker: isolation.Worker, directory: Path, op: str, seed: int
 ) -> dict[str, Any]:
-  """Writes a set into a new or empty directory. Returns its manifest."""
+  """Writes a set into a new or empty directory, and returns its manifest."""
   if directory.is_file() or (directory.exists() and any(directory.iterdir())):
-    raise GoldensError(
-      f"{directory} is in use. Choose a new or empty directory."
-    )
-  header = dict(line.split(": ", 1) for line in start(worker))
+    raise UserError(f"{directory} is in use. Choose a new or empty directory.")
+  computed_on = start(worker)
+  result_files = _result_files(op)
   directory.mkdir(parents=True, exist_ok=True)
   with tempfile.TemporaryDirectory(dir=directory, prefix=".new-") as scratch:
     try:
-      folders = worker.call(_COMPUTE, "draw", op, seed, scratch)
+      folders = worker.call(_COMPUTE, "write_inputs", op, seed, scratch)
       for name, arguments in folders.items():
-        for part in (part for part, names in _parts(op).items() if names):
-          worker.call(_COMPUTE, part, op, f"{scratch}/{name}", arguments)
+        for part, writer in _WRITERS.items():
+          if result_files[part]:
+            worker.call(_COMPUTE, writer, op, f"{scratch}/{name}", arguments)
     except isolation.Failure as failure:
-      raise GoldensError(f"Nothing was written. {op}: {failure}") from None
+      raise UserError(f"Nothing was written. {op}: {failure}") from None
     manifest = {
       "version": files.VERSION,
       "op": op,
       "seed": seed,
-      **header,
-      "inputs": _inputs(op),
-      "outputs": _parts(op)[CALCULATION],
-      "gradients": _parts(op)[GRADIENT],
+      **computed_on,
+      "inputs": catalogue.input_files(op),
+      "outputs": result_files[CALCULATION],
+      "gradients": result_files[GRADIENT],
       "folders": folders,
     }
     text = json.dumps(manifest, indent=1)
@@ -96,97 +108,93 @@ def recompute(
   worker: isolation.Worker, directory: Path, contents: files.Contents
 ) -> Iterator[Row]:
   """Compares each folder with what this stack computes from its inputs."""
+  op = contents.op
 
-  def results(name: str, part: str, inputs: _Arrays) -> _Arrays:
-    if contents.op == catalogue.TENSORDOT:
-      _require_fit(directory / name, inputs["a"].shape, inputs["b"].shape)
+  def compute_results(name: str, part: str, inputs: Arrays) -> Arrays:
+    if op == catalogue.TENSORDOT:
+      _check_operands(directory / name, inputs["a"].shape, inputs["b"].shape)
     with tempfile.TemporaryDirectory() as scratch:
       for key, array in inputs.items():
         np.save(f"{scratch}/{key}.npy", array)
-      worker.call(_COMPUTE, part, contents.op, scratch, contents.folders[name])
-      return _read(Path(scratch), _parts(contents.op)[part])
+      worker.call(_COMPUTE, _WRITERS[part], op, scratch, contents.folders[name])
+      return _read(Path(scratch), _result_files(op)[part])
 
-  return _rows(directory, contents, results)
+  return _judge_folders(directory, contents, compute_results)
 
 
 def compare(
   other: Path, directory: Path, contents: files.Contents
 ) -> Iterator[Row]:
-  """Compares each folder with another implementation's, of the same name."""
+  """Compares each folder with that of the same name in the set `other`.
 
-  def results(name: str, part: str, inputs: _Arrays) -> _Arrays:
+  That set needs only the results. Any inputs that it has must be the same.
+  """
+
+  def read_results(name: str, part: str, inputs: Arrays) -> Arrays:
     folder = files.find(other, name)
     for key in inputs:
       path = files.find(folder, f"{key}.npy")
-      if path.exists() and _difference(inputs, _read(folder, [key]), inputs):
-        raise GoldensError(f"{path} is not the input that {directory} has.")
-    return _read(folder, _parts(contents.op)[part])
+      if path.exists() and first_difference(
+        inputs, _read(folder, [key]), inputs
+      ):
+        raise UserError(f"{path} is not the input that {directory} has.")
+    return _read(folder, _result_files(contents.op)[part])
 
-  return _rows(directory, contents, results)
-
-
-def _require_fit(folder: Path, a: Sequence[int], b: Sequence[int]) -> None:
-  operands = f"a.npy {a} and b.npy {b} in {folder}"
-  if min(len(a), len(b)) < 2 or a[-2] != b[-2]:
-    raise GoldensError(f"{operands} must agree in their last axis but one.")
-  if 4 * math.prod([*a[:-2], a[-1], *b[:-2], b[-1]]) > files.MAX_BYTES:
-    raise GoldensError(f"The product of {operands} is too large.")
+  return _judge_folders(directory, contents, read_results)
 
 
-def _read(folder: Path, names: Sequence[str]) -> _Arrays:
-  return {name: files.read_array(folder, name) for name in names}
-
-
-def _rows(
+def _judge_folders(
   directory: Path,
   contents: files.Contents,
-  results: Callable[[str, str, _Arrays], _Arrays],
+  get_results: Callable[[str, str, Arrays], Arrays],
 ) -> Iterator[Row]:
+  """Yields a row for each folder of a set, going on after any failure.
+
+  Args:
+    directory: The set.
+    contents: Its operation and its folders.
+    get_results: Returns the arrays to compare with the set's, given the name
+      of a folder, the part and the inputs.
+  """
   for name in contents.folders:
-    row, folder = Row(name, {}, {}), files.find(directory, name)
-    for part, names in _parts(contents.op).items():
+    folder = files.find(directory, name)
+    shapes: dict[str, tuple[int, ...]] = {}
+    verdicts = {}
+    for part, result_files in _result_files(contents.op).items():
       try:
-        inputs = _read(folder, _inputs(contents.op))
-        row.shapes.update({key: array.shape for key, array in inputs.items()})
-        expected = _read(folder, names)
+        inputs = _read(folder, catalogue.input_files(contents.op))
+        shapes.update({key: x.shape for key, x in inputs.items()})
+        expected = _read(folder, result_files)
         if part == CALCULATION:
-          row.shapes.update({key: y.shape for key, y in expected.items()})
-        if not names:
-          row.verdicts[part] = Verdict(NONE)
-        elif why := _difference(expected, results(name, part, inputs), inputs):
-          row.verdicts[part] = Verdict(FAILED, why)
+          shapes.update({key: y.shape for key, y in expected.items()})
+        if expected:
+          found = get_results(name, part, inputs)
+          difference = first_difference(expected, found, inputs)
+          verdicts[part] = Verdict(FAILED if difference else PASSED, difference)
         else:
-          row.verdicts[part] = Verdict(PASSED)
-      except GoldensError as error:
-        row.verdicts[part] = Verdict(FAILED, str(error))
+          verdicts[part] = Verdict(NONE)
+      except UserError as error:
+        verdicts[part] = Verdict(FAILED, str(error))
       except isolation.Failure as failure:
-        row.verdicts[part] = Verdict(CRASHED, str(failure))
-    yield row
+        verdicts[part] = Verdict(CRASHED, str(failure))
+    yield Row(name, shapes, verdicts)
 
 
-def _size(array: np.ndarray) -> float:
-  finite = array[np.isfinite(array)].astype(np.float64)
-  return float(np.sqrt(np.square(finite).sum() / max(finite.size, 1)))
+def _result_files(op: str) -> dict[str, Sequence[str]]:
+  """Returns the names of the arrays that each part computes."""
+  outputs = catalogue.OPERATIONS[op].outputs
+  return {CALCULATION: outputs, GRADIENT: catalogue.gradient_files(op)}
 
 
-def _difference(expected: _Arrays, found: _Arrays, inputs: _Arrays) -> str:
-  floats = [x for x in inputs.values() if x.dtype.kind == "f"]
-  # A sum that cancels keeps the rounding errors of its terms.
-  term_size = math.prod(min(1, _size(x)) for x in floats)
-  for name, array in found.items():
-    wanted = expected[name]
-    if array.shape != wanted.shape:
-      return f"{name} has shape {array.shape}, and the set has {wanted.shape}."
-    tolerance = 0.0
-    if wanted.dtype.kind == "f":
-      tolerance = _TOLERANCES[min(8, *(x.itemsize for x in (wanted, *floats)))]
-    floor = tolerance * max(_size(wanted), term_size)
-    wide = array.astype(np.float64), wanted.astype(np.float64)
-    wrong = ~np.isclose(*wide, rtol=tolerance, atol=floor, equal_nan=True)
-    if wrong.any():
-      index = tuple(np.argwhere(wrong)[0].tolist())
-      return (
-        f"{name} differs in {wrong.sum()} of {wrong.size} elements. At "
-        f"{list(index)} it is {array[index]}, and the set has {wanted[index]}."
-      )
-  return ""
+def _check_operands(folder: Path, a: Sequence[int], b: Sequence[int]) -> None:
+  """Refuses shapes that tensordot cannot multiply, or not within the limit."""
+  operands = f"a.npy {a} and b.npy {b} in {folder}"
+  if min(len(a), len(b)) < 2 or a[-2] != b[-2]:
+    raise UserError(f"{operands} must agree in their last axis but one.")
+  product_shape = [*a[:-2], a[-1], *b[:-2], b[-1]]
+  if math.prod(product_shape) * np.dtype(np.float32).itemsize > files.MAX_BYTES:
+    raise UserError(f"The product of {operands} is too large.")
+
+
+def _read(folder: Path, names: Sequence[str]) -> Arrays:
+  return {name: files.read_array(folder, name) for name in names}

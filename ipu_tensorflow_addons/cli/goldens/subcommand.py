@@ -5,17 +5,17 @@ from __future__ import annotations
 import argparse
 import sys
 import textwrap
-from typing import TYPE_CHECKING, Any, Iterable
+from typing import TYPE_CHECKING, Iterable, Mapping
 
-from ipu_tensorflow_addons._support import isolation
+from ipu_tensorflow_addons._support import command, isolation
 from ipu_tensorflow_addons.cli import common
 from ipu_tensorflow_addons.cli.goldens import catalogue
 
 if TYPE_CHECKING:
   from ipu_tensorflow_addons.cli.goldens import sets
 
-_VERSION = 1
-_SECONDS = 600  # For one calculation, with its compilation.
+_JSON_VERSION = 1
+_WORKER_SECONDS = 600  # For one calculation, with its compilation.
 
 
 def _seed(text: str) -> int:
@@ -24,20 +24,19 @@ def _seed(text: str) -> int:
   return int(text)
 
 
-def add_to(commands: Any) -> None:
-  parser = commands.add_parser(
+def add_to(subcommands: common.Subcommands) -> None:
+  """Adds `goldens` to the command line."""
+  parser = subcommands.add_parser(
     "goldens",
     help="write or check fixtures for other implementations",
     description="A set of fixtures has folders of inputs, outputs and "
     "gradients, as .npy files.",
   )
-  parser.set_defaults(command=_run)
-  actions = parser.add_subparsers(
-    required=True, metavar="ACTION", dest="action"
-  )
+  actions = parser.add_subparsers(required=True, metavar="ACTION")
 
   generate = actions.add_parser("generate", help="write a set")
-  generate.add_argument("directory", type=common.path, metavar="DIR")
+  generate.set_defaults(command=_generate)
+  generate.add_argument("directory", type=command.path_as_given, metavar="DIR")
   generate.add_argument(
     "--op",
     type=str.lower,
@@ -51,87 +50,87 @@ def add_to(commands: Any) -> None:
   )
 
   check = actions.add_parser("check", help="recompute a set, and compare")
-  check.add_argument("directory", type=common.path, metavar="DIR")
+  check.set_defaults(command=_check)
+  check.add_argument("directory", type=command.path_as_given, metavar="DIR")
   check.add_argument(
     "--against",
-    type=common.path,
+    type=command.path_as_given,
     metavar="DIR2",
     help="compare the results in DIR2 instead, which needs no TensorFlow",
   )
   common.add_json_flag(check)
 
 
-def _run(arguments: argparse.Namespace) -> None:
+def _generate(arguments: argparse.Namespace) -> None:
   with common.needing("numpy"):
-    from ipu_tensorflow_addons.cli.goldens import files
-
-  action = _generate if arguments.action == "generate" else _check
-  try:
-    with isolation.Worker(_SECONDS) as worker:
-      action(worker, arguments)
-  except (files.GoldensError, OSError) as error:
-    raise common.UserError(error) from None
-
-
-def _generate(worker: isolation.Worker, arguments: argparse.Namespace) -> None:
-  from ipu_tensorflow_addons.cli.goldens import sets
+    from ipu_tensorflow_addons.cli.goldens import sets
 
   directory = arguments.directory
-  made = sets.generate(worker, directory, arguments.op, arguments.seed)
-  print(f"stack: {made['stack']}\ndevice: {made['device']}")
-  print(f"Wrote {len(made['folders'])} folders into {directory}")
+  with isolation.Worker(_WORKER_SECONDS) as worker:
+    manifest = sets.generate(worker, directory, arguments.op, arguments.seed)
+  print(f"stack: {manifest['stack']}\ndevice: {manifest['device']}")
+  print(f"Wrote {len(manifest['folders'])} folders into {directory}")
 
 
-def _check(worker: isolation.Worker, arguments: argparse.Namespace) -> None:
-  from ipu_tensorflow_addons.cli.goldens import files, sets
+def _check(arguments: argparse.Namespace) -> None:
+  with common.needing("numpy"):
+    from ipu_tensorflow_addons.cli.goldens import files, sets
 
-  directory, heading = arguments.directory, []
-  contents = files.read_contents(directory)
+  contents = files.read_contents(arguments.directory)
+  report = _print_json if arguments.json else _print_text
   if arguments.against:
     files.require_directory(arguments.against)
-    rows = sets.compare(arguments.against, directory, contents)
+    rows = sets.compare(arguments.against, arguments.directory, contents)
+    all_passed = report({}, rows)
   else:
-    heading = sets.start(worker)
-    rows = sets.recompute(worker, directory, contents)
-  failed = (_print_json if arguments.json else _print_text)(heading, rows)
-  sys.exit(1 if failed else 0)
+    with isolation.Worker(_WORKER_SECONDS) as worker:
+      computed_on = sets.start(worker)
+      rows = sets.recompute(worker, arguments.directory, contents)
+      all_passed = report(computed_on, rows)
+  sys.exit(0 if all_passed else 1)
 
 
-def _reasons(row: sets.Row) -> list[str]:
-  return list(
-    dict.fromkeys(v.reason for v in row.verdicts.values() if v.reason)
-  )
-
-
-def _print_text(heading: Iterable[str], rows: Iterable[sets.Row]) -> bool:
-  """Returns whether any folder failed."""
-  for line in heading:
-    print(line)
-  failed = []
+def _print_text(
+  computed_on: Mapping[str, str], rows: Iterable[sets.Row]
+) -> bool:
+  """Prints each row as it comes, and returns whether all passed."""
+  for key, name in computed_on.items():
+    print(f"{key}: {name}")
+  passed = failed = 0
   for row in rows:
-    verdicts = (f"{part} {v.status:<7}" for part, v in row.verdicts.items())
-    shapes = (f"{name}={list(shape)}" for name, shape in row.shapes.items())
-    print(f"{row.name} ", *verdicts, *(s.replace(" ", "") for s in shapes))
-    for reason in _reasons(row):
+    verdicts = [
+      f"{part} {verdict.status:<7}" for part, verdict in row.verdicts.items()
+    ]
+    shapes = [
+      f"{name}=[{','.join(map(str, shape))}]"
+      for name, shape in row.shapes.items()
+    ]
+    print(f"{row.name} ", *verdicts, *shapes)
+    for reason in row.reasons:
       print(textwrap.indent(reason, "  "))
     sys.stdout.flush()
-    failed.append(bool(_reasons(row)))
-  print(f"{failed.count(False)} passed, {failed.count(True)} failed")
-  return any(failed)
+    if row.reasons:
+      failed += 1
+    else:
+      passed += 1
+  print(f"{passed} passed, {failed} failed")
+  return not failed
 
 
-def _print_json(heading: Iterable[str], rows: Iterable[sets.Row]) -> bool:
+def _print_json(
+  computed_on: Mapping[str, str], rows: Iterable[sets.Row]
+) -> bool:
+  """Prints the rows as one JSON object, and returns whether all passed."""
   folders = {
     row.name: {
       "shapes": row.shapes,
       **{part: verdict.status for part, verdict in row.verdicts.items()},
-      "reasons": _reasons(row),
+      "reasons": row.reasons,
     }
     for row in rows
   }
-  failed = any(folder["reasons"] for folder in folders.values())
-  ran_on = dict(line.split(": ", 1) for line in heading)
+  ok = not any(folder["reasons"] for folder in folders.values())
   common.print_json(
-    {"version": _VERSION, "ok": not failed, **ran_on, "folders": folders}
+    {"version": _JSON_VERSION, "ok": ok, **computed_on, "folders": folders}
   )
-  return failed
+  return ok

@@ -18,10 +18,16 @@ from ipu_tensorflow_addons._support import limits
 MAX_CONFIG_BYTES = 128 * 2**20
 
 _CONFIG_FILE = "config.json"
+_ZIP_SIGNATURE = b"PK"
 
 
-class Config(NamedTuple):
-  """A model's parsed config. HDF5 files spell theirs in an older way."""
+class ModelConfig(NamedTuple):
+  """A model's config.
+
+  Attributes:
+    content: The parsed JSON, which nothing has checked yet.
+    is_hdf5: Whether it is from an HDF5 file, and so in Keras's older format.
+  """
 
   content: Any
   is_hdf5: bool
@@ -35,6 +41,7 @@ def _require_small(size: int) -> None:
 
 
 def _from_archive(path: Path) -> bytes:
+  """Returns the JSON of the config in a .keras archive."""
   try:
     with zipfile.ZipFile(path) as archive:
       member = archive.getinfo(_CONFIG_FILE)
@@ -50,6 +57,7 @@ def _from_archive(path: Path) -> bytes:
 
 
 def _from_hdf5(path: Path) -> bytes | str:
+  """Returns the JSON of the config in an HDF5 file."""
   if not h5py.is_hdf5(path):
     raise ValueError("It is neither an HDF5 file nor a .keras archive.")
   with h5py.File(path, "r") as file:
@@ -60,14 +68,14 @@ def _from_hdf5(path: Path) -> bytes | str:
   return text
 
 
-def read_config(path: Path) -> Config:
+def read_config(path: Path) -> ModelConfig:
   """Returns the config in an HDF5 file, or a .keras archive or directory."""
   if path.is_dir():
     text = limits.read_bytes(path / _CONFIG_FILE, MAX_CONFIG_BYTES)
-    return Config(json.loads(text), is_hdf5=False)
+    return ModelConfig(json.loads(text), is_hdf5=False)
   limits.require_regular_file(path)
   # The name does not tell, since Keras 2.6 writes HDF5 into a .keras file.
   with open(path, "rb") as file:
-    is_hdf5 = file.read(2) != b"PK"
+    is_hdf5 = file.read(len(_ZIP_SIGNATURE)) != _ZIP_SIGNATURE
   read = _from_hdf5 if is_hdf5 else _from_archive
-  return Config(json.loads(read(path)), is_hdf5)
+  return ModelConfig(json.loads(read(path)), is_hdf5)

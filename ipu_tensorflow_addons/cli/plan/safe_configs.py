@@ -16,6 +16,7 @@ from typing import Any, Iterator
 import tensorflow as tf
 from tensorflow import keras
 
+from ipu_tensorflow_addons._typing import Config
 from ipu_tensorflow_addons.compat import (
   KERAS_3,
   keras_internals,
@@ -44,8 +45,8 @@ _KERAS_PACKAGES = (
   "quantizers",
   "regularizers",
 )
-# These spell values that JSON lacks.
-_VALUES = (
+# The class names by which a config spells values that JSON lacks.
+_VALUE_CLASSES = (
   "TensorShape",
   "__bytes__",
   "__ellipsis__",
@@ -56,6 +57,7 @@ _VALUES = (
   "__tuple__",
 )
 _TYPE_SPECS = ("TensorSpec", "RaggedTensorSpec", "SparseTensorSpec")
+# The modules whose functions a config may name.
 _FUNCTION_MODULES = (
   "keras.activations",
   "keras.ops",
@@ -64,8 +66,9 @@ _FUNCTION_MODULES = (
   "keras.ops.nn",
   "keras.ops.numpy",
 )
-# Keras 2 looks up a name for one of these among all the globals of a module.
-_NAMED_KINDS = {
+# For an argument that ends in one of these words, Keras 2 looks a string up
+# among all the globals of a module.
+_LOOKUP_MODULES = {
   "activation": keras.activations,
   "constraint": keras.constraints,
   "regularizer": keras.regularizers,
@@ -76,14 +79,16 @@ class Unsafe(ValueError):
   """A file names something that is not known to be safe, or is too large."""
 
 
-def _is_in_safe_package(value: Any) -> bool:
+def _is_in_safe_package(value: object) -> bool:
+  """Returns whether a class or function is ours, or in `_KERAS_PACKAGES`."""
   module = getattr(value, "__module__", None) or ""
   module = module.replace("keras.src.", "keras.", 1)
   packages = (f"keras.{package}" for package in _KERAS_PACKAGES)
   return module.startswith((_OUR_PACKAGE, *packages))
 
 
-def _with_subclasses(cls: Any) -> Iterator[type]:
+def _with_subclasses(cls: type) -> Iterator[type]:
+  """Yields a class and all of its descendants that have been defined."""
   yield cls
   for subclass in cls.__subclasses__():
     yield from _with_subclasses(subclass)
@@ -106,7 +111,7 @@ def _safe_classes() -> dict[str, set[type]]:
   classes = set(filter(_is_in_safe_package, classes))
   names = [(cls.__name__, cls) for cls in classes]
   names += keras.utils.get_custom_objects().items()
-  for module in (keras.initializers, keras.layers, *_NAMED_KINDS.values()):
+  for module in (keras.initializers, keras.layers, *_LOOKUP_MODULES.values()):
     names += vars(module).items()
   by_name: dict[str, set[type]] = {}
   for name, cls in names:
@@ -117,14 +122,15 @@ def _safe_classes() -> dict[str, set[type]]:
   return by_name
 
 
-def _member(module: Any, name: str) -> Any:
+def _member(module: object, name: str) -> Any:
   """Returns a member of one of Keras's modules, and imports nothing for it."""
   if isinstance(module, str) and module.split(".")[0] == "keras":
     return getattr(sys.modules.get(module), name, None)
   return None
 
 
-def _is_safe_function(function: Any) -> bool:
+def _is_safe_function(function: object) -> bool:
+  """Returns whether a function only computes, and loads no other object."""
   return (
     inspect.isfunction(function)
     and _is_in_safe_package(function)
@@ -132,11 +138,14 @@ def _is_safe_function(function: Any) -> bool:
   )
 
 
-def _check_function(node: dict[str, Any]) -> None:
+def _check_function(node: Config) -> None:
+  """Refuses a serialized function unless it is an activation or operation."""
   name, module = node.get("config"), node.get("module")
-  if module in (None, "builtins") or ".activations" in str(module):
-    is_known = module in (None, "builtins") or _member(module, str(name))
-    module = "keras.activations" if is_known else None
+  # Keras gives an activation no module, "builtins", or one of its private ones.
+  if module in (None, "builtins") or (
+    ".activations" in str(module) and _member(module, str(name))
+  ):
+    module = "keras.activations"
   if not (
     module in _FUNCTION_MODULES
     and _is_safe_function(_member(module, str(name)))
@@ -145,7 +154,8 @@ def _check_function(node: dict[str, Any]) -> None:
     raise Unsafe(f"it names the function {reprlib.repr(name)}")
 
 
-def _check_class(node: dict[str, Any]) -> None:
+def _check_class(node: Config) -> None:
+  """Refuses a serialized object unless Keras would find a safe class for it."""
   name, module = str(node["class_name"]), node.get("module")
   classes = _safe_classes().get(name, ())
   if not classes:
@@ -159,7 +169,8 @@ def _check_class(node: dict[str, Any]) -> None:
     raise Unsafe(f"it takes {name} from {reprlib.repr(registered_name)}")
 
 
-def _is_type_specs_module(node: dict[str, Any]) -> bool:
+def _is_type_specs_module(node: Config) -> bool:
+  """Returns whether a node is a type spec whose `module` really defines it."""
   name, module = node.get("spec_name"), sys.modules.get(str(node.get("module")))
   return (
     node.get("class_name") == "__typespec__"
@@ -168,8 +179,11 @@ def _is_type_specs_module(node: dict[str, Any]) -> bool:
   )
 
 
-def _check_value(node: dict[str, Any]) -> None:
-  """Refuses a source for what needs none, since Keras may still import it."""
+def _check_value(node: Config) -> None:
+  """Refuses a plain value that names a module or a registered object.
+
+  It needs neither, but Keras may import what it names all the same.
+  """
   module, registered_name = node.get("module"), node.get("registered_name")
   if isinstance(module, str) and not _is_type_specs_module(node):
     raise Unsafe(f"it names the module {reprlib.repr(module)}")
@@ -177,7 +191,7 @@ def _check_value(node: dict[str, Any]) -> None:
     raise Unsafe(f"it names the object {reprlib.repr(registered_name)}")
 
 
-def _is_tensor_member(name: Any) -> bool:
+def _is_tensor_member(name: object) -> bool:
   """Returns whether an op layer may use this part of a composite tensor."""
   return (
     isinstance(name, str)
@@ -187,7 +201,7 @@ def _is_tensor_member(name: Any) -> bool:
   )
 
 
-def _check_arguments(name: str, config: dict[str, Any]) -> None:
+def _check_arguments(name: str, config: Config) -> None:
   """Refuses arguments by which a safe class would run code or read files."""
   layer = f"the {name} layer {reprlib.repr(config.get('name'))}"
   function = config.get("function")
@@ -211,18 +225,26 @@ def _check_arguments(name: str, config: dict[str, Any]) -> None:
       raise Unsafe(f"{layer} runs the operation {reprlib.repr(operation)}")
   if isinstance(config.get("vocabulary"), str):
     raise Unsafe(f"{layer} reads its vocabulary from a path")
+  _check_looked_up_names(layer, config)
+
+
+def _check_looked_up_names(layer: str, config: Config) -> None:
+  """Refuses a string, such as an activation, that names an unsafe global."""
   for key, value in config.items():
-    module = _NAMED_KINDS.get(key.rpartition("_")[2])
+    module = _LOOKUP_MODULES.get(key.rpartition("_")[2])
     if module and isinstance(value, str) and value not in _safe_classes():
       found = vars(inspect.getmodule(module.get)).get(value)
       if found is not None and not _is_safe_function(found):
         raise Unsafe(f"{layer} has {reprlib.repr(value)} for `{key}`")
 
 
-def _check_dictionary(node: dict[str, Any]) -> None:
-  """Refuses it if unsafe. Each kind's check covers where Keras would look."""
+def _check_dictionary(node: Config) -> None:
+  """Refuses one dictionary of a config if it is unsafe, whatever it spells.
+
+  The dictionaries inside it get checks of their own.
+  """
   name = node.get("class_name", "")
-  if "class_name" not in node or name in _VALUES:
+  if "class_name" not in node or name in _VALUE_CLASSES:
     _check_value(node)
   elif name in ("TypeSpec", "__typespec__"):
     _check_value(node)
@@ -277,21 +299,26 @@ def screened(value: Any, hide_unsafe: bool = False, depth: int = 0) -> Any:
 
 
 def _count_calls(layer: Any) -> int:
+  """Returns how many calls a layer's config stands for: 1, unless a model's."""
   config = layer.get("config") if isinstance(layer, dict) else None
-  parts = config.get("layers") if isinstance(config, dict) else config
-  if not isinstance(parts, list):
+  # An old Sequential model's config is the list of its layers.
+  sublayers = config.get("layers") if isinstance(config, dict) else config
+  if not isinstance(sublayers, list):
     return 1
   return sum(
-    _count_calls(part) * max(1, len(part.get("inbound_nodes", ())))
-    for part in parts
-    if isinstance(part, dict) and part.get("class_name") != "InputLayer"
+    _count_calls(sublayer) * max(1, len(sublayer.get("inbound_nodes", ())))
+    for sublayer in sublayers
+    if isinstance(sublayer, dict) and sublayer.get("class_name") != "InputLayer"
   )
 
 
 def count_calls(config: Any) -> int:
-  """Returns how many calls of layers a screened model makes, within the limit.
+  """Returns how many calls of layers a screened model makes.
 
   A small file can describe billions, if each nested model calls the next twice.
+
+  Raises:
+    Unsafe: There are more than the planner's limit.
   """
   count = _count_calls(config)
   if count > checks.MAX_LAYERS:

@@ -11,40 +11,56 @@ import reprlib
 from pathlib import Path
 from typing import Any, Iterable, Iterator
 
-from tensorflow.core.protobuf import saved_model_pb2
-
 from ipu_tensorflow_addons._support import limits
 from ipu_tensorflow_addons.cli.plan import safe_configs
-from ipu_tensorflow_addons.compat import keras_internals, pure_functions
+from ipu_tensorflow_addons.compat import (
+  keras_internals,
+  pure_functions,
+  tf_internals,
+)
 
 GRAPH_FILE = "saved_model.pb"
 MAX_BYTES = 256 * 2**20  # For each of the two files.
 
 _METADATA_FILE = "keras_metadata.pb"
+_NOT_KERAS = "It is a SavedModel, but not one of a Keras model."
+
+# A protocol buffer. Its class is generated, and private to TensorFlow or Keras.
+_Message = Any
 
 
-def _functions_called_by(nodes: Iterable[Any]) -> Iterator[str]:
+def _functions_called_by(nodes: Iterable[_Message]) -> Iterator[str]:
+  """Yields the names of the functions in these nodes' attributes."""
   for node in nodes:
     for attribute in node.attr.values():
       yield attribute.func.name
       yield from (function.name for function in attribute.list.func)
 
 
-def _keep_pure_functions(meta_graph: Any) -> None:
-  """Drops the functions that no object reaches, and checks all the others.
-
-  Every SavedModel has two that read and write its checkpoint, which go.
-  """
+def _reachable_functions(meta_graph: _Message) -> set[str]:
+  """Returns the functions that an object or a gradient can come to call."""
   library = meta_graph.graph_def.library
   functions = {f.signature.name: f for f in library.function}
-  pending, reached = list(meta_graph.object_graph_def.concrete_functions), set()
+  pending = list(meta_graph.object_graph_def.concrete_functions)
   for gradient in getattr(library, "registered_gradients", ()):
     pending.append(gradient.gradient_func)
+  reached = set()
   while pending:
     name = pending.pop()
     if name in functions and name not in reached:
       reached.add(name)
       pending += _functions_called_by(functions[name].node_def)
+  return reached
+
+
+def _keep_pure_functions(meta_graph: _Message) -> None:
+  """Drops the functions that no object reaches, and checks all the others.
+
+  Those dropped include the two that read and write the checkpoint, which every
+  SavedModel has.
+  """
+  library = meta_graph.graph_def.library
+  reached = _reachable_functions(meta_graph)
   for index in reversed(range(len(library.function))):
     if library.function[index].signature.name not in reached:
       del library.function[index]
@@ -56,8 +72,8 @@ def _keep_pure_functions(meta_graph: Any) -> None:
         )
 
 
-def _screen_metadata(holder: Any) -> int:
-  """Rewrites a Keras object's description. Returns its number of calls."""
+def _screen_metadata(holder: _Message) -> int:
+  """Screens a Keras object's JSON in place, and counts its calls of layers."""
   metadata = safe_configs.screened(
     json.loads(holder.metadata), hide_unsafe=True
   )
@@ -66,30 +82,33 @@ def _screen_metadata(holder: Any) -> int:
 
 
 def write_screened_copy(source: Path, destination: Path) -> int:
-  """Copies a SavedModel's structure. Returns its number of calls of layers."""
-  saved = saved_model_pb2.SavedModel.FromString(
+  """Copies a SavedModel's graph and metadata, screened, to another directory.
+
+  Returns:
+    The number of calls of layers that loading the copy will make.
+  """
+  saved = tf_internals.saved_model_pb2.SavedModel.FromString(
     limits.read_bytes(source / GRAPH_FILE, MAX_BYTES)
   )
-  # TensorFlow 1's have no objects, and loading one runs its main graph.
-  if [g.HasField("object_graph_def") for g in saved.meta_graphs] != [True]:
-    raise ValueError("It is a SavedModel, but not one of a Keras model.")
-  _keep_pure_functions(saved.meta_graphs[0])
+  graphs = saved.meta_graphs
+  # One from TensorFlow 1 has no objects, and loading it runs its main graph.
+  if len(graphs) != 1 or not graphs[0].HasField("object_graph_def"):
+    raise ValueError(_NOT_KERAS)
+  _keep_pure_functions(graphs[0])
   calls = [
     _screen_metadata(node.user_object)  # Keras kept it here until 2.5.
-    for node in saved.meta_graphs[0].object_graph_def.nodes
+    for node in graphs[0].object_graph_def.nodes
     if node.user_object.metadata
   ]
   (destination / GRAPH_FILE).write_bytes(saved.SerializeToString())
 
   if (source / _METADATA_FILE).exists():
-    messages = keras_internals.module(
-      "saving.saved_model.load"
-    ).saved_metadata_pb2
-    metadata = messages.SavedMetadata.FromString(
+    loader = keras_internals.module("saving.saved_model.load")
+    metadata = loader.saved_metadata_pb2.SavedMetadata.FromString(
       limits.read_bytes(source / _METADATA_FILE, MAX_BYTES)
     )
     calls += map(_screen_metadata, metadata.nodes)
     (destination / _METADATA_FILE).write_bytes(metadata.SerializeToString())
   if not calls:
-    raise ValueError("It is a SavedModel, but not one of a Keras model.")
+    raise ValueError(_NOT_KERAS)
   return max(len(calls), *calls)

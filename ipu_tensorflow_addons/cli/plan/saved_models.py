@@ -21,33 +21,41 @@ import ipu_tensorflow_addons.keras  # noqa: F401
 # isort: split
 import tensorflow as tf
 from tensorflow import keras
-from tensorflow.python.ops import resource_variable_ops
 
 from ipu_tensorflow_addons._support import limits
+from ipu_tensorflow_addons._typing import Config, Model, Variable
 from ipu_tensorflow_addons.cli.plan import (
   model_files,
   safe_configs,
   safe_graphs,
 )
-from ipu_tensorflow_addons.compat import KERAS_3, keras_internals
+from ipu_tensorflow_addons.compat import KERAS_3, keras_internals, tf_internals
 from ipu_tensorflow_addons.compat.saving import late_keras2
-from ipu_tensorflow_addons.planning import checks
+from ipu_tensorflow_addons.planning import checks, formats
 from ipu_tensorflow_addons.planning.estimation import profiles
 
 if KERAS_3:
   from ipu_tensorflow_addons.ipu_model.keras2 import saving
 
 MAX_BYTES = 3 * 2**30  # Beyond what TensorFlow takes to start.
-# Processor time, to build the model and trace it.
-SECONDS, SECONDS_PER_CALL = 60, 0.25
+# The processor time to build a model and trace it: so much for any model, and
+# so much more for each call of a layer.
+SECONDS = 60
+SECONDS_PER_CALL = 0.25
 
 # Some layers read their own statistics or seeds as they are built.
 _MAX_STATE_ELEMENTS = 2**20
 _USE_A_PROFILE = "give the JSON of its `create_model_profile` instead."
 
 
-def _create_without_value(create: Callable[..., Any], **arguments: Any) -> Any:
-  """Makes a variable that has a shape and a dtype, but takes no memory."""
+def _create_without_value(
+  create: Callable[..., Variable], **arguments: Any
+) -> Variable:
+  """Makes a variable that has a shape and a dtype, but takes no memory.
+
+  It is for `tf.variable_creator_scope`. A variable whose value already exists,
+  or that is small and not trainable, is made as usual.
+  """
   initializer = arguments.get("initial_value")
   if not callable(initializer):
     return create(**arguments)
@@ -58,7 +66,7 @@ def _create_without_value(create: Callable[..., Any], **arguments: Any) -> Any:
   is_state = not arguments.get("trainable", True)
   if is_state and math.prod(shape) <= _MAX_STATE_ELEMENTS:
     return create(**arguments)
-  return resource_variable_ops.UninitializedVariable(
+  return tf_internals.resource_variable_ops.UninitializedVariable(
     trainable=not is_state,
     name=arguments.get("name"),
     shape=shape,
@@ -66,11 +74,11 @@ def _create_without_value(create: Callable[..., Any], **arguments: Any) -> Any:
   )
 
 
-def _from_hdf5_config(config: Any) -> Any:
+def _from_hdf5_config(config: Config) -> Model:
+  """Builds a model from a config in Keras's older format."""
   package = "legacy.saving" if KERAS_3 else "saving.saved_model"
-  config = keras_internals.module(f"{package}.json_utils").decode(
-    json.dumps(config)
-  )
+  json_utils = keras_internals.module(f"{package}.json_utils")
+  config = json_utils.decode(json.dumps(config))  # Restores tuples and shapes.
   if not KERAS_3:
     return keras.models.model_from_config(config)
   options = keras_internals.module("legacy.saving.saving_options")
@@ -83,14 +91,23 @@ def _from_hdf5_config(config: Any) -> Any:
     return read(config)
 
 
-def _from_archive_config(config: Any) -> Any:
+def _from_archive_config(config: Config) -> Model:
+  """Builds a model from the config of a .keras archive."""
   serialization = keras_internals.module("saving.serialization_lib")
   with serialization.ObjectSharingScope():
     return serialization.deserialize_keras_object(config, safe_mode=True)
 
 
-def _screen(path: Path, scratch: Path) -> tuple[Callable[[], Any], int]:
-  """Returns a function that safely builds the model, and its count of calls."""
+def _screen(path: Path, scratch: Path) -> tuple[Callable[[], Model], int]:
+  """Screens a saved model, in any format.
+
+  Args:
+    path: The file or directory.
+    scratch: An empty directory, which must last until the model is built.
+
+  Returns:
+    A function that safely builds the model, and its number of calls of layers.
+  """
   # A Keras 3 program under `run` saves its model inside a directory.
   if KERAS_3 and (path / "model.keras").exists():
     path = path / "model.keras"
@@ -112,7 +129,7 @@ def _screen(path: Path, scratch: Path) -> tuple[Callable[[], Any], int]:
   return functools.partial(build, config), safe_configs.count_calls(config)
 
 
-def _gist(error: BaseException) -> str:
+def _root_cause(error: BaseException) -> str:
   """Returns the first sentence of the cause that began a chain of errors.
 
   Keras wraps an error in others, each with a whole config in its text.
@@ -131,23 +148,29 @@ def _gist(error: BaseException) -> str:
 
 def _cannot_load(error: Exception) -> ValueError:
   return ValueError(
-    f"Keras cannot load it safely ({_gist(error)}). Give a whole model, saved "
-    f"by this Keras. If it has code of your own, {_USE_A_PROFILE}"
+    f"Keras cannot load it safely ({_root_cause(error)}). Give a whole model, "
+    f"saved by this Keras. If it has code of your own, {_USE_A_PROFILE}"
   )
 
 
-def _estimate(build: Callable[[], Any], *arguments: Any) -> Any:
+def _estimate(
+  build: Callable[[], Model],
+  batch_size: int | None,
+  ipu: str,
+  input_shapes: Sequence[Sequence[int]] | None,
+) -> formats.ModelInfo:
+  """Builds a model and traces it, turning any failure into a line of advice."""
   try:
     model = build()
   except Exception as error:
     raise _cannot_load(error) from None
   try:
-    return profiles.estimate(model, *arguments)
+    return profiles.estimate(model, batch_size, ipu, input_shapes)
   except checks.FormatError as error:
     raise ValueError(error) from None
   except Exception as error:
     raise ValueError(
-      f"It cannot be traced ({_gist(error)}). Check --batch-size and "
+      f"It cannot be traced ({_root_cause(error)}). Check --batch-size and "
       "--input-shape."
     ) from None
 
@@ -157,9 +180,21 @@ def profile(
   batch_size: int | None,
   ipu: str,
   input_shapes: Sequence[Sequence[int]] | None,
-) -> Any:
-  """Returns a saved model's profile, or raises a ValueError of one line."""
-  tf.zeros(1) + 1  # Its threads start, and their stacks are not the model's.
+) -> formats.ModelInfo:
+  """Returns a saved model's estimated profile.
+
+  Args:
+    path: The model's file or directory.
+    batch_size: The batch size, or None for the model's own.
+    ipu: The kind of IPU, such as "bow".
+    input_shapes: The shape of one sample of each input, if the model leaves
+      sizes open.
+
+  Raises:
+    ValueError: It cannot be loaded safely, or traced. The message is one line.
+  """
+  # This starts TensorFlow's threads, so that the limit leaves out their stacks.
+  tf.zeros(1) + 1
   try:
     with limits.memory(MAX_BYTES), tempfile.TemporaryDirectory() as scratch:
       try:

@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 import argparse
+import functools
 import json
-import os
 import re
-import tempfile
 from pathlib import Path
-from typing import Any, Callable
+from typing import Callable
 
-from ipu_tensorflow_addons._support import isolation, limits
+from ipu_tensorflow_addons._support import command, files, isolation, limits
+from ipu_tensorflow_addons._support.command import UserError
 from ipu_tensorflow_addons.cli import common
 from ipu_tensorflow_addons.planning import formats, ipus
 
 # A last resort, for a stall that `saved_models` cannot interrupt by itself.
-_SECONDS = 1800
+_WORKER_SECONDS = 1800
 
 
 def _proportion(text: str) -> float:
@@ -27,23 +27,30 @@ def _proportion(text: str) -> float:
 
 
 def _shape(text: str) -> list[int]:
+  """Parses sizes such as `224,224,3`, `224x224x3` or `(224, 224, 3)`."""
   sizes = re.split(r"\s*[,x]\s*", text.lower().strip("[](), "))
-  return [] if sizes == [""] else list(map(common.count_of("elements"), sizes))
+  if sizes == [""]:
+    return []  # Each sample is a scalar.
+  parse_size = command.count_of("elements")
+  return [parse_size(size) for size in sizes]
 
 
 def _ending_in(*suffixes: str) -> Callable[[str], Path]:
+  """Returns a parser of paths that have one of these suffixes."""
+
   def path(text: str) -> Path:
     if Path(text).suffix.lower() not in suffixes:
       raise argparse.ArgumentTypeError(
         f"expected a name that ends in {' or '.join(suffixes)}, not {text!r}"
       )
-    return common.path(text)
+    return command.path_as_given(text)
 
   return path
 
 
-def add_to(commands: Any) -> None:
-  parser = commands.add_parser(
+def add_to(subcommands: common.Subcommands) -> None:
+  """Adds `plan` to the command line."""
+  parser = subcommands.add_parser(
     "plan",
     help="cut a model into a pipeline",
     description="Finds the best cut of a model's inference into one stage for "
@@ -52,19 +59,19 @@ def add_to(commands: Any) -> None:
   add = parser.add_argument
   add(
     "model",
-    type=common.path,
+    type=command.path_as_given,
     metavar="MODEL",
     help="a saved Keras model, or a profile in a .json file",
   )
   add(
     "--ipus",
-    type=common.count_of("IPUs", ipus.MAX_COUNT),
+    type=command.count_of("IPUs", ipus.MAX_COUNT),
     metavar="N",
     help="how many stages to make",
   )
   add(
     "--batch-size",
-    type=common.count_of("samples"),
+    type=command.count_of("samples"),
     metavar="B",
     help="default: the model's own, or 1",
   )
@@ -83,7 +90,7 @@ def add_to(commands: Any) -> None:
   )
   add(
     "--cluster",
-    type=common.path,
+    type=command.path_as_given,
     metavar="FILE",
     help="JSON with the IPUs' clock, memory and links",
   )
@@ -107,7 +114,7 @@ def add_to(commands: Any) -> None:
     metavar="FILE",
     help="keep the profile, from which other plans take no TensorFlow",
   )
-  parser.set_defaults(command=lambda arguments: _run(parser, arguments))
+  parser.set_defaults(command=functools.partial(_run, parser))
 
 
 def _run(
@@ -119,16 +126,12 @@ def _run(
     from ipu_tensorflow_addons.planning import checks, misfits
   try:
     _plan(arguments)
-  except (
-    limits.Refused,
-    checks.FormatError,
-    misfits.DoesNotFit,
-    OSError,
-  ) as error:
-    raise common.UserError(error) from None
+  except (limits.Refused, checks.FormatError, misfits.DoesNotFit) as error:
+    raise UserError(error) from None
 
 
 def _plan(arguments: argparse.Namespace) -> None:
+  """Makes the plan, prints it, and writes the files that were asked for."""
   from ipu_tensorflow_addons.planning import report
 
   if arguments.picture:
@@ -136,23 +139,23 @@ def _plan(arguments: argparse.Namespace) -> None:
       from ipu_tensorflow_addons.planning import picture
   _check_paths(arguments)
   cluster = _read_cluster(arguments) if arguments.cluster else None
-  profile = _profile(arguments)
+  profile = _read_profile(arguments)
   if arguments.save_profile:
-    _write(arguments.save_profile, json.dumps(profile, indent=1).encode())
+    text = json.dumps(profile, indent=1)
+    files.write_atomically(arguments.save_profile, text.encode())
   ipu = arguments.ipu or profile.get("ipu", ipus.DEFAULT)
   cluster = cluster or ipus.cluster(ipu, arguments.ipus)
   plan = report.plan(profile, cluster, arguments.memory_proportion)
 
-  count = len(cluster["connection"])
-  title = (
-    f"{arguments.model.name} on {count} "
-    f"{'' if arguments.cluster else ipu + ' '}IPU{'s' * (count > 1)}"
-  )
+  kind = "IPU" if arguments.cluster else f"{ipu} IPU"
+  devices = command.plural(len(cluster["connection"]), kind)
+  title = f"{arguments.model.name} on {devices}"
   if "batchSize" in profile:
     title += f", in batches of {profile['batchSize']}"
   if arguments.picture:
-    kind = arguments.picture.suffix[1:].lower()
-    _write(arguments.picture, picture.draw(plan, profile, title, kind))
+    image_format = arguments.picture.suffix.lstrip(".").lower()
+    image = picture.draw(plan, profile, title, image_format)
+    files.write_atomically(arguments.picture, image)
   if arguments.json:
     common.print_json(plan)
   else:
@@ -160,76 +163,80 @@ def _plan(arguments: argparse.Namespace) -> None:
 
 
 def _check_paths(arguments: argparse.Namespace) -> None:
-  """Refuses them before the slow work, and before anything is replaced."""
+  """Refuses an input that is missing, or an output that would replace one.
+
+  This comes before the slow work, and before anything is written.
+  """
   taken = set()
   for path in filter(None, (arguments.model, arguments.cluster)):
     if not path.exists():
-      raise common.UserError(f"There is no file at {path}.")
+      raise UserError(f"There is no file at {path}.")
     if not path.is_dir():
       limits.require_regular_file(path)
     taken.add(path.resolve())
   for path in filter(None, (arguments.picture, arguments.save_profile)):
     if path.resolve() in taken or (path.exists() and not path.is_file()):
-      raise common.UserError(f"{path} is in use. Write to another name.")
+      raise UserError(f"{path} is in use. Write to another name.")
     if not path.parent.is_dir():
-      raise common.UserError(f"There is no directory at {path.parent}.")
+      raise UserError(f"There is no directory at {path.parent}.")
     taken.add(path.resolve())
 
 
-def _write(path: Path, content: bytes) -> None:
-  target = path.resolve()
-  try:
-    with tempfile.TemporaryDirectory(dir=target.parent, prefix=".") as scratch:
-      Path(scratch, "new").write_bytes(content)
-      os.replace(Path(scratch, "new"), target)
-  except OSError as error:
-    raise common.UserError(f"Cannot write {path}: {error.strerror}.") from None
-
-
 def _read_cluster(arguments: argparse.Namespace) -> formats.IPUClusterInfo:
+  """Reads the file of `--cluster`, which must agree with `--ipus`."""
   from ipu_tensorflow_addons.planning import checks
 
   cluster = checks.read(arguments.cluster, checks.cluster)
   count = len(cluster["connection"])
   if arguments.ipus not in (None, count):
-    raise common.UserError(
+    raise UserError(
       f"In {arguments.cluster}, `cluster.connection` has {count} IPUs, and not "
       f"{arguments.ipus}. Leave --ipus out."
     )
   return cluster
 
 
-def _profile(arguments: argparse.Namespace) -> formats.ModelInfo:
+def _read_profile(arguments: argparse.Namespace) -> formats.ModelInfo:
+  """Returns the profile that MODEL holds, or one estimated from a model."""
   from ipu_tensorflow_addons.planning import checks
 
-  is_profile = arguments.model.suffix.lower() == ".json"
-  if not is_profile:
+  if arguments.model.suffix.lower() != ".json":
     profile = checks.profile(_estimate(arguments))
   elif arguments.input_shape:
-    raise common.UserError("A profile's shapes are fixed. Give the model.")
+    raise UserError("A profile's shapes are fixed. Give the model.")
   else:
     profile = checks.read(arguments.model, checks.profile)
+  _check_flags_agree(arguments, profile)
+  return profile
+
+
+def _check_flags_agree(
+  arguments: argparse.Namespace, profile: formats.ModelInfo
+) -> None:
+  """Refuses a batch size or an IPU other than the profile was made for."""
   for flag, given, own in (
     ("--batch-size", arguments.batch_size, profile.get("batchSize")),
     ("--ipu", arguments.ipu, profile.get("ipu")),
   ):
     if given and own and given != own:
-      raise common.UserError(
+      raise UserError(
         f"{arguments.model} was made for {flag} {own}, and not {given}. Leave "
         "the flag out, or make it again."
       )
   if arguments.batch_size and "batchSize" not in profile:
-    raise common.UserError(
+    raise UserError(
       f"{arguments.model} has no `batchSize`, and cannot be scaled. "
       "Leave --batch-size out."
     )
-  return profile
 
 
-def _estimate(arguments: argparse.Namespace) -> Any:
-  # Another process keeps TensorFlow's logs, and any crash, to itself.
+def _estimate(arguments: argparse.Namespace) -> formats.ModelInfo:
+  """Estimates a saved model's profile in another process.
+
+  That process keeps TensorFlow's logs, and any crash, to itself.
+  """
   try:
-    with isolation.Worker(_SECONDS) as worker:
+    with isolation.Worker(_WORKER_SECONDS) as worker:
       return worker.call(
         f"{__package__}.saved_models",
         "profile",
@@ -240,4 +247,4 @@ def _estimate(arguments: argparse.Namespace) -> Any:
       )
   except isolation.Failure as error:
     reason = re.sub(r"^(Value|Import)Error: ", "", str(error))
-    raise common.UserError(f"{arguments.model}: {reason}") from None
+    raise UserError(f"{arguments.model}: {reason}") from None
