@@ -17,8 +17,8 @@ _MARKER = re.compile(
 
 # Graphcore's configure wrote search paths above this line. They would override
 # ours with those of an environment that is no longer in use.
-_ORIGINAL_MARKER = "### ADD USER DEFINED OPTIONS AFTER THIS LINE ONLY ###"
-_ORIGINAL_PATHS = re.compile(
+_GRAPHCORE_MARKER = "### ADD USER DEFINED OPTIONS AFTER THIS LINE ONLY ###"
+_GRAPHCORE_PATHS = re.compile(
   r"^build --test_env=(PATH|LD_LIBRARY_PATH|PYTHONPATH)=.*\n", re.M
 )
 
@@ -38,7 +38,11 @@ def option(name: str, value: str) -> str:
 
 
 def users_text(path: Path) -> str:
-  """Returns what the file holds outside our block."""
+  """Returns what the file holds outside our block.
+
+  Raises:
+    UserError: The file cannot be rewritten without a risk of losing some.
+  """
   if not path.exists():
     return ""
   if not path.is_file():
@@ -56,12 +60,14 @@ def users_text(path: Path) -> str:
       "configure' line. Delete what is left of that block, and run this again."
     )
   if markers:
-    return text[: markers[0].start()] + text[markers[1].end() :]
-  above, marker, below = text.rpartition(_ORIGINAL_MARKER)
-  return _ORIGINAL_PATHS.sub("", above) + marker + below
+    begin, end = markers
+    return text[: begin.start()] + text[end.end() :]
+  above, marker, below = text.rpartition(_GRAPHCORE_MARKER)
+  return _GRAPHCORE_PATHS.sub("", above) + marker + below
 
 
 def update(path: Path, lines: Iterable[str]) -> None:
+  """Makes `lines` our block. A file that would not change is left alone."""
   text = "\n".join([_BEGIN, *lines, _END, users_text(path)])
   content = text.encode("utf-8", "surrogateescape")
   if not path.exists() or path.read_bytes() != content:

@@ -11,8 +11,10 @@ import time
 from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
 
 from tools.configure import mock_sdk
+from tools.toolbox import project
 
 ROOT = Path(mock_sdk.__file__).parents[2]
 
@@ -25,11 +27,9 @@ class Workspace:
     self.sdk = mock_sdk.build(directory / 'the "sdk"')
 
     index = directory / "index"
-    requirements = (ROOT / "tools/configure/stacks/tests.in").read_text()
-    for name in re.findall(r"^[\w-]+", requirements, re.M):
-      mock_sdk.wheel(
-        index / f"{name.replace('-', '_')}-99-py3-none-any.whl", {}
-      )
+    for requirement in project.workspace_requirements():
+      name = Requirement(requirement).name.replace("-", "_")
+      mock_sdk.wheel(index / f"{name}-99-py3-none-any.whl", {})
     settings = directory / "uv.toml"
     settings.write_text(
       f"no-index = true\nfind-links = [{json.dumps(str(index))}]"

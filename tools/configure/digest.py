@@ -1,4 +1,6 @@
-"""Usage: digest.py STATE. Prints a digest of all that this Python can import.
+"""Prints a digest of all that this Python can import.
+
+Usage: digest.py STATE
 
 Bazel runs it in every build of a test, with the configured Python, and the
 digest is an input of the test. So a library that is installed, removed or
@@ -24,15 +26,23 @@ from pathlib import Path
 from typing import Iterable, Iterator, NamedTuple
 from urllib import parse
 
-_MOST_FILES = 200_000
+_MAX_FILES = 200_000
 # Larger files go by their size and date, unless they are shared libraries.
-_MOST_BYTES = 64 * 2**20
+_MAX_CHECKSUM_BYTES = 64 * 2**20
 # These say where and when Python or an installer ran, and not what is there.
 _IGNORED = {"__pycache__", "RECORD", "direct_url.json", "uv_cache.json"}
 
 
 class File(NamedTuple):
-  name: str  # Relative to the place where it was found.
+  """A file that Python could import or read.
+
+  Attributes:
+    name: Its path from the entry of `sys.path`, so the same in any checkout.
+    path: Where it is.
+    status: Its size, dates and inode.
+  """
+
+  name: str
   path: str
   status: os.stat_result
 
@@ -61,6 +71,7 @@ def _editable_sources(directory: Path) -> Iterator[str]:
 
 
 def _is_left_out(path: str, child: str) -> bool:
+  """Returns whether a directory's entry has no bearing on what Python does."""
   if child.startswith("bazel-"):  # A project's links to Bazel's outputs.
     return os.path.islink(f"{path}/{child}")
   if child == "include":  # TensorFlow's C++ headers would double the time.
@@ -87,17 +98,19 @@ def _walk(path: str, name: str, visited: set[object]) -> Iterator[File]:
 
 
 def _importable_files() -> Iterator[File]:
+  """Yields the files on `sys.path`, and those of editable projects."""
   places = _search_path()
-  places += [s for place in places for s in _editable_sources(Path(place))]
+  for place in _search_path():
+    places += _editable_sources(Path(place))
   visited: set[object] = set()
   for index, place in enumerate(places):
     yield from _walk(place, str(index), visited)
 
 
 def _checksum(file: File) -> str:
-  if (
-    file.status.st_size > _MOST_BYTES and ".so" not in Path(file.path).suffixes
-  ):
+  """Returns text that changes when the file's content does."""
+  is_large = file.status.st_size > _MAX_CHECKSUM_BYTES
+  if is_large and ".so" not in Path(file.path).suffixes:
     return f"{file.status.st_size} {file.status.st_mtime_ns}"
   checksum = hashlib.sha256()
   try:
@@ -131,12 +144,12 @@ def _digest(files: Iterable[File], index: Path) -> str:
 
 
 def main() -> None:
-  files = list(itertools.islice(_importable_files(), _MOST_FILES + 1))
-  if len(files) <= _MOST_FILES:
+  files = list(itertools.islice(_importable_files(), _MAX_FILES + 1))
+  if len(files) <= _MAX_FILES:
     print(_digest(files, Path(sys.argv[1], "checksums.json")))
     return
   print(
-    f"Every test runs again, since Python's path has over {_MOST_FILES:,} "
+    f"Every test runs again, since Python's path has over {_MAX_FILES:,} "
     f"files to check, such as {files[-1].path}. Move data out of that project, "
     "or install it without -e.",
     file=sys.stderr,

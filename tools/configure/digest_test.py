@@ -130,7 +130,7 @@ def test_equal_environments_have_one_digest(environment, tmp_path):
 def test_past_the_limit_every_digest_is_new(tmp_path, monkeypatch, capsys):
   for name in "abc":
     write(tmp_path / name, "")
-  monkeypatch.setattr(digest, "_MOST_FILES", 2)
+  monkeypatch.setattr(digest, "_MAX_FILES", 2)
   monkeypatch.setattr(sys, "path", ["", str(tmp_path)])
   digest.main()
   digest.main()

@@ -11,6 +11,7 @@ from pathlib import Path
 import uv
 
 from ipu_tensorflow_addons._support.command import UserError, say
+from ipu_tensorflow_addons.sdk import flags, poplar
 from tools.configure.recipe import Recipe
 
 _LINES_OF_EVIDENCE = 8
@@ -19,48 +20,35 @@ _LINES_OF_EVIDENCE = 8
 def install(recipe: Recipe, venv: Path) -> None:
   """Installs into `venv`, making it a virtual environment if it is not one."""
   if not (venv / "pyvenv.cfg").exists():
-    _uv(
-      *("venv", "--quiet", "--no-project", "--allow-existing"),
-      *("--python", recipe.python.path, venv),
-    )
+    options = ["--quiet", "--no-project", "--allow-existing"]
+    _uv("venv", *options, "--python", recipe.python.path, venv)
   with tempfile.TemporaryDirectory() as scratch:
-    # uv splits the paths of requirement files at spaces.
-    Path(scratch, "requirements.txt").symlink_to(recipe.requirements.absolute())
-    wheel_arguments = []
+    # uv splits the path of a requirement file at spaces, so this one has none.
+    Path(scratch, "requirements.txt").write_text(recipe.requirements)
+    options = [f"--directory={scratch}", "--requirement=requirements.txt"]
     for wheel in recipe.wheels:
       Path(scratch, wheel.standard_name).symlink_to(wheel.path)
-      wheel_arguments += [
-        wheel.standard_name,
-        "--reinstall-package",
-        wheel.project,
-      ]
+      options += [wheel.standard_name, f"--reinstall-package={wheel.project}"]
     # Sandboxed tests cannot write bytecode, and would compile on every import.
-    _uv(
-      *(
-        "pip",
-        "install",
-        "--compile-bytecode",
-        "--python",
-        venv / "bin/python",
-      ),
-      *("--directory", scratch, "--requirement", "requirements.txt"),
-      *wheel_arguments,
-    )
+    options.append("--compile-bytecode")
+    _uv("pip", "install", "--python", venv / "bin/python", *options)
 
 
 def probe(recipe: Recipe, venv: Path) -> None:
-  """Imports TensorFlow in another process, since a mismatch aborts it."""
+  """Checks that TensorFlow imports, in another process since it may abort."""
   say("Checking that TensorFlow imports")
   environment = {
     name: value
     for name, value in os.environ.items()
     # Tests see neither, and the flags could switch off Poplar's own check.
-    if name not in ("PYTHONPATH", "TF_POPLAR_FLAGS")
+    if name not in ("PYTHONPATH", flags.VARIABLE)
   }
+  if recipe.poplar:
+    environment.update(recipe.poplar.environment)
   result = subprocess.run(
     [venv / "bin/python", "-c", "import tensorflow, keras"],
     cwd=venv,
-    env={**environment, **(recipe.poplar.environment if recipe.poplar else {})},
+    env=environment,
     stdin=subprocess.DEVNULL,
     capture_output=True,
     text=True,
@@ -69,7 +57,7 @@ def probe(recipe: Recipe, venv: Path) -> None:
   )
   if result.returncode == 0:
     return
-  mismatch = re.search(r"Poplar package mismatch.*", result.stderr, re.DOTALL)
+  mismatch = re.search(f"{poplar.PACKAGE_MISMATCH}.*", result.stderr, re.DOTALL)
   if mismatch:
     raise UserError(
       f"{recipe.wheels[0]} was built for another Poplar than {recipe.poplar}. "
@@ -92,6 +80,7 @@ def _evidence(log: str) -> str:
 
 
 def _uv(*arguments: str | Path) -> None:
+  """Runs uv, which prints its own progress and errors."""
   if subprocess.run([uv.find_uv_bin(), *arguments], check=False).returncode:
     raise UserError(
       "The installation failed, for the reason above. If the package index is "

@@ -13,6 +13,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from ipu_tensorflow_addons._support.command import UserError
+from tools.toolbox import cache
 
 _DESCRIBE = """
 import os, sys
@@ -23,6 +24,8 @@ print(os.path.realpath(sys.executable))
 
 @dataclasses.dataclass(frozen=True)
 class Interpreter:
+  """A Python on this machine. Its `path` has no links in it."""
+
   path: Path
   version: Version
 
@@ -30,8 +33,9 @@ class Interpreter:
     return f"Python {self.version} ({self.path})"
 
   def supports(self, wheel_tags: frozenset[tags.Tag]) -> bool:
+    """Returns whether a wheel with these tags can be installed for it."""
     version = self.version.release[:2]
-    name = "cp{}{}".format(*version)
+    name = f"cp{self.version.major}{self.version.minor}"
     return not wheel_tags.isdisjoint(
       [
         *tags.cpython_tags(version, [name]),
@@ -41,7 +45,7 @@ class Interpreter:
 
 
 def describe(command: str | Path) -> Interpreter:
-  """Asks a Python what it is."""
+  """Asks a Python for its path and version, and refuses one before 3.8."""
   try:
     output = subprocess.check_output(
       [command, "-I", "-c", _DESCRIBE], stdin=subprocess.DEVNULL, text=True
@@ -61,6 +65,7 @@ def describe(command: str | Path) -> Interpreter:
 
 
 def chosen_by_user() -> Interpreter | None:
+  """Returns the Python that PYTHON_BIN_PATH names, if it is set."""
   command = os.environ.get("PYTHON_BIN_PATH")
   return describe(os.path.expanduser(command)) if command else None
 
@@ -80,6 +85,6 @@ def find_or_install(versions: SpecifierSet) -> Interpreter:
   from tools.toolbox import conda  # Slow to import, and seldom needed.
 
   oldest = min(Version(specifier.version) for specifier in versions)
-  prefix = conda.cache() / f"python-{oldest}"
+  prefix = cache.directory() / f"python-{oldest}"
   conda.install([f"python={oldest}"], prefix)
   return describe(prefix / "bin/python")

@@ -1,4 +1,7 @@
-"""Usage: main WORKSPACE [ARGUMENTS]. Called by `configure`."""
+"""Installs an environment, and records it for Bazel. `configure` runs this.
+
+Usage: main WORKSPACE [ARGUMENTS]
+"""
 
 from __future__ import annotations
 
@@ -8,7 +11,8 @@ import sys
 from pathlib import Path
 
 from ipu_tensorflow_addons._support import command
-from tools.configure import bazelrc, environment, options, recipe
+from tools.configure import bazelrc, environment, options
+from tools.configure.recipe import Recipe, choose_recipe
 
 
 def _absolute(path: str | Path) -> Path:
@@ -19,7 +23,11 @@ def _users_options(arguments: argparse.Namespace) -> list[str]:
   """Returns the rc lines for the user's variables, caches and executor."""
   names = [name for name in sorted(os.environ) if name.startswith("IPUOF_")]
   names += arguments.environment_variables
-  variables = [f"{n}={os.environ[n]}" if n in os.environ else n for n in names]
+  # Given only a name, Bazel passes on whatever value it has at the time.
+  variables = [
+    f"{name}={os.environ[name]}" if name in os.environ else name
+    for name in names
+  ]
   variables += [f"{name}={value}" for name, value in arguments.env]
   if "TMPDIR" in os.environ:
     variables.insert(0, "TMPDIR")
@@ -33,17 +41,18 @@ def _users_options(arguments: argparse.Namespace) -> list[str]:
     lines.append(
       bazelrc.option("disk_cache", str(_absolute(arguments.disk_cache)))
     )
-  for service in ("remote_executor", "remote_cache"):
-    if getattr(arguments, service):
-      lines.append(bazelrc.option(service, getattr(arguments, service)))
+  if arguments.remote_executor:
+    lines.append(bazelrc.option("remote_executor", arguments.remote_executor))
+  if arguments.remote_cache:
+    lines.append(bazelrc.option("remote_cache", arguments.remote_cache))
   return lines
 
 
 def _environment_options(
-  plan: recipe.Recipe, venv: Path, arguments: argparse.Namespace
+  recipe: Recipe, venv: Path, arguments: argparse.Namespace
 ) -> list[str]:
   """Returns the rc lines that tools/rules reads, and Poplar's variables."""
-  identity = environment.identity(plan, venv)
+  identity = environment.identity(recipe, venv)
   settings = {"python": str(venv / "bin/python"), "identity": identity}
   if arguments.remote_executor or arguments.remote_cache:
     # Python's path is part of a test's cache key.
@@ -52,19 +61,16 @@ def _environment_options(
   if arguments.simulate_ipus:
     settings["simulated_ipus"] = str(arguments.simulate_ipus)
   variables = {}
-  if plan.poplar:
-    settings["enable_poplar"] = str(plan.poplar.enable_script)
-    variables = plan.poplar.environment
-  return [
-    *(
-      bazelrc.option("define", f"ipu_addons_{k}={v}")
-      for k, v in settings.items()
-    ),
-    *(
-      bazelrc.option("test_env", f"{k}={v}")
-      for k, v in sorted(variables.items())
-    ),
+  if recipe.poplar:
+    settings["enable_poplar"] = str(recipe.poplar.enable_script)
+    variables = recipe.poplar.environment
+  lines = [
+    bazelrc.option("define", f"ipu_addons_{name}={value}")
+    for name, value in settings.items()
   ]
+  for name, value in sorted(variables.items()):
+    lines.append(bazelrc.option("test_env", f"{name}={value}"))
+  return lines
 
 
 def main() -> None:
@@ -72,13 +78,13 @@ def main() -> None:
   rc_file = workspace / ".bazelrc.user"
   venv_path = _absolute(arguments.venv_path or workspace / "venv")
 
-  # Everything that can be refused is, before anything is installed.
+  # Refuse all that can be refused before installing anything.
   users_options = _users_options(arguments)
   if not arguments.no_user_bazelrc:
     bazelrc.users_text(rc_file)
   venv = environment.at(venv_path, rc_file, rebuild=arguments.rm_venv)
-  plan = recipe.plan(arguments.wheels, arguments.stack, venv.python())
-  if plan.poplar and arguments.simulate_ipus:
+  recipe = choose_recipe(arguments.wheels, arguments.stack, venv.python())
+  if recipe.poplar and arguments.simulate_ipus:
     raise command.UserError(
       "--simulate-ipus needs stock TensorFlow, but a Poplar SDK was found. "
       "Add --stack current, or leave the option out."
@@ -86,11 +92,11 @@ def main() -> None:
 
   def record(built: Path) -> None:
     if not arguments.no_user_bazelrc:
-      lines = _environment_options(plan, built, arguments) + users_options
+      lines = _environment_options(recipe, built, arguments) + users_options
       bazelrc.update(rc_file, lines)
 
-  venv.provide(plan, record)
-  command.say(f"Configured {plan}, with {plan.poplar or 'no Poplar SDK'}.")
+  venv.provide(recipe, record)
+  command.say(f"Configured {recipe}, with {recipe.poplar or 'no Poplar SDK'}.")
   command.say(f"The environment is {venv_path}")
   if arguments.simulate_ipus:
     command.say(f"Hardware tests get {arguments.simulate_ipus} simulated IPUs.")

@@ -8,7 +8,8 @@ from pathlib import Path
 from packaging.specifiers import SpecifierSet
 
 from ipu_tensorflow_addons._support.command import UserError
-from ipu_tensorflow_addons.sdk.limits import sdk_release
+from ipu_tensorflow_addons.sdk import versions
+from ipu_tensorflow_addons.sdk.poplar import AMD_BUILD, INTEL_BUILD
 from tools.configure import wheels
 from tools.configure.interpreter import Interpreter
 from tools.configure.poplar import Poplar
@@ -35,10 +36,9 @@ def check(
   if not keras.project.startswith("keras"):
     raise UserError(f"The second wheel must be Keras's, but is {keras}.")
   for wheel in (tensorflow, keras):
-    problem = _sdk_problem(wheel, poplar) or _machine_problem(
-      wheel, python, cpu
-    )
-    if problem:
+    if problem := _sdk_problem(wheel, poplar):
+      raise UserError(problem)
+    if problem := _machine_problem(wheel, python, cpu):
       raise UserError(problem)
   needed = _keras_versions(tensorflow)
   if not needed.contains(keras.version, prereleases=True):
@@ -53,7 +53,7 @@ def choose_from_sdk(
 ) -> tuple[Wheel, Wheel]:
   """Returns the SDK's TensorFlow and Keras wheels for this Python and CPU."""
   sdk = poplar.directory.parent
-  own_build = "amd_znver1" if "AuthenticAMD" in cpu else "intel_skylake512"
+  own_build = AMD_BUILD if "AuthenticAMD" in cpu else INTEL_BUILD
 
   def choose(pattern: str) -> Wheel:
     candidates = [wheels.read(path) for path in sorted(sdk.glob(pattern))]
@@ -76,20 +76,21 @@ def choose_from_sdk(
 
 
 def _sdk_problem(wheel: Wheel, poplar: Poplar | None) -> str | None:
+  """Returns why a wheel cannot be used with this SDK, or with none."""
   if poplar is None:
-    if wheel.for_ipus:
-      return (
-        f"{wheel} is built for IPUs and needs its Poplar SDK. "
-        "Set TF_POPLAR_BASE to the SDK's directory."
-      )
-  elif not wheel.for_ipus:
+    if not wheel.for_ipus:
+      return None
+    return (
+      f"{wheel} is built for IPUs and needs its Poplar SDK. "
+      "Set TF_POPLAR_BASE to the SDK's directory."
+    )
+  if not wheel.for_ipus:
     return (
       f"{wheel} is a stock build, which cannot use {poplar}. Give the SDK's "
       "wheels, or unset TF_POPLAR_BASE and TF_POPLAR_SANDBOX."
     )
-  elif sdk_release(wheel.sdk_version or poplar.version) != sdk_release(
-    poplar.version
-  ):
+  release = versions.sdk_release(poplar.version)
+  if wheel.sdk_version and versions.sdk_release(wheel.sdk_version) != release:
     return (
       f"{wheel} is from SDK {wheel.sdk_version}, but the SDK is {poplar}. "
       "Use wheels and Poplar from the same SDK."
@@ -100,29 +101,32 @@ def _sdk_problem(wheel: Wheel, poplar: Poplar | None) -> str | None:
 def _machine_problem(
   wheel: Wheel, python: Interpreter, cpu: set[str]
 ) -> str | None:
+  """Returns why a wheel cannot be used with this Python or this CPU."""
+  if wanted := _other_python_wanted(wheel, python):
+    return (
+      f"{wheel} is for {wanted}, but this is {python}. Set PYTHON_BIN_PATH to "
+      "a Python that fits, or give another wheel."
+    )
+  if INTEL_BUILD in wheel.path.name and "avx512f" not in cpu:
+    return (
+      f"{wheel} needs AVX-512, which this CPU lacks. Use the {AMD_BUILD} wheel."
+    )
+  return None
+
+
+def _other_python_wanted(wheel: Wheel, python: Interpreter) -> str | None:
+  """Describes the Python that a wheel is for, unless this one will do."""
   if not python.supports(wheel.parsed_tags):
     minor = re.match(r"cp3(\d+)", wheel.tags)
-    wanted = f"Python 3.{minor[1]} ({wheel.tags})" if minor else wheel.tags
-  elif python.version not in wheel.pythons:
-    wanted = f"Python {wheel.pythons}"
-  elif "intel_skylake512" in wheel.path.name and "avx512f" not in cpu:
-    return (
-      f"{wheel} needs AVX-512, which this CPU lacks. Use the amd_znver1 wheel."
-    )
-  else:
-    return None
-  return (
-    f"{wheel} is for {wanted}, but this is {python}. Set PYTHON_BIN_PATH to a "
-    "Python that fits, or give another wheel."
-  )
+    return f"Python 3.{minor[1]} ({wheel.tags})" if minor else wheel.tags
+  if python.version not in wheel.pythons:
+    return f"Python {wheel.pythons}"
+  return None
 
 
 def _keras_versions(tensorflow: Wheel) -> SpecifierSet:
+  """Returns the versions of Keras that a TensorFlow wheel works with."""
   for requirement in tensorflow.requirements:
     if requirement.name.lower() == "keras":
       return requirement.specifier
-  # The SDK's wheel does not say. Before Keras 3, the versions kept in step.
-  major, minor = tensorflow.version.major, tensorflow.version.minor
-  return SpecifierSet(
-    f"=={major}.{minor}.*" if (major, minor) < (2, 16) else ">=3"
-  )
+  return versions.keras_for(tensorflow.version)

@@ -63,6 +63,8 @@ done
 
 @dataclasses.dataclass(frozen=True)
 class MockSdk:
+  """The paths of a mock SDK's directories and of its TensorFlow 2 wheels."""
+
   root: Path
   poplar: Path
   amd_wheel: Path
@@ -73,7 +75,13 @@ class MockSdk:
 def wheel(
   path: Path, files: Mapping[str, str], metadata: Sequence[str] = ()
 ) -> Path:
-  """Writes a wheel whose metadata has the plain version from its name."""
+  """Writes a wheel, whose metadata has the plain version from its name.
+
+  Args:
+    path: Where to write it.
+    files: The text of each of its files, by name.
+    metadata: More lines for its METADATA.
+  """
   name, version, *tag = path.stem.split("-")
   version = version.partition("+")[0]
   info = f"{name}-{version}.dist-info"
@@ -92,7 +100,7 @@ def wheel(
   return path
 
 
-def _write(path: Path, content: str) -> None:
+def _write_executable(path: Path, content: str) -> None:
   path.parent.mkdir(parents=True, exist_ok=True)
   path.write_text(content)
   path.chmod(0o755)
@@ -104,18 +112,28 @@ def build(
   package_hash: str = "b67b751185",
   python: str = THIS_PYTHON,
 ) -> MockSdk:
+  """Writes a mock SDK.
+
+  Args:
+    parent: The directory to put it in.
+    version: The version that its names and its `popc` give.
+    package_hash: Identifies its Poplar, which its TensorFlow insists on.
+    python: The Python and ABI tags of its TensorFlow wheels.
+  """
   root = parent / f"poplar_sdk-ubuntu_20_04-{version}+1403-208993bbb7"
   poplar = root / f"poplar-ubuntu_20_04-{version}+7857-{package_hash}"
-  _write(poplar / "enable.sh", _ENABLE.format(root=shlex.quote(str(poplar))))
-  _write(
+  _write_executable(
+    poplar / "enable.sh", _ENABLE.format(root=shlex.quote(str(poplar)))
+  )
+  _write_executable(
     poplar / "bin/popc",
     f"#!/bin/sh\necho 'POPLAR version {version} (de1f8de2a7)'\n"
     "echo 'clang version 16.0.0 (2fce0648f3)'\n",
   )
-  _write(poplar / "bin/gc-info", _GC_INFO)
-  _write(poplar / "lib/libpoplar.so", package_hash)
-  _write(poplar / "lib/python/libpvti.py", "")
-  _write(root / f"popart-ubuntu_20_04-{version}+7857/enable.sh", "")
+  _write_executable(poplar / "bin/gc-info", _GC_INFO)
+  _write_executable(poplar / "lib/libpoplar.so", package_hash)
+  _write_executable(poplar / "lib/python/libpvti.py", "")
+  _write_executable(root / f"popart-ubuntu_20_04-{version}+7857/enable.sh", "")
 
   def tensorflow(upstream: str, cpu: str) -> Path:
     build = f"{upstream}+gc{version}+251580+08d96978c7f+{cpu}"
@@ -127,7 +145,7 @@ def build(
       },
     )
 
-  tensorflow("1.15.5", "amd_znver1")
+  tensorflow("1.15.5", "amd_znver1")  # A real SDK has TensorFlow 1 as well.
   return MockSdk(
     root,
     poplar,

@@ -9,7 +9,7 @@ from typing import Callable, Sequence
 
 from ipu_tensorflow_addons._support import command
 
-_MOST_SIMULATED_IPUS = 256
+_MAX_SIMULATED_IPUS = 256
 
 _DESCRIPTION = """\
 Installs TensorFlow and Keras into a virtual environment, checks that they
@@ -49,14 +49,16 @@ def _variable_names(text: str) -> list[str]:
 
 
 def _pod_size(text: str) -> int:
-  if not text.isdecimal() or not 1 <= int(text) <= _MOST_SIMULATED_IPUS:
+  if not text.isdecimal() or not 1 <= int(text) <= _MAX_SIMULATED_IPUS:
     raise argparse.ArgumentTypeError(
-      f"expected a number from 1 to {_MOST_SIMULATED_IPUS}, not {text!r}"
+      f"expected a number from 1 to {_MAX_SIMULATED_IPUS}, not {text!r}"
     )
   return int(text)
 
 
 def _url(*schemes: str) -> Callable[[str], str]:
+  """Returns a parser of URLs that have one of these schemes."""
+
   def checked(text: str) -> str:
     scheme, colon, rest = text.strip().partition(":")
     if scheme.lower() not in schemes or not re.fullmatch(r"/+[^/\s]\S*", rest):
@@ -145,7 +147,7 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
   """Returns the options, with `wheels` either empty or [TensorFlow, Keras]."""
   parser = _parser()
   options = parser.parse_intermixed_args(arguments)
-  named = [w for w in (options.tf_whl_path, options.keras_whl_path) if w]
+  named = list(filter(None, [options.tf_whl_path, options.keras_whl_path]))
   if named and options.wheels:
     parser.error("give the wheels by position or by option, not both ways")
   options.wheels = options.wheels or named

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import dataclasses
 import os
-import re
 import shutil
 import subprocess
 from pathlib import Path
 
 from ipu_tensorflow_addons._support.command import UserError
-from ipu_tensorflow_addons.sdk import limits
+from ipu_tensorflow_addons.sdk import versions
+from ipu_tensorflow_addons.sdk.poplar import ask_popc
 
 _SEARCH_PATHS = ("PATH", "LD_LIBRARY_PATH", "PYTHONPATH")
+# What bash sets for itself, and what it is given only for the script to read.
 _SHELL_STATE = ("_", "HOME", "OLDPWD", "PWD", "SHLVL")
 
 
@@ -23,7 +24,7 @@ class Poplar:
   Attributes:
     directory: Where `bin/popc` is. Its parent holds the SDK's wheels.
     enable_script: What bash sources to use it.
-    version: The SDK's version, as x.y.z.
+    version: The SDK's version, such as "3.3.0".
     environment: The variables that programs need in order to load it.
     fingerprint: Text that changes when the installation does.
   """
@@ -39,7 +40,11 @@ class Poplar:
 
 
 def find(*, search_path: bool) -> Poplar | None:
-  """Returns the Poplar that the user names, or else the one on PATH."""
+  """Returns the Poplar that TF_POPLAR_BASE or TF_POPLAR_SANDBOX names.
+
+  Args:
+    search_path: Whether to look for `popc` on PATH if neither is set.
+  """
   base = os.environ.get("TF_POPLAR_BASE")
   sandbox = os.environ.get("TF_POPLAR_SANDBOX")
   if base and sandbox:
@@ -68,6 +73,7 @@ def _inside_sdk(directory: Path) -> Path:
 
 
 def _read(directory: Path, enable_script: Path, variable: str) -> Poplar:
+  """Describes an installation. Errors tell the user to correct `variable`."""
   popc = directory / "bin/popc"
   for required in (popc, enable_script):
     if not required.is_file():
@@ -76,21 +82,13 @@ def _read(directory: Path, enable_script: Path, variable: str) -> Poplar:
         f"Correct {variable}, or unset it to use stock TensorFlow."
       )
   environment = _enabled_environment(enable_script)
-  answer = subprocess.run(
-    [popc, "--version"],
-    env={**os.environ, **environment},
-    stdout=subprocess.PIPE,
-    stderr=subprocess.STDOUT,
-    text=True,
-    check=False,
-  ).stdout
-  version = re.search(r"POPLAR version (\d+\.\d+\.\d+)", answer)
+  version, output = ask_popc(popc, {**os.environ, **environment})
   if not version:
     raise UserError(
       f"`{popc} --version` gave no version. Check that the SDK is for this "
-      f"operating system. It printed: {answer.strip()}"
+      f"operating system. It printed: {output.strip()}"
     )
-  if why := limits.why_sdk_is_too_old(version[1]):
+  if why := versions.why_sdk_is_too_old(version):
     raise UserError(
       f"{why} Set {variable} to a later one than {directory}, or pass --stack "
       "current to use stock TensorFlow."
@@ -100,11 +98,12 @@ def _read(directory: Path, enable_script: Path, variable: str) -> Poplar:
     for library in sorted(directory.glob("lib*/*"))
     if library.is_file()
   ]
-  fingerprint = repr((str(directory), answer, libraries))
-  return Poplar(directory, enable_script, version[1], environment, fingerprint)
+  fingerprint = repr((str(directory), output, libraries))
+  return Poplar(directory, enable_script, version, environment, fingerprint)
 
 
 def _enabled_environment(script: Path) -> dict[str, str]:
+  """Returns the variables that sourcing an `enable` script sets."""
   # Starting from so little leaves out POPLAR_SDK_ENABLED, with which the
   # script would do nothing, and shows exactly what it sets.
   inherited = (*_SEARCH_PATHS, "HOME")

@@ -11,8 +11,10 @@ from packaging.specifiers import SpecifierSet
 
 from ipu_tensorflow_addons._support.command import UserError
 from tools.configure import interpreter, matching, poplar, wheels
+from tools.toolbox import project
 
 _STACKS = Path(__file__).parent / "stacks"
+# The Pythons for which each stack is locked.
 _PYTHONS = {
   "current": SpecifierSet(">=3.11,<3.15"),
   "tf2.6": SpecifierSet(">=3.8,<3.9"),
@@ -21,32 +23,49 @@ _PYTHONS = {
 
 @dataclasses.dataclass(frozen=True)
 class Recipe:
-  """Everything that goes into an environment."""
+  """Everything that goes into an environment: a locked stack, or two wheels.
+
+  Attributes:
+    python: What it is built on.
+    lock_file: That of the stack, if there are no wheels.
+    wheels: Those of TensorFlow and Keras, if there is no lock file.
+    poplar: The SDK that the wheels need, if any.
+  """
 
   python: interpreter.Interpreter
-  requirements: Path
+  lock_file: Path | None = None
   wheels: Sequence[wheels.Wheel] = ()
   poplar: poplar.Poplar | None = None
 
   def __str__(self) -> str:
-    stack = f"the {self.requirements.stem} stack"
-    return f"{' and '.join(map(str, self.wheels)) or stack}, on {self.python}"
+    if self.lock_file:
+      return f"the {self.lock_file.stem} stack, on {self.python}"
+    return f"{' and '.join(map(str, self.wheels))}, on {self.python}"
+
+  @property
+  def requirements(self) -> str:
+    """What to install beside the wheels, as a requirements file's text."""
+    if self.lock_file:
+      return self.lock_file.read_text()
+    return "\n".join(project.workspace_requirements())
 
   @property
   def identity(self) -> str:
+    """Text that changes when anything in the recipe does."""
     return digest(
       self.python,
-      self.requirements.read_text(),
+      self.requirements,
       *(wheel.fingerprint for wheel in self.wheels),
       self.poplar and self.poplar.fingerprint,
     )
 
 
 def digest(*parts: object) -> str:
+  """Returns a short hash of the text of each part."""
   return hashlib.sha256(ascii(list(map(str, parts))).encode()).hexdigest()[:16]
 
 
-def plan(
+def choose_recipe(
   wheel_patterns: Sequence[str],
   stack: str | None,
   python: interpreter.Interpreter | None,
@@ -62,7 +81,8 @@ def plan(
     return _locked(stack, python)
   pair = [wheels.read(wheels.locate(pattern)) for pattern in wheel_patterns]
   # An SDK that is merely enabled in this shell is no bar to stock wheels.
-  sdk = poplar.find(search_path=not pair or any(w.for_ipus for w in pair))
+  are_stock = bool(pair) and not any(wheel.for_ipus for wheel in pair)
+  sdk = poplar.find(search_path=not are_stock)
   if not pair and not sdk:
     return _locked("current", python)
 
@@ -70,11 +90,13 @@ def plan(
   cpu = matching.cpu_features()
   if sdk and not pair:
     pair += matching.choose_from_sdk(sdk, python, cpu)
-  matching.check(pair[0], pair[1], sdk, python, cpu)
-  return Recipe(python, _STACKS / "tests.in", pair, sdk)
+  tensorflow, keras = pair
+  matching.check(tensorflow, keras, sdk, python, cpu)
+  return Recipe(python, wheels=pair, poplar=sdk)
 
 
 def _locked(stack: str, python: interpreter.Interpreter | None) -> Recipe:
+  """Returns the recipe of a locked stack, finding a Python if none is given."""
   versions = _PYTHONS[stack]
   if python and python.version not in versions:
     raise UserError(
@@ -82,4 +104,4 @@ def _locked(stack: str, python: interpreter.Interpreter | None) -> Recipe:
       "PYTHON_BIN_PATH, or choose another --venv-path, to have one found."
     )
   python = python or interpreter.find_or_install(versions)
-  return Recipe(python, _STACKS / f"{stack}.txt")
+  return Recipe(python, lock_file=_STACKS / f"{stack}.txt")

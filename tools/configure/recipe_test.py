@@ -4,12 +4,16 @@ import dataclasses
 import os
 import re
 import sys
+from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from ipu_tensorflow_addons._support.command import UserError
 from tools.configure import interpreter, matching, mock_sdk, recipe
+from tools.toolbox import project
 
 PYTHON = interpreter.describe(sys.executable)
 
@@ -29,7 +33,7 @@ def sdk(tmp_path, monkeypatch):
 
 
 def plan(*wheels, stack=None, python=PYTHON):
-  return recipe.plan(list(map(str, wheels)), stack, python)
+  return recipe.choose_recipe(list(map(str, wheels)), stack, python)
 
 
 def python(version):
@@ -90,10 +94,10 @@ def test_a_sandbox(sdk, tmp_path, monkeypatch):
 
 def test_locked_stacks(sdk, monkeypatch):
   named = plan(stack="tf2.6", python=python("3.8.10"))
-  assert (named.requirements.name, named.poplar) == ("tf2.6.txt", None)
+  assert (named.lock_file.name, named.poplar) == ("tf2.6.txt", None)
   assert_refused(["3.8", "3.11.2"], stack="tf2.6", python=python("3.11.2"))
   monkeypatch.delenv("TF_POPLAR_BASE")
-  assert plan(python=python("3.12.1")).requirements.name == "current.txt"
+  assert plan(python=python("3.12.1")).lock_file.name == "current.txt"
 
 
 def test_patterns_must_match_one_file(sdk, monkeypatch):
@@ -185,3 +189,24 @@ def test_the_identity_follows_content_and_not_dates(sdk):
   second = identity()
   (sdk.poplar / "lib/libpoplar.so").write_text("patched")
   assert len({first, second, identity()}) == 3
+
+
+@pytest.mark.parametrize("stack", ["current", "tf2.6"])
+def test_a_lock_file_meets_the_requirements_that_it_was_made_from(stack):
+  def parse(path):
+    lines = path.read_text().splitlines()
+    return [Requirement(line) for line in lines if not line.startswith("#")]
+
+  stacks = Path(recipe.__file__).with_name("stacks")
+  pins = parse(stacks / f"{stack}.txt")
+  wanted = [*map(Requirement, project.workspace_requirements())]
+  for requirement in wanted + parse(stacks / f"{stack}.in"):
+    locked = [
+      clause.version
+      for pin in pins
+      if canonicalize_name(pin.name) == canonicalize_name(requirement.name)
+      for clause in pin.specifier
+    ]
+    assert locked and all(map(requirement.specifier.contains, locked)), (
+      f"{stack}.txt does not meet {requirement}. Run tools/update_locks."
+    )

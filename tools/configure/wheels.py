@@ -9,6 +9,7 @@ import hashlib
 import os
 import re
 import zipfile
+from email.message import Message
 from pathlib import Path
 
 from packaging.requirements import Requirement
@@ -17,11 +18,15 @@ from packaging.tags import Tag, parse_tag
 from packaging.version import Version
 
 from ipu_tensorflow_addons._support.command import UserError
+from ipu_tensorflow_addons.sdk import poplar
 
 _FILE_NAME = re.compile(r"(?P<name>[^-]+)-.+-(?P<tags>[^-]+-[^-]+-[^-]+)\.whl")
 _METADATA = re.compile(r"[^/]+\.dist-info/METADATA")
-_MOST_METADATA_BYTES = 10_000_000
-_IPU_MODULES = ("tensorflow/python/ipu/", "keras/ipu/")
+_MAX_METADATA_BYTES = 10_000_000
+_IPU_FOLDERS = (
+  f"{poplar.TENSORFLOW_IPU_FOLDER}/",
+  f"{poplar.KERAS_IPU_FOLDER}/",
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,6 +60,7 @@ class Wheel:
 
   @property
   def parsed_tags(self) -> frozenset[Tag]:
+    """Each combination of Python, ABI and platform that `tags` stands for."""
     return parse_tag(self.tags)
 
   @property
@@ -78,6 +84,7 @@ def locate(pattern: str) -> Path:
 
 
 def read(path: Path) -> Wheel:
+  """Describes a wheel by its name and its metadata, without unpacking it."""
   name = _FILE_NAME.fullmatch(path.name)
   if not name:
     raise UserError(
@@ -88,28 +95,34 @@ def read(path: Path) -> Wheel:
     raise UserError(f"{path} is not an ordinary file. Give the .whl file.")
   sdk_version = re.search(r"\+gc(\d+\.\d+\.\d+)", path.name)
   try:
-    with zipfile.ZipFile(path) as archive:
-      # The checksums stand for the content, and are quick to read.
-      members = {entry.filename: entry.CRC for entry in archive.infolist()}
-      (metadata_file,) = filter(_METADATA.fullmatch, members)
-      if archive.getinfo(metadata_file).file_size > _MOST_METADATA_BYTES:
-        raise ValueError(f"its METADATA is over {_MOST_METADATA_BYTES:,} bytes")
-      metadata = email.message_from_bytes(archive.read(metadata_file))
+    metadata, checksums = _read_archive(path)
+    has_ipu_modules = any(file.startswith(_IPU_FOLDERS) for file in checksums)
+    requirements = metadata.get_all("Requires-Dist", [])
     return Wheel(
       path=path,
       project=name["name"].lower(),
       version=Version(metadata.get("Version", "")),
       tags=name["tags"],
       pythons=SpecifierSet(metadata.get("Requires-Python", "")),
-      requirements=list(
-        map(Requirement, metadata.get_all("Requires-Dist", []))
-      ),
+      requirements=[Requirement(line) for line in requirements],
       sdk_version=sdk_version[1] if sdk_version else None,
-      for_ipus=bool(sdk_version)
-      or any(member.startswith(_IPU_MODULES) for member in members),
-      fingerprint=hashlib.sha256(repr(members).encode()).hexdigest(),
+      for_ipus=bool(sdk_version) or has_ipu_modules,
+      fingerprint=hashlib.sha256(repr(checksums).encode()).hexdigest(),
     )
   except (zipfile.BadZipFile, ValueError) as error:
     raise UserError(
       f"{path} is damaged or is not a wheel ({error}). Copy it again."
     ) from None
+
+
+def _read_archive(path: Path) -> tuple[Message, dict[str, int]]:
+  """Returns a wheel's metadata, and the checksum of each of its files.
+
+  The checksums stand for the content, and are quick to read.
+  """
+  with zipfile.ZipFile(path) as archive:
+    checksums = {entry.filename: entry.CRC for entry in archive.infolist()}
+    (metadata_file,) = filter(_METADATA.fullmatch, checksums)
+    if archive.getinfo(metadata_file).file_size > _MAX_METADATA_BYTES:
+      raise ValueError(f"its METADATA is over {_MAX_METADATA_BYTES:,} bytes")
+    return email.message_from_bytes(archive.read(metadata_file)), checksums

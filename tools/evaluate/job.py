@@ -13,18 +13,13 @@ from packaging import utils
 from packaging.requirements import InvalidRequirement, Requirement
 
 from ipu_tensorflow_addons._support.command import UserError
+from tools.toolbox import project
 from tools.wheel import build_pip_package
 
 _OURS = "ipu_tensorflow_addons"
+# Plain pytest runs the exhaustive cases as well as the quick ones.
 _OUR_TEST = "pytest -q tests conformance"
-_OUR_EXTRAS = ["absl-py", "hypothesis", "matplotlib", "pytest>=8.1"]
 _OUR_MODULES = [f"{_OURS}.keras", f"{_OURS}.v1"]
-_OUR_SETTINGS = """[pytest]
-addopts = --import-mode=importlib
-python_files = *_test.py
-pythonpath = .
-stock_keras_paths = .
-"""
 _JUNK = shutil.ignore_patterns("__pycache__", ".git")
 
 
@@ -50,34 +45,45 @@ class Job(NamedTuple):
   fingerprint: str
 
 
-def prepare(asked: argparse.Namespace, workspace: Path, scratch: Path) -> Job:
-  """Takes a copy of everything, so that every cell gets the same."""
-  package = asked.package or str(build_pip_package.build(scratch))
+def prepare_job(
+  options: argparse.Namespace, workspace: Path, scratch: Path
+) -> Job:
+  """Returns the job that the command line asks for.
+
+  It copies the wheel and the tests into `scratch`, so that every cell gets the
+  same even if the workspace changes meanwhile.
+  """
+  package = options.package or str(build_pip_package.build(scratch))
   if package.lower().endswith(".whl") and "://" not in package:
     wheel = _copy_wheel(Path(package).expanduser(), scratch / "wheel")
-    title, name, package = wheel.name, wheel.name.partition("-")[0], str(wheel)
+    package = str(wheel)
+    title, name = wheel.name, wheel.name.partition("-")[0]
   else:
     title, name = package, _requirement(package).name
-  extras = [str(_requirement(extra)) for extra in asked.extras]
-  modules, test, files = asked.modules, asked.test, scratch / "files"
+  extras = [str(_requirement(extra)) for extra in options.extras]
+  modules, test = options.modules, options.test
+  files = scratch / "files"
   files.mkdir()
   if utils.canonicalize_name(name) == utils.canonicalize_name(_OURS):
     _copy_our_tests(workspace, files)
-    extras += _OUR_EXTRAS
+    extras += project.package_test_requirements()
     modules, test = modules or _OUR_MODULES, test or _OUR_TEST
   if not (test or "").strip():
     raise UserError(f"Give the command that tests {title}, with --test.")
-  for path in asked.copies:
+  for path in options.copies:
     _copy(path, files / path.resolve().name)
 
-  limits = asked.time_limit, asked.log_limit
-  digest = hashlib.sha256(repr((title, extras, modules, test, limits)).encode())
-  for path in sorted(filter(Path.is_file, scratch.rglob("*"))):
-    digest.update(bytes(path.relative_to(scratch)) + path.read_bytes())
-  requirements = [package, *extras]
-  return Job(
-    title, name, requirements, modules, test, files, digest.hexdigest()
-  )
+  limits = options.time_limit, options.log_limit
+  fingerprint = _fingerprint((title, extras, modules, test, limits), scratch)
+  return Job(title, name, [package, *extras], modules, test, files, fingerprint)
+
+
+def _fingerprint(settings: object, directory: Path) -> str:
+  """Returns a hash of the settings, and of every file under `directory`."""
+  digest = hashlib.sha256(repr(settings).encode())
+  for path in sorted(filter(Path.is_file, directory.rglob("*"))):
+    digest.update(bytes(path.relative_to(directory)) + path.read_bytes())
+  return digest.hexdigest()
 
 
 def _requirement(text: str) -> Requirement:
@@ -90,6 +96,7 @@ def _requirement(text: str) -> Requirement:
 
 
 def _copy_wheel(path: Path, directory: Path) -> Path:
+  """Checks that a file is a wheel, and returns a copy in a new `directory`."""
   if not path.is_file():
     raise UserError(f"There is no wheel at {path}.")
   try:
@@ -104,6 +111,7 @@ def _copy_wheel(path: Path, directory: Path) -> Path:
 
 
 def _copy(source: Path, copy: Path) -> None:
+  """Copies a file or a directory, without its caches and history."""
   if not source.exists():
     raise UserError(f"There is nothing to --copy at {source}.")
   if source.is_dir():
@@ -114,7 +122,7 @@ def _copy(source: Path, copy: Path) -> None:
 
 
 def _copy_our_tests(workspace: Path, directory: Path) -> None:
-  """Copies them without the package, so that they import the installed one."""
+  """Copies our tests without the package, so they import the installed one."""
   for source, copy, pattern in [
     (_OURS, "tests", "*_test.py"),
     ("conformance", "conformance", "*.py"),
@@ -123,6 +131,6 @@ def _copy_our_tests(workspace: Path, directory: Path) -> None:
       needs_the_toolkit = "\nfrom tools." in path.read_text()
       if not needs_the_toolkit and not path.name.endswith("_hardware_test.py"):
         _copy(path, directory / copy / path.relative_to(workspace / source))
-  # It runs the host's tests on stock Keras, and only then the model's.
-  _copy(workspace / "conftest.py", directory / "conftest.py")
-  (directory / "pytest.ini").write_text(_OUR_SETTINGS)
+  # These hold pytest's settings, and run the host's tests before the model's.
+  for name in ("pyproject.toml", "conftest.py"):
+    _copy(workspace / name, directory / name)

@@ -8,8 +8,7 @@ import re
 from typing import Callable, Sequence
 
 from ipu_tensorflow_addons._support import command
-
-LATEST = "latest"
+from tools.evaluate.cells import LATEST
 
 _TENSORFLOWS = f"2.6,2.10,2.13,2.15,2.16,{LATEST}"
 _EXAMPLES = """examples:
@@ -21,6 +20,8 @@ _EXAMPLES = """examples:
 
 
 def _versions(pattern: str, example: str) -> Callable[[str], list[str]]:
+  """Returns a parser of a list of versions that each match `pattern`."""
+
   def parse(text: str) -> list[str]:
     versions = text.lower().replace(",", " ").split()
     if not versions or not all(re.fullmatch(pattern, v) for v in versions):
@@ -37,6 +38,7 @@ def _positive(text: str) -> float:
 
 
 def parse(arguments: Sequence[str]) -> argparse.Namespace:
+  """Returns the options, or ends the command with one line on bad usage."""
   parser = command.Parser(
     "evaluate",
     advice="See `tools/bazel run //tools/evaluate -- --help`.",
@@ -53,20 +55,31 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
     help="a wheel or a requirement (default: this workspace's wheel)",
   )
   add("--test", metavar="COMMAND", help="a shell command that tests it")
-  for flag, name, metavar, text in [
-    ("--with", "extras", "REQUIREMENT", "what else the tests need"),
-    ("--copy", "copies", "PATH", "put this where the tests run"),
-    ("--import", "modules", "MODULE", "import this before the tests"),
-  ]:
-    add(
-      flag,
-      dest=name,
-      type=command.path if metavar == "PATH" else str,
-      action="append",
-      default=[],
-      metavar=metavar,
-      help=f"{text}; may be repeated",
-    )
+  add(
+    "--with",
+    dest="extras",
+    action="append",
+    default=[],
+    metavar="REQUIREMENT",
+    help="what else the tests need; may be repeated",
+  )
+  add(
+    "--copy",
+    dest="copies",
+    type=command.path,
+    action="append",
+    default=[],
+    metavar="PATH",
+    help="put this where the tests run; may be repeated",
+  )
+  add(
+    "--import",
+    dest="modules",
+    action="append",
+    default=[],
+    metavar="MODULE",
+    help="import this before the tests; may be repeated",
+  )
   add(
     "--tensorflow",
     type=_versions(rf"\d+\.\d+(\.\d+)?|{LATEST}", f"a list like 2.15,{LATEST}"),
@@ -86,18 +99,27 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
     metavar="DIR",
     help="where the report goes (default: evaluate-report, in the workspace)",
   )
-  for flag, kind, default, metavar, text in [
-    ("--time-limit", _positive, 3600, "SECONDS", "for each cell"),
-    ("--log-limit", _positive, 10, "MIB", "for each cell"),
-    ("--jobs", command.count, 1, "N", "how many cells to run at once"),
-  ]:
-    add(
-      flag,
-      type=kind,
-      default=default,
-      metavar=metavar,
-      help=f"{text} (default: {default})",
-    )
+  add(
+    "--time-limit",
+    type=_positive,
+    default=3600,
+    metavar="SECONDS",
+    help="for each cell (default: %(default)s)",
+  )
+  add(
+    "--log-limit",
+    type=_positive,
+    default=10,
+    metavar="MIB",
+    help="for each cell (default: %(default)s)",
+  )
+  add(
+    "--jobs",
+    type=command.count,
+    default=1,
+    metavar="N",
+    help="how many cells to run at once (default: %(default)s)",
+  )
   add(
     "--compare",
     nargs=2,

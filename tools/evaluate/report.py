@@ -17,11 +17,12 @@ _VERSION = 1
 _MAX_BYTES = 256 * 2**20
 _TEMPLATE = Path(__file__).with_name("index.html.jinja")
 _STATUSES = (cells.OK, cells.FAIL, cells.SKIP, cells.KILL)
+# For a status, those to which a change counts as a new failure.
 _WORSE = {
   cells.OK: (cells.SKIP, cells.FAIL, cells.KILL),
   cells.SKIP: (cells.FAIL, cells.KILL),
 }
-_OUTCOMES = {
+_JUNIT_OUTCOMES = {
   cells.FAIL: writing.FAILURE,
   cells.KILL: writing.FAILURE,
   cells.SKIP: writing.SKIPPED,
@@ -30,12 +31,16 @@ _OUTCOMES = {
 
 
 def summary(matrix: Sequence[Cell]) -> str:
+  """Returns a line that counts the cells of each status."""
   counts = collections.Counter(cell.status for cell in matrix)
   parts = [f"{counts[status]} {status}" for status in _STATUSES]
-  return ", ".join(parts + [f"{counts['']} not run"] * bool(counts[""]))
+  if not_run := counts[""]:
+    parts.append(f"{not_run} not run")
+  return ", ".join(parts)
 
 
 def describe(cell: Cell) -> str:
+  """Returns a line with a cell's status, its reason and any detail."""
   detail = f". {cell.detail}" if cell.detail else ""
   return writing.printable(f"{cell.status}, {cell.reason}{detail}")
 
@@ -46,8 +51,8 @@ class Report:
 
   Attributes:
     package: The job's title.
-    test: Its command.
-    fingerprint: Its fingerprint.
+    test: The job's command.
+    fingerprint: The job's fingerprint, which must be the same to resume.
     cells: The matrix.
     problem: Why the evaluation as a whole failed or has not finished.
   """
@@ -60,9 +65,12 @@ class Report:
 
   @property
   def can_resume(self) -> bool:
-    return 0 < sum(bool(cell.status) for cell in self.cells) < len(self.cells)
+    """Whether some cells have their results, but not all."""
+    statuses = [cell.status for cell in self.cells]
+    return any(statuses) and not all(statuses)
 
   def write(self, directory: Path, problem: str) -> None:
+    """Records `problem`, and writes the report as JSON, JUnit XML and HTML."""
     self.problem = problem
     content = {"version": _VERSION, **dataclasses.asdict(self)}
     cases = [
@@ -70,7 +78,7 @@ class Report:
         self.package,
         cell.name,
         cell.seconds,
-        _OUTCOMES.get(cell.status),
+        _JUNIT_OUTCOMES.get(cell.status),
         describe(cell) if cell.status else "not run",
         cell.log,
       )
@@ -99,10 +107,13 @@ def read(path: Path) -> Report:
       Cell(**{**cell, "versions": dict(cell["versions"])})
       for cell in content["cells"]
     ]
-    facts = (content[key] for key in ("package", "test", "fingerprint"))
-    package, test, fingerprint = map(str, facts)
-    problem = str(content.get("problem", ""))
-    return Report(package, test, fingerprint, matrix, problem)
+    return Report(
+      package=str(content["package"]),
+      test=str(content["test"]),
+      fingerprint=str(content["fingerprint"]),
+      cells=matrix,
+      problem=str(content.get("problem", "")),
+    )
   except (KeyError, RecursionError, TypeError, ValueError):
     raise UserError(
       f"{path} is not a report that evaluate wrote. Give another directory."
@@ -111,15 +122,14 @@ def read(path: Path) -> Report:
 
 def new_failures(old: Sequence[Cell], new: Sequence[Cell]) -> list[str]:
   """Returns the names of the cells that have become worse."""
-  before = {cell.name: cell.status for cell in old}
-  return [
-    c.name for c in new if c.status in _WORSE.get(before.get(c.name, ""), ())
-  ]
+  worse = {cell.name: _WORSE.get(cell.status, ()) for cell in old}
+  return [cell.name for cell in new if cell.status in worse.get(cell.name, ())]
 
 
 def changes(old: Sequence[Cell], new: Sequence[Cell]) -> Iterator[str]:
   """Yields lines on each cell, with the versions behind any change."""
-  before, after = ({c.name: c for c in m if c.status} for m in (old, new))
+  before = {cell.name: cell for cell in old if cell.status}
+  after = {cell.name: cell for cell in new if cell.status}
   failures = new_failures(old, new)
   for name in {**after, **before}:
     if name not in before or name not in after:
@@ -139,8 +149,9 @@ def changes(old: Sequence[Cell], new: Sequence[Cell]) -> Iterator[str]:
 
 
 def _version_changes(old: dict[str, str], new: dict[str, str]) -> list[str]:
-  return [
+  lines = [
     f"  {name} {old.get(name, 'none')} -> {new.get(name, 'none')}"
     for name in sorted({*old, *new})
     if old.get(name) != new.get(name)
-  ] or ["  No version changed."]
+  ]
+  return lines or ["  No version changed."]

@@ -21,7 +21,7 @@ _POLL_SECONDS = 0.1
 
 
 class Stopped(Exception):
-  """A command was killed, for the limit that this names."""
+  """A command was killed. The message is `TIME_LIMIT` or `LOG_LIMIT`."""
 
 
 class Interrupted(Exception):
@@ -29,6 +29,15 @@ class Interrupted(Exception):
 
 
 class Shell:
+  """Runs commands one after another, under limits that they share.
+
+  Args:
+    log: Gets each command and its output.
+    seconds: The time for all of the commands, from now.
+    log_bytes: The most that they may print.
+    interrupted: Once it is set, the running command is killed.
+  """
+
   def __init__(
     self,
     log: BinaryIO,
@@ -36,7 +45,9 @@ class Shell:
     log_bytes: int,
     interrupted: threading.Event,
   ) -> None:
-    self._log, self._room, self._interrupted = log, log_bytes, interrupted
+    self._log = log
+    self._bytes_left = log_bytes
+    self._interrupted = interrupted
     self._deadline = time.monotonic() + seconds
 
   def run(
@@ -45,9 +56,15 @@ class Shell:
     directory: Path,
     variables: Mapping[str, str],
   ) -> tuple[int, str]:
-    """Returns a command's status and output. No child outlives it."""
+    """Runs a command, and returns its status and output.
+
+    Whatever it leaves running is killed.
+
+    Raises:
+      Stopped: It reached a limit.
+      Interrupted: The evaluation is ending.
+    """
     self._log.write(os.fsencode(f"$ {shlex.join(map(str, command))}\n"))
-    output = bytearray()
     with subprocess.Popen(
       command,
       cwd=directory,
@@ -59,14 +76,16 @@ class Shell:
       preexec_fn=processes.end_with_parent(),
     ) as process:
       try:
-        self._follow(process, output)
+        output = self._follow(process)
       finally:
         with contextlib.suppress(ProcessLookupError):
           os.killpg(process.pid, signal.SIGKILL)
     return process.returncode, output.decode(errors="replace")
 
-  def _follow(self, process: subprocess.Popen, output: bytearray) -> None:
+  def _follow(self, process: subprocess.Popen) -> bytearray:
+    """Copies a process's output to the log until it ends, and returns it."""
     assert process.stdout
+    output = bytearray()
     while True:
       if self._interrupted.is_set():
         raise Interrupted
@@ -74,15 +93,16 @@ class Shell:
         raise Stopped(TIME_LIMIT)
       has_ended = process.poll() is not None
       chunk = b""
-      if select.select([process.stdout], [], [], _POLL_SECONDS)[0]:
+      readable, _, _ = select.select([process.stdout], [], [], _POLL_SECONDS)
+      if readable:
         chunk = os.read(process.stdout.fileno(), 2**16)
-      self._log.write(chunk[: self._room])
+      self._log.write(chunk[: self._bytes_left])
       output += chunk
-      self._room -= len(chunk)
-      if self._room < 0:
+      self._bytes_left -= len(chunk)
+      if self._bytes_left < 0:
         raise Stopped(LOG_LIMIT)
       if not chunk:
         if has_ended:
-          return
+          return output
         with contextlib.suppress(subprocess.TimeoutExpired):
           process.wait(_POLL_SECONDS)

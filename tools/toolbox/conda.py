@@ -1,9 +1,11 @@
-"""Installs programs from conda-forge, without conda."""
+"""Installs programs from conda-forge, without conda.
+
+Usage: conda PREFIX SPEC...
+"""
 
 from __future__ import annotations
 
 import asyncio
-import os
 import sys
 from concurrent import futures
 from multiprocessing import get_context
@@ -15,17 +17,18 @@ import rattler
 from ipu_tensorflow_addons._support import command, files
 
 
-def cache() -> Path:
-  """Returns the toolkit's directory in the user's cache."""
-  return Path(os.environ["IPU_ADDONS_CACHE"])
-
-
 def install(
   specs: Sequence[str],
   prefix: Path,
   finish: Callable[[], None] = lambda: None,
 ) -> None:
-  """Installs packages under `prefix`, unless an earlier call completed."""
+  """Installs packages, unless an earlier call completed.
+
+  Args:
+    specs: The packages, such as "python=3.11". Messages name the first.
+    prefix: The directory to install into.
+    finish: A last step, without which the installation does not count.
+  """
   ready = prefix / ".ready"
   with files.locked(prefix):
     if ready.exists():

@@ -1,4 +1,7 @@
-"""Usage: install_bazel VERSION PREFIX. Called by tools/bazel."""
+"""Installs conda-forge's Bazel, for tools/bazel.
+
+Usage: install_bazel VERSION PREFIX
+"""
 
 from __future__ import annotations
 
@@ -11,12 +14,12 @@ from pathlib import Path
 from ipu_tensorflow_addons._support import command
 from tools.toolbox import conda
 
-_TEN_YEARS = 10 * 365 * 24 * 60 * 60
+_TEN_YEARS_IN_SECONDS = 10 * 365 * 24 * 60 * 60
 
 
 def _postdate(install_base: Path) -> None:
-  """Bazel calls its files corrupt unless they are dated in the future."""
-  date = time.time() + _TEN_YEARS
+  """Dates Bazel's files in the future, or it would call them corrupt."""
+  date = time.time() + _TEN_YEARS_IN_SECONDS
   for path in install_base.rglob("*"):
     os.utime(path, (date, date))
 

@@ -23,6 +23,7 @@ _FIXED_DATE = "315532800"
 
 
 def _tensorflow_version(text: str) -> Version:
+  """Parses TF_VERSION, which must have a minor version and no local part."""
   try:
     version = Version(text)
     if len(version.release) >= 2 and not version.local:
@@ -67,13 +68,14 @@ def _stage(directory: Path, tf_version: Version | None) -> None:
     shutil.copyfile(source, copy)
   if tf_version:
     ours = _version.__version__
-    stamp = directory / _PACKAGE / "_version.py"
-    stamp.write_text(
-      stamp.read_text().replace(f'"{ours}"', f'"{tf_version}+{ours}"')
+    version_file = directory / _PACKAGE / "_version.py"
+    version_file.write_text(
+      version_file.read_text().replace(f'"{ours}"', f'"{tf_version}+{ours}"')
     )
 
 
-def _build(directory: Path) -> Path:
+def _run_setuptools(directory: Path) -> Path:
+  """Runs setuptools on the staged sources, and returns the wheel's path."""
   result = subprocess.run(
     [sys.executable, "-I", "-m", "build", "--wheel", "--no-isolation"],
     cwd=directory,
@@ -90,10 +92,18 @@ def _build(directory: Path) -> Path:
 
 
 def build(output_dir: Path, tf_version: Version | None = None) -> Path:
+  """Builds the wheel in `output_dir`, and returns its path.
+
+  The same sources always give the same bytes.
+
+  Args:
+    output_dir: A directory that exists.
+    tf_version: The TensorFlow to tie the wheel to, if any.
+  """
   users_umask = os.umask(0o022)  # The wheel records the modes of its files.
   with tempfile.TemporaryDirectory() as scratch:
     _stage(Path(scratch), tf_version)
-    wheel = _build(Path(scratch))
+    wheel = _run_setuptools(Path(scratch))
     os.umask(users_umask)
     files.write_atomically(output_dir / wheel.name, wheel.read_bytes())
   return output_dir / wheel.name
