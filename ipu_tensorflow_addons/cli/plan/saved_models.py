@@ -35,7 +35,8 @@ from ipu_tensorflow_addons.planning import checks, formats
 from ipu_tensorflow_addons.planning.estimation import profiles
 
 if KERAS_3:
-  from ipu_tensorflow_addons.ipu_model.keras2 import saving
+  # Importing `op_layers` registers the layers that `ipu-addons run` can save.
+  from ipu_tensorflow_addons.ipu_model.keras2 import op_layers, saving  # noqa: F401
 
 MAX_BYTES = 3 * 2**30  # Beyond what TensorFlow takes to start.
 # The processor time to build a model and trace it: so much for any model, and

@@ -159,6 +159,13 @@ def test_an_op_layer_writes_no_file(tmp_path, name, function):
   assert not marker.exists()
 
 
+def test_an_op_layer_that_only_computes_may_load():
+  # On Keras 3, it is the class that a program under `ipu-addons run` saves.
+  name = "ipu_model>TensorFlowOp" if KERAS_3 else "TFOpLambda"
+  layer = {"class_name": name, "config": {"function": "math.tanh"}}
+  assert safe_configs.screened(layer) == layer
+
+
 def function(module, name):
   return {"module": module, "class_name": "function", "config": name}
 
