@@ -3,6 +3,7 @@ import os
 import pytest
 
 from ipu_tensorflow_addons._support import isolation
+from ipu_tensorflow_addons.testing import marks
 
 
 @pytest.mark.parametrize(
@@ -11,7 +12,9 @@ from ipu_tensorflow_addons._support import isolation
     ("1 / 0", "ZeroDivisionError: division by zero", "Traceback"),
     ("print('bye'); os.abort()", "died of signal 6", "bye"),
     ("os._exit(0)", "exited with status 0", ""),
-    ("time.sleep(99)", "did not finish in 3 s", ""),
+    pytest.param(
+      "time.sleep(99)", "did not finish in 3 s", "", marks=marks.exhaustive
+    ),
   ],
 )
 def test_a_failure_does_not_stop_the_next_call(code, reason, log):

@@ -71,6 +71,7 @@ def test_runs_as_python_would(command):
 
 
 @marks.needs_built_in_model
+@marks.exhaustive
 def test_an_exception_shows_the_programs_frames(command):
   result = command("run", "--ipus", "4", "my code/program.py", "8")
   assert result.returncode == 1
@@ -103,6 +104,7 @@ def test_bad_input(command, arguments, flags, words):
 
 
 @marks.needs_built_in_model
+@marks.exhaustive
 def test_the_layers_do_not_install_the_model():
   code = "import ipu_tensorflow_addons.keras, tensorflow.python.ipu"
   result = subprocess.run(

@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 from packaging.requirements import Requirement
 
+from ipu_tensorflow_addons.testing import marks
 from tools.configure import mock_sdk
 from tools.toolbox import project
 
@@ -84,8 +85,12 @@ def workspace(tmp_path):
 def test_the_bash_form(workspace):
   sdk = workspace.sdk
   workspace.configure(
-    *(sdk.amd_wheel, "-c", "a cache", sdk.keras_wheel),
-    *("--environment-variables", "MINE,UNSET"),
+    sdk.amd_wheel,
+    "-c",
+    "a cache",
+    sdk.keras_wheel,
+    "--environment-variables",
+    "MINE,UNSET",
     MINE='{"a": [1]}',
     IPUOF_VIPU_API_PARTITION_ID="p 1",
     POPLAR_SDK_ENABLED="/another/sdk",
@@ -103,8 +108,16 @@ def test_the_bash_form(workspace):
 def test_the_python_form(workspace):
   sdk = workspace.sdk
   workspace.configure(
-    *("--tf-whl-path", sdk.amd_wheel, "--keras-whl-path", sdk.keras_wheel),
-    *("--venv-path", "envs/ipu", "--env", "A=b=c d", "--env", "E="),
+    "--tf-whl-path",
+    sdk.amd_wheel,
+    "--keras-whl-path",
+    sdk.keras_wheel,
+    "--venv-path",
+    "envs/ipu",
+    "--env",
+    "A=b=c d",
+    "--env",
+    "E=",
   )
   workspace.assert_works()
   assert workspace.settings("action_env") == {"A": "b=c d", "E": ""}
@@ -135,6 +148,7 @@ def test_a_rerun_changes_nothing(workspace):
   assert (workspace.rc.read_text(), workspace.builds()) == before
 
 
+@marks.exhaustive
 def test_a_new_sdk_gives_a_new_identity_and_old_builds_go(workspace, tmp_path):
   stranger = workspace.path / ".venv-builds/env-not-ours"
   stranger.mkdir(parents=True)
@@ -150,6 +164,7 @@ def test_a_new_sdk_gives_a_new_identity_and_old_builds_go(workspace, tmp_path):
   assert stranger.exists()
 
 
+@marks.exhaustive
 def test_rm_venv_builds_again(workspace):
   workspace.configure()
   before = workspace.builds()
@@ -158,6 +173,7 @@ def test_rm_venv_builds_again(workspace):
   assert workspace.builds().isdisjoint(before)
 
 
+@marks.exhaustive
 def test_without_the_rc_file_the_configured_environment_stays(workspace):
   workspace.configure()
   for _ in range(2):
@@ -165,6 +181,7 @@ def test_without_the_rc_file_the_configured_environment_stays(workspace):
   workspace.assert_works()
 
 
+@marks.exhaustive
 def test_a_rerun_repairs_an_environment_that_lost_its_python(workspace):
   workspace.configure()
   (workspace.path / "venv/bin/python").unlink()
@@ -173,6 +190,7 @@ def test_a_rerun_repairs_an_environment_that_lost_its_python(workspace):
 
 
 @pytest.mark.parametrize("users_own", [False, True])
+@marks.exhaustive
 def test_an_abort_on_import_leaves_the_old_configuration(
   workspace, tmp_path, users_own
 ):
@@ -190,6 +208,7 @@ def test_an_abort_on_import_leaves_the_old_configuration(
 @pytest.mark.parametrize(
   "interruption", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL]
 )
+@marks.exhaustive
 def test_an_interruption_leaves_the_old_configuration(
   workspace, tmp_path, interruption
 ):
@@ -209,6 +228,7 @@ def test_an_interruption_leaves_the_old_configuration(
   workspace.assert_works()
 
 
+@marks.exhaustive
 def test_the_users_own_environment_is_reused_and_never_deleted(workspace):
   venv = workspace.path / "venv"
   subprocess.run(
@@ -229,7 +249,10 @@ def test_a_remote_service_gets_a_python_outside_the_checkout(
   workspace, tmp_path
 ):
   workspace.configure(
-    *("--remote-executor", "GRPC://farm:1", "--remote-cache", "https://store"),
+    "--remote-executor",
+    "GRPC://farm:1",
+    "--remote-cache",
+    "https://store",
     IPU_ADDONS_CACHE=str(tmp_path / "shared"),
   )
   workspace.assert_works()

@@ -11,8 +11,9 @@ from xml.etree import ElementTree
 
 import pytest
 
+from ipu_tensorflow_addons.testing import marks
 from tools.configure import mock_sdk
-from tools.evaluate import cells, report
+from tools.evaluate import cells, job, options, report
 
 ROOT = Path(cells.__file__).parents[2]
 PYTHON = "{}.{}".format(*sys.version_info)
@@ -83,8 +84,13 @@ def test_each_cell_is_new_and_away_from_the_checkout(project):
     "open('left behind', 'w'); print('1 passed')"
   )
   project.run(
-    *("index/toy-1.0-py3-none-any.whl", "--tensorflow", "2.20, LATEST"),
-    *("--copy", "my tests/", "--test", "python 'my tests/check.py'"),
+    "index/toy-1.0-py3-none-any.whl",
+    "--tensorflow",
+    "2.20, LATEST",
+    "--copy",
+    "my tests/",
+    "--test",
+    "python 'my tests/check.py'",
   )
   python = "{}.{}.{}".format(*sys.version_info)
   for cell, tensorflow in zip(project.cells, ["2.20.0", "2.21.0"]):
@@ -97,21 +103,27 @@ def test_each_cell_is_new_and_away_from_the_checkout(project):
     }
 
 
+QUICK_REASONS = [
+  (["toy", "--test", "exit 3"], "fail", "test failures"),
+  (["toy", "--test", "yes", "--log-limit", "0.1"], "kill", "log limit"),
+  (["toy>1"], "skip", "unsatisfiable"),
+]
+OTHER_REASONS = [
+  (["toy", "--test", "python -c 'import os; os.abort()'"], "fail", "crash"),
+  (["toy", "--test", "sh -c 'kill -SEGV $$' || exit"], "fail", "crash"),
+  (["toy", "--test", "sleep 99", "--time-limit", "3"], "kill", "time limit"),
+  (["toy", "--import", "toy.absent"], "fail", "import error"),
+  (["forgetful"], "fail", "import error"),
+  (["modern"], "skip", "unsatisfiable"),
+  (["dated", "--tensorflow", "latest"], "skip", "unsatisfiable"),
+  (["toy", "--tensorflow", "2.19"], "skip", "broken tensorflow"),
+]
+
+
 @pytest.mark.parametrize(
   ("arguments", "status", "reason"),
-  [
-    (["toy", "--test", "exit 3"], "fail", "test failures"),
-    (["toy", "--test", "python -c 'import os; os.abort()'"], "fail", "crash"),
-    (["toy", "--test", "sh -c 'kill -SEGV $$' || exit"], "fail", "crash"),
-    (["toy", "--test", "sleep 99", "--time-limit", "5"], "kill", "time limit"),
-    (["toy", "--test", "yes", "--log-limit", "0.1"], "kill", "log limit"),
-    (["toy", "--import", "toy.absent"], "fail", "import error"),
-    (["forgetful"], "fail", "import error"),
-    (["toy>1"], "skip", "unsatisfiable"),
-    (["modern"], "skip", "unsatisfiable"),
-    (["dated", "--tensorflow", "latest"], "skip", "unsatisfiable"),
-    (["toy", "--tensorflow", "2.19"], "skip", "broken tensorflow"),
-  ],
+  QUICK_REASONS
+  + [pytest.param(*row, marks=marks.exhaustive) for row in OTHER_REASONS],
 )
 def test_each_reason(project, arguments, status, reason):
   project.publish("forgetful", "1.0", "import helper")
@@ -133,6 +145,7 @@ def test_each_reason(project, arguments, status, reason):
   ("tensorflow", "name", "last", "too_new"),
   [("2.10.1", "numpy", "1.26.4", "2.0.0"), ("2.16.2", "keras", "3.15", "3.16")],
 )
+@marks.exhaustive
 def test_old_tensorflow_gets_the_limits_that_it_does_not_declare(
   project, tensorflow, name, last, too_new
 ):
@@ -144,6 +157,7 @@ def test_old_tensorflow_gets_the_limits_that_it_does_not_declare(
 
 
 @pytest.mark.parametrize("name", ["pytest", "pip"])
+@marks.exhaustive
 def test_the_tools_of_another_python_do_not_run(project, name):
   tool = project.directory / "bin" / name
   tool.parent.mkdir()
@@ -153,6 +167,7 @@ def test_the_tools_of_another_python_do_not_run(project, name):
   assert f"{name} is not in this environment" in output
 
 
+@marks.exhaustive
 def test_what_a_test_leaves_running_is_ended(project):
   test = 'flock "$OUT/lock" sleep 99 & sleep 0.5'
   project.run("toy", "--test", test, "--time-limit", "60")
@@ -162,6 +177,7 @@ def test_what_a_test_leaves_running_is_ended(project):
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
+@marks.exhaustive
 def test_it_resumes_only_an_unfinished_run_of_the_same_job(project, number):
   runs = project.directory / "runs"
   test = 'echo >>"$OUT/runs"; [ $(wc -l <"$OUT/runs") != 2 ] || sleep 5'
@@ -207,6 +223,7 @@ def test_a_new_failure_is_shown_beside_the_versions_that_changed(project):
     (["toy", "--test", "kill -9 $PPID"], -9, "or it was killed"),
   ],
 )
+@marks.exhaustive
 def test_a_green_report_does_not_outlast_a_run_that_fails(
   project, arguments, status, words
 ):
@@ -274,12 +291,20 @@ def test_bad_usage(project, arguments, words):
   assert line.startswith("evaluate: error: ") and words in line
 
 
+@marks.exhaustive
 def test_cells_run_at_once(project):
   # Neither can end before the other has started.
   meet = 'mktemp "$OUT/cell.XXX"; until (($(ls "$OUT"/cell.* | wc -l) == 2))'
   project.run(
-    *("toy", "--tensorflow", "2.20,2.21", "--jobs", "2", "--time-limit", "60"),
-    *("--test", f"{meet}; do sleep 0.1; done"),
+    "toy",
+    "--tensorflow",
+    "2.20,2.21",
+    "--jobs",
+    "2",
+    "--time-limit",
+    "60",
+    "--test",
+    f"{meet}; do sleep 0.1; done",
   )
   assert [cell["status"] for cell in project.cells] == ["ok", "ok"]
 
@@ -288,3 +313,25 @@ def test_each_tensorflow_gets_a_python_that_it_has_wheels_for():
   matrix = cells.matrix(None, ["2.6", "2.10.1", "2.13", "2.16", "latest"])
   pythons = [cell.python for cell in matrix]
   assert pythons == ["3.8", "3.10", "3.11", "3.12", "3.12"]
+
+
+def test_our_own_tests_get_the_settings_and_extras_of_the_workspace(tmp_path):
+  workspace = tmp_path / "workspace"
+  copied = {
+    "conftest.py": "conftest.py",
+    "pyproject.toml": "pyproject.toml",
+    "conformance/table.py": "conformance/table.py",
+    "ipu_tensorflow_addons/ops/a_test.py": "tests/ops/a_test.py",
+  }
+  left_out = ["ipu_tensorflow_addons/a.py", "conformance/a_hardware_test.py"]
+  for name in [*copied, *left_out]:
+    (workspace / name).parent.mkdir(parents=True, exist_ok=True)
+    (workspace / name).write_text(f"# {name}")
+  (tmp_path / "scratch").mkdir()
+  arguments = options.parse(["ipu_tensorflow_addons"])
+  ours = job.prepare_job(arguments, workspace, tmp_path / "scratch")
+  assert {
+    path.relative_to(ours.files).as_posix(): path.read_text()
+    for path in ours.files.rglob("*.*")
+  } == {copy: f"# {source}" for source, copy in copied.items()}
+  assert {"hypothesis", "matplotlib>=3.6"} < set(ours.requirements)

@@ -9,6 +9,7 @@ import pytest
 import ipu_tensorflow_addons
 from ipu_tensorflow_addons import __version__
 from ipu_tensorflow_addons.sdk import stack
+from ipu_tensorflow_addons.testing import marks
 
 PACKAGE = Path(ipu_tensorflow_addons.__file__).parent
 
@@ -52,12 +53,14 @@ def test_requires_only_packaging_but_through_extras(wheel):
   assert required == ["Requires-Dist: packaging"]
 
 
+@marks.exhaustive
 def test_two_builds_are_the_same_bytes(wheel, tmp_path):
   build(tmp_path, ".", umask=0o077)
   assert (tmp_path / wheel.name).read_bytes() == wheel.read_bytes()
 
 
 @pytest.mark.parametrize("matches", [True, False])
+@marks.exhaustive
 def test_tf_version_ties_the_wheel(tmp_path, matches):
   version = stack.tensorflow_version() if matches else "2.5.1"
   build(tmp_path, ".", version)

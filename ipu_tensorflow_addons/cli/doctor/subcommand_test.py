@@ -10,6 +10,7 @@ import pytest
 
 import ipu_tensorflow_addons
 from ipu_tensorflow_addons.sdk import stack
+from ipu_tensorflow_addons.testing import marks
 
 ROOT = Path(ipu_tensorflow_addons.__file__).parents[1]
 
@@ -75,6 +76,7 @@ def test_this_environment_is_healthy(doctor):
   assert ["ipus", "4"] in lines and ["passed", "strings"] in lines
 
 
+@marks.exhaustive
 def test_an_abort_is_a_finding_and_later_probes_still_run(doctor, tmp_path):
   hook = f"import sys\nif sys.argv[0] == '-c': exec({FAULTS!r}, {{}})"
   (tmp_path / "sitecustomize.py").write_text(hook)

@@ -27,7 +27,6 @@ class Device(NamedTuple):
 @functools.lru_cache(maxsize=None)
 def choose() -> Device:
   """Returns the IPU model if it is asked for, else an IPU, else the host."""
-  flags.check()
   if flags.use_ipu_model():
     ipu_model.install()
     description = f"{stack.describe_ipu_model()}, on the host"

@@ -7,6 +7,7 @@ import pytest
 
 from ipu_tensorflow_addons._support import isolation
 from ipu_tensorflow_addons.cli.goldens import catalogue, files, sets
+from ipu_tensorflow_addons.testing import marks
 from ipu_tensorflow_addons.testing.reference import (
   ctc,
   f8,
@@ -85,7 +86,13 @@ def worker():
     yield worker
 
 
-@pytest.mark.parametrize("op", catalogue.OPERATIONS)
+@pytest.mark.parametrize(
+  "op",
+  [
+    op if op == "embedding_lookup" else pytest.param(op, marks=marks.exhaustive)
+    for op in catalogue.OPERATIONS
+  ],
+)
 def test_values_and_gradients(worker, op, tmp_path):
   sets.generate(worker, tmp_path, op, 123456)
   manifest = json.loads((tmp_path / "manifest.json").read_text())

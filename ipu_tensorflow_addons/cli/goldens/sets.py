@@ -22,6 +22,7 @@ from ipu_tensorflow_addons.cli.goldens.comparison import (
   Arrays,
   first_difference,
 )
+from ipu_tensorflow_addons.sdk import flags
 
 PASSED, FAILED, CRASHED, NONE = "passed", "failed", "crashed", "none"
 CALCULATION, GRADIENT = "calculation", "gradient"
@@ -61,7 +62,10 @@ class Row(NamedTuple):
 def start(worker: isolation.Worker) -> dict[str, str]:
   """Starts TensorFlow in the worker, and returns its `stack` and `device`."""
   try:
+    flags.check()  # Here, so that a mistake is told without waiting.
     return worker.call(_COMPUTE, "start")
+  except flags.FlagsError as error:
+    raise UserError(error) from None
   except isolation.Failure as failure:
     raise UserError(
       f"TensorFlow did not start. {failure}\nRun `ipu-addons doctor`."

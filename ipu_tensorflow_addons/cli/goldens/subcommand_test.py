@@ -1,17 +1,18 @@
+import contextlib
+import io
 import json
 import os
 import pickle
 import shutil
-import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-import ipu_tensorflow_addons
+from ipu_tensorflow_addons.cli import main
+from ipu_tensorflow_addons.testing import marks
 
-ROOT = Path(ipu_tensorflow_addons.__file__).parents[1]
 NAMES = [f"Test_{a}_{b}" for a in range(2, 7) for b in range(2, 7)]
 
 # A TensorFlow that goes wrong for some ranks, as other runtimes have.
@@ -29,20 +30,20 @@ tf.tensordot = tensordot
 """
 
 
-def goldens(*arguments, status=0, path=ROOT):
-  result = subprocess.run(
-    [sys.executable, "-m", "ipu_tensorflow_addons", "goldens", *arguments],
-    env={
-      **os.environ,
-      "PYTHONPATH": os.pathsep.join([str(path), str(ROOT), *sys.path]),
-    },
-    stdout=subprocess.PIPE,
-    stderr=subprocess.STDOUT,
-    text=True,
-  )
-  assert result.returncode == status, result.stdout
-  assert "Traceback" not in result.stdout
-  return result.stdout
+def goldens(*arguments, status=0):
+  """Runs the command in this process, and returns all that it prints."""
+  output, found = io.StringIO(), 0
+  with contextlib.redirect_stdout(output), contextlib.redirect_stderr(output):
+    try:
+      main.main(["goldens", *map(str, arguments)])
+    except SystemExit as end:
+      found = end.code
+    if isinstance(found, str):  # Python would print it, and exit with 1.
+      print(found)
+      found = 1
+  assert found == status, output.getvalue()
+  assert "Traceback" not in output.getvalue()
+  return output.getvalue()
 
 
 def verdicts(output):
@@ -81,6 +82,7 @@ def other(theirs, tmp_path):
   return shutil.copytree(theirs, tmp_path / "other")
 
 
+@marks.exhaustive
 def test_the_default_seed_gives_the_set_that_people_have(tmp_path):
   output = goldens("generate", tmp_path / "new/set")
   assert "stack: " in output and "Wrote 25 folders" in output
@@ -114,6 +116,7 @@ def test_json(theirs, other):
   }
 
 
+@marks.exhaustive
 def test_a_set_with_no_manifest_as_others_save_it(theirs):
   write_with_numpy(theirs, [5], ">f4")
   (theirs / "Test_2_2/a.npy").rename(theirs / "Test_2_2/A.NPY")
@@ -125,10 +128,14 @@ def test_a_set_with_no_manifest_as_others_save_it(theirs):
   assert "a=[3,2] b=[2,3,4] c=[2,2,4]" in output
 
 
-def test_a_crash_of_the_process_does_not_stop_the_rest(theirs, tmp_path):
+@marks.exhaustive
+def test_a_crash_of_the_process_does_not_stop_the_rest(
+  theirs, tmp_path, monkeypatch
+):
   hook = f"import sys\nif sys.argv[0] == '-c': exec({FAULTY!r}, {{}})"
   (tmp_path / "sitecustomize.py").write_text(hook)
-  output = goldens("check", theirs, status=1, path=tmp_path)
+  monkeypatch.setenv("PYTHONPATH", os.pathsep.join([str(tmp_path), *sys.path]))
+  output = goldens("check", theirs, status=1)
   assert verdicts(output) == {
     "Test_2_2": ("passed", "crashed"),
     "Test_2_3": ("passed", "failed"),

@@ -1,15 +1,12 @@
 import json
 import os
-import subprocess
-import sys
-from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
 
-import ipu_tensorflow_addons
+from ipu_tensorflow_addons.cli import main
+from ipu_tensorflow_addons.testing import marks
 
-ROOT = Path(ipu_tensorflow_addons.__file__).parents[1]
 # With version 1 of each format, which every later release must read.
 PROFILE = {
   "version": 1,
@@ -39,26 +36,25 @@ CLUSTER = {"version": 1, "clock": 2**30, "memory": 8, "connection": [LINK] * 2}
 
 
 @pytest.fixture
-def plan(tmp_path):
+def plan(tmp_path, monkeypatch, capsys):
   (tmp_path / "my profile.JSON").write_text(json.dumps(PROFILE))
   (tmp_path / "pod.json").write_text(json.dumps(CLUSTER))
+  monkeypatch.chdir(tmp_path)
+  monkeypatch.setenv("MPLCONFIGDIR", str(tmp_path))
 
   def run(flags, model="my profile.JSON", status=0):
-    command = [sys.executable, "-m", "ipu_tensorflow_addons", "plan"]
-    result = subprocess.run(
-      [*command, model, *flags.split()],
-      cwd=tmp_path,
-      env={
-        **os.environ,
-        "PYTHONPATH": os.pathsep.join([str(ROOT), *sys.path]),
-        "MPLCONFIGDIR": str(tmp_path),
-      },
-      capture_output=True,
-      text=True,
-    )
-    assert result.returncode == status, result.stderr
-    assert "Traceback" not in result.stderr
-    return result.stderr if status else result.stdout
+    """Runs the command in this process. Returns its output, or its error."""
+    found = 0
+    try:
+      main.main(["plan", model, *flags.split()])
+    except SystemExit as end:
+      found = end.code
+    output, errors = capsys.readouterr()
+    if isinstance(found, str):  # Python would print it, and exit with 1.
+      found, errors = 1, f"{errors}{found}\n"
+    assert found == status, errors
+    assert "Traceback" not in errors
+    return errors if status else output
 
   return run
 
@@ -133,6 +129,7 @@ def test_a_malformed_file_has_its_field_named(plan):
   )
 
 
+@marks.exhaustive
 def test_a_saved_model_and_then_its_profile(plan, tmp_path):
   from tensorflow import keras
 
