@@ -1,12 +1,17 @@
-"""Decides which device a test runs on. It does not import TensorFlow."""
+"""Decides which device this process's tests run on, and names it for the log.
+
+The device is the host, the IPU model or some IPUs, which may be simulated ones.
+This module does not import TensorFlow.
+"""
 
 from __future__ import annotations
 
 import os
 
+from ipu_tensorflow_addons._support import command
 from ipu_tensorflow_addons.sdk import flags, hardware, stack
 
-_IPUS_VARIABLE = "IPU_ADDONS_TEST_IPUS"
+_claimed_ipus = 0
 
 
 class NoHardwareError(Exception):
@@ -14,8 +19,13 @@ class NoHardwareError(Exception):
 
 
 def claim_ipus(count: int) -> None:
-  """Puts this process's tests on `count` IPUs, real or simulated."""
-  needs = f"Not run: this test needs {count} IPU{'s' * (count > 1)}, but"
+  """Puts this process's tests on `count` IPUs, real or simulated.
+
+  Raises:
+    NoHardwareError: If there are not that many, with the cause and the fix.
+  """
+  global _claimed_ipus
+  needs = f"Not run: this test needs {command.plural(count, 'IPU')}, but"
   simulated = hardware.simulated_ipus()
   if flags.use_ipu_model():
     raise NoHardwareError(
@@ -31,47 +41,49 @@ def claim_ipus(count: int) -> None:
       f"Unset {hardware.SIMULATED_IPUS}."
     )
   available = hardware.count_ipus()
-  if available < count:
+  if available < count and simulated:
     raise NoHardwareError(
       f"{needs} found {available} simulated ones. Raise TF_IPU_COUNT if it is "
       "set, or else configure's --simulate-ipus."
-      if simulated
-      else f"{needs} found {available}. Check `gc-info -l` and the IPUOF_* "
+    )
+  if available < count:
+    raise NoHardwareError(
+      f"{needs} found {available}. Check `gc-info -l` and the IPUOF_* "
       "variables, or set TF_IPU_COUNT."
     )
   # The SDK's decorators skip every hardware test unless this is set.
-  os.environ["TF_IPU_COUNT"] = str(available)
-  os.environ[_IPUS_VARIABLE] = str(count)
+  os.environ[hardware.IPU_COUNT] = str(available)
+  _claimed_ipus = count
 
 
 def claimed_ipus() -> int:
-  """Returns the `ipus` of this test's target."""
-  return int(os.environ.get(_IPUS_VARIABLE, "0"))
+  """Returns the `ipus` of this test's target, which is 0 for most tests."""
+  return _claimed_ipus
 
 
 def on_ipu() -> bool:
-  """Whether tests have an IPU device, real or modelled."""
-  return bool(claimed_ipus()) or flags.use_ipu_model()
+  """Returns whether tests have an IPU device, real or modelled."""
+  return bool(_claimed_ipus) or flags.use_ipu_model()
 
 
 def on_simulated_pod() -> bool:
-  return bool(claimed_ipus() and hardware.simulated_ipus())
-
-
-def _describe_device() -> str:
-  if claimed_ipus():
-    share = f"({claimed_ipus()} of {hardware.count_ipus()} IPUs)"
-    if on_simulated_pod():
-      return f"simulated pod {share}: the built-in IPU model, on the host"
-    return f"IPU hardware {share}"
-  if on_ipu():
-    owner = (
-      "Poplar's IPU Model" if stack.has_sdk() else "the built-in IPU model"
-    )
-    return f"{owner}, on the host"
-  return "host, portable back end"
+  """Returns whether this is a hardware test whose IPUs are simulated."""
+  return bool(_claimed_ipus and hardware.simulated_ipus())
 
 
 def header() -> list[str]:
   """Returns the lines that start every test log."""
   return [f"stack: {stack.describe()}", f"device: {_describe_device()}"]
+
+
+def _describe_device() -> str:
+  if _claimed_ipus:
+    share = f"({_claimed_ipus} of {hardware.count_ipus()} IPUs)"
+    if on_simulated_pod():
+      return f"simulated pod {share}: the built-in IPU model, on the host"
+    return f"IPU hardware {share}"
+  if not on_ipu():
+    return "host, portable back end"
+  if stack.has_sdk():
+    return "Poplar's IPU Model, on the host"
+  return "the built-in IPU model, on the host"

@@ -1,4 +1,8 @@
-"""A pytest plugin for absl's and TensorFlow's tests, and for the IPU model."""
+"""A pytest plugin for absl's and TensorFlow's tests, and for the IPU model.
+
+Bazel's runner always loads it. Under plain pytest, a `conftest.py` names it in
+`pytest_plugins`.
+"""
 
 from __future__ import annotations
 
@@ -6,18 +10,21 @@ import sys
 
 import pytest
 
-from ipu_tensorflow_addons import ipu_model
-from ipu_tensorflow_addons.sdk import flags
-from ipu_tensorflow_addons.testing import placement
+from ipu_tensorflow_addons.sdk import flags, stack
+from ipu_tensorflow_addons.testing import import_hook, placement
 
 
-def pytest_configure() -> None:
+def pytest_configure(config: pytest.Config) -> None:
+  config.addinivalue_line(
+    "markers", "exhaustive: runs in exhaustive_tests, and not in all_tests"
+  )
   try:
     flags.check()
   except flags.FlagsError as error:
     raise pytest.UsageError(str(error)) from None
-  if flags.use_ipu_model() or placement.on_simulated_pod():
-    ipu_model.install(simulated_pod=placement.on_simulated_pod())
+  wants_model = flags.use_ipu_model() or placement.on_simulated_pod()
+  if wants_model and not stack.has_sdk():
+    import_hook.before_tensorflow(_install_model)
 
 
 def pytest_report_header() -> list[str]:
@@ -26,8 +33,7 @@ def pytest_report_header() -> list[str]:
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
-  # tf.test.TestCase.test_session is a helper that only looks like a test.
-  items[:] = [item for item in items if not _is_tensorflows_own(item)]
+  items[:] = [item for item in items if not _is_tensorflow_helper(item)]
 
   # absltest.main() would have done this. Until then, reading a flag raises.
   absl_flags = sys.modules.get("absl.flags")
@@ -35,7 +41,23 @@ def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
     absl_flags.FLAGS.mark_as_parsed()
 
 
-def _is_tensorflows_own(item: pytest.Item) -> bool:
+def _install_model() -> None:
+  """Installs the built-in IPU model, or fails the test.
+
+  This runs within a test's `import`. A test that caught an ImportError there
+  would go on to pass on the host, under a header that names the model.
+  """
+  try:
+    # Bazel leaves the model out of a target that has `tensorflow = False`.
+    from ipu_tensorflow_addons import ipu_model
+
+    ipu_model.install(simulated_pod=placement.on_simulated_pod())
+  except Exception as error:
+    pytest.fail(f"The built-in IPU model could not be installed: {error}")
+
+
+def _is_tensorflow_helper(item: pytest.Item) -> bool:
+  """Returns whether this is `tf.test.TestCase.test_session`, a mere helper."""
   if item.name != "test_session" or not isinstance(item, pytest.Function):
     return False
   return bool(item.function.__module__.startswith("tensorflow."))
