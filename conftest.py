@@ -1,13 +1,15 @@
 """Keeps the built-in IPU model away from the tests that run on the host.
 
-Installing the model patches Keras for the rest of the process. So the files
-that import `conformance.fixtures`, which installs it, are collected and run
-only after all the others, and each of the others checks that it is absent.
+Installing the model patches Keras for the rest of the process. A test file asks
+for the model by importing `conformance.fixtures`. Plain pytest collects and
+runs those files only after all the others, and Bazel has them in targets of
+their own. Either way, each host test checks that the model is absent.
 """
 
 from __future__ import annotations
 
 import ast
+import functools
 import sys
 from pathlib import Path
 from typing import Any, Generator, Iterator
@@ -15,7 +17,7 @@ from typing import Any, Generator, Iterator
 import pytest
 
 from ipu_tensorflow_addons.sdk import stack
-from ipu_tensorflow_addons.testing import placement
+from ipu_tensorflow_addons.testing import bazel_session, placement
 
 pytest_plugins = ["ipu_tensorflow_addons.testing.plugin"]
 
@@ -33,7 +35,9 @@ def _imports(source: bytes) -> Iterator[str]:
       yield from (f"{node.module}.{alias.name}" for alias in node.names)
 
 
+@functools.lru_cache(maxsize=None)
 def _needs_the_model(path: Path) -> bool:
+  """Returns whether a test file imports the module that installs the model."""
   try:
     names = list(_imports(path.read_bytes()))
   except (OSError, SyntaxError, ValueError):  # pytest will report it.
@@ -54,7 +58,6 @@ class _HostTestsFirst:
   def __init__(self) -> None:
     self._postponed: list[str] = []
     self._postponing = False
-    self._model_files: set[Path] = set()
     self._folders: dict[Path, pytest.Collector | None] = {}
 
   @pytest.hookimpl(tryfirst=True)
@@ -86,10 +89,7 @@ class _HostTestsFirst:
   def pytest_pycollect_makemodule(
     self, module_path: Path, parent: pytest.Collector
   ) -> pytest.Module | None:
-    if not _needs_the_model(module_path):
-      return None
-    self._model_files.add(module_path)
-    if self._postponing:
+    if self._postponing and _needs_the_model(module_path):
       return _Postponed.from_parent(parent, path=module_path)
     return None
 
@@ -111,13 +111,20 @@ class _HostTestsFirst:
     return result
 
   def _run(self, session: pytest.Session) -> None:
-    # pytest's own loop would take an earlier failure for a collection error.
+    """Runs the cases that have just been collected.
+
+    pytest's own loop would take an earlier failure for a collection error.
+    """
     for item, following in zip(session.items, [*session.items[1:], None]):
       item.ihook.pytest_runtest_protocol(item=item, nextitem=following)
       if session.shouldfail:
         raise session.Failed(session.shouldfail)
       if session.shouldstop:
         raise session.Interrupted(session.shouldstop)
+
+
+class _NoModelInHostTests:
+  """Fails a host test of ours that finds the built-in model installed."""
 
   @pytest.hookimpl(wrapper=True, tryfirst=True)
   def pytest_runtest_teardown(
@@ -127,13 +134,14 @@ class _HostTestsFirst:
     folders = item.config.getini("stock_keras_paths")
     if (
       "keras.ipu" in sys.modules
-      and item.path not in self._model_files
       and any(folder in item.path.parents for folder in folders)
+      and not _needs_the_model(item.path)
     ):
       pytest.fail(
         "This host test ran with the built-in IPU model installed. A file "
-        f"that needs the model must import {_FIXTURES} at its top level. "
-        "With pytest-xdist, run such files in a command of their own.",
+        f"that needs the model must import {_FIXTURES} at its top level, and "
+        "be among the MODEL_TESTS of its BUILD file. With pytest-xdist, run "
+        "such files in a command of their own.",
         pytrace=False,
       )
 
@@ -147,5 +155,10 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def pytest_configure(config: pytest.Config) -> None:
-  if not placement.on_ipu() and not stack.has_sdk():
+  if placement.on_ipu() or stack.has_sdk():
+    return
+  config.pluginmanager.register(_NoModelInHostTests())
+  # Bazel's runner selects among all of a target's cases, so none can wait.
+  plugins = config.invocation_params.plugins or ()
+  if not any(isinstance(p, bazel_session.BazelSession) for p in plugins):
     config.pluginmanager.register(_HostTestsFirst())

@@ -35,13 +35,13 @@ FILES = {
 
 @pytest.fixture
 def run(tmp_path):
-  def run(*arguments, files=()):
+  def run(*arguments, files=(), command=("pytest", "-v", "-rs")):
     shutil.copy(ROOT / "conftest.py", tmp_path)
     for name, text in {**FILES, **dict(files)}.items():
       (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
       (tmp_path / name).write_text(text)
     result = subprocess.run(
-      [sys.executable, "-m", "pytest", "-v", "-rs", *arguments],
+      [sys.executable, "-m", *command, *arguments],
       cwd=tmp_path,
       env={"PYTHONPATH": str(ROOT), "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"},
       capture_output=True,
@@ -90,6 +90,14 @@ def test_our_host_tests_refuse_the_model(run, folder, status):
   result = run(name, files={name: INSTALL + "def test_patched(): pass"})
   assert result.returncode == status
   assert ("must import conformance.fixtures" in result.stdout) == bool(status)
+
+
+@marks.needs_built_in_model
+def test_a_bazel_target_may_not_mix_the_two_kinds(run):
+  runner = ["ipu_tensorflow_addons.testing.runner"]
+  result = run("ours/a_test.py:ours/b_test.py", "0", command=runner)
+  assert result.returncode == 1
+  assert "be among the MODEL_TESTS" in result.stdout
 
 
 def test_with_an_sdk_the_models_tests_are_not_run(run):

@@ -1,83 +1,85 @@
-"""A pytest plugin that selects a target's cases, and gives its verdict."""
+"""A pytest plugin that selects a Bazel target's cases, and gives its verdict.
+
+Bazel shows only whether a target passed. So a target must fail wherever pytest
+would, and also where pytest would report that it had tested nothing.
+"""
 
 from __future__ import annotations
 
 import difflib
 import inspect
 import os
-import re
 import sys
-from typing import Any, Generator
+from pathlib import PurePath
+from typing import Any, Generator, Sequence
 
 import pytest
 
-from ipu_tensorflow_addons.testing import placement, selection, supervisor
-
-
-def _unit_of_sharding(name: str, item: pytest.Item) -> str:
-  """Returns a name that is equal for the cases that one shard must run.
-
-  pytest numbers the parameters that it cannot name. If they come from a set,
-  each shard may number them differently, and some case would run in none.
-  """
-  callspec = getattr(item, "callspec", None)
-  is_numbered = callspec is not None and any(
-    re.search(rf"\b{re.escape(argument)}\d", callspec.id)
-    for argument in callspec.params
-  )
-  return name.partition("[")[0] if is_numbered else name
-
-
-def _case_name(node_id: str) -> str:
-  return node_id.partition("::")[2].replace("::", ".")
-
-
-def _no_tests(test_file: str) -> str:
-  """Explains an empty file, with the names that were perhaps meant as tests."""
-  module = sys.modules.get(test_file[: -len(".py")].replace("/", "."))
-  names = []
-  for name, value in vars(module).items() if module else ():
-    if getattr(value, "__module__", None) == module.__name__:  # type: ignore[union-attr]
-      members = vars(value) if inspect.isclass(value) else ()
-      names += [f"{name}.{m}" for m in members if m[0] != "_"] or [name]
-  nearest = difflib.get_close_matches("test", names, cutoff=0)
-  return (
-    f"{test_file} has no tests. A test is a function named test*, or such a "
-    "method of a TestCase or of a class named Test*."
-    + (f" The nearest names are: {', '.join(nearest)}" if nearest else "")
-  )
+from ipu_tensorflow_addons.testing import (
+  import_hook,
+  placement,
+  selection,
+  sharding,
+  suites,
+  supervisor,
+)
 
 
 class BazelSession:
   """Runs this shard's cases, and judges whether they tested anything.
 
+  The target must pass a case, and so must each of its files, unless the user
+  has picked some cases.
+
   Shards cannot see each other. On IPUs, each must therefore pass a case of its
-  own. On the host, the first shard answers for the whole file: if it skips all
-  of its share, it tries the other shards' cases until one passes.
+  own. On the host, the first shard answers for the whole target: if it skips
+  all of its share, it tries the other shards' cases until one passes.
   """
 
-  def __init__(self, test_file: str, journal: supervisor.Journal) -> None:
-    self._test_file = test_file
+  def __init__(
+    self, test_files: Sequence[str], journal: supervisor.Journal
+  ) -> None:
+    self._test_files = list(test_files)
     self._journal = journal
-    self._names: list[str] = []
-    self._shard = int(os.environ.get("TEST_SHARD_INDEX", "0"))
-    self._shards = int(os.environ.get("TEST_TOTAL_SHARDS", "1"))
+    self._shard = sharding.Shard.from_environment()
     self._on_ipus = bool(placement.claimed_ipus())
+
+    # What --test_arg and --test_filter ask for.
+    self._names: list[str] = []
+    self._filter = os.environ.get("TESTBRIDGE_TEST_ONLY", "")
+
+    # What collection finds.
+    self._deselected: list[pytest.Item] = []
+    self._skipped_files: set[str] = set()
+    self._problem = ""
     self._other_shards_cases: list[pytest.Item] = []
     self._must_pass_a_case = True
-    self._problem = ""
-    self._file_skipped = False
+    self._files_that_must_pass: set[str] = set()
+
+    # What the run finds.
     self._case_has_subtests = False
-    self._any_passed = False
+    self._files_that_passed: set[str] = set()
     self._any_failed = False
     self._finished = False
 
   def pytest_addoption(self, parser: pytest.Parser) -> None:
-    parser.addoption(
+    group = parser.getgroup("ipu_py_test", "options that ipu_py_test passes")
+    group.addoption(
       "--library",
       action="store_true",
       dest="file_is_a_library",
       help="The file is named like a test, but need not have any cases.",
+    )
+    group.addoption(
+      "--suite-share",
+      type=suites.Share,
+      default=suites.Share.QUICK,
+      help="Which cases this target runs, by their mark `exhaustive`.",
+    )
+    group.addoption(
+      "--without-tensorflow",
+      action="store_true",
+      help="Fail if TensorFlow is imported.",
     )
 
   @pytest.hookimpl(wrapper=True)
@@ -85,17 +87,34 @@ class BazelSession:
     self, config: pytest.Config
   ) -> Generator[None, Any, Any]:
     if not config.option.help:
-      # pytest has told the names from the values of its options.
-      self._names = config.args[config.args.index(self._test_file) + 1 :]
-      config.args[:] = [self._test_file]
+      # pytest has told the names of cases from the values of its options.
+      end = config.args.index(self._test_files[0]) + len(self._test_files)
+      self._names = config.args[end:]
+      config.args[:] = self._test_files
     # pytest-xdist's workers would know nothing of shards or reserved IPUs.
     if config.pluginmanager.hasplugin("xdist"):
       config.option.numprocesses = 0
     return (yield)
 
+  @pytest.hookimpl(tryfirst=True)  # Before the model asks to be installed.
+  def pytest_configure(self, config: pytest.Config) -> None:
+    if config.option.without_tensorflow:
+      import_hook.before_tensorflow(self._refuse_tensorflow)
+
+  def _refuse_tensorflow(self) -> None:
+    self._problem = (
+      "This test imports TensorFlow. Remove `tensorflow = False` from its "
+      "target."
+    )
+    raise pytest.UsageError(self._problem)
+
   def pytest_collectreport(self, report: pytest.CollectReport) -> None:
-    self._file_skipped |= report.skipped
     self._any_failed |= report.failed
+    if report.skipped:
+      self._skipped_files.add(_file_of(report.nodeid))
+
+  def pytest_deselected(self, items: Sequence[pytest.Item]) -> None:
+    self._deselected += items
 
   @pytest.hookimpl(wrapper=True, tryfirst=True)  # After every other plugin.
   def pytest_collection_modifyitems(
@@ -104,35 +123,86 @@ class BazelSession:
     yield
     if self._any_failed:
       return
-    if items:
-      self._select(items)
-    elif config.option.file_is_a_library:
-      self._must_pass_a_case = False
-    elif asked := config.option.keyword or config.option.markexpr:
-      self._problem = f"No test case matches {asked!r}."
-    elif not self._file_skipped:
-      self._problem = _no_tests(self._test_file)
-
-  def _select(self, items: list[pytest.Item]) -> None:
-    cases = [(_case_name(item.nodeid), item) for item in items]
-    test_filter = os.environ.get("TESTBRIDGE_TEST_ONLY", "")
     try:
-      names = selection.select([n for n, _ in cases], self._names, test_filter)
+      items[:] = self._select(config, items)
     except selection.SelectionError as error:
-      self._problem, names = str(error), []
-    units = {name: _unit_of_sharding(name, item) for name, item in cases}
-    # Sorted, because each shard may have collected them in another order.
-    in_order = sorted({units[name] for name in names})
-    own_units = set(in_order[self._shard :: self._shards])
-    share = {name for name in names if units[name] in own_units}
-    others = set(names) - share
-    items[:] = [item for name, item in cases if name in share]
-    if self._on_ipus:
-      self._must_pass_a_case = bool(items)
-    elif self._shard:
+      self._problem = str(error)
+      items.clear()
+
+  def _select(
+    self, config: pytest.Config, items: list[pytest.Item]
+  ) -> list[pytest.Item]:
+    """Returns the cases to run, and notes what they have to show."""
+    share = config.option.suite_share
+    all_cases = items + self._deselected
+    self._check_for_empty_files(config, all_cases)
+    if not all_cases:
+      self._must_pass_a_case = not config.option.file_is_a_library
+      return []
+    suites.check(share, all_cases)
+
+    expression = config.option.keyword or config.option.markexpr
+    if not items and config.option.file_is_a_library:
       self._must_pass_a_case = False
+      return []
+    if not items:
+      raise selection.SelectionError(f"No test case matches {expression!r}.")
+    requested = self._requested(items)
+    chosen = [item for item in requested if share.has(item)]
+    if not chosen:
+      raise selection.SelectionError(
+        "The cases that match are in the other suite. "
+        + share.how_to_run_the_rest()
+      )
+    if left := [item for item in requested if not share.has(item)]:
+      config.hook.pytest_deselected(items=left)
+
+    # NAME answers for each file, so NAME.exhaustive need not.
+    user_picked = self._names or self._filter or expression
+    if not user_picked and share is not suites.Share.MARKED:
+      files = {_file_of(item.nodeid) for item in chosen}
+      self._files_that_must_pass = files | self._skipped_files
+    return self._take_this_shards(chosen)
+
+  def _check_for_empty_files(
+    self, config: pytest.Config, cases: list[pytest.Item]
+  ) -> None:
+    """Raises SelectionError if a file that is meant to have tests has none."""
+    if config.option.file_is_a_library:
+      return
+    first, *others = self._test_files
+    # A further test_*.py may only be a helper with an unlucky name.
+    expected = [first, *(file for file in others if file.endswith("_test.py"))]
+    found = {_file_of(item.nodeid) for item in cases} | self._skipped_files
+    for file in expected:
+      if file not in found:
+        raise selection.SelectionError(_explain_empty_file(file))
+
+  def _requested(self, items: list[pytest.Item]) -> list[pytest.Item]:
+    """Returns the cases that --test_arg and --test_filter ask for."""
+    names = [self._name_of(item) for item in items]
+    requested = set(selection.select(names, self._names, self._filter))
+    return [item for name, item in zip(names, items) if name in requested]
+
+  def _name_of(self, item: pytest.Item) -> str:
+    """Returns `Class.method`, after the file's name if there are several."""
+    file, _, case = item.nodeid.partition("::")
+    name = case.replace("::", ".")
+    if len(self._test_files) > 1:
+      return f"{PurePath(file).stem}.{name}"
+    return name
+
+  def _take_this_shards(self, items: list[pytest.Item]) -> list[pytest.Item]:
+    own, others = self._shard.split(items)
+    answers_for_target = self._shard.total == 1 or (
+      self._shard.number == 0 and not self._on_ipus
+    )
+    if answers_for_target:
+      self._other_shards_cases = others
     else:
-      self._other_shards_cases = [i for name, i in cases if name in others]
+      self._must_pass_a_case = self._on_ipus and bool(own)
+      self._files_that_must_pass &= self._skipped_files
+    return own
 
   @pytest.hookimpl(wrapper=True)
   def pytest_runtestloop(
@@ -140,20 +210,19 @@ class BazelSession:
   ) -> Generator[None, Any, Any]:
     result = yield
     for item in self._other_shards_cases:
-      if (
-        self._any_passed
-        or self._any_failed
-        or session.config.option.collectonly
-      ):
+      if self._any_failed or session.config.option.collectonly:
         break
-      session.testscollected += 1
-      item.ihook.pytest_runtest_protocol(item=item, nextitem=None)
+      if not self._files_that_passed or (
+        _file_of(item.nodeid) in self._untested_files()
+      ):
+        session.testscollected += 1
+        item.ihook.pytest_runtest_protocol(item=item, nextitem=None)
     self._finished = True
     return result
 
   def pytest_runtest_logstart(self, nodeid: str) -> None:
     self._case_has_subtests = False
-    self._journal.start_case(nodeid.rpartition("::")[2])
+    self._journal.start_case(_file_of(nodeid), nodeid.rpartition("::")[2])
 
   def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
     self._any_failed |= report.failed
@@ -168,7 +237,7 @@ class BazelSession:
     # An expected failure shows nothing about whether the IPUs work.
     expected_failure = hasattr(report, "wasxfail") and not self._on_ipus
     if report.when == "call" and (report.passed or expected_failure):
-      self._any_passed = True
+      self._files_that_passed.add(_file_of(report.nodeid))
 
   def pytest_runtest_logfinish(self) -> None:
     self._journal.finish_case()
@@ -186,12 +255,40 @@ class BazelSession:
       return "A case failed, although pytest was made to exit with status 0."
     if not self._finished:
       return "pytest was made to exit before its tests had finished."
-    if self._any_passed or not self._must_pass_a_case:
-      return 0
-    if self._on_ipus:
-      where = " of this shard" if self._shards > 1 else ""
-      return (
-        f"Every selected case{where} was skipped or expected to fail, so "
-        "nothing was tested."
-      )
-    return "Every selected case was skipped, so nothing was tested."
+
+    skipped = "skipped or expected to fail" if self._on_ipus else "skipped"
+    if self._must_pass_a_case and not self._files_that_passed:
+      in_a_shard = self._on_ipus and self._shard.total > 1
+      cases = "selected case of this shard" if in_a_shard else "selected case"
+      return f"Every {cases} was {skipped}, so nothing was tested."
+    if untested := self._untested_files():
+      files = ", ".join(sorted(untested))
+      return f"Every case of {files} was {skipped}, so nothing was tested."
+    return 0
+
+  def _untested_files(self) -> set[str]:
+    return self._files_that_must_pass - self._files_that_passed
+
+
+def _file_of(node_id: str) -> str:
+  return node_id.partition("::")[0]
+
+
+def _explain_empty_file(test_file: str) -> str:
+  """Says that a file has no tests, and names what was perhaps meant as one."""
+  module_name = test_file[: -len(".py")].replace("/", ".")
+  module = sys.modules.get(module_name)
+  names = []
+  for name, value in getattr(module, "__dict__", {}).items():
+    if getattr(value, "__module__", None) != module_name:
+      continue
+    members = vars(value) if inspect.isclass(value) else ()
+    methods = [f"{name}.{m}" for m in members if not m.startswith("_")]
+    names += methods or [name]
+  message = (
+    f"{test_file} has no tests. A test is a function named test*, or such a "
+    "method of a TestCase or of a class named Test*."
+  )
+  if nearest := difflib.get_close_matches("test", names, cutoff=0):
+    message += f" The nearest names are: {', '.join(nearest)}"
+  return message

@@ -7,6 +7,7 @@ from typing import Any, Callable
 
 import tensorflow as tf
 
+from ipu_tensorflow_addons._typing import Nest
 from ipu_tensorflow_addons.testing import placement
 
 
@@ -26,8 +27,17 @@ def strategy() -> tf.distribute.Strategy:
   return ipu.ipu_strategy.IPUStrategy()
 
 
-def run(function: Callable[..., Any], *arrays: Any, **constants: Any) -> Any:
-  """Returns `function(*arrays, **constants)` from the device, as NumPy."""
+def run(function: Callable[..., Nest], *arrays: Nest, **constants: Any) -> Nest:
+  """Returns `function(*arrays, **constants)`, as computed on the device.
+
+  Args:
+    function: What to compute. It is traced, as an IPU needs.
+    *arrays: Arrays, or nests of them, which `function` gets as tensors.
+    **constants: Arguments that it gets unchanged.
+
+  Returns:
+    The function's results, with a NumPy array in place of each tensor.
+  """
   traced = tf.function(lambda *tensors: function(*tensors, **constants))
   tensors = tf.nest.map_structure(tf.convert_to_tensor, arrays)
   results = strategy().run(traced, tensors)

@@ -17,6 +17,7 @@ from _pytest.capture import DontReadFromInput
 def pytest_load_initial_conftests(
   early_config: pytest.Config, args: list[str]
 ) -> Generator[None, None, None]:
+  """Turns capturing off, unless the command line chooses a way to capture."""
   options = early_config.known_args_namespace
   # A debugger needs the terminal that `bazel run` gives it.
   if options.capture in ("fd", "sys") and not sys.stdin.isatty():

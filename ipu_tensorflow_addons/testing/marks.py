@@ -14,5 +14,6 @@ needs_built_in_model = pytest.mark.skipif(
   stack.has_sdk(), reason=NO_BUILT_IN_MODEL
 )
 
-# For a case that `all_tests` leaves to `exhaustive_tests`. pytest runs both.
+# For a slow case that `all_tests` leaves to `exhaustive_tests`. Its target
+# fails until it has the argument `exhaustive`. Plain pytest runs every case.
 exhaustive = pytest.mark.exhaustive

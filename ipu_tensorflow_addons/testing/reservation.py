@@ -1,8 +1,9 @@
-"""Usage: reservation IPUS PLANNED_DEVICE COMMAND...
+"""Runs a hardware test of a sweep, once a group of IPUs is reserved for it.
 
-In a sweep, runs a hardware test once a group of IPUs is reserved for it. The
-wait is no part of the test's time: the sweep lengthens Bazel's timeout, and the
-test's own is applied here.
+Usage: reservation IPUS SCHEDULED_DEVICE COMMAND...
+
+The wait is no part of the test's time: the sweep lengthens Bazel's timeout, and
+the test's own is applied here.
 """
 
 from __future__ import annotations
@@ -19,6 +20,7 @@ from typing import Sequence
 from ipu_tensorflow_addons.pod import locks, sweep_protocol
 from ipu_tensorflow_addons.sdk import hardware
 
+# Tells the test which IPUs it has, as ids separated by spaces.
 _RESERVED = "IPU_ADDONS_RESERVED_IPUS"
 
 
@@ -32,14 +34,13 @@ def _run(
   command: Sequence[str], device: hardware.Device, pod_size: int
 ) -> int | None:
   """Returns the command's status, or None if it ran out of time."""
-  limit = int(os.environ["TEST_TIMEOUT"]) - int(
-    os.environ[sweep_protocol.PATIENCE]
-  )
+  patience = int(os.environ[sweep_protocol.PATIENCE])
+  limit = int(os.environ["TEST_TIMEOUT"]) - patience
   variables = {
     **os.environ,
     _RESERVED: " ".join(map(str, device.ipus)),
     "TEST_TIMEOUT": str(limit),
-    "TF_IPU_COUNT": str(pod_size),
+    hardware.IPU_COUNT: str(pod_size),
   }
   # Python's own timeout polls, which would hold the IPUs for longer.
   timeout = ["timeout", "--foreground", "--kill-after=10", str(limit)]
@@ -55,10 +56,11 @@ def _run(
 
 
 def main() -> None:
-  size, planned, command = int(sys.argv[1]), sys.argv[2], sys.argv[3:]
-  devices = hardware.first_ipus(
-    int(os.environ[sweep_protocol.SWEEP_IPUS]), hardware.devices()
-  )
+  size = int(sys.argv[1])
+  scheduled_device = int(sys.argv[2]) if sys.argv[2] else None
+  command = sys.argv[3:]
+  sweep_ipus = int(os.environ[sweep_protocol.SWEEP_IPUS])
+  devices = hardware.first_ipus(sweep_ipus, hardware.devices())
   if all(len(device.ipus) != size for device in devices):
     sys.exit(
       f"Not run: {platform.node()} has no group of {size} IPUs. Check "
@@ -66,9 +68,7 @@ def main() -> None:
     )
   pod_ipus = [device.id for device in devices if len(device.ipus) == 1]
   asked = time.time()
-  with locks.reserve(
-    size, devices, int(planned) if planned else None
-  ) as device:
+  with locks.reserve(size, devices, scheduled_device) as device:
     start = time.time()
     status = _run(command, device, len(pod_ipus))
     end = time.time()

@@ -16,9 +16,9 @@ from ipu_tensorflow_addons.testing import reservation
 def start(tmp_path, monkeypatch):
   monkeypatch.setenv("IPU_ADDONS_POD", str(tmp_path))
 
-  def start(script, ipus=2, planned="", timeout=60):
+  def start(script, ipus=2, scheduled="", timeout=60):
     return subprocess.Popen(
-      [sys.executable, "-Bm", reservation.__name__, str(ipus), planned]  # noqa: RUF005
+      [sys.executable, "-Bm", reservation.__name__, str(ipus), scheduled]  # noqa: RUF005
       + ["sh", "-c", script],
       cwd=Path(reservation.__file__).parents[2],
       env={
@@ -43,13 +43,13 @@ def finish(process, directory):
   return process.returncode, log, sweep_protocol.read_record(cases)
 
 
-def test_the_planned_device_is_recorded_beside_the_cases(start, tmp_path):
+def test_the_scheduled_device_is_recorded_beside_the_cases(start, tmp_path):
   script = """
     echo $IPU_ADDONS_RESERVED_IPUS, $TEST_TIMEOUT
     echo '<testsuites><testsuite><testcase/></testsuite></testsuites>' \
       >"$XML_OUTPUT_FILE"
   """
-  status, log, held = finish(start(script, planned="9"), tmp_path)
+  status, log, held = finish(start(script, scheduled="9"), tmp_path)
   assert (status, log) == (0, "2 3, 60\n")
   assert (held["ipu_ids"], held["pod_ipus"]) == ([2, 3], [0, 1, 2, 3])
   assert held["simulated"]

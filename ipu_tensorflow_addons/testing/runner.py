@@ -1,7 +1,9 @@
-"""Usage: runner TEST_FILE IPUS [NAMES and pytest's options].
+"""Runs a target's tests in the way that Bazel expects. `ipu_py_test` calls it.
 
-Runs one file's tests the way that Bazel expects. `ipu_py_test` calls it. As
-under plain pytest, `conftest.py`, the ini file and installed plugins apply.
+Usage: runner TEST_FILE[:TEST_FILE...] IPUS [NAMES and pytest's options]
+
+The files run in one process, so they share an import of TensorFlow. As under
+plain pytest, `conftest.py`, the ini file and installed plugins apply.
 """
 
 from __future__ import annotations
@@ -29,6 +31,8 @@ from ipu_tensorflow_addons.testing import (
 # Names a list of the workspace's conftest.py, ini and __init__.py files.
 PYTEST_FILES = "IPU_ADDONS_PYTEST_FILES"
 
+# These hold in any repository, whatever its ini file says. A module is named
+# by its path from the workspace's root, as it is in Bazel's libraries.
 _PYTEST_OPTIONS = (
   "--rootdir=.",
   "--import-mode=importlib",
@@ -40,19 +44,21 @@ _PYTEST_OPTIONS = (
 )
 
 
-def _unlisted_pytest_files(test_file: str) -> list[Path]:
+def _unlisted_pytest_files(test_files: Sequence[str]) -> list[Path]:
   """Returns the files that pytest would read, but Bazel has left out."""
   if PYTEST_FILES not in os.environ:
     return []
   listing = os.fsdecode(Path(os.environ[PYTEST_FILES]).read_bytes())
+  folders = {folder for file in test_files for folder in Path(file).parents}
   return [
     path
     for path in map(Path, listing.splitlines())
-    if path.parent in Path(test_file).parents and not path.exists()
+    if path.parent in folders and not path.exists()
   ]
 
 
 def _ask_to_list(path: Path) -> str:
+  """Returns a message that says how to give the test a file that it lacks."""
   fault = (
     f"{path} applies to this test under pytest, but is not among its files."
   )
@@ -65,12 +71,12 @@ def _ask_to_list(path: Path) -> str:
 
 
 def run(
-  test_file: str,
+  test_files: Sequence[str],
   ipus: int,
   arguments: Sequence[str],
   journal: supervisor.Journal,
 ) -> supervisor.Verdict:
-  """Runs the file's tests in this process."""
+  """Runs the tests of these files in this process, and returns the verdict."""
   try:
     flags.check()
     if ipus:
@@ -79,7 +85,7 @@ def run(
     print(f"stack: {stack.describe()}\ndevice: none", flush=True)
     return str(error)
   print(*placement.header(), sep="\n", flush=True)
-  if unlisted := _unlisted_pytest_files(test_file):
+  if unlisted := _unlisted_pytest_files(test_files):
     return "\n".join(map(_ask_to_list, unlisted))
 
   options = list(_PYTEST_OPTIONS)
@@ -87,10 +93,10 @@ def run(
     options.append(f"--junitxml={os.environ['XML_OUTPUT_FILE']}")
   if "TEST_TMPDIR" in os.environ:
     options.append(f"--basetemp={os.environ['TEST_TMPDIR']}/pytest")
-  session = bazel_session.BazelSession(test_file, journal)
+  session = bazel_session.BazelSession(test_files, journal)
   plugins = [plugin, live_output, session, ipu_use.IpuUse(ipus)]
   gc.set_threshold(isolation.GC_THRESHOLD)
-  status = pytest.main([*options, test_file, *arguments], plugins)
+  status = pytest.main([*options, *test_files, *arguments], plugins)
   gc.freeze()  # Or Python takes a second to collect TensorFlow as it exits.
   return session.verdict(status)
 
@@ -98,9 +104,10 @@ def run(
 def main() -> None:
   if "TEST_SHARD_STATUS_FILE" in os.environ:
     Path(os.environ["TEST_SHARD_STATUS_FILE"]).touch()
-  test_file, ipus, *arguments = sys.argv[1:]
-  work = functools.partial(run, test_file, int(ipus), arguments)
-  verdict = supervisor.supervise(test_file, work)
+  joined_files, ipus, *arguments = sys.argv[1:]
+  test_files = joined_files.split(":")
+  work = functools.partial(run, test_files, int(ipus), arguments)
+  verdict = supervisor.supervise(test_files[0], work)
   sys.stdout.flush()  # A sweep reports the last line, so the verdict is last.
   sys.exit(verdict)
 

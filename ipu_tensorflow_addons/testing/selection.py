@@ -9,32 +9,41 @@ from typing import Sequence
 
 
 class SelectionError(Exception):
-  """The request matches no case."""
+  """A target has no case to run, or not the cases that it should have."""
 
 
 def _is_named(case: str, name: str) -> bool:
-  """A name is a case, a class or a method, with or without its parameters."""
+  """Returns whether `name` names the case, or its file, class or method."""
+  if "[" in name:
+    return case == name or case.endswith(f".{name}")
   unparameterized = case.partition("[")[0]
-  return name in (case, unparameterized, *unparameterized.split("."))
+  return f".{name}." in f".{unparameterized}."
 
 
 def _named(cases: Sequence[str], name: str) -> set[str]:
-  # absl adds a number or a name to the methods that it parameterizes.
-  variant = re.compile(rf"(.*\.)?{re.escape(name)}(\d+|_\w+)")
-  found = [case for case in cases if _is_named(case, name)]
-  found = found or [c for c in cases if "." in c and variant.fullmatch(c)]
+  """Returns the cases that one --test_arg names."""
+  found = {case for case in cases if _is_named(case, name)}
+  if not found:
+    # absl adds a number or a name to the methods that it parameterizes.
+    variant = re.compile(rf"(.*\.)?{re.escape(name)}(\d+|_\w+)")
+    found = {case for case in cases if "." in case and variant.fullmatch(case)}
   if not found:
     raise _no_match("--test_arg", name, cases)
-  return set(found)
+  return found
 
 
-def _matches(case: str, pattern: str) -> bool:
-  return pattern in case or fnmatch.fnmatchcase(case, f"*{pattern}*")
+def _matches_any(case: str, patterns: Sequence[str]) -> bool:
+  return any(
+    pattern in case or fnmatch.fnmatchcase(case, f"*{pattern}*")
+    for pattern in patterns
+  )
 
 
-def _no_match(what: str, request: str, cases: Sequence[str]) -> SelectionError:
-  # Comparing with the method alone too serves those who leave out the class.
+def _no_match(flag: str, request: str, cases: Sequence[str]) -> SelectionError:
+  """Returns an error that suggests the cases most like the request."""
+
   def likeness(case: str) -> float:
+    # The method alone is compared too, for those who leave out the class.
     return max(
       difflib.SequenceMatcher(None, request.lower(), part.lower()).ratio()
       for part in (case, case.rpartition(".")[2])
@@ -42,7 +51,7 @@ def _no_match(what: str, request: str, cases: Sequence[str]) -> SelectionError:
 
   nearest = sorted(cases, key=likeness, reverse=True)[:3]
   return SelectionError(
-    f"No test case matches {what} {request!r}. The nearest names are:\n  "
+    f"No test case matches {flag} {request!r}. The nearest names are:\n  "
     + "\n  ".join(nearest)
   )
 
@@ -55,20 +64,24 @@ def select(
   """Returns the cases to run, each once and in their original order.
 
   Args:
-    cases: Every case in the file, as `Class.method` or `function`.
+    cases: Every case of the target, as `Class.method` or `function`. In a
+      target of several files, the file comes first: `rnn_test.Class.method`.
     names: If there are any, only these cases run.
     test_filter: Substrings or glob patterns, separated by spaces or commas.
       If there are any, only cases that match one run.
+
+  Raises:
+    SelectionError: If a name, or the whole filter, matches no case.
   """
   if names:
-    named = {
-      c for name in names for c in _named(cases, name.replace("::", "."))
-    }
+    named: set[str] = set()
+    for name in names:
+      named |= _named(cases, name.replace("::", "."))
     cases = [case for case in cases if case in named]
 
   patterns = test_filter.replace("::", ".").replace(",", " ").split()
   if patterns:
-    matching = [c for c in cases if any(_matches(c, p) for p in patterns)]
+    matching = [case for case in cases if _matches_any(case, patterns)]
     if not matching:
       raise _no_match("--test_filter", test_filter, cases)
     cases = matching

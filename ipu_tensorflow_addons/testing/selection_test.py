@@ -39,6 +39,20 @@ def test_a_method_stands_for_absls_variants_of_it():
   assert selection.select(cases, ["testN"]) == cases[3:]
 
 
+@pytest.mark.parametrize(
+  ("name", "expected"),
+  [
+    ("a_test", [0, 1]),
+    ("A.testAdd", [0, 2]),
+    ("test_f[1]", [1]),
+    ("b_test.A", [2]),
+  ],
+)
+def test_the_file_may_be_named_or_left_out(name, expected):
+  cases = ["a_test.A.testAdd", "a_test.test_f[1]", "b_test.A.testAdd"]
+  assert selection.select(cases, [name]) == [cases[i] for i in expected]
+
+
 @properties.quick
 @given(names=st.lists(st.sampled_from(CASES), min_size=1))
 def test_each_named_case_comes_once_and_in_order(names):

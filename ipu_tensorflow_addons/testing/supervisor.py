@@ -22,6 +22,10 @@ from ipu_tensorflow_addons._support import isolation
 # What `sys.exit` takes: a status, or a message that says why the tests fail.
 Verdict = Union[int, str]
 
+# A stopped child gets a first signal after the grace, and then harsher ones.
+_GRACE_SECONDS = 0.5
+_RETRY_SECONDS = 3
+
 _NOT_IN_XML = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
@@ -32,8 +36,8 @@ class Journal:
     self._file = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115
     self._parent = os.getpid()
 
-  def start_case(self, name: str) -> None:
-    self._write(start=name)
+  def start_case(self, test_file: str, name: str) -> None:
+    self._write(start=name, file=test_file)
 
   def note_problem(self, tag: str, text: str) -> None:
     """Adds JUnit's `failure` or `skipped` to the case that is running."""
@@ -43,9 +47,11 @@ class Journal:
     self._write(finish=True)
 
   def conclude(self, verdict: Verdict) -> None:
+    """Records the verdict, as the last entry of a run that finished."""
     self._write(verdict=verdict)
 
   def read(self) -> list[dict[str, Any]]:
+    """Returns the entries that were written whole, and closes the journal."""
     with self._file:
       self._file.seek(0)
       lines = self._file.read().split(b"\n")
@@ -57,6 +63,7 @@ class Journal:
 
 
 def _show_the_stack_when_terminated() -> None:
+  """Makes this process print every thread's stack when Bazel times it out."""
   # A copy of the descriptor, which pytest's capturing leaves alone.
   faulthandler.register(signal.SIGTERM, os.dup(2), chain=True)
   os.register_at_fork(
@@ -65,21 +72,26 @@ def _show_the_stack_when_terminated() -> None:
 
 
 def _wait(child: int) -> tuple[int, bool]:
-  """Returns the child's status, and whether this process was told to stop."""
+  """Waits for the child, and ends it if this process is told to stop.
+
+  Returns:
+    The child's status, as `subprocess` gives it, and whether it was stopped.
+  """
   stopped = False
   # If a test has taken over SIGTERM, pytest shows the stack on SIGABRT.
   escalation = iter([signal.SIGTERM, signal.SIGABRT])
 
-  def stop(*_: Any) -> None:
+  def stop(*_: object) -> None:
     nonlocal stopped
     if not stopped:
       # Bazel signals the child too. A second signal would cut its stack short.
-      signal.setitimer(signal.ITIMER_REAL, 0.5, 3)
+      signal.setitimer(signal.ITIMER_REAL, _GRACE_SECONDS, _RETRY_SECONDS)
     stopped = True
 
-  signal.signal(
-    signal.SIGALRM, lambda *_: os.kill(child, next(escalation, signal.SIGKILL))
-  )
+  def escalate(*_: object) -> None:
+    os.kill(child, next(escalation, signal.SIGKILL))
+
+  signal.signal(signal.SIGALRM, escalate)
   signal.signal(signal.SIGTERM, stop)
   signal.signal(signal.SIGINT, stop)
   _, status = os.waitpid(child, 0)
@@ -90,40 +102,46 @@ def _wait(child: int) -> tuple[int, bool]:
 
 
 def _write_xml(
-  path: str, test_file: str, entries: list[dict[str, Any]], problem: str
+  path: str, title: str, entries: list[dict[str, Any]], problem: str
 ) -> None:
   """Writes the cases so far, and blames the one that was running."""
   root = ElementTree.Element("testsuites")
-  suite = ElementTree.SubElement(root, "testsuite", name=test_file)
+  suite = ElementTree.SubElement(root, "testsuite", name=title)
 
-  def add_case(name: str) -> ElementTree.Element:
-    return ElementTree.SubElement(
-      suite, "testcase", classname=test_file, name=name
-    )
+  def add_case(file: str, name: str) -> ElementTree.Element:
+    return ElementTree.SubElement(suite, "testcase", classname=file, name=name)
 
   running = None
   for entry in entries:
     if "start" in entry:
-      running = add_case(entry["start"])
+      running = add_case(entry["file"], entry["start"])
     elif "tag" in entry and running is not None:
       ElementTree.SubElement(running, entry["tag"]).text = entry["text"]
     elif "finish" in entry:
       running = None
-  blamed = add_case(test_file) if running is None else running
+  blamed = add_case(title, title) if running is None else running
   ElementTree.SubElement(blamed, "error", message=problem)
   suite.set("tests", str(len(suite)))
-  for count, tag in [
+  for attribute, tag in [
     ("errors", "error"),
     ("failures", "failure"),
     ("skipped", "skipped"),
   ]:
-    suite.set(count, str(len(suite.findall(f"testcase[{tag}]"))))
+    suite.set(attribute, str(len(suite.findall(f"testcase[{tag}]"))))
   with open(path, "w", encoding="utf-8") as file:
     file.write(_NOT_IN_XML.sub("?", ElementTree.tostring(root, "unicode")))
 
 
-def supervise(test_file: str, work: Callable[[Journal], Verdict]) -> Verdict:
-  """Returns the verdict of `work` in a child, or why there is none."""
+def supervise(title: str, work: Callable[[Journal], Verdict]) -> Verdict:
+  """Runs `work` in a child process, and returns its verdict.
+
+  Args:
+    title: The name of the tests, for the `test.xml` of a run that is cut short.
+    work: Runs the tests, and keeps the journal that it is given.
+
+  Returns:
+    What `work` returned or, if the child did not end well, how it ended.
+  """
   journal = Journal()
   child = os.fork()
   if not child:
@@ -136,14 +154,13 @@ def supervise(test_file: str, work: Callable[[Journal], Verdict]) -> Verdict:
   concluded = bool(entries) and "verdict" in entries[-1]
   if concluded and not status and not stopped:
     return entries[-1]["verdict"]
-  end = (
-    "timed out or was interrupted"
-    if stopped
-    else isolation.describe_end(status)
-  )
+  if stopped:
+    end = "timed out or was interrupted"
+  else:
+    end = isolation.describe_end(status)
   when = "after" if concluded else "before"
   problem = f"The process {end} {when} its tests had finished."
   if "XML_OUTPUT_FILE" in os.environ:
-    _write_xml(os.environ["XML_OUTPUT_FILE"], test_file, entries, problem)
+    _write_xml(os.environ["XML_OUTPUT_FILE"], title, entries, problem)
   print()  # pytest may be in the middle of a line.
   return problem

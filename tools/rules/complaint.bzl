@@ -1,4 +1,7 @@
-"""A test that fails, and says why."""
+"""A test that always fails, with a message.
+
+It reports a mistake in a BUILD file without keeping the other tests from running.
+"""
 
 def _complaint_impl(ctx):
     ctx.actions.write(

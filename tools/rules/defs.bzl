@@ -2,7 +2,7 @@
 
 load(":complaint.bzl", "complaint_test")
 load(":files.bzl", "pytest_files")
-load(":package.bzl", _ipu_package = "ipu_package")
+load(":package.bzl", "EXHAUSTIVE_TAG", "TEST_FILES_TAG", _ipu_package = "ipu_package")
 load(":python.bzl", "python_binary", "python_library", "python_test")
 
 ipu_package = _ipu_package
@@ -41,6 +41,29 @@ def ipu_py_binary(name, srcs = None, **kwargs):
     """
     python_binary(name = name, srcs = srcs or [name + ".py"], **kwargs)
 
+def ipu_py_test_files(name, srcs, deps = [], data = [], visibility = ["//:__subpackages__"]):
+    """Test files for an `ipu_py_test` of another package to `include`.
+
+    A folder with a few quick tests can thus share an import of TensorFlow with
+    others. //:left_out_test fails until some test includes them.
+
+    Args:
+      name: The name to list in the test's `include`.
+      srcs: The test files.
+      deps: The libraries that they import.
+      data: The other files that they need.
+      visibility: The packages whose tests may include them.
+    """
+    tags = [TEST_FILES_TAG]
+    native.filegroup(name = name, srcs = srcs, tags = tags, visibility = visibility)
+    python_library(
+        name = name + ".deps",
+        deps = deps,
+        data = data + pytest_files(),
+        tags = tags,
+        visibility = visibility,
+    )
+
 def _list_as_not_run(name, tags, size):
     # A tag filter drops tests silently. Bazel reports this one as SKIPPED.
     complaint_test(
@@ -54,38 +77,76 @@ def _list_as_not_run(name, tags, size):
     # Bazel refuses that test by name, so tools/bazel asks for it through this.
     native.test_suite(name = name + ".not_run", tests = [name + ".needs_ipus"])
 
-def ipu_py_test(name, ipus = 0, srcs = None, tags = [], **kwargs):
-    """A file of absl or pytest tests.
-
-    Args:
-      name: The target's name.
-      ipus: How many IPUs the tests need, which makes them hardware tests.
-      srcs: The modules, test file first; NAME.py by default.
-      tags: Tags besides those that `ipus` implies.
-      **kwargs: `deps`, `data`, Bazel's common attributes for tests, and
-        `runner`, a library to run in place of testing/runner.py.
-    """
-    for tag in tags:
-        if tag.startswith("hw_poplar_test"):
-            fail("{}: remove the tag {}, and set `ipus`, which adds it.".format(name, tag))
+def _test(name, ipus, tags, **kwargs):
     if ipus:
-        if ipus not in IPU_COUNTS:
-            fail("{}: `ipus` must be 0 or one of {}, but it is {}.".format(
-                name,
-                IPU_COUNTS,
-                repr(ipus),
-            ))
         _list_as_not_run(name, tags, kwargs.get("size"))
 
         # Bazel cannot see the hardware change, so no result may be reused.
         tags = tags + ["external", "no-cache"]
         tags += ["hw_poplar_test", "hw_poplar_test_{}_ipus".format(ipus)]
         kwargs["exec_properties"] = dict(kwargs.get("exec_properties", {}), ipus = str(ipus))
-    python_test(
-        name = name,
-        ipus = ipus,
+    python_test(name = name, ipus = ipus, tags = tags, **kwargs)
+
+def _check_test(name, ipus, exhaustive, tags):
+    for tag in tags:
+        if tag.startswith("hw_poplar_test"):
+            fail("{}: remove the tag {}, and set `ipus`, which adds it.".format(name, tag))
+    if ipus and ipus not in IPU_COUNTS:
+        fail("{}: `ipus` must be 0 or one of {}, but it is {}.".format(name, IPU_COUNTS, repr(ipus)))
+    if exhaustive not in (None, "some", "all"):
+        fail("{}: `exhaustive` must be \"some\" or \"all\", but it is {}.".format(name, repr(exhaustive)))
+
+def ipu_py_test(
+        name,
+        ipus = 0,
+        srcs = None,
+        include = [],
+        deps = [],
+        tags = [],
+        args = [],
+        exhaustive = None,
+        tensorflow = True,
+        **kwargs):
+    """Files of absl or pytest tests, which run in one process.
+
+    Args:
+      name: The target's name.
+      ipus: How many IPUs the tests need, which makes them hardware tests.
+      srcs: The modules; NAME.py by default. The first is a test file, and so is
+        any other that is named `*_test.py` or `test_*.py`.
+      include: Further test files, as targets of `ipu_py_test_files`.
+      deps: The libraries that `srcs` import.
+      tags: Tags besides those that `ipus` and `exhaustive` imply.
+      args: Names of cases, and pytest's options.
+      exhaustive: How many of the cases have the mark `exhaustive`, if any do.
+        With "some", a second target, NAME.exhaustive, runs those. With "all",
+        NAME does. That target is in `exhaustive_tests`, and not in `all_tests`.
+      tensorflow: False for tests that never import TensorFlow. The built-in IPU
+        model is then not among their files, so no change to it reruns them.
+      **kwargs: `data`, Bazel's common attributes for tests, and `runner`, a
+        library to run in place of testing/runner.py.
+    """
+    _check_test(name, ipus, exhaustive, tags)
+    if not srcs:
+        srcs = [] if include else [name + ".py"]
+    kwargs.update(
+        srcs = srcs,
+        include = include,
+        deps = deps + [label + ".deps" for label in include],
         pytest_files = pytest_files(),
-        srcs = srcs or [name + ".py"],
-        tags = tags,
-        **kwargs
     )
+    if "runner" in kwargs:
+        kwargs["model"] = []  # It is our runner that installs it.
+    elif not tensorflow:
+        kwargs["model"] = []
+        args = args + ["--without-tensorflow"]
+
+    # testing/suites.py explains each share.
+    exhaustive_tags = tags + [EXHAUSTIVE_TAG]
+    if exhaustive == "all":
+        _test(name, ipus, exhaustive_tags, args = args + ["--suite-share=exhaustive"], **kwargs)
+    elif exhaustive == "some":
+        _test(name, ipus, tags, args = args + ["--suite-share=unmarked"], **kwargs)
+        _test(name + ".exhaustive", ipus, exhaustive_tags, args = args + ["--suite-share=marked"], **kwargs)
+    else:
+        _test(name, ipus, tags, args = args, **kwargs)

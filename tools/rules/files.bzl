@@ -23,6 +23,15 @@ def find(patterns):
         allow_empty = True,
     )
 
+def is_named_like_a_test(path):
+    """Returns whether pytest would look for tests in a file with this path."""
+    name = path.rpartition("/")[2].rpartition(":")[2]
+    return name.endswith("_test.py") or (name.startswith("test_") and name.endswith(".py"))
+
+def test_files(srcs):
+    """Returns those of a test's `srcs`, given as strings, whose cases it runs."""
+    return srcs[:1] + [path for path in srcs[1:] if is_named_like_a_test(path)]
+
 def pytest_files():
     """Returns each conftest.py of the package, and whatever may be an ini file."""
     return find(_PYTEST_FILES)

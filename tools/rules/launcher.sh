@@ -1,13 +1,13 @@
 #!/usr/bin/env bash
 # Starts a Python target. python.bzl fills in the settings.
-toolbox='' python='' enable_poplar='' test_file='' ipus=0
+toolbox='' python='' enable_poplar='' test_files='' ipus=0
 # {settings}
 
-# An SDK's enable script may set a variable with a plainer name.
-if [[ -n $test_file ]]; then
+# The root has a long name, since an SDK's enable script may overwrite a plain one.
+if [[ -n $test_files ]]; then
   ipu_addons_root=$TEST_SRCDIR/$workspace
   export IPU_ADDONS_PYTEST_FILES=$ipu_addons_root/tools/rules/all_pytest_files.txt
-  set -- "$test_file" "$ipus" "$@"
+  set -- "$test_files" "$ipus" "$@"
 else
   ipu_addons_root=$(realpath "$0").runfiles/$workspace
   cd "${BUILD_WORKING_DIRECTORY:-.}" || exit
@@ -49,7 +49,7 @@ if ((ipus)); then
   export IPU_ADDONS_SIMULATED_IPUS=${IPU_ADDONS_SIMULATED_IPUS:-$simulated_ipus}
   if [[ -n ${IPU_ADDONS_SWEEP_IPUS:-} ]]; then
     exec "${run_module[@]}" ipu_tensorflow_addons.testing.reservation \
-      "$ipus" "$planned_device" "${run_module[@]}" "$module" "$@"
+      "$ipus" "$scheduled_device" "${run_module[@]}" "$module" "$@"
   fi
 fi
 exec "${run_module[@]}" "$module" "$@"

@@ -1,7 +1,8 @@
-"""Usage: left_out TEST_FILE IPUS [FOLDER...]
+"""A test runner that names the workspace's tests that no suite reaches.
 
-A test runner that fails, and names them, if the workspace has tests that
-`all_tests` does not reach. Those in the FOLDERs are left out on purpose.
+Usage: left_out TEST_FILE IPUS [FOLDER...]
+
+It fails if there are any, except in the FOLDERs, which are left out on purpose.
 """
 
 from __future__ import annotations
@@ -14,7 +15,7 @@ from pathlib import Path
 def main() -> None:
   excused = set(map(Path, sys.argv[3:]))
   listing = os.fsdecode(Path("tools/rules/test_files.txt").read_bytes())
-  # The files that all_tests does reach are this test's `data`.
+  # The files that the suites do reach are this test's `data`.
   left_out = [
     f"{path} is left out of all_tests."
     for path in map(Path, listing.splitlines())

@@ -1,29 +1,46 @@
 """Collects a package's tests and modules, and checks that none is left out."""
 
 load(":complaint.bzl", "complaint_test")
-load(":files.bzl", "find", "pytest_files")
+load(":files.bzl", "find", "is_named_like_a_test", "pytest_files", "test_files")
 load(":python.bzl", "python_library", "python_test")
 
-def _files(rules):
-    return [label.lstrip(":") for rule in rules for label in rule.get("srcs", [])]
+# A test with this tag is in `exhaustive_tests`, and not in `all_tests`.
+EXHAUSTIVE_TAG = "exhaustive_test"
 
-def _path(relative):
-    return (native.package_name() + "/" + relative).lstrip("/")
+# The tag of what `ipu_py_test_files` defines.
+TEST_FILES_TAG = "test_files"
 
-def _is_test(file):
-    name = file.rpartition("/")[2]
-    return name.endswith("_test.py") or name.startswith("test_") and name.endswith(".py")
+def _srcs(rule):
+    return [label.lstrip(":") for label in rule.get("srcs", [])]
 
-def _tested(rules):
-    # The runner takes only a test's first file.
-    return [rule["srcs"][0].lstrip(":") for rule in rules if rule["kind"] == "python_test"]
+def _from_root(path):
+    return (native.package_name() + "/" + path).lstrip("/")
+
+def _rules(kind):
+    return [rule for rule in native.existing_rules().values() if rule["kind"] == kind]
+
+def _tested_files():
+    """Returns the files that this package's tests run, or that it offers to others."""
+    offers = [rule for rule in _rules("filegroup") if TEST_FILES_TAG in rule["tags"]]
+    return (
+        [file for rule in _rules("python_test") for file in test_files(_srcs(rule))] +
+        [file for rule in offers for file in _srcs(rule)]
+    )
+
+def _files_that_tests_run():
+    """Returns labels for every file that a test of this package runs, each once."""
+    labels = []
+    for rule in _rules("python_test"):
+        labels += [file for file in test_files(_srcs(rule)) if ":" not in file]
+        labels += list(rule["include"])
+    return depset(labels).to_list()
 
 def _test_libraries():
     """Adds a test for each test_*.py that has only a library, as pytest would."""
     rules = native.existing_rules().values()
-    tested = _tested(rules)
+    tested = _tested_files()
     for file in find(["test_*.py"]):
-        owners = [rule for rule in rules if rule["kind"].startswith("python_") and file in _files([rule])]
+        owners = [rule for rule in rules if rule["kind"].startswith("python_") and file in _srcs(rule)]
         if owners and file not in tested:
             python_test(
                 name = file[:-len(".py")] + ".cases",
@@ -34,19 +51,20 @@ def _test_libraries():
                 deps = [owners[0]["name"]],
             )
 
-def _problems(subpackages):
+def _layout_problems(subpackages):
+    """Returns a message for each file and subpackage that would be left out."""
     package = native.package_name()
     rules = native.existing_rules().values()
-    owned = _files(rules) + pytest_files()
-    tested = _tested(rules)
+    owned = [file for rule in rules for file in _srcs(rule)] + pytest_files()
+    tested = _tested_files()
     problems = [
         "{} has no target. Add an {} for it to {}.".format(
-            _path(file),
-            "ipu_py_test" if _is_test(file) else "ipu_py_library",
-            _path("BUILD"),
+            _from_root(file),
+            "ipu_py_test" if is_named_like_a_test(file) else "ipu_py_library",
+            _from_root("BUILD"),
         )
         for file in find(["*.py"])
-        if file not in (tested if _is_test(file) else owned)
+        if file not in (tested if is_named_like_a_test(file) else owned)
     ]
 
     # Bazel 4 cannot list subpackages. There, and at the root, //:left_out_test
@@ -59,36 +77,55 @@ def _problems(subpackages):
         ]
     return problems
 
-def ipu_package(name = "all_tests", subpackages = [], other_tests = []):
+def _suite(name, other_tests, exhaustive):
+    """Defines a suite of `other_tests`, and this package's tests of one kind."""
+    native.test_suite(
+        name = name,
+        # Bazel takes an empty `tests` to mean all of the package's, so it is
+        # this filter that leaves out the other kind.
+        tags = [EXHAUSTIVE_TAG if exhaustive else "-" + EXHAUSTIVE_TAG],
+        tests = other_tests + [
+            rule["name"]
+            for rule in native.existing_rules().values()
+            if rule["kind"].endswith("_test") and
+               "manual" not in rule["tags"] and
+               (EXHAUSTIVE_TAG in rule["tags"]) == exhaustive
+        ],
+        visibility = ["//visibility:public"],
+    )
+
+def ipu_package(name = "all_tests", subpackages = [], other_tests = [], other_exhaustive_tests = []):
     """Ends a BUILD file.
 
-    It defines `all_tests`, and `all_modules` for the wheel. Both cover the
-    subpackages too. While a Python file has no target, or a subpackage is not
-    listed, `all_tests` also has a `layout_test` that fails and says so.
+    It puts each test in one of two suites, `all_tests` and `exhaustive_tests`,
+    and each library in `all_modules`. They cover the subpackages too. While a
+    Python file has no target, or a subpackage is not listed, `all_tests` also
+    has a `layout_test` that fails and says so.
 
     `pytest_files` has the package's conftest.py and ini files, for the `data`
     of tests in its subpackages.
 
     Args:
-      name: The name of the test suite.
+      name: The name of the main suite.
       subpackages: The packages just below this one, relative to it.
-      other_tests: Tests from elsewhere to include in the suite.
+      other_tests: Tests from elsewhere to include in the main suite.
+      other_exhaustive_tests: Those to include in `exhaustive_tests`.
     """
     _test_libraries()
-    problems = _problems(subpackages)
+    problems = _layout_problems(subpackages)
     if problems:
         complaint_test(name = "layout_test", size = "small", problems = problems)
 
-    children = ["//" + _path(child) for child in subpackages]
-    rules = native.existing_rules().values()
-    native.test_suite(
-        name = name,
-        tests = other_tests + [child + ":" + name for child in children] + [
-            rule["name"]
-            for rule in rules
-            if rule["kind"].endswith("_test") and "manual" not in rule["tags"]
-        ],
-        visibility = ["//visibility:public"],
+    children = ["//" + _from_root(child) for child in subpackages]
+    _suite(
+        name,
+        other_tests + [child + ":" + name for child in children],
+        exhaustive = False,
+    )
+    _suite(
+        "exhaustive_tests",
+        other_exhaustive_tests + [child + ":exhaustive_tests" for child in children],
+        exhaustive = True,
     )
     native.filegroup(
         name = "pytest_files",
@@ -97,10 +134,9 @@ def ipu_package(name = "all_tests", subpackages = [], other_tests = []):
     )
 
     # What //:left_out_test compares with the files of the workspace.
-    test_files = {file: None for file in _tested(rules) if ":" not in file}
     native.filegroup(
         name = "all_test_files",
-        srcs = test_files.keys() + native.glob(["BUILD*"]) +
+        srcs = _files_that_tests_run() + native.glob(["BUILD*"]) +
                [child + ":all_test_files" for child in children],
         visibility = ["//visibility:public"],
     )
@@ -108,8 +144,8 @@ def ipu_package(name = "all_tests", subpackages = [], other_tests = []):
         name = "all_modules",
         deps = [child + ":all_modules" for child in children] + [
             rule["name"]
-            for rule in rules
-            if rule["kind"] == "python_library"
+            for rule in _rules("python_library")
+            if TEST_FILES_TAG not in rule["tags"]
         ],
         visibility = ["//visibility:public"],
     )

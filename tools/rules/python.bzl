@@ -1,21 +1,26 @@
 """Rules that run Python in the environment that `configure` made."""
 
+load(":files.bzl", "test_files")
+
 def _quote(text):
+    """Returns the text as one word of the shell's."""
     return "'" + text.replace("'", "'\\''") + "'"
 
 def _module(file):
     return file.short_path[:-len(".py")].replace("/", ".")
 
 def _runfiles(ctx, extra = []):
+    """Returns the target's files, with those of its dependencies and `extra`."""
     runfiles = ctx.runfiles(files = ctx.files.srcs + ctx.files.data)
     for target in ctx.attr.deps + ctx.attr.data + extra:
         runfiles = runfiles.merge(target[DefaultInfo].default_runfiles)
     return runfiles
 
-def _write_launcher(ctx, template, **settings):
+def _write_launcher(ctx, **settings):
+    """Writes launcher.sh as the executable, with a variable for each setting."""
     settings["workspace"] = ctx.workspace_name
     ctx.actions.expand_template(
-        template = template,
+        template = ctx.file._template,
         output = ctx.outputs.executable,
         substitutions = {"# {settings}": "\n".join([
             name + "=" + _quote(value)
@@ -25,6 +30,7 @@ def _write_launcher(ctx, template, **settings):
     )
 
 def _configured(ctx, name):
+    """Returns what `configure` or a sweep has set with --define, or ""."""
     return ctx.var.get("ipu_addons_" + name, "")
 
 def _library_impl(ctx):
@@ -33,11 +39,10 @@ def _library_impl(ctx):
 def _binary_impl(ctx):
     module = _module(ctx.files.srcs[0])
     if ctx.attr.toolbox:
-        _write_launcher(ctx, ctx.file._template, module = module, toolbox = "yes")
+        _write_launcher(ctx, module = module, toolbox = "yes")
         return [DefaultInfo(runfiles = _runfiles(ctx, [ctx.attr._toolbox]))]
     _write_launcher(
         ctx,
-        ctx.file._template,
         module = module,
         python = _configured(ctx, "python"),
         enable_poplar = _configured(ctx, "enable_poplar"),
@@ -84,42 +89,51 @@ def _probe_impl(ctx):
     )
     return [DefaultInfo(files = depset([output]), runfiles = ctx.runfiles([output]))]
 
-def _resources(ctx, planned_ipus):
-    """Returns what a sweep has told Bazel to count. Others are errors."""
+def _resources(ctx, scheduled_ipus):
+    """Returns the IPUs for Bazel to count, as execution requirements.
+
+    Only a sweep declares those resources, and Bazel refuses an unknown one.
+    """
     if not ctx.attr.ipus or not _configured(ctx, "count_ipus"):
         return {}
     amounts = ["ipu:{}".format(ctx.attr.ipus)]
-    amounts += ["ipu_{}:1".format(ipu) for ipu in planned_ipus]
+    amounts += ["ipu_{}:1".format(ipu) for ipu in scheduled_ipus]
     return {"resources:" + amount: "" for amount in amounts}
 
-def _pytest_runfiles(ctx):
-    """Returns the conftest.py and ini files that Bazel knows to apply to a test.
+def _pytest_runfiles(ctx, paths):
+    """Returns the conftest.py and ini files that Bazel knows to apply to tests.
 
     The runner looks for the others in the list of the whole workspace's.
     """
-    test_file = ctx.files.srcs[0].short_path
     return ctx.runfiles(ctx.files._all_pytest_files + [
         file
         for file in ctx.files.pytest_files + ctx.files._root_pytest_files
-        if test_file.startswith(file.short_path[:-len(file.basename)])
+        if any([path.startswith(file.short_path[:-len(file.basename)]) for path in paths])
     ])
 
-def _test_impl(ctx):
-    # A sweep's plan for this test is "DEVICE,IPU,IPU...".
-    key = "schedule//{}:{}".format(ctx.label.package, ctx.label.name).replace("=", ":")
-    plan = _configured(ctx, key).split(",")
+def _schedule(ctx):
+    """Returns the device that a sweep has chosen for this test, and its IPUs."""
     if ctx.attr.shard_count > 1:
-        plan = [""]  # On one device, the shards would run one after another.
+        return "", []  # On one device, the shards would run one after another.
+
+    # The value is "DEVICE,IPU,IPU...".
+    key = "schedule//{}:{}".format(ctx.label.package, ctx.label.name).replace("=", ":")
+    fields = _configured(ctx, key).split(",")
+    return fields[0], fields[1:]
+
+def _test_impl(ctx):
+    scheduled_device, scheduled_ipus = _schedule(ctx)
+    paths = test_files([file.short_path for file in ctx.files.srcs])
+    paths += [file.short_path for file in ctx.files.include]
 
     # The launcher is an input of the test, so a new `identity` reruns it.
     # Poplar's variables come by --test_env, where users can override them.
     _write_launcher(
         ctx,
-        ctx.file._template,
         module = _module(ctx.files.runner[0]),
-        test_file = ctx.files.srcs[0].short_path,
+        test_files = ":".join(paths),
         ipus = str(ctx.attr.ipus),
-        planned_device = plan[0],
+        scheduled_device = scheduled_device,
         simulated_ipus = _configured(ctx, "simulated_ipus") if ctx.attr.ipus else "",
         python = _configured(ctx, "python"),
         identity = _configured(ctx, "identity"),
@@ -127,10 +141,11 @@ def _test_impl(ctx):
 
     # So does a new digest of the libraries. A hardware test always runs.
     digest = [] if ctx.attr.ipus else [ctx.attr._digest]
-    runfiles = _runfiles(ctx, [ctx.attr.runner, ctx.attr._reservation] + digest)
+    runfiles = _runfiles(ctx, [ctx.attr.runner, ctx.attr._reservation] + ctx.attr.model + digest)
+    runfiles = runfiles.merge(ctx.runfiles(ctx.files.include))
     return [
-        DefaultInfo(runfiles = runfiles.merge(_pytest_runfiles(ctx))),
-        testing.ExecutionInfo(_resources(ctx, plan[1:])),
+        DefaultInfo(runfiles = runfiles.merge(_pytest_runfiles(ctx, paths))),
+        testing.ExecutionInfo(_resources(ctx, scheduled_ipus)),
     ]
 
 _SOURCES = {
@@ -171,7 +186,9 @@ python_test = rule(
     test = True,
     attrs = dict(
         _SOURCES,
+        include = attr.label_list(),
         ipus = attr.int(),
+        model = attr.label_list(default = ["//ipu_tensorflow_addons/ipu_model"]),
         pytest_files = attr.label_list(allow_files = True),
         runner = attr.label(default = "//ipu_tensorflow_addons/testing:runner"),
         _all_pytest_files = attr.label(default = "//tools/rules:all_pytest_files"),

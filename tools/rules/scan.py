@@ -1,4 +1,6 @@
-"""Usage: scan.py STATE KIND. Prints the workspace's files of a kind.
+"""Prints the workspace's test files, or the files that configure pytest.
+
+Usage: scan.py STATE_DIRECTORY tests|pytest
 
 A BUILD file sees nothing beyond its own package. So Bazel runs this in every
 build, to find the files that it would otherwise leave out without a word.
@@ -22,6 +24,7 @@ _TEST_RULE = re.compile(rb"^[^#\n]*_test\s*\(", re.MULTILINE)
 
 
 def _content(path: Path) -> bytes:
+  """Returns a file's bytes, or none if it cannot be read."""
   try:
     return path.read_bytes()
   except OSError:
@@ -29,6 +32,7 @@ def _content(path: Path) -> bytes:
 
 
 def _is_export(statement: ast.stmt) -> bool:
+  """Returns whether a statement imports our own names, or sets `__all__`."""
   if isinstance(statement, ast.ImportFrom):
     return str(statement.module).split(".")[0] == _OUR_PACKAGE
   return (
@@ -49,13 +53,15 @@ def _runs_code(init: Path, workspace: Path) -> bool:
     module = ast.parse(_content(init))
   except (SyntaxError, ValueError):
     return True
-  statements = module.body[ast.get_docstring(module) is not None :]
+  has_docstring = ast.get_docstring(module) is not None
+  statements = module.body[1:] if has_docstring else module.body
   if workspace / _OUR_PACKAGE in init.parents:
     return not all(map(_is_export, statements))
   return bool(statements)
 
 
 def configures_pytest(path: Path, workspace: Path) -> bool:
+  """Returns whether pytest would apply this file to the tests below it."""
   if path.name == "__init__.py":
     return _runs_code(path, workspace)
   if path.name in _SHARED_WITH_OTHER_TOOLS:
@@ -64,6 +70,7 @@ def configures_pytest(path: Path, workspace: Path) -> bool:
 
 
 def has_tests(path: Path) -> bool:
+  """Returns whether this is a test file, or a BUILD file with a test."""
   if path.name in ("BUILD", "BUILD.bazel"):
     return bool(_TEST_RULE.search(_content(path)))
   return bool(_TEST_FILE.fullmatch(path.name))
