@@ -3,10 +3,12 @@ load("//tools/rules:defs.bzl", "ipu_package", "ipu_py_test")
 ipu_py_test(
     name = "conftest_test",
     size = "small",
-    deps = [
-        "//conformance:fixtures",
-        "//ipu_tensorflow_addons/testing:marks",
+    data = [
+        "//conformance:fixtures.py",
+        "//ipu_tensorflow_addons/ipu_model:__init__.py",
     ],
+    tensorflow = False,
+    deps = ["//ipu_tensorflow_addons/testing:marks"],
 )
 
 ipu_py_test(

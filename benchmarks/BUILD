@@ -4,11 +4,11 @@ ipu_py_binary(
     name = "benchmarks",
     srcs = ["//benchmarks/speed:main"],
     deps = [
-        "//benchmarks/speed:keras_steps",
-        "//benchmarks/speed:limits",
+        "//benchmarks/speed:keras_steps",  # Another process imports it.
+        "//benchmarks/speed:limits",  # Another process imports it.
         "//benchmarks/speed:main",
-        "//benchmarks/speed:torch_steps",
-        "//benchmarks/speed:worker",
+        "//benchmarks/speed:torch_steps",  # Another process imports it.
+        "//benchmarks/speed:worker",  # Another process imports it.
     ],
 )
 
@@ -16,7 +16,7 @@ ipu_py_binary(
     name = "gradients",
     deps = [
         "//conformance:planted",
-        "//ipu_tensorflow_addons/sdk:stack",
+        "//ipu_tensorflow_addons/sdk",
         "//ipu_tensorflow_addons/testing",
     ],
 )
@@ -25,8 +25,8 @@ ipu_py_library(
     name = "hold_ipus",
     visibility = ["//visibility:public"],
     deps = [
-        "//ipu_tensorflow_addons/pod:locks",
-        "//ipu_tensorflow_addons/sdk:hardware",
+        "//ipu_tensorflow_addons/pod",
+        "//ipu_tensorflow_addons/sdk",
         "//ipu_tensorflow_addons/testing:reservation",
     ],
 )
@@ -35,17 +35,15 @@ ipu_py_binary(
     name = "ipu_model",
     deps = [
         "//ipu_tensorflow_addons/ipu_model",
-        "//ipu_tensorflow_addons/sdk:stack",
+        "//ipu_tensorflow_addons/sdk",
     ],
 )
 
 ipu_py_binary(
     name = "planning",
     deps = [
-        "//ipu_tensorflow_addons/planning:checks",
-        "//ipu_tensorflow_addons/planning:costs",
-        "//ipu_tensorflow_addons/planning:ipus",
-        "//ipu_tensorflow_addons/planning:search",
+        "//ipu_tensorflow_addons:_typing",
+        "//ipu_tensorflow_addons/planning",
     ],
 )
 
@@ -53,13 +51,14 @@ ipu_py_binary(name = "sweep")
 
 ipu_py_binary(
     name = "toolkit",
-    deps = ["//ipu_tensorflow_addons/sdk:stack"],
+    deps = ["//ipu_tensorflow_addons/sdk"],
 )
 
 ipu_py_test(
     name = "trivial_test",
     size = "small",
     tags = ["manual"],
+    tensorflow = False,
 )
 
 ipu_package(subpackages = ["speed"])

@@ -5,6 +5,7 @@ sphinx_html(
     name = "docs",
     srcs = glob([
         "*.inc",
+        "*.md",
         "*.png",
         "*.rst",
     ]) + ["conf.py"],
@@ -12,9 +13,14 @@ sphinx_html(
 
 ipu_py_binary(
     name = "build_html",
-    deps = ["//ipu_tensorflow_addons:all_modules"],
+    deps = [
+        "//ipu_tensorflow_addons:all_modules",  # The reference imports them.
+    ],
 )
 
-ipu_py_library(name = "conf")
+ipu_py_library(
+    name = "conf",
+    deps = ["//ipu_tensorflow_addons:base"],
+)
 
 ipu_package()

@@ -1,32 +1,23 @@
-load("//tools/rules:defs.bzl", "ipu_package", "ipu_py_binary", "ipu_py_library", "ipu_py_test")
+load("//tools/rules:defs.bzl", "ipu_package", "ipu_py_binary", "ipu_py_library", "ipu_py_test", "ipu_py_test_files")
+
+# The files that import conformance.fixtures, which installs the built-in model.
+MODEL_TESTS = ["ipu_digits_test.py"]
 
 ipu_py_binary(
     name = "digit_strips",
     deps = [
         "//ipu_tensorflow_addons/keras/layers",
         "//ipu_tensorflow_addons/keras/optimizers",
-        "//ipu_tensorflow_addons/sdk:stack",
+        "//ipu_tensorflow_addons/sdk",
     ],
-)
-
-ipu_py_test(
-    name = "digit_strips_test",
-    size = "medium",
-    deps = [":digit_strips"],
 )
 
 ipu_py_binary(
     name = "digits",
     deps = [
         "//ipu_tensorflow_addons/keras/layers",
-        "//ipu_tensorflow_addons/sdk:stack",
+        "//ipu_tensorflow_addons/sdk",
     ],
-)
-
-ipu_py_test(
-    name = "digits_test",
-    size = "medium",
-    deps = [":digits"],
 )
 
 ipu_py_library(
@@ -34,16 +25,33 @@ ipu_py_library(
     deps = [
         "//ipu_tensorflow_addons/keras/layers",
         "//ipu_tensorflow_addons/keras/optimizers",
-        "//ipu_tensorflow_addons/sdk:stack",
+        "//ipu_tensorflow_addons/sdk",
     ],
 )
 
 ipu_py_test(
-    name = "ipu_digits_test",
+    name = "examples_test",
     size = "medium",
+    srcs = glob(
+        ["*_test.py"],
+        exclude = MODEL_TESTS,
+    ),
+    exhaustive = "some",
+    deps = [
+        ":digit_strips",
+        ":digits",
+        "//ipu_tensorflow_addons/testing:marks",
+    ],
+)
+
+# Run by //ipu_tensorflow_addons:on_model_test.
+ipu_py_test_files(
+    name = "model_tests",
+    srcs = MODEL_TESTS,
     deps = [
         ":ipu_digits",
         "//conformance:fixtures",
+        "//ipu_tensorflow_addons/testing:marks",
     ],
 )
 

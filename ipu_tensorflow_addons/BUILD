@@ -9,15 +9,12 @@ ipu_py_library(
         "_version.py",
     ],
     data = ["py.typed"],
-    deps = [
-        "//ipu_tensorflow_addons/_support:limits",
-        "//ipu_tensorflow_addons/sdk:stack",
-    ],
+    deps = ["//ipu_tensorflow_addons/sdk"],
 )
 
 ipu_py_library(
     name = "__main__",
-    deps = ["//ipu_tensorflow_addons/cli:main"],
+    deps = ["//ipu_tensorflow_addons/cli"],
 )
 
 ipu_py_library(name = "_typing")
@@ -25,17 +22,49 @@ ipu_py_library(name = "_typing")
 ipu_py_test(
     name = "doctest_test",
     size = "medium",
-    deps = [":all_modules"],
+    deps = [
+        ":all_modules",  # It imports each one that has an example.
+        ":base",
+    ],
 )
 
 ipu_py_test(
     name = "imports_test",
     size = "small",
     data = [":all_modules"],
+    tensorflow = False,
     deps = [":base"],
 )
 
+# Importing TensorFlow takes longer than these folders' tests, so they share it.
+ipu_py_test(
+    name = "host_test",
+    size = "medium",
+    include = [
+        "//ipu_tensorflow_addons/backends:tests",
+        "//ipu_tensorflow_addons/compat:tests",
+        "//ipu_tensorflow_addons/keras/experimental:tests",
+        "//ipu_tensorflow_addons/keras/optimizers:tests",
+        "//ipu_tensorflow_addons/ops:tests",
+        "//ipu_tensorflow_addons/planning/estimation:tests",
+        "//ipu_tensorflow_addons/v1:tests",
+    ],
+)
+
+# Likewise for the tests that need the built-in IPU model, outside its own folder.
+ipu_py_test(
+    name = "on_model_test",
+    size = "medium",
+    include = [
+        "//conformance:model_tests",
+        "//examples:model_tests",
+        "//ipu_tensorflow_addons/keras/layers:model_tests",
+    ],
+    exhaustive = "some",
+)
+
 ipu_package(
+    other_exhaustive_tests = ["//:exhaustive_tests"],
     other_tests = ["//:all_tests"],
     subpackages = [
         "_support",

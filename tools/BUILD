@@ -7,6 +7,7 @@ ipu_py_test(
         "bazel",
         "//tools/toolbox",
     ],
+    tensorflow = False,
 )
 
 ipu_package(subpackages = [

@@ -6,6 +6,7 @@ ipu_py_library(
     name = "keras_steps",
     deps = [
         ":workloads",
+        "//ipu_tensorflow_addons:_typing",
         "//ipu_tensorflow_addons/keras/layers",
         "//ipu_tensorflow_addons/keras/optimizers",
     ],
@@ -19,9 +20,8 @@ ipu_py_library(
         ":race",
         ":report",
         ":workloads",
-        "//ipu_tensorflow_addons/_support:command",
-        "//ipu_tensorflow_addons/_support:files",
-        "//tools/reporting:writing",
+        "//ipu_tensorflow_addons/_support",
+        "//tools/reporting",
     ],
 )
 
@@ -29,7 +29,7 @@ ipu_py_library(
     name = "race",
     deps = [
         ":workloads",
-        "//ipu_tensorflow_addons/_support:command",
+        "//ipu_tensorflow_addons/_support",
     ],
 )
 
@@ -41,11 +41,12 @@ ipu_py_library(
 ipu_py_test(
     name = "speed_test",
     size = "medium",
+    tensorflow = False,
     deps = [
         ":race",
         ":report",
         ":workloads",
-        "//ipu_tensorflow_addons/_support:command",
+        "//ipu_tensorflow_addons/_support",
     ],
 )
 

@@ -4,43 +4,18 @@ package(default_visibility = ["//:__subpackages__"])
 
 ipu_py_library(
     name = "_support",
-    srcs = ["__init__.py"],
-)
-
-ipu_py_library(name = "command")
-
-ipu_py_library(
-    name = "files",
-    deps = [":command"],
+    srcs = glob(
+        ["**/*.py"],
+        exclude = ["**/*_test.py"],
+    ),
 )
 
 ipu_py_test(
-    name = "files_test",
-    size = "small",
-    deps = [
-        ":command",
-        ":files",
-    ],
-)
-
-ipu_py_library(name = "isolation")
-
-ipu_py_test(
-    name = "isolation_test",
-    size = "small",
-    deps = [":isolation"],
-)
-
-ipu_py_library(
-    name = "limits",
-)
-
-ipu_py_test(
-    name = "limits_test",
+    name = "support_test",
     size = "medium",
-    deps = [":limits"],
+    srcs = glob(["*_test.py"]),
+    tensorflow = False,
+    deps = [":_support"],
 )
-
-ipu_py_library(name = "processes")
 
 ipu_package()

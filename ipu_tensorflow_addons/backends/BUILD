@@ -1,22 +1,20 @@
-load("//tools/rules:defs.bzl", "ipu_package", "ipu_py_library")
+load("//tools/rules:defs.bzl", "ipu_package", "ipu_py_library", "ipu_py_test_files")
 
-package(default_visibility = [
-    "//ipu_tensorflow_addons/backends:__subpackages__",
-    "//ipu_tensorflow_addons/ipu_model:__subpackages__",
-    "//ipu_tensorflow_addons/ops:__subpackages__",
-])
+package(default_visibility = ["//:__subpackages__"])
 
 ipu_py_library(
     name = "backends",
-    srcs = ["__init__.py"],
+    srcs = glob(
+        ["**/*.py"],
+        exclude = ["**/*_test.py"],
+    ),
 )
 
-ipu_py_library(
-    name = "cells",
-    visibility = ["//ipu_tensorflow_addons:__subpackages__"],
+# Run by //ipu_tensorflow_addons:host_test.
+ipu_py_test_files(
+    name = "tests",
+    srcs = glob(["**/*_test.py"]),
+    deps = [":backends"],
 )
 
-ipu_package(subpackages = [
-    "poplar",
-    "portable",
-])
+ipu_package()

@@ -1,49 +1,59 @@
 load("//tools/rules:defs.bzl", "ipu_package", "ipu_py_library", "ipu_py_test")
 
-package(default_visibility = ["//ipu_tensorflow_addons:__subpackages__"])
+package(default_visibility = ["//:__subpackages__"])
 
 ipu_py_library(
     name = "cli",
-    srcs = ["__init__.py"],
-)
-
-ipu_py_library(name = "common")
-
-ipu_py_library(
-    name = "main",
+    srcs = glob(
+        ["**/*.py"],
+        exclude = ["**/*_test.py"],
+    ),
     deps = [
-        ":common",
-        ":run",
         "//ipu_tensorflow_addons:base",
-        "//ipu_tensorflow_addons/cli/doctor:subcommand",
-        "//ipu_tensorflow_addons/cli/goldens:subcommand",
-        "//ipu_tensorflow_addons/cli/plan:subcommand",
-    ],
-)
-
-ipu_py_library(
-    name = "run",
-    deps = [
-        ":common",
+        "//ipu_tensorflow_addons/_support",
+        "//ipu_tensorflow_addons/backends",
+        "//ipu_tensorflow_addons/compat",
         "//ipu_tensorflow_addons/ipu_model",
-        "//ipu_tensorflow_addons/sdk:flags",
-        "//ipu_tensorflow_addons/sdk:stack",
+        "//ipu_tensorflow_addons/keras",  # The doctor imports it by name.
+        "//ipu_tensorflow_addons/ops",
+        "//ipu_tensorflow_addons/planning",
+        "//ipu_tensorflow_addons/planning/estimation",
+        "//ipu_tensorflow_addons/sdk",
+        "//ipu_tensorflow_addons/testing:device",
+        "//ipu_tensorflow_addons/testing:placement",
     ],
 )
 
 ipu_py_test(
-    name = "run_test",
+    name = "cli_test",
     size = "medium",
+    srcs = glob(
+        ["**/*_test.py"],
+        exclude = ["goldens/**"],
+    ),
     deps = [
-        "//ipu_tensorflow_addons:__main__",
+        ":cli",
+        "//ipu_tensorflow_addons:__main__",  # The tests start it.
         "//ipu_tensorflow_addons:base",
-        "//ipu_tensorflow_addons/keras",
+        "//ipu_tensorflow_addons/compat",
+        "//ipu_tensorflow_addons/keras/layers",
+        "//ipu_tensorflow_addons/planning/estimation",
+        "//ipu_tensorflow_addons/sdk",
         "//ipu_tensorflow_addons/testing:marks",
     ],
 )
 
-ipu_package(subpackages = [
-    "doctor",
-    "goldens",
-    "plan",
-])
+ipu_py_test(
+    name = "goldens_test",
+    size = "medium",
+    srcs = glob(["goldens/*_test.py"]),
+    deps = [
+        ":cli",
+        "//ipu_tensorflow_addons:__main__",  # The tests start it.
+        "//ipu_tensorflow_addons:base",
+        "//ipu_tensorflow_addons/_support",
+        "//ipu_tensorflow_addons/testing:reference",
+    ],
+)
+
+ipu_package()

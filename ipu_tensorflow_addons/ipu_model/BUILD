@@ -1,57 +1,57 @@
-load("//tools/rules:defs.bzl", "ipu_package", "ipu_py_library")
+load("//tools/rules:defs.bzl", "ipu_package", "ipu_py_library", "ipu_py_test")
 
 package(default_visibility = ["//visibility:public"])
 
 ipu_py_library(
     name = "ipu_model",
-    srcs = ["__init__.py"],
+    srcs = glob(
+        ["**/*.py"],
+        exclude = ["**/*_test.py"],
+    ),
     deps = [
-        ":installation",
+        "//ipu_tensorflow_addons:_typing",
+        "//ipu_tensorflow_addons/backends",
         "//ipu_tensorflow_addons/compat",
-        "//ipu_tensorflow_addons/ipu_model/runtime:system",
-        "//ipu_tensorflow_addons/sdk:stack",
+        "//ipu_tensorflow_addons/keras/optimizers",
+        "//ipu_tensorflow_addons/ops",
+        "//ipu_tensorflow_addons/pod",
+        "//ipu_tensorflow_addons/sdk",
     ],
 )
 
-ipu_py_library(
-    name = "installation",
+# test_utils.py is named like a test, so pytest looks in it too.
+ipu_py_test(
+    name = "ipu_model_test",
+    size = "medium",
+    srcs = glob(
+        ["**/*_test.py"],
+        exclude = ["keras2/**"],
+    ) + ["ipu/test_utils.py"],
     deps = [
-        ":patching",
-        ":unmodelled",
-        "//ipu_tensorflow_addons/compat",
-        "//ipu_tensorflow_addons/ipu_model/ipu:config",
-        "//ipu_tensorflow_addons/ipu_model/ipu:ipu_infeed_queue",
-        "//ipu_tensorflow_addons/ipu_model/ipu:ipu_outfeed_queue",
-        "//ipu_tensorflow_addons/ipu_model/ipu:ipu_strategy",
-        "//ipu_tensorflow_addons/ipu_model/ipu:loops",
-        "//ipu_tensorflow_addons/ipu_model/ipu:optimizers",
-        "//ipu_tensorflow_addons/ipu_model/ipu:scopes",
-        "//ipu_tensorflow_addons/ipu_model/ipu:single_process",
-        "//ipu_tensorflow_addons/ipu_model/ipu:test_utils",
-        "//ipu_tensorflow_addons/ipu_model/ipu:utils",
-        "//ipu_tensorflow_addons/ipu_model/ipu/ops:array_ops",
-        "//ipu_tensorflow_addons/ipu_model/ipu/ops:cross_replica_ops",
-        "//ipu_tensorflow_addons/ipu_model/ipu/ops:f8_ops",
-        "//ipu_tensorflow_addons/ipu_model/ipu/ops:gen_popnn_ops",
-        "//ipu_tensorflow_addons/ipu_model/ipu/ops:nn_ops",
-        "//ipu_tensorflow_addons/ipu_model/ipu/ops:pipelining_ops",
-        "//ipu_tensorflow_addons/ipu_model/keras:extensions",
-        "//ipu_tensorflow_addons/ipu_model/keras2:idioms",
-        "//ipu_tensorflow_addons/ipu_model/keras2:moved_names",
-        "//ipu_tensorflow_addons/ipu_model/runtime:placement",
+        ":ipu_model",
+        "//conformance:fixtures",
+        "//ipu_tensorflow_addons/keras/layers",
+        "//ipu_tensorflow_addons/pod",
+        "//ipu_tensorflow_addons/sdk",
+        "//ipu_tensorflow_addons/testing:arrays",
+        "//ipu_tensorflow_addons/testing:properties",
+        "//ipu_tensorflow_addons/testing:reference",
     ],
 )
 
-ipu_py_library(name = "patching")
-
-ipu_py_library(
-    name = "unmodelled",
-    deps = [":patching"],
+ipu_py_test(
+    name = "keras2_test",
+    size = "medium",
+    srcs = glob(["keras2/**/*_test.py"]),
+    deps = [
+        "//conformance:fixtures",
+        "//ipu_tensorflow_addons/compat",
+        "//ipu_tensorflow_addons/keras/optimizers",
+        "//ipu_tensorflow_addons/testing:arrays",
+    ],
 )
 
-ipu_package(subpackages = [
-    "ipu",
-    "keras",
-    "keras2",
-    "runtime",
-])
+# For a test that needs only the entry point.
+exports_files(["__init__.py"])
+
+ipu_package()

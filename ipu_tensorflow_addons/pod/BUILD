@@ -4,26 +4,22 @@ package(default_visibility = ["//:__subpackages__"])
 
 ipu_py_library(
     name = "pod",
-    srcs = ["__init__.py"],
-)
-
-ipu_py_library(
-    name = "locks",
-    deps = ["//ipu_tensorflow_addons/sdk:hardware"],
+    srcs = glob(
+        ["**/*.py"],
+        exclude = ["**/*_test.py"],
+    ),
+    deps = ["//ipu_tensorflow_addons/sdk"],
 )
 
 ipu_py_test(
-    name = "locks_test",
+    name = "pod_test",
     size = "small",
+    srcs = glob(["*_test.py"]),
+    tensorflow = False,
     deps = [
-        ":locks",
-        "//ipu_tensorflow_addons/sdk:hardware",
+        ":pod",
+        "//ipu_tensorflow_addons/sdk",
     ],
-)
-
-ipu_py_library(
-    name = "packing",
-    deps = ["//ipu_tensorflow_addons/sdk:hardware"],
 )
 
 ipu_package()

@@ -4,36 +4,22 @@ package(default_visibility = ["//visibility:public"])
 
 ipu_py_library(
     name = "sdk",
-    srcs = ["__init__.py"],
-)
-
-ipu_py_library(
-    name = "flags",
-    deps = ["//ipu_tensorflow_addons/_support:limits"],
+    srcs = glob(
+        ["**/*.py"],
+        exclude = ["**/*_test.py"],
+    ),
+    deps = ["//ipu_tensorflow_addons/_support"],
 )
 
 ipu_py_test(
-    name = "flags_test",
+    name = "sdk_test",
     size = "small",
+    srcs = glob(["*_test.py"]),
+    tensorflow = False,
     deps = [
-        ":flags",
+        ":sdk",
         "//ipu_tensorflow_addons/testing:properties",
     ],
 )
-
-ipu_py_library(name = "hardware")
-
-ipu_py_test(
-    name = "hardware_test",
-    size = "small",
-    deps = [
-        ":hardware",
-        "//ipu_tensorflow_addons/testing:properties",
-    ],
-)
-
-ipu_py_library(name = "limits")
-
-ipu_py_library(name = "stack")
 
 ipu_package()

@@ -1,96 +1,52 @@
-load("//tools/rules:defs.bzl", "ipu_package", "ipu_py_library", "ipu_py_test")
+load("//tools/rules:defs.bzl", "NEEDS_BUILT_IN_MODEL", "ipu_package", "ipu_py_library", "ipu_py_test")
 
 package(default_visibility = ["//visibility:public"])
 
-# It imports the checks only on demand, so the runner has it without them.
+# The public checks. __init__.py imports them only on demand.
+ipu_py_library(
+    name = "testing",
+    srcs = glob(
+        ["checks/*.py"],
+        exclude = ["checks/*_test.py"],
+    ),
+    deps = [
+        ":__init__",  # It gives the checks their names.
+        "//ipu_tensorflow_addons:_typing",
+        "//ipu_tensorflow_addons/_support",
+        "//ipu_tensorflow_addons/compat",
+    ],
+)
+
 ipu_py_library(name = "__init__")
 
 ipu_py_library(
-    name = "testing",
-    srcs = [],
-    deps = [
-        ":__init__",
-        ":gradients",
-        ":serialization",
-    ],
-)
-
-ipu_py_library(name = "arrays")
-
-ipu_py_library(
-    name = "bazel_session",
-    deps = [
-        ":placement",
-        ":selection",
-        ":supervisor",
-    ],
+    name = "reference",
+    srcs = glob(["reference/*.py"]),
 )
 
 ipu_py_library(
-    name = "behaviour",
-    deps = [
-        ":subject",
-        "//ipu_tensorflow_addons/compat:models",
-    ],
+    name = "arrays",
+    deps = ["//ipu_tensorflow_addons:_typing"],
 )
 
 ipu_py_library(
     name = "device",
-    deps = [":placement"],
-)
-
-ipu_py_library(name = "differences")
-
-ipu_py_library(
-    name = "gradients",
     deps = [
-        ":differences",
-        ":subject",
-        "//ipu_tensorflow_addons/compat:models",
-    ],
-)
-
-ipu_py_test(
-    name = "gradients_test",
-    size = "medium",
-    deps = [
-        ":arrays",
-        ":properties",
-        ":testing",
-        "//conformance:planted",
-    ],
-)
-
-ipu_py_library(
-    name = "ipu_use",
-    deps = [
-        ":reservation",
-        "//ipu_tensorflow_addons/sdk:flags",
-        "//ipu_tensorflow_addons/sdk:hardware",
-        "//ipu_tensorflow_addons/sdk:stack",
+        ":placement",
+        "//ipu_tensorflow_addons:_typing",
     ],
 )
 
 ipu_py_library(
     name = "marks",
-    deps = ["//ipu_tensorflow_addons/sdk:stack"],
+    deps = ["//ipu_tensorflow_addons/sdk"],
 )
 
 ipu_py_library(
     name = "placement",
     deps = [
-        "//ipu_tensorflow_addons/sdk:flags",
-        "//ipu_tensorflow_addons/sdk:hardware",
-        "//ipu_tensorflow_addons/sdk:stack",
-    ],
-)
-
-ipu_py_library(
-    name = "plugin",
-    deps = [
-        ":placement",
-        "//ipu_tensorflow_addons/ipu_model",
-        "//ipu_tensorflow_addons/sdk:flags",
+        "//ipu_tensorflow_addons/_support",
+        "//ipu_tensorflow_addons/sdk",
     ],
 )
 
@@ -99,93 +55,84 @@ ipu_py_library(name = "properties")
 ipu_py_library(
     name = "reservation",
     deps = [
-        "//ipu_tensorflow_addons:base",
-        "//ipu_tensorflow_addons/pod:locks",
-        "//ipu_tensorflow_addons/sdk:hardware",
+        "//ipu_tensorflow_addons:base",  # The package's __init__.py runs first.
+        "//ipu_tensorflow_addons/pod",
+        "//ipu_tensorflow_addons/sdk",
     ],
 )
 
-ipu_py_test(
-    name = "reservation_test",
-    size = "small",
-    deps = [
-        ":reservation",
-        "//ipu_tensorflow_addons/pod:locks",
-        "//ipu_tensorflow_addons/sdk:hardware",
-    ],
-)
-
-ipu_py_library(name = "live_output")
-
+# What starts each test. Every test depends on whatever this does.
 ipu_py_library(
     name = "runner",
+    # Not in deps: //ipu_tensorflow_addons/ipu_model, since ipu_py_test adds it.
+    srcs = [
+        "bazel_session.py",
+        "import_hook.py",
+        "ipu_use.py",
+        "live_output.py",
+        "plugin.py",
+        "runner.py",
+        "selection.py",
+        "sharding.py",
+        "suites.py",
+        "supervisor.py",
+    ],
     deps = [
-        ":__init__",
-        ":bazel_session",
-        ":ipu_use",
-        ":live_output",
+        ":__init__",  # It runs first.
         ":placement",
-        ":plugin",
-        ":supervisor",
-        "//ipu_tensorflow_addons:base",
-        "//ipu_tensorflow_addons/_support:isolation",
-        "//ipu_tensorflow_addons/sdk:flags",
-        "//ipu_tensorflow_addons/sdk:stack",
+        ":reservation",
+        "//ipu_tensorflow_addons:base",  # So does the package's.
+        "//ipu_tensorflow_addons/_support",
+        "//ipu_tensorflow_addons/sdk",
     ],
 )
 
 ipu_py_test(
-    name = "runner_test",
+    name = "checks_test",
     size = "medium",
-    deps = [
-        ":marks",
-        ":runner",
-        "//tools/configure:mock_sdk",
-    ],
-)
-
-ipu_py_library(name = "selection")
-
-ipu_py_test(
-    name = "selection_test",
-    size = "small",
-    deps = [
-        ":properties",
-        ":selection",
-    ],
-)
-
-ipu_py_library(
-    name = "serialization",
-    deps = [
-        ":behaviour",
-        ":subject",
-        "//ipu_tensorflow_addons/_support:isolation",
-        "//ipu_tensorflow_addons/compat:models",
-    ],
-)
-
-ipu_py_test(
-    name = "serialization_test",
-    size = "medium",
+    srcs = glob(["checks/*_test.py"]),
+    exhaustive = "some",
     deps = [
         ":arrays",
-        ":serialization",
+        ":marks",
+        ":properties",
         ":testing",
+        "//conformance:planted",
+        "//conformance:suites",
         "//conformance:users_layers",
         "//ipu_tensorflow_addons/compat",
         "//ipu_tensorflow_addons/keras/optimizers",
     ],
 )
 
-ipu_py_library(
-    name = "subject",
-    deps = ["//ipu_tensorflow_addons/compat:models"],
+ipu_py_test(
+    name = "runner_test",
+    size = "medium",
+    srcs = glob(
+        ["*_test.py"],
+        exclude = ["runner_on_model_test.py"],
+    ),
+    tensorflow = False,
+    deps = [
+        ":properties",
+        ":reservation",
+        ":runner",
+        "//ipu_tensorflow_addons/pod",
+        "//ipu_tensorflow_addons/sdk",
+        "//tools/rules:sample_tests",
+    ],
 )
 
-ipu_py_library(
-    name = "supervisor",
-    deps = ["//ipu_tensorflow_addons/_support:isolation"],
+# Its children import TensorFlow, and need the model.
+ipu_py_test(
+    name = "runner_on_model_test",
+    size = "medium",
+    exhaustive = "some",
+    target_compatible_with = NEEDS_BUILT_IN_MODEL,
+    deps = [
+        ":marks",
+        "//tools/rules:sample_tests",
+    ],
 )
 
-ipu_package(subpackages = ["reference"])
+ipu_package()

@@ -1,18 +1,28 @@
-load("//tools/rules:defs.bzl", "ipu_package", "ipu_py_library")
+load("//tools/rules:defs.bzl", "ipu_package", "ipu_py_library", "ipu_py_test_files")
 
 package(default_visibility = ["//visibility:public"])
 
 ipu_py_library(
     name = "v1",
-    srcs = ["__init__.py"],
+    srcs = glob(
+        ["**/*.py"],
+        exclude = ["**/*_test.py"],
+    ),
     deps = [
         "//ipu_tensorflow_addons/compat",
-        "//ipu_tensorflow_addons/v1/layers",
-        "//ipu_tensorflow_addons/v1/optimizers",
+        "//ipu_tensorflow_addons/ops",
     ],
 )
 
-ipu_package(subpackages = [
-    "layers",
-    "optimizers",
-])
+# Run by //ipu_tensorflow_addons:host_test.
+ipu_py_test_files(
+    name = "tests",
+    srcs = glob(["**/*_test.py"]),
+    deps = [
+        ":v1",
+        "//ipu_tensorflow_addons/testing:arrays",
+        "//ipu_tensorflow_addons/testing:reference",
+    ],
+)
+
+ipu_package()

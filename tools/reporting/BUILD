@@ -1,16 +1,15 @@
 load("//tools/rules:defs.bzl", "ipu_package", "ipu_py_library")
 
+package(default_visibility = ["//:__subpackages__"])
+
 ipu_py_library(
-    name = "writing",
-    data = ["page.html.jinja"],
-    visibility = [
-        "//benchmarks/speed:__pkg__",
-        "//tools:__subpackages__",
-    ],
-    deps = [
-        "//ipu_tensorflow_addons/_support:command",
-        "//ipu_tensorflow_addons/_support:files",
-    ],
+    name = "reporting",
+    srcs = glob(
+        ["*.py"],
+        exclude = ["*_test.py"],
+    ),
+    data = glob(["*.jinja"]),
+    deps = ["//ipu_tensorflow_addons/_support"],
 )
 
 ipu_package()

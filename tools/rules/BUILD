@@ -37,20 +37,26 @@ ipu_py_library(
     visibility = ["//:__pkg__"],
 )
 
-ipu_py_test(
-    name = "launcher_test",
-    size = "small",
-    data = ["launcher.sh"],
-)
-
 ipu_py_library(
     name = "scan",
     visibility = ["//tools/sweep:__pkg__"],
 )
 
+ipu_py_library(
+    name = "sample_tests",
+    visibility = ["//ipu_tensorflow_addons/testing:__pkg__"],
+    deps = [
+        "//ipu_tensorflow_addons/testing:runner",
+        "//tools/configure:mock_sdk",
+    ],
+)
+
 ipu_py_test(
-    name = "scan_test",
+    name = "rules_test",
     size = "small",
+    srcs = glob(["*_test.py"]),
+    data = ["launcher.sh"],
+    tensorflow = False,
     deps = [":scan"],
 )
 

@@ -14,17 +14,14 @@ ipu_py_library(
 
 ipu_py_library(
     name = "conda",
-    deps = [
-        "//ipu_tensorflow_addons/_support:command",
-        "//ipu_tensorflow_addons/_support:files",
-    ],
+    deps = ["//ipu_tensorflow_addons/_support"],
 )
 
 ipu_py_library(
     name = "install_bazel",
     deps = [
         ":conda",
-        "//ipu_tensorflow_addons/_support:command",
+        "//ipu_tensorflow_addons/_support",
     ],
 )
 

@@ -1,28 +1,26 @@
 load("//tools/rules:defs.bzl", "ipu_package", "ipu_py_library", "ipu_py_test")
 
-package(default_visibility = [
-    "//ipu_tensorflow_addons/tools:__subpackages__",
-    "//tools/evaluate:__pkg__",
-])
+package(default_visibility = ["//:__subpackages__"])
 
 ipu_py_library(
     name = "build_pip_package",
     data = ["//:project_files"],
     deps = [
-        "//ipu_tensorflow_addons:all_modules",
+        "//ipu_tensorflow_addons:all_modules",  # They go into the wheel.
         "//ipu_tensorflow_addons:base",
-        "//ipu_tensorflow_addons/_support:command",
-        "//ipu_tensorflow_addons/_support:files",
+        "//ipu_tensorflow_addons/_support",
     ],
 )
 
 ipu_py_test(
-    name = "build_pip_package_test",
+    name = "wheel_test",
     size = "medium",
+    srcs = glob(["*_test.py"]),
+    tensorflow = False,
     deps = [
-        ":build_pip_package",
+        ":build_pip_package",  # The tests start it.
         "//ipu_tensorflow_addons:base",
-        "//ipu_tensorflow_addons/sdk:stack",
+        "//ipu_tensorflow_addons/sdk",
     ],
 )
 

@@ -1,67 +1,27 @@
-load("//tools/rules:defs.bzl", "ipu_package", "ipu_py_library", "ipu_py_test")
+load("//tools/rules:defs.bzl", "ipu_package", "ipu_py_library", "ipu_py_test_files")
 
-package(default_visibility = [
-    "//conformance:__pkg__",
-    "//ipu_tensorflow_addons:__subpackages__",
-])
+package(default_visibility = ["//:__subpackages__"])
 
 ipu_py_library(
     name = "estimation",
-    srcs = ["__init__.py"],
-)
-
-ipu_py_library(
-    name = "inputs",
+    srcs = glob(
+        ["**/*.py"],
+        exclude = ["**/*_test.py"],
+    ),
     deps = [
         "//ipu_tensorflow_addons/compat",
-        "//ipu_tensorflow_addons/compat:keras_internals",
-        "//ipu_tensorflow_addons/planning:checks",
+        "//ipu_tensorflow_addons/planning",
     ],
 )
 
-ipu_py_library(
-    name = "layer_types",
-)
-
-ipu_py_library(
-    name = "operations",
+# Run by //ipu_tensorflow_addons:host_test.
+ipu_py_test_files(
+    name = "tests",
+    srcs = glob(["**/*_test.py"]),
     deps = [
-        ":products",
-        ":tracing",
-        "//ipu_tensorflow_addons/planning:ipus",
-    ],
-)
-
-ipu_py_library(
-    name = "products",
-)
-
-ipu_py_library(
-    name = "profiles",
-    deps = [
-        ":inputs",
-        ":layer_types",
-        ":operations",
-        ":tracing",
-        "//ipu_tensorflow_addons/compat:masks",
-        "//ipu_tensorflow_addons/compat:models",
-        "//ipu_tensorflow_addons/planning:formats",
-        "//ipu_tensorflow_addons/planning:ipus",
-    ],
-)
-
-ipu_py_test(
-    name = "profiles_test",
-    size = "medium",
-    deps = [
-        ":profiles",
+        ":estimation",
         "//ipu_tensorflow_addons/compat",
     ],
-)
-
-ipu_py_library(
-    name = "tracing",
-    deps = ["//ipu_tensorflow_addons/compat:keras_internals"],
 )
 
 ipu_package()
