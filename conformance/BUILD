@@ -112,6 +112,7 @@ ipu_py_test(
         ":table",
         "//ipu_tensorflow_addons/compat",
         "//ipu_tensorflow_addons/keras",
+        "//ipu_tensorflow_addons/keras/layers",
         "//ipu_tensorflow_addons/v1",
     ],
 )

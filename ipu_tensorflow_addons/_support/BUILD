@@ -14,8 +14,12 @@ ipu_py_test(
     name = "support_test",
     size = "medium",
     srcs = glob(["*_test.py"]),
+    exhaustive = "some",
     tensorflow = False,
-    deps = [":_support"],
+    deps = [
+        ":_support",
+        "//ipu_tensorflow_addons/testing:marks",
+    ],
 )
 
 ipu_package()

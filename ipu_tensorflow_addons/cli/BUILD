@@ -9,6 +9,7 @@ ipu_py_library(
         exclude = ["**/*_test.py"],
     ),
     deps = [
+        "//ipu_tensorflow_addons:_typing",
         "//ipu_tensorflow_addons:base",
         "//ipu_tensorflow_addons/_support",
         "//ipu_tensorflow_addons/backends",
@@ -19,8 +20,6 @@ ipu_py_library(
         "//ipu_tensorflow_addons/planning",
         "//ipu_tensorflow_addons/planning/estimation",
         "//ipu_tensorflow_addons/sdk",
-        "//ipu_tensorflow_addons/testing:device",
-        "//ipu_tensorflow_addons/testing:placement",
     ],
 )
 
@@ -31,6 +30,7 @@ ipu_py_test(
         ["**/*_test.py"],
         exclude = ["goldens/**"],
     ),
+    exhaustive = "some",
     deps = [
         ":cli",
         "//ipu_tensorflow_addons:__main__",  # The tests start it.
@@ -47,11 +47,12 @@ ipu_py_test(
     name = "goldens_test",
     size = "medium",
     srcs = glob(["goldens/*_test.py"]),
+    exhaustive = "some",
     deps = [
         ":cli",
         "//ipu_tensorflow_addons:__main__",  # The tests start it.
-        "//ipu_tensorflow_addons:base",
         "//ipu_tensorflow_addons/_support",
+        "//ipu_tensorflow_addons/testing:marks",
         "//ipu_tensorflow_addons/testing:reference",
     ],
 )

@@ -16,7 +16,9 @@ ipu_py_library(
     deps = [
         "//ipu_tensorflow_addons/_support",
         "//ipu_tensorflow_addons/sdk",
+        "//tools/toolbox:cache",
         "//tools/toolbox:conda",
+        "//tools/toolbox:project",
     ],
 )
 
@@ -26,11 +28,14 @@ ipu_py_test(
     name = "configure_test",
     size = "medium",
     srcs = glob(["*_test.py"]),
+    exhaustive = "some",
     tensorflow = False,
     deps = [
         ":configure",  # The tests start it.
         ":mock_sdk",
         "//ipu_tensorflow_addons/_support",
+        "//ipu_tensorflow_addons/testing:marks",
+        "//tools/toolbox:project",
     ],
 )
 

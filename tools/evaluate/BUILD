@@ -23,6 +23,7 @@ ipu_py_library(
         "//ipu_tensorflow_addons/sdk",
         "//tools/configure",
         "//tools/reporting",
+        "//tools/toolbox:project",
         "//tools/wheel:build_pip_package",
     ],
 )
@@ -31,9 +32,11 @@ ipu_py_test(
     name = "evaluate_test",
     size = "medium",
     srcs = glob(["*_test.py"]),
+    exhaustive = "some",
     tensorflow = False,
     deps = [
         ":library",  # The tests start it.
+        "//ipu_tensorflow_addons/testing:marks",
         "//tools/configure:mock_sdk",
     ],
 )

@@ -25,4 +25,8 @@ ipu_py_library(
     ],
 )
 
+ipu_py_library(name = "cache")
+
+ipu_py_library(name = "project")
+
 ipu_package()

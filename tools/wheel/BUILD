@@ -16,11 +16,13 @@ ipu_py_test(
     name = "wheel_test",
     size = "medium",
     srcs = glob(["*_test.py"]),
+    exhaustive = "some",
     tensorflow = False,
     deps = [
         ":build_pip_package",  # The tests start it.
         "//ipu_tensorflow_addons:base",
         "//ipu_tensorflow_addons/sdk",
+        "//ipu_tensorflow_addons/testing:marks",
     ],
 )
 
