@@ -77,7 +77,7 @@ def count_leading(saved: Sequence[np.ndarray]) -> int:
 def scale_by_restored_scale(
   scale_loss: patching.Function, optimizer: Optimizer, loss: tf.Tensor
 ) -> tf.Tensor:
-  """Until it is built, it uses the initial scale, and not a checkpoint's."""
+  """An unbuilt loss scaler uses its initial scale, and not a checkpoint's."""
   waiting = optimizer._deferred_dependencies.get("dynamic_scale")
   if optimizer.built or not waiting or not optimizer_state.ours(optimizer):
     return scale_loss(optimizer, loss)
@@ -92,7 +92,7 @@ def set_inner_weights(
   optimizer: Optimizer,
   weights: Sequence[np.ndarray],
 ) -> None:
-  """It lists the variables of our inner optimizer, but sets only its own."""
+  """The loss scaler lists our optimizer's variables, but does not set them."""
   inner = optimizer_state.ours(optimizer)
   if inner is None:
     set_weights(optimizer, weights)

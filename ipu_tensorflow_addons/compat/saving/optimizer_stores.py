@@ -190,7 +190,7 @@ def note_the_model(
 def load_only_the_loss_scale(
   load_own_variables: patching.Function, optimizer: Optimizer, store: Store
 ) -> None:
-  """It would refuse a file that has slots which our optimizer has yet to make.
+  """The loss scaler skips its state if our optimizer has not made its slots.
 
   Keras goes on to the inner optimizer, which has a store of its own.
   """

@@ -6,6 +6,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from ipu_tensorflow_addons._typing import Config
 from ipu_tensorflow_addons.compat import serialization
 from ipu_tensorflow_addons.keras.layers import pipelines
 from ipu_tensorflow_addons.ops import checks, ctc
@@ -13,11 +14,12 @@ from ipu_tensorflow_addons.ops import checks, ctc
 
 @serialization.register
 class CTCLoss(pipelines.CheckedLayer):
-  """The mean over B sequences of `-log P(labels | data)` (Graves et al., 2006).
+  """Computes the loss of connectionist temporal classification (CTC).
 
-  Labels that no alignment can give have an infinite loss. Labels or lengths
-  that are out of range raise an error in eager code, and give NaN in a graph.
-  The loss of an empty batch is 0.
+  The loss is the mean over B sequences of `-log P(labels | data)` (Graves et
+  al., 2006). Labels that no alignment can give have an infinite loss. Labels or
+  lengths that are out of range raise an error in eager code, and give NaN in a
+  graph. The loss of an empty batch is 0.
 
   >>> uniform = tf.zeros([2, 1, 2])  # 3 of its 4 paths spell the label.
   >>> one = tf.constant([1])
@@ -50,8 +52,8 @@ class CTCLoss(pipelines.CheckedLayer):
     """Returns the loss, of shape `[1]` and with the dtype of `data`.
 
     Args:
-      labels: `[B, L]`, padded with anything.
-      data: `[T, B, C]`, time-major, for C classes.
+      labels: `[B, L]`, up to L integer classes, padded with anything.
+      data: `[T, B, C]`, the scores of C classes at each of T steps.
       label_length: `[B]`, how many labels of each sequence count.
       data_length: `[B]`, how many steps of each sequence count.
       **kwargs: Not used.
@@ -65,11 +67,13 @@ class CTCLoss(pipelines.CheckedLayer):
       self.from_logits,
     )
 
-  def get_config(self) -> dict[str, Any]:
+  def get_config(self) -> Config:
     return self._config("blank_index", "from_logits")
 
 
 class _Decoder(pipelines.CheckedLayer):
+  """The arguments and the beam search that the two decoders share."""
+
   def __init__(
     self,
     blank_index: int = 0,
@@ -84,7 +88,9 @@ class _Decoder(pipelines.CheckedLayer):
     self.top_paths = top_paths
     self.from_logits = from_logits
 
-  def _search(self, data: tf.Tensor, data_length: tf.Tensor) -> Any:
+  def _search(
+    self, data: tf.Tensor, data_length: tf.Tensor
+  ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
     return ctc.beam_search(
       data,
       data_length,
@@ -94,13 +100,13 @@ class _Decoder(pipelines.CheckedLayer):
       self.from_logits,
     )
 
-  def get_config(self) -> dict[str, Any]:
+  def get_config(self) -> Config:
     return self._config("blank_index", "beam_width", "top_paths", "from_logits")
 
 
 @serialization.register
 class CTCInferenceLayer(_Decoder):
-  """Finds the P most probable labellings by prefix beam search.
+  """Finds the P most probable CTC labellings, by prefix beam search.
 
   >>> data = tf.math.log([[[0.6, 0.4]], [[0.6, 0.4]]])
   >>> layer = CTCInferenceLayer(top_paths=2)
@@ -119,7 +125,12 @@ class CTCInferenceLayer(_Decoder):
   def call(
     self, data: tf.Tensor, data_length: tf.Tensor, **kwargs: Any
   ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
-    """Decodes `data`, `[T, B, C]`, up to `data_length`, `[B]`.
+    """Decodes B sequences.
+
+    Args:
+      data: `[T, B, C]`, the scores of C classes at each of T steps.
+      data_length: `[B]`, how many steps of each sequence count.
+      **kwargs: Not used.
 
     Returns:
       Log-probabilities `[B, P]`, lengths `[B, P]` and labels `[B, P, T]`,
@@ -132,7 +143,9 @@ class CTCInferenceLayer(_Decoder):
 
 @serialization.register
 class CTCPredictionsLayer(_Decoder):
-  """Finds the most probable labelling. It has `CTCInferenceLayer`'s arguments.
+  """Finds the most probable CTC labelling, by prefix beam search.
+
+  Its arguments are those of `CTCInferenceLayer`.
 
   >>> data = tf.one_hot([[2], [2], [0], [1]], 3, 9.0, 0.0)
   >>> layer = CTCPredictionsLayer(from_logits=True)
@@ -143,6 +156,15 @@ class CTCPredictionsLayer(_Decoder):
   def call(
     self, data: tf.Tensor, data_length: tf.Tensor, **kwargs: Any
   ) -> tf.Tensor:
-    """Takes `data` `[T, B, C]` to labels `[B, T]`, padded with the blank."""
+    """Decodes B sequences.
+
+    Args:
+      data: `[T, B, C]`, the scores of C classes at each of T steps.
+      data_length: `[B]`, how many steps of each sequence count.
+      **kwargs: Not used.
+
+    Returns:
+      The labels, `[B, T]`, padded with the blank.
+    """
     _, _, labels = self._search(data, data_length)
     return labels[:, 0]

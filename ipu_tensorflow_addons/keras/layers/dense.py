@@ -3,11 +3,21 @@
 from __future__ import annotations
 
 import math
-from typing import Any, ClassVar
+from typing import Any, ClassVar, MutableMapping
 
 import tensorflow as tf
 from tensorflow import keras
 
+from ipu_tensorflow_addons._typing import (
+  Activation,
+  Config,
+  Constraint,
+  DTypeLike,
+  Initializer,
+  Nest,
+  Regularizer,
+  ShapeLike,
+)
 from ipu_tensorflow_addons.compat import dtypes, layer, patching, serialization
 from ipu_tensorflow_addons.compat.saving import h5_order
 from ipu_tensorflow_addons.keras.layers import pipelines
@@ -17,7 +27,7 @@ patching.apply(h5_order)
 
 
 class _DenseBase(pipelines.CheckedLayer):
-  """What the two layers share: checks, the bias and the activation."""
+  """The checks, the bias and the activation that the two layers share."""
 
   _FIXED_BY_BUILD: ClassVar[tuple[str, ...]] = ("units", "use_bias")
 
@@ -26,7 +36,8 @@ class _DenseBase(pipelines.CheckedLayer):
       value = keras.activations.get(value)
     super().__setattr__(name, value)
 
-  def _input_features(self, input_shape: Any) -> int:
+  def _input_features(self, input_shape: ShapeLike) -> int:
+    """Returns the inputs' last size, K, if the layer can be built for them."""
     dtypes.default_to_floatx(self)
     if not tf.as_dtype(self.compute_dtype).is_floating:
       raise TypeError(
@@ -42,6 +53,7 @@ class _DenseBase(pipelines.CheckedLayer):
     return shape.as_list()[-1]
 
   def _add_bias(self, dtype: str) -> tf.Variable | None:
+    """Returns a new bias, `[units]`, or None if the layer uses none."""
     if not self.use_bias:
       return None
     add = self.add_weight if dtype == self.dtype else self._add_uncast_weight
@@ -54,13 +66,13 @@ class _DenseBase(pipelines.CheckedLayer):
       constraint=self.bias_constraint,
     )
 
-  def _finish(self, product: tf.Tensor) -> tf.Tensor:
+  def _add_bias_and_activate(self, product: tf.Tensor) -> tf.Tensor:
     if self.use_bias:
       product += tf.cast(self.bias, product.dtype)
     return self.activation(product)
 
 
-def _finite_padding(values: tf.Tensor, mask: Any) -> tf.Tensor:
+def _finite_padding(values: tf.Tensor, mask: tf.Tensor | None) -> tf.Tensor:
   """Zeroes NaN and infinities in the places that a Keras mask leaves out.
 
   Even with no gradient of their own, they would make NaN of the weights'. Other
@@ -73,10 +85,9 @@ def _finite_padding(values: tf.Tensor, mask: Any) -> tf.Tensor:
     and values.shape[:-1].is_compatible_with(mask.shape)
   ):
     return values
-  is_kept = tf.expand_dims(tf.cast(mask, tf.bool), -1) | (
-    tf.abs(values) < math.inf
-  )
-  return tf.where(is_kept, values, tf.zeros([], values.dtype))
+  is_real = tf.expand_dims(tf.cast(mask, tf.bool), -1)
+  is_finite = tf.abs(values) < math.inf
+  return tf.where(is_real | is_finite, values, tf.zeros([], values.dtype))
 
 
 @serialization.register
@@ -92,6 +103,7 @@ class SerialDense(_DenseBase):
   (4, 6)
 
   Args:
+    units: The size of the output.
     serialization_factor: The number of pieces. It must divide what is split.
     serialization_dimension: `input_columns` splits M,
       `input_rows_kernel_columns` splits K, and `kernel_rows` splits `units`.
@@ -102,15 +114,15 @@ class SerialDense(_DenseBase):
     units: int,
     serialization_factor: int,
     serialization_dimension: str,
-    activation: Any = None,
+    activation: Activation = None,
     use_bias: bool = True,
-    kernel_initializer: Any = "glorot_uniform",
-    bias_initializer: Any = "zeros",
-    kernel_regularizer: Any = None,
-    bias_regularizer: Any = None,
-    activity_regularizer: Any = None,
-    kernel_constraint: Any = None,
-    bias_constraint: Any = None,
+    kernel_initializer: Initializer = "glorot_uniform",
+    bias_initializer: Initializer = "zeros",
+    kernel_regularizer: Regularizer = None,
+    bias_regularizer: Regularizer = None,
+    activity_regularizer: Regularizer = None,
+    kernel_constraint: Constraint = None,
+    bias_constraint: Constraint = None,
     **kwargs: Any,
   ) -> None:
     super().__init__(**kwargs)
@@ -128,7 +140,7 @@ class SerialDense(_DenseBase):
     self.bias_constraint = keras.constraints.get(bias_constraint)
     self.supports_masking = True
 
-  def build(self, input_shape: Any) -> None:
+  def build(self, input_shape: ShapeLike) -> None:
     self.kernel = self.add_weight(
       name="kernel",
       shape=(self._input_features(input_shape), self.units),
@@ -140,9 +152,9 @@ class SerialDense(_DenseBase):
     self.built = True
 
   def call(
-    self, inputs: tf.Tensor, mask: Any = None, **kwargs: Any
+    self, inputs: tf.Tensor, mask: tf.Tensor | None = None, **kwargs: Any
   ) -> tf.Tensor:
-    """Returns `[..., M, units]`."""
+    """Maps `inputs`, `[..., M, K]`, to `[..., M, units]`."""
     if isinstance(inputs, tf.SparseTensor):
       raise TypeError(
         "SerialDense does not take sparse inputs. Use tf.sparse.to_dense."
@@ -153,12 +165,12 @@ class SerialDense(_DenseBase):
       self.serialization_factor,
       self.serialization_dimension,
     )
-    return self._finish(outputs)
+    return self._add_bias_and_activate(outputs)
 
-  def compute_output_shape(self, input_shape: Any) -> Any:
+  def compute_output_shape(self, input_shape: ShapeLike) -> ShapeLike:
     return layer.shape(*input_shape[:-1], self.units)
 
-  def get_config(self) -> dict[str, Any]:
+  def get_config(self) -> Config:
     return self._config(
       "units",
       "serialization_factor",
@@ -177,7 +189,9 @@ class SerialDense(_DenseBase):
 
 @serialization.register
 class Dense(h5_order.AcceptsEitherOrder, _DenseBase, keras.layers.Dense):
-  """Stock Keras's `Dense`, which also takes 8-bit inputs.
+  """A dense layer that also takes 8-bit floating-point inputs.
+
+  Given an ordinary tensor, it is stock Keras's `Dense`.
 
   Given the pair `[data, metadata]` from `ConvertToF8`, with `data` of shape
   `[..., K]`, it returns float16 `[..., units]`. Its weights are then
@@ -192,9 +206,9 @@ class Dense(h5_order.AcceptsEitherOrder, _DenseBase, keras.layers.Dense):
   Args:
     units: The size of the output.
     kernel_format: The 8-bit kernel's format.
-    kernel_scale: Its scale, from -32 to 31.
-    kernel_data_initializer: For its codes. By default they are those nearest
-      to what `kernel_initializer` gives.
+    kernel_scale: The 8-bit kernel's scale, from -32 to 31.
+    kernel_data_initializer: The initializer of its uint8 codes. By default they
+      are the codes nearest to what `kernel_initializer` gives.
     **kwargs: The other arguments of stock `Dense`.
   """
 
@@ -209,7 +223,7 @@ class Dense(h5_order.AcceptsEitherOrder, _DenseBase, keras.layers.Dense):
     units: int,
     kernel_format: f8_ops.Format = f8_ops.Format.F143,
     kernel_scale: int = 0,
-    kernel_data_initializer: Any = None,
+    kernel_data_initializer: Initializer = None,
     **kwargs: Any,
   ) -> None:
     super().__init__(units=units, **kwargs)
@@ -220,6 +234,7 @@ class Dense(h5_order.AcceptsEitherOrder, _DenseBase, keras.layers.Dense):
     self._is_f8 = False
 
   def __setattr__(self, name: str, value: Any) -> None:
+    # The checks are here so that they also apply to a later assignment.
     if name == "kernel_scale" and not -32 <= checks.integer(name, value) <= 31:
       raise ValueError(
         f"`kernel_scale` should be in the range [-32, 31], not {value}."
@@ -230,19 +245,22 @@ class Dense(h5_order.AcceptsEitherOrder, _DenseBase, keras.layers.Dense):
       value = f8_ops.Format(value)
     super().__setattr__(name, value)
 
-  def __call__(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:
+  def __call__(self, inputs: Nest, *args: Any, **kwargs: Any) -> tf.Tensor:
     if f8_ops.is_packed(inputs):
       dtypes.default_to_floatx(self)
     return super().__call__(f8_ops.as_list(inputs), *args, **kwargs)
 
-  def build(self, input_shape: Any) -> None:
+  def build(self, input_shape: Nest) -> None:
     self._is_f8 = layer.is_shape_list(input_shape)
-    features = self._input_features(
-      input_shape[0] if self._is_f8 else input_shape
-    )
-    if not self._is_f8:
+    if self._is_f8:
+      data_shape, *_ = input_shape
+      self._add_f8_weights(self._input_features(data_shape))
+      self.built = True
+    else:
+      self._input_features(input_shape)  # For its errors.
       super().build(input_shape)
-      return
+
+  def _add_f8_weights(self, features: int) -> None:
     if getattr(self, "lora_rank", None):
       raise ValueError(
         "An 8-bit kernel cannot be trained, so it takes no `lora_rank`. Give "
@@ -250,7 +268,9 @@ class Dense(h5_order.AcceptsEitherOrder, _DenseBase, keras.layers.Dense):
       )
     metadata = f8_ops.create_metadata(self.kernel_format, self.kernel_scale)
 
-    def nearest_codes(shape: Any, dtype: Any = None) -> tf.Tensor:
+    def nearest_codes(
+      shape: ShapeLike, dtype: DTypeLike | None = None
+    ) -> tf.Tensor:
       values = keras.initializers.get(self.kernel_initializer)(shape, "float32")
       return f8_ops.convert_to_f8(values, metadata).data
 
@@ -271,45 +291,48 @@ class Dense(h5_order.AcceptsEitherOrder, _DenseBase, keras.layers.Dense):
       trainable=False,
     )
     self.bias = self._add_bias("float16")
-    self.built = True
 
   @property
   def weights(self) -> list[tf.Variable]:
     # Keras would put the bias first, as the only one that is trainable.
     return sorted(super().weights, key=lambda w: w.dtype != "uint8")
 
-  def call(self, inputs: Any, mask: Any = None) -> tf.Tensor:
-    """Returns `[..., units]`."""
+  def call(self, inputs: Nest, mask: Nest = None) -> tf.Tensor:
+    """Maps `[..., K]`, as a tensor or as an 8-bit pair, to `[..., units]`."""
     if f8_ops.is_packed(inputs) != self._is_f8:
-      kinds = ("ordinary", "8-bit")
+      built_for = "8-bit" if self._is_f8 else "ordinary"
+      given = "ordinary" if self._is_f8 else "8-bit"
       raise ValueError(
-        f"{self.name} was built for {kinds[self._is_f8]} inputs, but these are "
-        f"{kinds[not self._is_f8]}. Use another layer for them."
+        f"{self.name} was built for {built_for} inputs, but these are {given}. "
+        "Use another layer for them."
       )
     mask = tf.nest.flatten(mask)[0]
     if not self._is_f8:
       return super().call(_finite_padding(inputs, mask))
     product = f8_ops.f8_matmul(inputs, (self.kernel_data, self.kernel_metadata))
-    return self._finish(_finite_padding(product, mask))
+    return self._add_bias_and_activate(_finite_padding(product, mask))
 
-  def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
+  def compute_mask(self, inputs: Nest, mask: Nest = None) -> Nest:
     return tf.nest.flatten(mask)[0]
 
-  def compute_output_shape(self, input_shape: Any) -> Any:
+  def compute_output_shape(self, input_shape: Nest) -> ShapeLike:
     shape = input_shape[0] if layer.is_shape_list(input_shape) else input_shape
     return layer.shape(*shape[:-1], self.units)
 
-  def save_own_variables(self, store: Any) -> None:
+  def save_own_variables(self, store: MutableMapping[str, Any]) -> None:
     self._owner_of_variables().save_own_variables(self, store)
 
-  def load_own_variables(self, store: Any) -> None:
+  def load_own_variables(self, store: MutableMapping[str, Any]) -> None:
     self._owner_of_variables().load_own_variables(self, store)
 
-  def _owner_of_variables(self) -> Any:
-    """Keras 3's Dense saves a `kernel`, whatever other weights there are."""
+  def _owner_of_variables(self) -> type[keras.layers.Layer]:
+    """Returns the base class whose methods can save and load the weights.
+
+    Keras 3's `Dense` saves a `kernel`, whatever other weights there are.
+    """
     return keras.layers.Layer if self._is_f8 else keras.layers.Dense
 
-  def get_config(self) -> dict[str, Any]:
+  def get_config(self) -> Config:
     return {
       **serialization.plain(keras.layers.Dense.get_config(self)),
       **self._config(

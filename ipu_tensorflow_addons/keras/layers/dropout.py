@@ -6,6 +6,7 @@ from typing import Any, Sequence
 
 import tensorflow as tf
 
+from ipu_tensorflow_addons._typing import Config, ShapeLike
 from ipu_tensorflow_addons.compat import seeds, serialization
 from ipu_tensorflow_addons.keras.layers import pipelines
 from ipu_tensorflow_addons.ops import dropout
@@ -46,29 +47,33 @@ class Dropout(pipelines.CheckedLayer):
 
   def __setattr__(self, name: str, value: Any) -> None:
     super().__setattr__(name, value)
+    # Only a layer that draws its own masks needs a generator. The rate and the
+    # seed can both be assigned later, so it is decided here.
     if name in ("rate", "seed") and self.seed is None:
       rate = getattr(self, "rate", 0)
       if tf.is_tensor(rate) or rate:
         seeds.add_generator(self)
 
-  def build(self, input_shape: Any) -> None:
+  def build(self, input_shape: ShapeLike) -> None:
     self.built = True
 
-  def call(self, inputs: tf.Tensor, training: Any = None) -> tf.Tensor:
+  def call(
+    self, inputs: tf.Tensor, training: bool | tf.Tensor | None = None
+  ) -> tf.Tensor:
     """Returns a tensor like `inputs`, which is unchanged unless `training`."""
     return dropout.dropout(
       inputs,
       self.rate,
-      self.noise_shape,
-      self.seed,
-      self.ref,
-      training,
-      self.name,
-      lambda: seeds.draw(self),
+      noise_shape=self.noise_shape,
+      seed=self.seed,
+      ref=self.ref,
+      training=training,
+      name=self.name,
+      draw_seed=lambda: seeds.draw(self),
     )
 
-  def compute_output_shape(self, input_shape: Any) -> Any:
+  def compute_output_shape(self, input_shape: ShapeLike) -> ShapeLike:
     return input_shape
 
-  def get_config(self) -> dict[str, Any]:
+  def get_config(self) -> Config:
     return self._config("rate", "noise_shape", "seed", "ref")

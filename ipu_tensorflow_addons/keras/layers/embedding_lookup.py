@@ -7,6 +7,14 @@ from typing import Any
 import tensorflow as tf
 from tensorflow import keras
 
+from ipu_tensorflow_addons._typing import (
+  Config,
+  Constraint,
+  Initializer,
+  Nest,
+  Regularizer,
+  ShapeLike,
+)
 from ipu_tensorflow_addons.compat import dtypes, id_inputs, layer, serialization
 from ipu_tensorflow_addons.keras.layers import ipu_layer
 from ipu_tensorflow_addons.ops import checks, linear
@@ -14,10 +22,10 @@ from ipu_tensorflow_addons.ops import checks, linear
 
 @serialization.register
 class Embedding(ipu_layer.IPULayer):
-  """Turns ids `[B, L]` into rows of a table, `[B, L, output_dim]`.
+  """Looks up B sequences of L ids in a table of vectors.
 
-  The weight, `embeddings`, is stock Keras's, but its gradient is dense. An id
-  outside the table gives zeros.
+  The table is the weight `embeddings`, `[input_dim, output_dim]`, as in stock
+  Keras, but its gradient is dense. An id outside the table gives zeros.
 
   >>> layer = Embedding(10, 2, embeddings_initializer="ones")
   >>> layer(tf.constant([[3, 7]])).numpy().tolist()
@@ -26,10 +34,10 @@ class Embedding(ipu_layer.IPULayer):
   Args:
     input_dim: The number of rows in the table.
     output_dim: The size of a row.
-    embeddings_initializer: For the table.
-    embeddings_regularizer: For the table.
-    activity_regularizer: For the output.
-    embeddings_constraint: For the table.
+    embeddings_initializer: The table's initializer.
+    embeddings_regularizer: The table's regularizer.
+    activity_regularizer: The output's regularizer.
+    embeddings_constraint: The table's constraint.
     mask_zero: Whether id 0 is padding, which later layers should skip.
     input_length: The length L, if it is fixed.
     serialization_factor: An IPU looks up in this many blocks of rows in turn,
@@ -43,16 +51,17 @@ class Embedding(ipu_layer.IPULayer):
     self,
     input_dim: int,
     output_dim: int,
-    embeddings_initializer: Any = "uniform",
-    embeddings_regularizer: Any = None,
-    activity_regularizer: Any = None,
-    embeddings_constraint: Any = None,
+    embeddings_initializer: Initializer = "uniform",
+    embeddings_regularizer: Regularizer = None,
+    activity_regularizer: Regularizer = None,
+    embeddings_constraint: Constraint = None,
     mask_zero: bool = False,
     input_length: int | None = None,
     serialization_factor: int = 1,
     **kwargs: Any,
   ) -> None:
-    if input_length and not {"input_shape", "batch_input_shape"} & set(kwargs):
+    has_shape = "input_shape" in kwargs or "batch_input_shape" in kwargs
+    if input_length and not has_shape:
       kwargs["input_shape"] = (input_length,)
     # float16 cannot hold the ids above 2048.
     super().__init__(**{**kwargs, "autocast": False})
@@ -72,11 +81,11 @@ class Embedding(ipu_layer.IPULayer):
     if name == "mask_zero":
       self.supports_masking = value
 
-  def __call__(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:
+  def __call__(self, inputs: Nest, *args: Any, **kwargs: Any) -> tf.Tensor:
     id_inputs.keep_exact(inputs, self.input_dim)
     return super().__call__(inputs, *args, **kwargs)
 
-  def build(self, input_shape: Any) -> None:
+  def build(self, input_shape: ShapeLike) -> None:
     shape = tf.TensorShape(input_shape)
     if shape.rank != 2 or checks.sizes_differ(
       shape.as_list()[1], self.input_length
@@ -98,9 +107,15 @@ class Embedding(ipu_layer.IPULayer):
     self,
     inputs: tf.Tensor,
     inputs_are_sorted: bool = False,
-    training: Any = None,
+    training: bool | tf.Tensor | None = None,
   ) -> tf.Tensor:
-    """Returns the rows. An IPU is faster if told that the ids are sorted."""
+    """Returns the rows of the table, `[B, L, output_dim]`.
+
+    Args:
+      inputs: The ids, `[B, L]`.
+      inputs_are_sorted: Whether the ids are sorted, which makes an IPU faster.
+      training: It makes no difference.
+    """
     return linear.embedding_lookup(
       self.embeddings,
       inputs,
@@ -109,13 +124,13 @@ class Embedding(ipu_layer.IPULayer):
       self.compute_dtype,
     )
 
-  def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
+  def compute_mask(self, inputs: Nest, mask: Nest = None) -> Nest:
     return layer.not_equal(inputs, 0) if self.mask_zero else None
 
-  def compute_output_shape(self, input_shape: Any) -> Any:
+  def compute_output_shape(self, input_shape: ShapeLike) -> ShapeLike:
     return layer.shape(*input_shape, self.output_dim)
 
-  def get_config(self) -> dict[str, Any]:
+  def get_config(self) -> Config:
     return self._config(
       "input_dim",
       "output_dim",

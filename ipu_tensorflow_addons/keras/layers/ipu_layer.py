@@ -1,4 +1,4 @@
-"""The base class that programs know the layers by."""
+"""`IPULayer`, the base class that Graphcore's package gives its layers."""
 
 from ipu_tensorflow_addons.keras.layers import pipelines
 

@@ -8,6 +8,13 @@ from typing import Any, ClassVar, Sequence
 import tensorflow as tf
 from tensorflow import keras
 
+from ipu_tensorflow_addons._typing import (
+  Config,
+  Constraint,
+  Initializer,
+  Regularizer,
+  ShapeLike,
+)
 from ipu_tensorflow_addons.compat import layer, patching, serialization
 from ipu_tensorflow_addons.compat.saving import legacy_h5
 from ipu_tensorflow_addons.keras.layers import ipu_layer
@@ -15,6 +22,7 @@ from ipu_tensorflow_addons.ops import checks, normalization
 
 patching.apply(legacy_h5)
 
+# The arguments that all three layers have in their configs.
 _SHARED_ARGUMENTS = (
   "center",
   "scale",
@@ -24,7 +32,8 @@ _SHARED_ARGUMENTS = (
 )
 
 
-def _sizes(input_shape: Any) -> list[int | None]:
+def _sizes(input_shape: ShapeLike) -> list[int | None]:
+  """Returns a shape as a list, if its rank is known."""
   shape = tf.TensorShape(input_shape)
   if shape.rank is None:
     raise ValueError("The input has undefined rank. Give it a shape.")
@@ -50,8 +59,8 @@ class GroupNormalization(ipu_layer.IPULayer):
     center: Whether there is a `beta`.
     scale: Whether there is a `gamma`.
     epsilon: Added to the variance.
-    beta_initializer: Zeros if None.
-    gamma_initializer: Ones if None.
+    beta_initializer: The initializer of `beta`. None stands for zeros.
+    gamma_initializer: The initializer of `gamma`. None stands for ones.
     strided_channel_grouping: Whether channel c is in group `c % groups`. If
       not, groups are runs of neighbouring channels, as in stock Keras.
     trainable: Whether the weights are trained.
@@ -73,8 +82,8 @@ class GroupNormalization(ipu_layer.IPULayer):
     center: bool = True,
     scale: bool = True,
     epsilon: float = 1e-3,
-    beta_initializer: Any = None,
-    gamma_initializer: Any = None,
+    beta_initializer: Initializer = None,
+    gamma_initializer: Initializer = None,
     strided_channel_grouping: bool = True,
     trainable: bool = True,
     **kwargs: Any,
@@ -91,7 +100,7 @@ class GroupNormalization(ipu_layer.IPULayer):
     self.strided_channel_grouping = strided_channel_grouping
     self.supports_masking = True
 
-  def build(self, input_shape: Any) -> None:
+  def build(self, input_shape: ShapeLike) -> None:
     self._find_channels(_sizes(input_shape))
     if self.groups > self.channels:
       raise ValueError(
@@ -106,6 +115,7 @@ class GroupNormalization(ipu_layer.IPULayer):
     self._add_weights([self.channels])
 
   def _find_channels(self, sizes: list[int | None]) -> None:
+    """Checks `channels_axis` against a shape, and records what it finds."""
     rank = len(sizes)
     if not -rank <= self.channels_axis < rank:
       raise ValueError(
@@ -124,12 +134,16 @@ class GroupNormalization(ipu_layer.IPULayer):
         f"Input shape {sizes} has unknown dimensions, and the size of "
         f"channels_axis={self.channels_axis} must be known."
       )
-    self.channels_axis, self.channels = axis, channels
+    self.channels_axis = axis
+    self.channels = channels
     self.input_spec = keras.layers.InputSpec(ndim=rank, axes={axis: channels})
     self.data_format = "NCHW" if axis == 1 else "NHWC"
 
   def _add_weights(self, shape: Sequence[int | None]) -> None:
+    """Adds `gamma` and `beta`, and marks the layer as built."""
+
     def add(name: str, default_initializer: str) -> tf.Variable:
+      # Only `LayerNormalization` has regularizers and constraints.
       initializer = getattr(self, f"{name}_initializer") or default_initializer
       return self._add_uncast_weight(
         name=name,
@@ -144,7 +158,10 @@ class GroupNormalization(ipu_layer.IPULayer):
     self.built = True
 
   def call(
-    self, inputs: tf.Tensor, training: Any = None, mask: Any = None
+    self,
+    inputs: tf.Tensor,
+    training: bool | tf.Tensor | None = None,
+    mask: tf.Tensor | None = None,
   ) -> tf.Tensor:
     """Returns a tensor like `inputs`. `training` makes no difference."""
     outputs = normalization.group_norm(
@@ -160,16 +177,16 @@ class GroupNormalization(ipu_layer.IPULayer):
     return tf.cast(outputs, self.compute_dtype)
 
   def _as_float(self, inputs: tf.Tensor) -> tf.Tensor:
-    """Converts the inputs, but never down to half precision."""
+    """Casts the inputs to a float type, but never down to half precision."""
     if inputs.dtype == self.compute_dtype:
       return inputs
     is_double = self.compute_dtype == "float64"
     return tf.cast(inputs, tf.float64 if is_double else tf.float32)
 
-  def compute_output_shape(self, input_shape: Any) -> Any:
+  def compute_output_shape(self, input_shape: ShapeLike) -> ShapeLike:
     return input_shape
 
-  def get_config(self) -> dict[str, Any]:
+  def get_config(self) -> Config:
     return self._config(
       "groups", "channels_axis", "strided_channel_grouping", *_SHARED_ARGUMENTS
     )
@@ -177,7 +194,10 @@ class GroupNormalization(ipu_layer.IPULayer):
 
 @serialization.register
 class InstanceNormalization(GroupNormalization):
-  """`GroupNormalization` with a group for each channel.
+  """Normalizes each channel of each sample (Ulyanov et al., 2016).
+
+  It is `GroupNormalization` with a group for each of the C channels, and has
+  its other arguments. The weights `gamma` and `beta` are `[C]`.
 
   >>> layer = InstanceNormalization(epsilon=0.0)
   >>> image = tf.constant([[[1.0, 30.0], [3.0, 10.0]]])
@@ -191,8 +211,8 @@ class InstanceNormalization(GroupNormalization):
     center: bool = True,
     scale: bool = True,
     epsilon: float = 1e-3,
-    beta_initializer: Any = None,
-    gamma_initializer: Any = None,
+    beta_initializer: Initializer = None,
+    gamma_initializer: Initializer = None,
     trainable: bool = True,
     **kwargs: Any,
   ) -> None:
@@ -208,12 +228,12 @@ class InstanceNormalization(GroupNormalization):
       **kwargs,
     )
 
-  def build(self, input_shape: Any) -> None:
+  def build(self, input_shape: ShapeLike) -> None:
     self._find_channels(_sizes(input_shape))
     self.groups = self.channels
     self._add_weights([self.channels])
 
-  def get_config(self) -> dict[str, Any]:
+  def get_config(self) -> Config:
     return self._config("channels_axis", *_SHARED_ARGUMENTS)
 
 
@@ -242,12 +262,12 @@ class LayerNormalization(legacy_h5.NeedsAxisCopy, GroupNormalization):
     epsilon: float = 1e-3,
     center: bool = True,
     scale: bool = True,
-    beta_initializer: Any = "zeros",
-    gamma_initializer: Any = "ones",
-    beta_regularizer: Any = None,
-    gamma_regularizer: Any = None,
-    beta_constraint: Any = None,
-    gamma_constraint: Any = None,
+    beta_initializer: Initializer = "zeros",
+    gamma_initializer: Initializer = "ones",
+    beta_regularizer: Regularizer = None,
+    gamma_regularizer: Regularizer = None,
+    beta_constraint: Constraint = None,
+    gamma_constraint: Constraint = None,
     trainable: bool = True,
     **kwargs: Any,
   ) -> None:
@@ -268,13 +288,13 @@ class LayerNormalization(legacy_h5.NeedsAxisCopy, GroupNormalization):
     self.gamma_constraint = keras.constraints.get(gamma_constraint)
 
   @property
-  def axis(self) -> Any:
-    """The argument, which `build` makes a sorted list that is not negative."""
+  def axis(self) -> int | Sequence[int]:
+    """The axes to normalize over. Once built, a sorted list counted from 0."""
     return self._axis
 
   @axis.setter
-  def axis(self, axis: Any) -> None:
-    axes: Any = axis if isinstance(axis, (list, tuple)) else [axis]
+  def axis(self, axis: int | Sequence[int]) -> None:
+    axes: Sequence[Any] = axis if isinstance(axis, (list, tuple)) else [axis]
     if not axes or not all(isinstance(a, numbers.Integral) for a in axes):
       raise ValueError(
         f"Expected an int or a list/tuple of ints for `axis`, but got {axis!r}."
@@ -284,9 +304,10 @@ class LayerNormalization(legacy_h5.NeedsAxisCopy, GroupNormalization):
       # The order given decides the weights' shape.
       self._given_axes = tuple(map(int, axes))
 
-  def build(self, input_shape: Any) -> None:
+  def build(self, input_shape: ShapeLike) -> None:
     sizes = _sizes(input_shape)
-    rank, given = len(sizes), list(self._given_axes)
+    rank = len(sizes)
+    given = list(self._given_axes)
     if not all(-rank <= axis < rank for axis in given):
       raise ValueError(f"Invalid axis {given} for an input of shape {sizes}.")
     axes = [axis % rank for axis in given]
@@ -299,13 +320,17 @@ class LayerNormalization(legacy_h5.NeedsAxisCopy, GroupNormalization):
         f"{given} must be known."
       )
     self._axis = sorted(axes)
+    # As a group norm, it has one group: the axes, flattened into channels.
     self._find_channels([None, tf.TensorShape(weight_shape).num_elements()])
     known_sizes = dict(zip(axes, weight_shape))
     self.input_spec = keras.layers.InputSpec(ndim=rank, axes=known_sizes)
     self._add_weights(weight_shape)
 
   def call(
-    self, inputs: tf.Tensor, training: Any = None, mask: Any = None
+    self,
+    inputs: tf.Tensor,
+    training: bool | tf.Tensor | None = None,
+    mask: tf.Tensor | None = None,
   ) -> tf.Tensor:
     """Returns a tensor like `inputs`. `training` makes no difference."""
     outputs = normalization.layer_norm(
@@ -318,7 +343,7 @@ class LayerNormalization(legacy_h5.NeedsAxisCopy, GroupNormalization):
     )
     return tf.cast(outputs, self.compute_dtype)
 
-  def get_config(self) -> dict[str, Any]:
+  def get_config(self) -> Config:
     axes = self._given_axes
     return self._config(
       *_SHARED_ARGUMENTS,
@@ -330,7 +355,7 @@ class LayerNormalization(legacy_h5.NeedsAxisCopy, GroupNormalization):
     )
 
   @classmethod
-  def from_config(cls, config: dict[str, Any]) -> LayerNormalization:
+  def from_config(cls, config: Config) -> LayerNormalization:
     arguments = dict(config)
     if legacy_h5.AXIS_COPY in arguments:
       arguments.setdefault("axis", arguments.pop(legacy_h5.AXIS_COPY))

@@ -7,6 +7,14 @@ from typing import Any, Mapping, Sequence
 import tensorflow as tf
 from tensorflow import keras
 
+from ipu_tensorflow_addons._typing import (
+  Activation,
+  Config,
+  Constraint,
+  DTypeLike,
+  Initializer,
+  Regularizer,
+)
 from ipu_tensorflow_addons.compat import serialization
 from ipu_tensorflow_addons.keras.layers import rnn_base
 from ipu_tensorflow_addons.ops import recurrent
@@ -14,7 +22,9 @@ from ipu_tensorflow_addons.ops import recurrent
 
 @serialization.register
 class PopnnLSTM(rnn_base.RecurrentLayer):
-  """Long short-term memory over T steps of B sequences, from I features to U.
+  """A long short-term memory (LSTM) layer.
+
+  It runs over B sequences of T steps, from I input features to U units.
 
   The weights are stock Keras's: `kernel` `[I, 4U]`, `recurrent_kernel`
   `[U, 4U]` and `biases` `[4U]`, with the gates in the order i, f, g, o. The
@@ -32,9 +42,17 @@ class PopnnLSTM(rnn_base.RecurrentLayer):
       `keras3_hard_sigmoid` in configs.
     recurrent_activation: The gates' activation: any of those but `relu`.
     use_bias: Whether there are `biases`.
-    kernel_initializer: For `kernel`. Its regularizer and constraint, and those
-      of the other weights, are named alike.
+    kernel_initializer: The initializer of `kernel`.
+    recurrent_initializer: The initializer of `recurrent_kernel`.
+    bias_initializer: The initializer of `biases`.
     unit_forget_bias: Whether the forget gate's biases start as ones.
+    kernel_regularizer: The regularizer of `kernel`.
+    recurrent_regularizer: The regularizer of `recurrent_kernel`.
+    bias_regularizer: The regularizer of `biases`.
+    activity_regularizer: The output's regularizer.
+    kernel_constraint: The constraint on `kernel`.
+    recurrent_constraint: The constraint on `recurrent_kernel`.
+    bias_constraint: The constraint on `biases`.
     dropout: The rate of dropout on the inputs, with one mask for all steps.
     dropout_seed: A pair of integers that fixes the masks. See `Dropout`.
     recurrent_dropout: The rate of dropout on h, with one mask for all steps.
@@ -45,8 +63,9 @@ class PopnnLSTM(rnn_base.RecurrentLayer):
     stateful: Whether each call starts from the final state of the one before,
       which is kept in `states`. B must then be known.
     unroll: It makes no difference.
-    partials_dtype: In which an IPU accumulates products. Elsewhere, float32.
-    seed: For the two kernels' initializers, unless they have their own.
+    partials_dtype: The dtype in which an IPU accumulates products. A host uses
+      float32.
+    seed: The seed of the two kernels' initializers, unless they have their own.
     time_major: Whether sequences are `[T, B, ...]` and not `[B, T, ...]`.
     options: Poplar's options for the forward pass, as a dict.
     options_bwd: Poplar's options for the backward pass.
@@ -60,20 +79,20 @@ class PopnnLSTM(rnn_base.RecurrentLayer):
   def __init__(
     self,
     units: int,
-    activation: Any = "tanh",
-    recurrent_activation: Any = "sigmoid",
+    activation: Activation = "tanh",
+    recurrent_activation: Activation = "sigmoid",
     use_bias: bool = True,
-    kernel_initializer: Any = "glorot_uniform",
-    recurrent_initializer: Any = "orthogonal",
-    bias_initializer: Any = "zeros",
+    kernel_initializer: Initializer = "glorot_uniform",
+    recurrent_initializer: Initializer = "orthogonal",
+    bias_initializer: Initializer = "zeros",
     unit_forget_bias: bool = True,
-    kernel_regularizer: Any = None,
-    recurrent_regularizer: Any = None,
-    bias_regularizer: Any = None,
-    activity_regularizer: Any = None,
-    kernel_constraint: Any = None,
-    recurrent_constraint: Any = None,
-    bias_constraint: Any = None,
+    kernel_regularizer: Regularizer = None,
+    recurrent_regularizer: Regularizer = None,
+    bias_regularizer: Regularizer = None,
+    activity_regularizer: Regularizer = None,
+    kernel_constraint: Constraint = None,
+    recurrent_constraint: Constraint = None,
+    bias_constraint: Constraint = None,
     dropout: float = 0.0,
     dropout_seed: Sequence[int] | None = None,
     recurrent_dropout: float = 0.0,
@@ -83,43 +102,73 @@ class PopnnLSTM(rnn_base.RecurrentLayer):
     go_backwards: bool = False,
     stateful: bool = False,
     unroll: bool = False,
-    partials_dtype: Any = tf.float32,
+    partials_dtype: DTypeLike = tf.float32,
     seed: int | None = None,
     time_major: bool = False,
     options: Mapping[str, Any] | None = None,
     options_bwd: Mapping[str, Any] | None = None,
     **kwargs: Any,
   ) -> None:
-    super().__init__(locals(), **kwargs)
+    super().__init__(
+      units=units,
+      activation=activation,
+      recurrent_activation=recurrent_activation,
+      use_bias=use_bias,
+      kernel_initializer=kernel_initializer,
+      recurrent_initializer=recurrent_initializer,
+      bias_initializer=bias_initializer,
+      kernel_regularizer=kernel_regularizer,
+      recurrent_regularizer=recurrent_regularizer,
+      bias_regularizer=bias_regularizer,
+      activity_regularizer=activity_regularizer,
+      kernel_constraint=kernel_constraint,
+      recurrent_constraint=recurrent_constraint,
+      bias_constraint=bias_constraint,
+      dropout=dropout,
+      dropout_seed=dropout_seed,
+      recurrent_dropout=recurrent_dropout,
+      implementation=implementation,
+      return_sequences=return_sequences,
+      return_state=return_state,
+      go_backwards=go_backwards,
+      stateful=stateful,
+      unroll=unroll,
+      partials_dtype=partials_dtype,
+      seed=seed,
+      time_major=time_major,
+      options=options,
+      options_bwd=options_bwd,
+      **kwargs,
+    )
     self.unit_forget_bias = unit_forget_bias
 
   def _bias_shape(self) -> list[int]:
     return [self._GATES * self.units]
 
-  def _initial_bias(self, shape: Sequence[int], dtype: Any = None) -> tf.Tensor:
+  def _initial_bias(
+    self, shape: Sequence[int], dtype: DTypeLike | None = None
+  ) -> tf.Tensor:
     initializer = keras.initializers.get(self.bias_initializer)
     if not self.unit_forget_bias:
       return initializer(shape, dtype)
-    return tf.concat(
-      [
-        initializer((self.units,), dtype),
-        tf.ones([self.units], dtype),
-        initializer((2 * self.units,), dtype),
-      ],
-      axis=0,
-    )
+    input_gate = initializer((self.units,), dtype)
+    forget_gate = tf.ones([self.units], dtype)
+    other_gates = initializer((2 * self.units,), dtype)
+    return tf.concat([input_gate, forget_gate, other_gates], axis=0)
 
   def state_shape(self, batch_size: int) -> tuple[list[int], list[int]]:
     """Returns the shapes of h and c."""
     return [batch_size, self.units], [batch_size, self.units]
 
-  def get_config(self) -> dict[str, Any]:
+  def get_config(self) -> Config:
     return {**super().get_config(), "unit_forget_bias": self.unit_forget_bias}
 
 
 @serialization.register
 class PopnnGRU(rnn_base.RecurrentLayer):
-  """A gated recurrent unit over T steps of B sequences, from I features to U.
+  """A gated recurrent unit (GRU) layer.
+
+  It runs over B sequences of T steps, from I input features to U units.
 
   The weights are stock Keras's: `kernel` `[I, 3U]`, `recurrent_kernel`
   `[U, 3U]` and `biases`, with the gates in the order z, r, n. The state is h,
@@ -141,19 +190,19 @@ class PopnnGRU(rnn_base.RecurrentLayer):
   def __init__(
     self,
     units: int,
-    activation: Any = "tanh",
-    recurrent_activation: Any = "sigmoid",
+    activation: Activation = "tanh",
+    recurrent_activation: Activation = "sigmoid",
     use_bias: bool = True,
-    kernel_initializer: Any = "glorot_uniform",
-    recurrent_initializer: Any = "orthogonal",
-    bias_initializer: Any = "zeros",
-    kernel_regularizer: Any = None,
-    recurrent_regularizer: Any = None,
-    bias_regularizer: Any = None,
-    activity_regularizer: Any = None,
-    kernel_constraint: Any = None,
-    recurrent_constraint: Any = None,
-    bias_constraint: Any = None,
+    kernel_initializer: Initializer = "glorot_uniform",
+    recurrent_initializer: Initializer = "orthogonal",
+    bias_initializer: Initializer = "zeros",
+    kernel_regularizer: Regularizer = None,
+    recurrent_regularizer: Regularizer = None,
+    bias_regularizer: Regularizer = None,
+    activity_regularizer: Regularizer = None,
+    kernel_constraint: Constraint = None,
+    recurrent_constraint: Constraint = None,
+    bias_constraint: Constraint = None,
     dropout: float = 0.0,
     dropout_seed: Sequence[int] | None = None,
     recurrent_dropout: float = 0.0,
@@ -165,13 +214,43 @@ class PopnnGRU(rnn_base.RecurrentLayer):
     unroll: bool = False,
     reset_after: bool = True,
     seed: int | None = None,
-    partials_dtype: Any = tf.float32,
+    partials_dtype: DTypeLike = tf.float32,
     time_major: bool = False,
     options: Mapping[str, Any] | None = None,
     options_bwd: Mapping[str, Any] | None = None,
     **kwargs: Any,
   ) -> None:
-    super().__init__(locals(), **kwargs)
+    super().__init__(
+      units=units,
+      activation=activation,
+      recurrent_activation=recurrent_activation,
+      use_bias=use_bias,
+      kernel_initializer=kernel_initializer,
+      recurrent_initializer=recurrent_initializer,
+      bias_initializer=bias_initializer,
+      kernel_regularizer=kernel_regularizer,
+      recurrent_regularizer=recurrent_regularizer,
+      bias_regularizer=bias_regularizer,
+      activity_regularizer=activity_regularizer,
+      kernel_constraint=kernel_constraint,
+      recurrent_constraint=recurrent_constraint,
+      bias_constraint=bias_constraint,
+      dropout=dropout,
+      dropout_seed=dropout_seed,
+      recurrent_dropout=recurrent_dropout,
+      implementation=implementation,
+      return_sequences=return_sequences,
+      return_state=return_state,
+      go_backwards=go_backwards,
+      stateful=stateful,
+      unroll=unroll,
+      partials_dtype=partials_dtype,
+      seed=seed,
+      time_major=time_major,
+      options=options,
+      options_bwd=options_bwd,
+      **kwargs,
+    )
     self.reset_after = reset_after
 
   def _bias_shape(self) -> list[int]:
@@ -182,7 +261,7 @@ class PopnnGRU(rnn_base.RecurrentLayer):
     """Returns the shape of h."""
     return [batch_size, self.units]
 
-  def get_config(self) -> dict[str, Any]:
+  def get_config(self) -> Config:
     return {**super().get_config(), "reset_after": self.reset_after}
 
 

@@ -1,63 +1,126 @@
-"""What the LSTM and GRU layers share."""
+"""The weights, the state and the call that the LSTM and GRU layers share."""
 
 from __future__ import annotations
 
-from typing import Any, Mapping, Sequence
+from typing import Any, Callable, Mapping, Sequence
 
 import numpy as np
 import tensorflow as tf
 from tensorflow import keras
 
+from ipu_tensorflow_addons._typing import (
+  Activation,
+  Config,
+  Constraint,
+  DTypeLike,
+  Initializer,
+  Nest,
+  Regularizer,
+  ShapeLike,
+  TensorLike,
+)
 from ipu_tensorflow_addons.compat import (
   bidirectional,
   layer,
   seeds,
   serialization,
 )
-from ipu_tensorflow_addons.keras.layers import ipu_layer
+from ipu_tensorflow_addons.keras.layers import ipu_layer, rnn_arguments
 from ipu_tensorflow_addons.ops import checks, dropout, recurrent
 
-# The constructors' shared arguments, each an attribute and a key of the config.
-_ARGUMENTS = (
-  *("units", "activation", "recurrent_activation", "use_bias"),
-  *("kernel_initializer", "recurrent_initializer", "bias_initializer"),
-  *("kernel_regularizer", "recurrent_regularizer", "bias_regularizer"),
-  *("kernel_constraint", "recurrent_constraint", "bias_constraint"),
-  *("activity_regularizer", "dropout", "dropout_seed", "recurrent_dropout"),
-  *("implementation", "return_sequences", "return_state", "go_backwards"),
-  *("stateful", "unroll", "partials_dtype", "seed", "time_major"),
-  *("options", "options_bwd"),
-)
 
-
-def _seeded(identifier: Any, seed: int | None) -> Any:
+def _seeded(identifier: Initializer, seed: int | None) -> Callable[..., Any]:
+  """Returns an initializer, with `seed` if it takes one and has none."""
   initializer = keras.initializers.get(identifier)
-  config: dict[str, Any] = getattr(initializer, "get_config", dict)()
-  if seed is None or config.get("seed", "takes none") is not None:
+  if seed is None or not hasattr(initializer, "get_config"):
+    return initializer
+  config = initializer.get_config()
+  if "seed" not in config or config["seed"] is not None:
     return initializer
   return type(initializer).from_config({**config, "seed": seed})
 
 
-def _sequence_shape(input_shape: Any) -> Any:
-  """Leaves out the shapes of any states that were passed with the inputs."""
+def _sequence_shape(input_shape: Nest) -> ShapeLike:
+  """Returns the inputs' shape, without those of any states passed with them."""
   return input_shape[0] if layer.is_shape_list(input_shape) else input_shape
 
 
 class RecurrentLayer(bidirectional.Wrappable, ipu_layer.IPULayer):
-  """The base of `PopnnLSTM` and `PopnnGRU`."""
+  """The base of `PopnnLSTM` and `PopnnGRU`, which describe the arguments."""
 
+  # A subclass sets these: "LSTM" or "GRU", and how many gates and state tensors
+  # its cell has.
   _KIND: str
   _GATES: int
   _STATE_PARTS: int
+
   _FIXED_BY_BUILD = ("units", "use_bias", "reset_after", "stateful")
 
-  def __init__(self, arguments: Mapping[str, Any], **kwargs: Any) -> None:
-    zero_output_for_mask = kwargs.pop("zero_output_for_mask", False)
+  def __init__(
+    self,
+    *,
+    units: int,
+    activation: Activation,
+    recurrent_activation: Activation,
+    use_bias: bool,
+    kernel_initializer: Initializer,
+    recurrent_initializer: Initializer,
+    bias_initializer: Initializer,
+    kernel_regularizer: Regularizer,
+    recurrent_regularizer: Regularizer,
+    bias_regularizer: Regularizer,
+    activity_regularizer: Regularizer,
+    kernel_constraint: Constraint,
+    recurrent_constraint: Constraint,
+    bias_constraint: Constraint,
+    dropout: float,
+    dropout_seed: Sequence[int] | None,
+    recurrent_dropout: float,
+    implementation: int,
+    return_sequences: bool,
+    return_state: bool,
+    go_backwards: bool,
+    stateful: bool,
+    unroll: bool,
+    partials_dtype: DTypeLike,
+    seed: int | None,
+    time_major: bool,
+    options: Mapping[str, Any] | None,
+    options_bwd: Mapping[str, Any] | None,
+    zero_output_for_mask: bool = False,
+    **kwargs: Any,
+  ) -> None:
     super().__init__(**kwargs)
     self._zero_output_for_mask = zero_output_for_mask
-    for name in _ARGUMENTS:
-      setattr(self, name, arguments[name])
-    self.bias_initializer: Any = self.bias_initializer or "zeros"
+    # `__setattr__` checks each of these.
+    self.units = units
+    self.activation = activation
+    self.recurrent_activation = recurrent_activation
+    self.use_bias = use_bias
+    self.kernel_initializer = kernel_initializer
+    self.recurrent_initializer = recurrent_initializer
+    self.bias_initializer = bias_initializer or "zeros"
+    self.kernel_regularizer = kernel_regularizer
+    self.recurrent_regularizer = recurrent_regularizer
+    self.bias_regularizer = bias_regularizer
+    self.activity_regularizer = activity_regularizer
+    self.kernel_constraint = kernel_constraint
+    self.recurrent_constraint = recurrent_constraint
+    self.bias_constraint = bias_constraint
+    self.dropout = dropout
+    self.dropout_seed = dropout_seed
+    self.recurrent_dropout = recurrent_dropout
+    self.implementation = implementation
+    self.return_sequences = return_sequences
+    self.return_state = return_state
+    self.go_backwards = go_backwards
+    self.stateful = stateful
+    self.unroll = unroll
+    self.partials_dtype = partials_dtype
+    self.seed = seed
+    self.time_major = time_major
+    self.options = options
+    self.options_bwd = options_bwd
     # With TensorFlow 1's behaviour, the dtype may be left to the first inputs.
     recurrent.check_settings(
       self.compute_dtype or tf.float32,
@@ -69,42 +132,11 @@ class RecurrentLayer(bidirectional.Wrappable, ipu_layer.IPULayer):
     self.supports_masking = True
 
   def __setattr__(self, name: str, value: Any) -> None:
-    if name in _ARGUMENTS:
-      value = self._checked(name, value)
+    if name in rnn_arguments.NAMES:
+      value = rnn_arguments.checked(self._KIND, name, value)
     super().__setattr__(name, value)
     if name in ("dropout", "recurrent_dropout") and value:
       seeds.add_generator(self)
-
-  def _checked(self, name: str, value: Any) -> Any:
-    """Returns an argument as the layer keeps it, whenever it is given."""
-    if name.endswith("regularizer"):
-      return keras.regularizers.get(value)
-    if name.endswith("constraint"):
-      return keras.constraints.get(value)
-    if name.endswith("activation"):
-      return self._supported_activation(name, value)
-    if name == "units":
-      return checks.positive_integer(name, value)
-    if name == "partials_dtype":
-      return tf.as_dtype(value)
-    if name == "implementation" and value not in (1, 2):
-      raise self._unsupported(f"implementation={value}. Use 1 or 2")
-    if name.endswith("dropout") and not 0 <= value < 1:
-      raise ValueError(f"`{name}` must be in [0, 1), but was {value}.")
-    return value
-
-  def _unsupported(self, what: str) -> ValueError:
-    return ValueError(f"IPU custom {self._KIND} layer does not support {what}.")
-
-  def _supported_activation(self, argument: str, identifier: Any) -> str:
-    name = recurrent.activation_name(identifier)
-    role, choices = "an activation", list(recurrent.ACTIVATIONS)
-    if argument == "recurrent_activation":
-      role = "a recurrent activation"
-      choices.remove("relu")
-    if name not in choices:
-      raise self._unsupported(f"'{name}' as {role}. Use one of {choices}")
-    return name
 
   @property
   def num_units(self) -> int:
@@ -133,19 +165,30 @@ class RecurrentLayer(bidirectional.Wrappable, ipu_layer.IPULayer):
       raise ValueError(f"{self.name} has not been built yet. Call it first.")
 
   def _bias_shape(self) -> list[int]:
+    """Returns the shape of `biases`, whether or not the layer uses them."""
     raise NotImplementedError
 
-  def _initial_bias(self, shape: Sequence[int], dtype: Any = None) -> tf.Tensor:
+  def _initial_bias(
+    self, shape: Sequence[int], dtype: DTypeLike | None = None
+  ) -> tf.Tensor:
+    """Returns the first value of `biases`."""
     return keras.initializers.get(self.bias_initializer)(shape, dtype)
 
-  def build(self, input_shape: Any) -> None:
+  def _initial_recurrent_kernel(
+    self, shape: Sequence[int], dtype: DTypeLike
+  ) -> tf.Tensor:
+    """Returns the first value of `recurrent_kernel`."""
+    initializer = _seeded(self.recurrent_initializer or "orthogonal", self.seed)
+    # Orthogonal needs a QR decomposition, which half precision lacks.
+    wide_dtype = "float64" if self.dtype == "float64" else "float32"
+    return tf.cast(initializer(shape, wide_dtype), dtype)
+
+  def build(self, input_shape: Nest) -> None:
     if hasattr(self, "kernel"):
       return
     input_shape = _sequence_shape(input_shape)
-    features, width = (
-      recurrent.input_size(input_shape),
-      self._GATES * self.units,
-    )
+    features = recurrent.input_size(input_shape)
+    width = self._GATES * self.units
     if self.stateful:
       self._add_states(input_shape)
     self.kernel = self.add_weight(
@@ -157,13 +200,10 @@ class RecurrentLayer(bidirectional.Wrappable, ipu_layer.IPULayer):
       regularizer=self.kernel_regularizer,
       constraint=self.kernel_constraint,
     )
-    initializer = _seeded(self.recurrent_initializer or "orthogonal", self.seed)
-    # Orthogonal needs a QR decomposition, which half precision lacks.
-    wide = "float64" if self.dtype == "float64" else "float32"
     self.recurrent_kernel = self.add_weight(
       name="recurrent_kernel",
       shape=(self.units, width),
-      initializer=lambda shape, dtype: tf.cast(initializer(shape, wide), dtype),
+      initializer=self._initial_recurrent_kernel,
       regularizer=self.recurrent_regularizer,
       constraint=self.recurrent_constraint,
     )
@@ -182,7 +222,8 @@ class RecurrentLayer(bidirectional.Wrappable, ipu_layer.IPULayer):
       constraint=self.bias_constraint,
     )
 
-  def _add_states(self, input_shape: Any) -> None:
+  def _add_states(self, input_shape: ShapeLike) -> None:
+    """Makes a stateful layer's `states`. They are saved, but not weights."""
     batch_axis = 1 if self.time_major else 0
     sizes = tf.TensorShape(input_shape).as_list()
     batch = sizes[batch_axis] or self._declared_size(batch_axis)
@@ -192,12 +233,13 @@ class RecurrentLayer(bidirectional.Wrappable, ipu_layer.IPULayer):
         f"shape is {input_shape}. Give keras.Input a `batch_size`."
       )
     with tf.init_scope():
+      # Variables that are appended, and not assigned, do not become weights.
       for _ in range(self._STATE_PARTS):
         zeros = tf.zeros([batch, self.units], self.dtype)
         self.states.append(tf.Variable(zeros, trainable=False, name="state"))
     self._checkpoint_list("states")
 
-  def reset_states(self, states: Any = None) -> None:
+  def reset_states(self, states: Nest = None) -> None:
     """Sets a stateful layer's `states` to `[B, U]` arrays, or to zeros."""
     if not self.stateful:
       raise AttributeError("Layer must be stateful.")
@@ -213,7 +255,8 @@ class RecurrentLayer(bidirectional.Wrappable, ipu_layer.IPULayer):
     """Keras 3's name for `reset_states`."""
     self.reset_states()
 
-  def _state_parts(self, argument: str, state: Any) -> list[Any]:
+  def _state_parts(self, argument: str, state: Nest) -> list[TensorLike]:
+    """Returns the state that an argument gives, as `[h, c]` or `[h]`."""
     parts = list(state) if isinstance(state, (list, tuple)) else [state]
     if len(parts) != self._STATE_PARTS:
       expected = (
@@ -226,25 +269,26 @@ class RecurrentLayer(bidirectional.Wrappable, ipu_layer.IPULayer):
 
   def call(
     self,
-    inputs: Any,
-    mask: Any = None,
-    training: Any = None,
-    initial_state: Any = None,
-  ) -> Any:
-    """Runs the layer.
+    inputs: Nest,
+    mask: Nest = None,
+    training: bool | tf.Tensor | None = None,
+    initial_state: Nest = None,
+  ) -> Nest:
+    """Runs the layer over B sequences of T steps.
 
     Args:
       inputs: `[B, T, I]`, or `[T, B, I]` if `time_major`.
-      mask: The inputs' first two axes. A step that is false keeps the state,
-        and repeats the output before it.
+      mask: Booleans, in the shape of the inputs' first two axes. A step that is
+        false keeps the state, and repeats the output before it.
       training: Whether to apply dropout.
-      initial_state: By default `states` if the layer is stateful, else zeros.
+      initial_state: An LSTM's `[h, c]` or a GRU's `h`, each `[B, U]`. By
+        default it is `states` if the layer is stateful, and otherwise zeros.
 
     Returns:
       The last output `[B, U]`, or all of them in the inputs' layout. With
       `return_state`, a tuple of that and the parts of the state.
     """
-    if isinstance(inputs, (list, tuple)):
+    if isinstance(inputs, (list, tuple)):  # Keras may pass the state this way.
       inputs, *given_state = inputs
       initial_state = given_state or initial_state
     if inputs.shape.rank != 3:
@@ -261,7 +305,7 @@ class RecurrentLayer(bidirectional.Wrappable, ipu_layer.IPULayer):
     inputs = self._in_reading_order(tf.cast(inputs, self.compute_dtype))
     outputs, state = recurrent.run(
       self._cell(),
-      self._dropped(inputs, training),
+      self._input_dropout(inputs, training),
       initial_state,
       mask=None if mask is None else self._in_reading_order(mask),
       state_dropout=self._state_dropout(inputs, training),
@@ -273,23 +317,27 @@ class RecurrentLayer(bidirectional.Wrappable, ipu_layer.IPULayer):
 
     if self.return_sequences:
       output = outputs if self.time_major else tf.transpose(outputs, [1, 0, 2])
-    else:
-      output = state[0] if mask is None else tf.reduce_sum(outputs[-1:], 0)
+    elif mask is None:
+      output = state[0]
+    else:  # The last step's output, or zeros if there are no steps.
+      output = tf.reduce_sum(outputs[-1:], 0)
     return self._with_state(output, state) if self.return_state else output
 
   def _in_reading_order(self, sequence: tf.Tensor) -> tf.Tensor:
+    """Returns the inputs or their mask as `[T, B, ...]`, in the order run."""
     if not self.time_major:
       sequence = tf.transpose(sequence, [1, 0, *range(2, len(sequence.shape))])
     return tf.reverse(sequence, [0]) if self.go_backwards else sequence
 
   def _cell(self) -> recurrent.Cell:
+    """Returns the weights and settings, as the back ends take them."""
     if self.biases is None:
       bias = tf.zeros(self._bias_shape(), self.compute_dtype)
     else:
       bias = tf.convert_to_tensor(self.biases)
-    bias, recurrent_bias = (
-      tf.unstack(bias) if bias.shape.rank == 2 else (bias, None)
-    )
+    recurrent_bias = None
+    if bias.shape.rank == 2:  # A GRU with `reset_after`.
+      bias, recurrent_bias = tf.unstack(bias)
     return recurrent.Cell(
       tf.convert_to_tensor(self.kernel),
       tf.convert_to_tensor(self.recurrent_kernel),
@@ -302,7 +350,10 @@ class RecurrentLayer(bidirectional.Wrappable, ipu_layer.IPULayer):
       serialization.plain(self.options_bwd),
     )
 
-  def _dropped(self, inputs: tf.Tensor, training: Any) -> tf.Tensor:
+  def _input_dropout(
+    self, inputs: tf.Tensor, training: bool | tf.Tensor | None
+  ) -> tf.Tensor:
+    """Applies `dropout` to `[T, B, I]`, with one mask for all steps."""
     return dropout.dropout(
       inputs,
       self.dropout,
@@ -314,8 +365,9 @@ class RecurrentLayer(bidirectional.Wrappable, ipu_layer.IPULayer):
     )
 
   def _state_dropout(
-    self, inputs: tf.Tensor, training: Any
+    self, inputs: tf.Tensor, training: bool | tf.Tensor | None
   ) -> tf.Tensor | None:
+    """Returns the factors `[B, U]` that drop out h, or None if none apply."""
     if not self.recurrent_dropout or not (tf.is_tensor(training) or training):
       return None
     ones = tf.ones([tf.shape(inputs)[1], self.units], inputs.dtype)
@@ -330,22 +382,24 @@ class RecurrentLayer(bidirectional.Wrappable, ipu_layer.IPULayer):
       draw_seed=lambda: seeds.draw(self),
     )
 
-  def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
+  def compute_mask(self, inputs: Nest, mask: Nest = None) -> Nest:
     mask = tf.nest.flatten(mask)[0] if self.return_sequences else None
     if self.return_state:
       return self._with_state(mask, [None] * self._STATE_PARTS)
     return mask
 
-  def compute_output_shape(self, input_shape: Any) -> Any:
+  def compute_output_shape(self, input_shape: Nest) -> Nest:
     first, second, _ = tf.TensorShape(_sequence_shape(input_shape)).as_list()
-    state = layer.shape(second if self.time_major else first, self.units)
-    output = (
-      layer.shape(first, second, self.units) if self.return_sequences else state
-    )
+    batch = second if self.time_major else first
+    state = layer.shape(batch, self.units)
+    if self.return_sequences:
+      output = layer.shape(first, second, self.units)
+    else:
+      output = state
     if self.return_state:
       return self._with_state(output, [state] * self._STATE_PARTS)
     return output
 
-  def get_config(self) -> dict[str, Any]:
+  def get_config(self) -> Config:
     others = ["zero_output_for_mask"] if self.zero_output_for_mask else []
-    return self._config(*_ARGUMENTS, *others)
+    return self._config(*rnn_arguments.NAMES, *others)

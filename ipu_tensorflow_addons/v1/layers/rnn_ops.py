@@ -1,11 +1,22 @@
-"""Time-major recurrent layers: T steps of B sequences, from I features to U."""
+"""Recurrent layers in the style of TensorFlow 1.
+
+They are time-major. Each runs over T steps of B sequences, from I input
+features to U units.
+"""
 
 from __future__ import annotations
 
-from typing import Any, Mapping
+from typing import Any, Mapping, Sequence
 
 import tensorflow as tf
 
+from ipu_tensorflow_addons._typing import (
+  Activation,
+  DTypeLike,
+  Initializer,
+  Nest,
+  ShapeLike,
+)
 from ipu_tensorflow_addons.compat import v1
 from ipu_tensorflow_addons.ops import checks, recurrent
 
@@ -13,7 +24,7 @@ LSTMStateTuple = v1.LSTMStateTuple
 
 
 class RecurrentLayer(v1.Layer):
-  """What the LSTMs and GRUs share."""
+  """The base of the LSTMs and GRUs. `PopnnLSTM` describes the arguments."""
 
   _GATES: int
   built: bool
@@ -21,13 +32,13 @@ class RecurrentLayer(v1.Layer):
   def __init__(
     self,
     num_units: int,
-    dtype: Any = tf.float32,
-    partials_dtype: Any = tf.float32,
+    dtype: DTypeLike = tf.float32,
+    partials_dtype: DTypeLike = tf.float32,
     seed: int | None = None,
-    weights_initializer: Any = None,
-    bias_initializer: Any = None,
-    activation: Any = "tanh",
-    recurrent_activation: Any = "sigmoid",
+    weights_initializer: Initializer = None,
+    bias_initializer: Initializer = None,
+    activation: Activation = "tanh",
+    recurrent_activation: Activation = "sigmoid",
     return_state: bool = True,
     name: str | None = None,
     options: Mapping[str, Any] | None = None,
@@ -43,7 +54,8 @@ class RecurrentLayer(v1.Layer):
     self._activation = recurrent.activation_name(activation)
     self._recurrent_activation = recurrent.activation_name(recurrent_activation)
     self._partials_dtype = tf.as_dtype(partials_dtype)
-    self._options, self._options_bwd = options, options_bwd
+    self._options = options
+    self._options_bwd = options_bwd
 
   @property
   def num_layers(self) -> int:
@@ -84,7 +96,7 @@ class RecurrentLayer(v1.Layer):
     """The shape of `biases`."""
     return [self._GATES, self.num_units]
 
-  def build(self, input_shape: Any) -> None:
+  def build(self, input_shape: ShapeLike) -> None:
     if self.built:
       return
     rows = recurrent.input_size(input_shape) + self.num_units
@@ -103,6 +115,7 @@ class RecurrentLayer(v1.Layer):
   def _add_bias(
     self, name: str, shape: list[int], default: float, trainable: bool = True
   ) -> tf.Variable:
+    """Adds a bias, which starts as `default` if there is no initializer."""
     initializer = self._bias_initializer
     if initializer is None:
       initializer = tf.compat.v1.constant_initializer(default)
@@ -113,12 +126,16 @@ class RecurrentLayer(v1.Layer):
   def _run(
     self,
     inputs: tf.Tensor,
-    state: Any,
-    training: Any,
+    state: Sequence[tf.Tensor] | None,
+    training: bool,
     bias: tf.Tensor,
     recurrent_bias: tf.Tensor | None = None,
     **sequences: Any,
   ) -> tuple[tf.Tensor, tuple[tf.Tensor, ...]]:
+    """Returns the outputs, `[T, B, U]`, and the final `(h, c)` or `(h,)`.
+
+    `sequences` may give `lengths`, `[B]`, and `attention`, `[T, B]`.
+    """
     kernel, recurrent_kernel = tf.split(
       self.kernel, [self.input_size, self.num_units]
     )
@@ -153,10 +170,11 @@ class PopnnLSTM(RecurrentLayer):
   Args:
     num_units: The size of the state, U.
     dtype: A float type. Poplar has only float16 and float32.
-    partials_dtype: In which an IPU accumulates products. Elsewhere, float32.
-    seed: For the default `weights_initializer`.
-    weights_initializer: For `kernel`. Glorot uniform by default.
-    bias_initializer: For `biases`. Zeros by default.
+    partials_dtype: The dtype in which an IPU accumulates products. A host uses
+      float32.
+    seed: The seed of the default `weights_initializer`.
+    weights_initializer: The initializer of `kernel`. Glorot uniform by default.
+    bias_initializer: The initializer of `biases`. Zeros by default.
     activation: `tanh`, `relu`, `sigmoid`, `softmax` or `hard_sigmoid`.
     recurrent_activation: The gates' activation: one of the same.
     return_state: Whether to return `(outputs, state)`, or the outputs alone.
@@ -172,18 +190,28 @@ class PopnnLSTM(RecurrentLayer):
     return [batch_size, self.num_units], [batch_size, self.num_units]
 
   def call(
-    self, inputs: tf.Tensor, initial_state: Any = None, training: bool = True
-  ) -> Any:
-    """Takes `[T, B, I]` to `[T, B, U]`. An IPU's gradient needs `training`."""
+    self, inputs: tf.Tensor, initial_state: Nest = None, training: bool = True
+  ) -> Nest:
+    """Runs the layer over B sequences of T steps.
+
+    Args:
+      inputs: `[T, B, I]`.
+      initial_state: An `LSTMStateTuple(c, h)`, each `[B, U]`. Zeros by default.
+      training: Whether an IPU keeps what it needs for the gradient.
+
+    Returns:
+      The outputs, `[T, B, U]`. With `return_state`, a pair of them and the
+      final state.
+    """
     return self._lstm(inputs, None, initial_state, training)
 
   def _lstm(
     self,
     inputs: tf.Tensor,
     seq_len: tf.Tensor | None,
-    state: Any,
+    state: Nest,
     training: bool,
-  ) -> Any:
+  ) -> Nest:
     if state is not None:
       # There is more than one LSTMStateTuple class.
       if getattr(state, "_fields", None) != ("c", "h"):
@@ -210,10 +238,13 @@ class PopnnDynamicLSTM(PopnnLSTM):
     self,
     inputs: tf.Tensor,
     seq_len: tf.Tensor,
-    initial_state: Any = None,
+    initial_state: Nest = None,
     training: bool = True,
-  ) -> Any:
-    """Past `seq_len`, `[B]`, the outputs are zero and the state stays."""
+  ) -> Nest:
+    """Runs the layer as `PopnnLSTM` does, up to each sequence's length.
+
+    `seq_len` is `[B]`. Beyond it, the outputs are zero and the state stays.
+    """
     return self._lstm(inputs, seq_len, initial_state, training)
 
 
@@ -238,13 +269,13 @@ class PopnnGRU(RecurrentLayer):
   def __init__(
     self,
     num_units: int,
-    dtype: Any = tf.float32,
-    partials_dtype: Any = tf.float32,
+    dtype: DTypeLike = tf.float32,
+    partials_dtype: DTypeLike = tf.float32,
     seed: int | None = None,
-    weights_initializer: Any = None,
-    bias_initializer: Any = None,
-    activation: Any = "tanh",
-    recurrent_activation: Any = "sigmoid",
+    weights_initializer: Initializer = None,
+    bias_initializer: Initializer = None,
+    activation: Activation = "tanh",
+    recurrent_activation: Activation = "sigmoid",
     return_state: bool = True,
     name: str | None = None,
     reset_after: bool = False,
@@ -252,36 +283,57 @@ class PopnnGRU(RecurrentLayer):
     options_bwd: Mapping[str, Any] | None = None,
   ) -> None:
     super().__init__(
-      *(num_units, dtype, partials_dtype, seed, weights_initializer),
-      *(bias_initializer, activation, recurrent_activation, return_state),
-      *(name, options, options_bwd),
+      num_units=num_units,
+      dtype=dtype,
+      partials_dtype=partials_dtype,
+      seed=seed,
+      weights_initializer=weights_initializer,
+      bias_initializer=bias_initializer,
+      activation=activation,
+      recurrent_activation=recurrent_activation,
+      return_state=return_state,
+      name=name,
+      options=options,
+      options_bwd=options_bwd,
     )
     self._reset_after = reset_after
 
   @property
   def canonical_bias_shapes(self) -> list[int]:
     """The shape of `biases`."""
-    return [self._GATES, *([2] if self._reset_after else []), self.num_units]
+    if self._reset_after:
+      return [self._GATES, 2, self.num_units]
+    return [self._GATES, self.num_units]
 
   def state_shape(self, batch_size: int) -> list[int]:
     """Returns the shape of the state."""
     return [batch_size, self.num_units]
 
   def call(
-    self, inputs: tf.Tensor, initial_state: Any = None, training: bool = True
-  ) -> Any:
-    """Takes `[T, B, I]` to `[T, B, U]`. An IPU's gradient needs `training`."""
+    self, inputs: tf.Tensor, initial_state: Nest = None, training: bool = True
+  ) -> Nest:
+    """Runs the layer over B sequences of T steps.
+
+    Args:
+      inputs: `[T, B, I]`.
+      initial_state: `[B, U]`. Zeros by default.
+      training: Whether an IPU keeps what it needs for the gradient.
+
+    Returns:
+      The outputs, `[T, B, U]`. With `return_state`, a pair of them and the
+      final state.
+    """
     return self._gru(inputs, initial_state, training)
 
   def _biases(self) -> list[tf.Tensor]:
     """Returns the bias of the input product, and any of the recurrent one."""
-    return (
-      tf.unstack(self.biases, axis=1) if self._reset_after else [self.biases]
-    )
+    if self._reset_after:
+      return tf.unstack(self.biases, axis=1)
+    return [self.biases]
 
   def _gru(
-    self, inputs: tf.Tensor, state: Any, training: bool, **sequences: tf.Tensor
-  ) -> Any:
+    self, inputs: tf.Tensor, state: Nest, training: bool, **sequences: tf.Tensor
+  ) -> Nest:
     state = None if state is None else [state]
     outputs, (h,) = self._run(
       inputs, state, training, *self._biases(), **sequences
@@ -302,12 +354,13 @@ class PopnnDynamicGRU(PopnnGRU):
     self,
     inputs: tf.Tensor,
     seq_len: tf.Tensor,
-    initial_state: Any = None,
+    initial_state: Nest = None,
     training: bool = True,
     time_major: bool = True,
-  ) -> Any:
-    """Past `seq_len`, `[B]`, the outputs are zero and the state stays.
+  ) -> Nest:
+    """Runs the layer as `PopnnGRU` does, up to each sequence's length.
 
+    `seq_len` is `[B]`. Beyond it, the outputs are zero and the state stays.
     Without `time_major` the inputs are `[B, T, I]`, but the outputs are still
     `[T, B, U]`.
     """
@@ -317,7 +370,9 @@ class PopnnDynamicGRU(PopnnGRU):
 
 
 class PopnnAUGRU(PopnnGRU):
-  """A dynamic GRU whose update gate z becomes `(1 - attention) * z`.
+  """A `PopnnDynamicGRU` with attention on its update gate (AUGRU).
+
+  The update gate z becomes `(1 - attention_score) * z`.
 
   Its biases are `bias_r_u`, `[2, U]` with the rows z and r, and `bias_c`,
   `[1, U]`. Without a `bias_initializer` they start as ones and zeros. With
@@ -344,11 +399,14 @@ class PopnnAUGRU(PopnnGRU):
     inputs: tf.Tensor,
     seq_len: tf.Tensor,
     attention_score: tf.Tensor,
-    initial_state: Any = None,
+    initial_state: Nest = None,
     training: bool = True,
     time_major: bool = True,
-  ) -> Any:
-    """As `PopnnDynamicGRU`, with scores `[T, B]`, or else `[B, T]`."""
+  ) -> Nest:
+    """Runs the layer as `PopnnDynamicGRU` does, with a score for each step.
+
+    `attention_score` is `[T, B]`, or `[B, T]` without `time_major`.
+    """
     if not time_major:
       inputs = tf.transpose(inputs, [1, 0, 2])
       attention_score = tf.transpose(attention_score)

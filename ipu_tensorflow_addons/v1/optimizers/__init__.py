@@ -1,1 +1,1 @@
-"""Empty, as in Graphcore's package. Programs import it."""
+"""Holds nothing, as in Graphcore's package, but programs import it."""
