@@ -24,6 +24,8 @@ ipu_py_test(
     tags = ["layout"],
 )
 
+exports_files(["pyproject.toml"])
+
 filegroup(
     name = "project_files",
     srcs = [

@@ -82,8 +82,6 @@ def _describe_device() -> str:
     if on_simulated_pod():
       return f"simulated pod {share}: the built-in IPU model, on the host"
     return f"IPU hardware {share}"
-  if not on_ipu():
-    return "host, portable back end"
-  if stack.has_sdk():
-    return "Poplar's IPU Model, on the host"
-  return "the built-in IPU model, on the host"
+  if on_ipu():
+    return f"{stack.describe_ipu_model()}, on the host"
+  return "host, portable back end"

@@ -27,6 +27,9 @@ ipu_py_library(
 
 ipu_py_library(name = "cache")
 
-ipu_py_library(name = "project")
+ipu_py_library(
+name = "project",
+data = ["//:pyproject.toml"],
+)
 
 ipu_package()
