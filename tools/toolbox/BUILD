@@ -28,8 +28,8 @@ ipu_py_library(
 ipu_py_library(name = "cache")
 
 ipu_py_library(
-name = "project",
-data = ["//:pyproject.toml"],
+    name = "project",
+    data = ["//:pyproject.toml"],
 )
 
 ipu_package()
