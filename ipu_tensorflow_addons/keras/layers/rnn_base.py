@@ -174,14 +174,14 @@ class RecurrentLayer(bidirectional.Wrappable, ipu_layer.IPULayer):
     """Returns the first value of `biases`."""
     return keras.initializers.get(self.bias_initializer)(shape, dtype)
 
-  def _initial_recurrent_kernel(
-    self, shape: Sequence[int], dtype: DTypeLike
-  ) -> tf.Tensor:
-    """Returns the first value of `recurrent_kernel`."""
+  def _recurrent_kernel_initializer(self) -> Callable[..., tf.Tensor]:
+    """Returns `recurrent_initializer`, made to work in half precision.
+
+    The default needs a QR decomposition, which half precision lacks.
+    """
     initializer = _seeded(self.recurrent_initializer or "orthogonal", self.seed)
-    # Orthogonal needs a QR decomposition, which half precision lacks.
     wide_dtype = "float64" if self.dtype == "float64" else "float32"
-    return tf.cast(initializer(shape, wide_dtype), dtype)
+    return lambda shape, dtype: tf.cast(initializer(shape, wide_dtype), dtype)
 
   def build(self, input_shape: Nest) -> None:
     if hasattr(self, "kernel"):
@@ -203,7 +203,7 @@ class RecurrentLayer(bidirectional.Wrappable, ipu_layer.IPULayer):
     self.recurrent_kernel = self.add_weight(
       name="recurrent_kernel",
       shape=(self.units, width),
-      initializer=self._initial_recurrent_kernel,
+      initializer=self._recurrent_kernel_initializer(),
       regularizer=self.recurrent_regularizer,
       constraint=self.recurrent_constraint,
     )
