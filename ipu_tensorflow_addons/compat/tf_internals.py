@@ -29,6 +29,7 @@ REQUIRED = {
   "iterator_ops": "python.data.ops.iterator_ops",
   "legacy_rnn_cells": "python.keras.layers.legacy_rnn.rnn_cell_impl",
   "legacy_tf_layers": "python.keras.legacy_tf_layers.base",
+  "multi_device_iterator_ops": "python.data.ops.multi_device_iterator_ops",
   "one_device_strategy": "python.distribute.one_device_strategy",
   "pywrap_tfe": "python.pywrap_tfe",
   "resource_variable_ops": "python.ops.resource_variable_ops",

@@ -2,6 +2,14 @@
 
 It reproduces what a program computes and what it is refused. It was built from
 Graphcore's published sources, and has not been compared with hardware.
+
+Only `install` is public. Importing this package does not import TensorFlow.
+
+  runtime/     The engine: devices, replicas, accumulation and infeeds.
+  ipu/         `tensorflow.python.ipu`. New IPU operations go in `ipu/ops/`.
+  keras/       `keras.ipu`, and what IPU Keras adds to a model.
+  keras2/      Lets programs for Keras 2.6 run on a later Keras.
+  patches.py   The table of what all of these change in TensorFlow and Keras.
 """
 
 from __future__ import annotations
@@ -26,7 +34,7 @@ def install(ipus: int | None = None, *, simulated_pod: bool = False) -> bool:
   """
   if stack.has_sdk():
     return False
-  # First, for its check of TensorFlow.
+  # `compat` comes first, since it explains a TensorFlow that cannot be used.
   from ipu_tensorflow_addons import compat  # noqa: F401
   from ipu_tensorflow_addons.ipu_model import installation
   from ipu_tensorflow_addons.ipu_model.runtime import system

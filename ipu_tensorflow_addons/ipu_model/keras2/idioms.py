@@ -20,7 +20,6 @@ from ipu_tensorflow_addons.ipu_model.keras2 import (
 )
 from ipu_tensorflow_addons.ipu_model.keras2 import layers as keras2_layers
 from ipu_tensorflow_addons.ipu_model.keras2.moved_names import namespaces
-from ipu_tensorflow_addons.ipu_model.runtime import replicas
 
 _Original = Callable[..., Any]
 
@@ -203,12 +202,6 @@ def _restore_backend() -> None:
 
 
 def _seed_as_tensorflow_does() -> None:
-  @patching.around(keras.random.SeedGenerator, "next")
-  def _(original: _Original, generator: Any, *args: Any, **kwargs: Any) -> Any:
-    if isinstance(generator.state.value, tf.Variable):
-      replicas.mark_as_seed(generator.state.value)
-    return original(generator, *args, **kwargs)
-
   @patching.around(tf.random, "set_seed")
   def _(original: _Original, seed: int | None) -> None:
     original(seed)

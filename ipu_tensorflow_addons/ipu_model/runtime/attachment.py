@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from typing import Any, Sequence
+from typing import Any
 
 import tensorflow as tf
 
 from ipu_tensorflow_addons.pod import locks
 from ipu_tensorflow_addons.sdk import flags, hardware
+
+# An `IPUConfig`. Its class is in `ipu`, which the runtime does not import.
+_Config = Any
 
 
 class Attachment:
@@ -17,13 +20,14 @@ class Attachment:
     sizes: The number of IPUs in each of TensorFlow's devices.
   """
 
-  def __init__(self, config: Any) -> None:
+  def __init__(self, config: _Config) -> None:
     self._flags = flags.from_environment()
     self._held = locks.Locks("attached")
-    self._wanted = _candidates(config)
+    # For each device that is not attached yet, the pod's that would do.
+    self._pending = _candidates(config)
     connection = config.device_connection.type.name
     self._on_demand = self._flags["use_on_demand"] or connection == "ON_DEMAND"
-    self.sizes = [len(candidates[0].ipus) for candidates in self._wanted]
+    self.sizes = [len(candidates[0].ipus) for candidates in self._pending]
     if connection == "ALWAYS" and not self._on_demand:
       try:
         self.attach()
@@ -32,23 +36,27 @@ class Attachment:
         raise
 
   def attach(self) -> None:
-    """Attaches to whatever is not attached yet."""
-    patience = int(self._flags["on_demand_device_timeout"]) / 1000
+    """Attaches to whatever is not attached yet.
+
+    Raises:
+      tf.errors.InternalError: Others hold the IPUs, for longer than we may wait.
+    """
+    timeout = int(self._flags["on_demand_device_timeout"]) / 1000
+    patience = timeout if self._on_demand else 0
     poll = int(self._flags["on_demand_device_poll_time"]) / 1000
-    while self._wanted:
-      device = locks.attach(
-        self._wanted[0], self._held, patience if self._on_demand else 0, poll
-      )
+    while self._pending:
+      device = locks.attach(self._pending[0], self._held, patience, poll)
       if device is None:
-        raise tf.errors.InternalError(None, None, self._all_busy())
+        raise tf.errors.InternalError(None, None, self._busy_message())
       print(f"Attached to simulated IPUs {list(device.ipus)}.", flush=True)
-      del self._wanted[0]
+      del self._pending[0]
 
   def detach(self) -> None:
+    """Frees the IPUs for other processes."""
     self._held.close()
 
-  def _all_busy(self) -> str:
-    device = f"an available device of {len(self._wanted[0][0].ipus)} IPUs"
+  def _busy_message(self) -> str:
+    device = f"an available device of {len(self._pending[0][0].ipus)} IPUs"
     if self._on_demand:
       return (
         f"Timed out trying to find {device} in the simulated pod. Raise "
@@ -60,26 +68,26 @@ class Attachment:
     )
 
 
-def _candidates(config: Any) -> list[Sequence[hardware.Device]]:
+def _candidates(config: _Config) -> list[list[hardware.Device]]:
   """Returns the pod's devices that would do, for each of TensorFlow's."""
   devices = hardware.devices()
   count = hardware.simulated_ipus()
   if config.select_ipus:
-    if not all(0 <= id < len(devices) for id in config.select_ipus):
+    if not set(config.select_ipus).issubset(range(len(devices))):
       raise tf.errors.InvalidArgumentError(
         None,
         None,
         f"select_ipus is {config.select_ipus}, but the simulated pod's devices "
         f"have the ids 0 to {len(devices) - 1}.",
       )
-    return [[devices[id]] for id in config.select_ipus]
+    return [[devices[device_id]] for device_id in config.select_ipus]
   sizes = config.auto_select_ipus or [1]
-  wanted = [[d for d in devices if len(d.ipus) == size] for size in sizes]
-  if not all(wanted) or sum(sizes) > count:
+  candidates = [[d for d in devices if len(d.ipus) == size] for size in sizes]
+  if not all(candidates) or sum(sizes) > count:
     raise tf.errors.FailedPreconditionError(
       None,
       None,
       f"Unsupported number of IPUs requested: auto_select_ipus is {sizes}. A "
       f"device has a power of two, and the simulated pod has {count} in all.",
     )
-  return list(wanted)
+  return candidates

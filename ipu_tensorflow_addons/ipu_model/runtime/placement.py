@@ -1,4 +1,4 @@
-"""The model's IPU devices, which are names for the host.
+"""Places operations on the model's IPU devices, which are names for the host.
 
 Device scopes hold an IPU's name, just as they do with an SDK, and that is how
 the Poplar back end finds it. The operations made inside get no device, so stock
@@ -8,17 +8,17 @@ TensorFlow can run them. Eager ones reach the host by soft placement.
 from __future__ import annotations
 
 import functools
-from typing import Any, Callable, ContextManager, Iterator
+from typing import ContextManager, Iterator
 
 import tensorflow as tf
-from tensorflow.python.distribute import device_util
 
-from ipu_tensorflow_addons.ipu_model import patching
+from ipu_tensorflow_addons.compat import patching, tf_internals
 
 _OUTSIDE_COMPILATION = "_xla_outside_compilation"
 
 
 def _enclosing_graphs() -> Iterator[tf.Graph]:
+  """Yields the graph being traced, and then each graph around it."""
   graph = tf.compat.v1.get_default_graph()
   while graph is not None:
     yield graph
@@ -27,12 +27,13 @@ def _enclosing_graphs() -> Iterator[tf.Graph]:
 
 def current_ipu() -> str | None:
   """Returns the device of the innermost scope for an IPU, if one is open."""
-  names = []
+  devices = []
   for graph in _enclosing_graphs():
-    probe = device_util._FakeOperation()
+    probe = tf_internals.device_util._FakeOperation()
     graph._apply_device_functions(probe)
-    names.append(probe.device)
-  return next(filter(_is_ipu, [*names, device_util.current()]), None)
+    devices.append(probe.device)
+  devices.append(tf_internals.device_util.current())  # It knows eager scopes.
+  return next(filter(_is_ipu, devices), None)
 
 
 def on_host(name: str) -> ContextManager[None]:
@@ -55,11 +56,12 @@ def _is_ipu(device: str) -> bool:
   return tf.DeviceSpec.from_string(device).device_type == "IPU"
 
 
-def install() -> None:
-  """Patches graphs to give no device to an operation that asks for an IPU."""
-
-  @patching.around(tf.Graph, "_apply_device_functions")
-  def _(original: Callable[..., None], graph: tf.Graph, op: Any) -> None:
-    original(graph, op)
-    if isinstance(op, tf.Operation) and _is_ipu(op.device):
-      op._set_device("")
+@patching.wraps("tensorflow.Graph._apply_device_functions")
+def run_ipu_operations_on_the_host(
+  apply_device_functions: patching.Function, graph: tf.Graph, op: object
+) -> None:
+  """Stock TensorFlow has no IPUs, so an operation placed on one is unplaced."""
+  apply_device_functions(graph, op)
+  # The probes of `current_ipu` are not operations, and keep their device.
+  if isinstance(op, tf.Operation) and _is_ipu(op.device):
+    op._set_device("")

@@ -1,4 +1,4 @@
-"""The modelled IPUs, and what is being traced for them."""
+"""Holds the configured IPUs, and where the code being traced is to run."""
 
 from __future__ import annotations
 
@@ -9,6 +9,10 @@ from typing import Any, Iterator
 
 import tensorflow as tf
 
+from ipu_tensorflow_addons.ipu_model.runtime.attachment import Attachment
+
+_FIRST_IPU = "/device:IPU:0"
+
 
 @dataclasses.dataclass
 class State:
@@ -17,7 +21,7 @@ class State:
   Attributes:
     available_ipus: How many IPUs there are, if that is limited.
     on_pod: Whether the IPUs are those of the simulated pod.
-    config: The configuration in force, if any.
+    config: The `IPUConfig` in force, if any.
     attachment: Its devices in the simulated pod.
     generation: Counts the changes after which programs are traced again.
     replicas: How many replicas the latest program has.
@@ -26,19 +30,25 @@ class State:
   available_ipus: int | None = None
   on_pod: bool = False
   config: Any = None
-  attachment: Any = None
+  attachment: Attachment | None = None
   generation: int = 0
   replicas: int = 1
 
 
 class _Tracing(threading.local):
-  """Where the code being traced is to run."""
+  """Where the code that this thread is tracing is to run.
 
-  device = "/device:IPU:0"
+  Attributes:
+    device: The TensorFlow device of the program.
+    compiling: Whether the code is part of an IPU program.
+    last_shard: The highest index that it has given to `ipu_shard`.
+    identical_replicas: Above 0 while this many replicas, which are known to
+      hold the same values, are traced as one.
+  """
+
+  device = _FIRST_IPU
   compiling = False
-  # The highest index given to `ipu_shard`.
   last_shard = 0
-  # Above 0 while this many replicas, known to agree, are traced as one.
   identical_replicas = 0
 
 
@@ -48,6 +58,7 @@ tracing = _Tracing()
 
 @contextlib.contextmanager
 def tracing_with(**values: Any) -> Iterator[None]:
+  """Sets some attributes of `tracing`, until the scope is left."""
   before = {name: getattr(tracing, name) for name in values}
   vars(tracing).update(values)
   try:
@@ -57,12 +68,16 @@ def tracing_with(**values: Any) -> Iterator[None]:
 
 
 def device_sizes() -> list[int]:
+  """Returns the number of IPUs in each of TensorFlow's IPU devices."""
   if state.attachment:
     return list(state.attachment.sizes)
-  return (state.config and state.config.auto_select_ipus) or [1]
+  if state.config and state.config.auto_select_ipus:
+    return state.config.auto_select_ipus
+  return [1]
 
 
-def ipus_in(device: str = "/device:IPU:0") -> int:
+def ipus_in(device: str = _FIRST_IPU) -> int:
+  """Returns the number of IPUs in one of TensorFlow's devices."""
   counts = device_sizes()
   index = tf.DeviceSpec.from_string(device).device_index or 0
   if index >= len(counts):
@@ -73,19 +88,25 @@ def ipus_in(device: str = "/device:IPU:0") -> int:
   return counts[index]
 
 
-def replicas_of(shards: int, device: str = "/device:IPU:0") -> int:
-  """Returns how many replicas a program on this many IPUs gets."""
-  each, ipus = 1 << (shards - 1).bit_length(), ipus_in(device)
-  if ipus % each:
+def replicas_of(shards: int, device: str = _FIRST_IPU) -> int:
+  """Returns how many replicas of a program on `shards` IPUs fit a device."""
+  # A replica takes the next power of two.
+  ipus_per_replica = 2 ** (shards - 1).bit_length()
+  ipus = ipus_in(device)
+  if ipus % ipus_per_replica:
     raise ValueError(
-      f"This program requires a multiple of {each} IPUs, but {device} has "
-      f"{ipus}. Set auto_select_ipus to such a multiple."
+      f"This program requires a multiple of {ipus_per_replica} IPUs, but "
+      f"{device} has {ipus}. Set auto_select_ipus to such a multiple."
     )
-  return ipus // each
+  return ipus // ipus_per_replica
 
 
 def only_compiles() -> bool:
-  """Whether programs are compiled and not run, so that results are zero."""
+  """Returns whether programs are compiled and not run, so results are zero.
+
+  Call it just before a program would run. It also refuses a configuration under
+  which none can, and waits for the simulated pod's IPUs if they are on demand.
+  """
   connection = state.config and state.config.device_connection.type.name
   if connection == "NEVER":
     raise tf.errors.FailedPreconditionError(
@@ -103,13 +124,3 @@ def only_compiles() -> bool:
       )
     state.attachment.attach()
   return False
-
-
-def zeros_for(concrete: Any) -> Any:
-  """Returns zeros in the form of a concrete function's results."""
-  return tf.nest.map_structure(
-    lambda y: (
-      tf.zeros([n or 0 for n in y.shape], y.dtype) if hasattr(y, "shape") else y
-    ),
-    concrete.structured_outputs,
-  )

@@ -1,17 +1,22 @@
-"""`ipu.cross_replica_ops` and `ipu.replication_ops`."""
+"""`ipu.cross_replica_ops`: exchanges of values between replicas."""
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Callable
 
 import tensorflow as tf
 
+from ipu_tensorflow_addons._typing import Nest, TensorLike
 from ipu_tensorflow_addons.ipu_model.runtime import lockstep, system
 
 
 def cross_replica_sum(
-  x: Any, replica_group_size: int | None = None, name: str | None = None
+  x: TensorLike, replica_group_size: int | None = None, name: str | None = None
 ) -> tf.Tensor:
+  """Returns the sum of `x` over all replicas, or over this replica's group.
+
+  A group is `replica_group_size` consecutive replicas.
+  """
   x = tf.convert_to_tensor(x)
   ipus = system.ipus_in(system.tracing.device)
   if replica_group_size and ipus % replica_group_size:
@@ -22,22 +27,21 @@ def cross_replica_sum(
   if system.tracing.identical_replicas:
     return x * (replica_group_size or system.tracing.identical_replicas)
 
+  def gradient(upstream: tf.Tensor) -> tf.Tensor:
+    return cross_replica_sum(upstream, replica_group_size)
+
   @tf.custom_gradient
-  def exchange(value: tf.Tensor) -> Any:
-    total = tf.raw_ops.Snapshot(
-      input=value, name=lockstep.sum_marker(replica_group_size)
-    )
-    return total, lambda gradient: cross_replica_sum(
-      gradient, replica_group_size
-    )
+  def exchange(value: tf.Tensor) -> tuple[tf.Tensor, Callable[..., tf.Tensor]]:
+    return lockstep.mark_sum(value, replica_group_size), gradient
 
   with tf.name_scope(name or "cross_replica_sum"):
     return exchange(x)
 
 
 def cross_replica_mean(
-  x: Any, replica_group_size: int | None = None, name: str | None = None
+  x: TensorLike, replica_group_size: int | None = None, name: str | None = None
 ) -> tf.Tensor:
+  """Returns the mean of `x` over all replicas, or over this replica's group."""
   x = tf.convert_to_tensor(x)
   count = cross_replica_sum(tf.ones([], x.dtype), replica_group_size)
   if not x.dtype.is_floating:
@@ -46,10 +50,6 @@ def cross_replica_mean(
   return cross_replica_sum(x / count, replica_group_size, name)
 
 
-def assume_equal_across_replicas(tensors: Any, inplace: bool = False) -> Any:
-  """An identity which, like Poplar's, has no gradient."""
+def assume_equal_across_replicas(tensors: Nest, inplace: bool = False) -> Nest:
+  """Returns `tensors` unchanged. Like Poplar's, it passes on no gradient."""
   return tf.nest.map_structure(tf.stop_gradient, tensors)
-
-
-def replication_index(name: str | None = None) -> tf.Tensor:
-  return tf.raw_ops.Snapshot(input=tf.constant(0), name=lockstep.INDEX_MARKER)

@@ -7,10 +7,15 @@ from typing import Any
 
 
 class DeviceConnectionType(enum.Enum):
+  """When a process attaches to its IPUs, if it does."""
+
   ALWAYS = 0
   ON_DEMAND = 1
   NEVER = 2
   PRE_COMPILE = 3
+
+
+# The model takes the remaining enums as options, but they change no result.
 
 
 class StochasticRoundingBehaviour(enum.Enum):
@@ -20,29 +25,40 @@ class StochasticRoundingBehaviour(enum.Enum):
 
   @staticmethod
   def from_bool(value: bool) -> StochasticRoundingBehaviour:
-    return StochasticRoundingBehaviour(int(bool(value)))
+    if value:
+      return StochasticRoundingBehaviour.ON
+    return StochasticRoundingBehaviour.OFF
 
 
 class SelectionOrder(enum.Enum):
-  AUTO, ZIGZAG, SNAKE, HOOF = range(4)
+  AUTO = 0
+  ZIGZAG = 1
+  SNAKE = 2
+  HOOF = 3
 
 
 class SchedulingAlgorithm(enum.Enum):
-  CHOOSE_BEST, CLUSTERING, POST_ORDER, LOOK_AHEAD, SHORTEST_PATH = range(5)
+  CHOOSE_BEST = 0
+  CLUSTERING = 1
+  POST_ORDER = 2
+  LOOK_AHEAD = 3
+  SHORTEST_PATH = 4
 
 
 class MergeRemoteBuffersBehaviour(enum.Enum):
-  NO_MERGING, MERGE, IF_BENEFICIAL = range(3)
+  NO_MERGING = 0
+  MERGE = 1
+  IF_BENEFICIAL = 2
 
 
 class ExecutionProfileType(enum.Enum):
-  NO_PROFILE, DEVICE_PROFILE, IPU_PROFILE, TILE_PROFILE = range(4)
+  NO_PROFILE = 0
+  DEVICE_PROFILE = 1
+  IPU_PROFILE = 2
+  TILE_PROFILE = 3
 
 
-def _each(prefix: str, names: str, default: Any) -> dict[str, Any]:
-  return {prefix + name: default for name in names.split()}
-
-
+# These take an int or a list of them. Every other has the type of its default.
 SELECTIONS = ("auto_select_ipus", "select_ipus")
 DEPRECATED = ("optimizations.enable_fast_math",)
 
@@ -62,7 +78,11 @@ DEFAULTS: dict[str, Any] = {
   "device_connection.type": DeviceConnectionType.ALWAYS,
   "device_connection.version": "",
   "device_connection.enable_remote_buffers": False,
-  **_each("floating_point_behaviour.", "inv div0 oflo nanoo set_all", False),
+  "floating_point_behaviour.inv": False,
+  "floating_point_behaviour.div0": False,
+  "floating_point_behaviour.oflo": False,
+  "floating_point_behaviour.nanoo": False,
+  "floating_point_behaviour.set_all": False,
   "floating_point_behaviour.esr": StochasticRoundingBehaviour.OFF,
   "io_tiles.num_io_tiles": 0,
   "io_tiles.place_ops_on_io_tiles": False,
@@ -72,12 +92,9 @@ DEFAULTS: dict[str, Any] = {
   "ipu_model.version": "ipu2",
   "norms.use_stable_statistics": False,
   "norms.experimental.distributed_batch_norm_replica_group_size": 1,
-  **_each(
-    "experimental.",
-    """always_rearrange_copies_on_the_host enable_remote_buffer_embedding
-    enable_prng_stability""",
-    False,
-  ),
+  "experimental.always_rearrange_copies_on_the_host": False,
+  "experimental.enable_remote_buffer_embedding": False,
+  "experimental.enable_prng_stability": False,
   "experimental.multi_replica_distribution.process_index": 0,
   "experimental.multi_replica_distribution.process_count": 0,
   "scheduling.algorithm": SchedulingAlgorithm.CHOOSE_BEST,
@@ -85,25 +102,22 @@ DEFAULTS: dict[str, Any] = {
   "scheduling.maximum_scheduler_search_space_size": 64,
   "optimizations.math.fast": False,
   "optimizations.math.dot_strength": True,
-  **_each(
-    "optimizations.",
-    """prefetch_data_streams enable_graph_outlining merge_infeed_io_copies
-    enable_gather_simplifier enable_dynamic_slice_replacement""",
-    True,
-  ),
-  **_each(
-    "optimizations.",
-    "combine_embedding_lookups combine_matmuls enable_fast_math",
-    False,
-  ),
-  **_each(
-    "optimizations.",
-    """maximum_cross_replica_sum_buffer_size maximum_reduce_scatter_buffer_size
-    maximum_inter_ipu_copies_buffer_size maximum_send_recv_cluster_size
-    maximum_reduce_many_buffer_size maximum_all_gather_buffer_size
-    triangular_solve_expander_block_size cholesky_block_size""",
-    0,
-  ),
+  "optimizations.prefetch_data_streams": True,
+  "optimizations.enable_graph_outlining": True,
+  "optimizations.merge_infeed_io_copies": True,
+  "optimizations.enable_gather_simplifier": True,
+  "optimizations.enable_dynamic_slice_replacement": True,
+  "optimizations.combine_embedding_lookups": False,
+  "optimizations.combine_matmuls": False,
+  "optimizations.enable_fast_math": False,
+  "optimizations.maximum_cross_replica_sum_buffer_size": 0,
+  "optimizations.maximum_reduce_scatter_buffer_size": 0,
+  "optimizations.maximum_inter_ipu_copies_buffer_size": 0,
+  "optimizations.maximum_send_recv_cluster_size": 0,
+  "optimizations.maximum_reduce_many_buffer_size": 0,
+  "optimizations.maximum_all_gather_buffer_size": 0,
+  "optimizations.triangular_solve_expander_block_size": 0,
+  "optimizations.cholesky_block_size": 0,
   "optimizations.minimum_remote_tensor_size": 128,
   "optimizations.merge_remote_buffers": (
     MergeRemoteBuffersBehaviour.IF_BENEFICIAL

@@ -1,0 +1,81 @@
+"""Provides this package's modules under the names that an SDK gives them."""
+
+from __future__ import annotations
+
+import importlib
+import pkgutil
+from types import ModuleType
+from typing import Iterator
+
+from ipu_tensorflow_addons.compat import patching
+from ipu_tensorflow_addons.ipu_model import ipu, modules, unmodelled
+from ipu_tensorflow_addons.ipu_model.ipu import _patches
+from ipu_tensorflow_addons.ipu_model.ipu.ops import functional_ops
+from ipu_tensorflow_addons.ipu_model.runtime import placement, replicas
+
+_IPU = "tensorflow.python.ipu"
+_GENERATED_OPS = "tensorflow.compiler.plugin.poplar.ops"
+_LIBRARIES = ("libpvti", "popdist")
+
+# The modules that can be imported but not used, by the feature that they serve.
+_UNMODELLED = {
+  "C++ custom operations": [f"{_IPU}.custom_ops", f"{_IPU}.ops.custom_ops"],
+  "estimators": [
+    f"{_IPU}.ipu_estimator",
+    f"{_IPU}.ipu_pipeline_estimator",
+    f"{_IPU}.ipu_run_config",
+  ],
+  "export for serving": [f"{_IPU}.serving"],
+  "multi-process runs": [
+    f"{_IPU}.distributed",
+    f"{_IPU}.distributed.popdist_strategy",
+    f"{_IPU}.horovod",
+    f"{_IPU}.horovod.popdist_strategy",
+    f"{_IPU}.ipu_multi_worker_strategy",
+    "popdist.tensorflow",
+  ],
+  "pva reports": ["pva"],
+}
+
+
+def patch_modules() -> list[ModuleType]:
+  """Returns the modules that declare the patches which `ipu` needs."""
+  return [_patches, placement, replicas]
+
+
+def install() -> None:
+  """Provides `tensorflow.python.ipu`, and patches TensorFlow to suit it."""
+  unmodelled.module(_IPU, outlined_function=functional_ops.outlined_function)
+  for name, module in _public_modules(ipu):
+    _provide(name, module)
+  for feature, names in _UNMODELLED.items():
+    for name in names:
+      unmodelled.module(name, feature)
+  patching.apply(*patch_modules())
+
+
+def _public_modules(package: ModuleType) -> Iterator[tuple[str, ModuleType]]:
+  """Imports the modules under a package, and yields each with its name in it."""
+  for _, name, is_package in pkgutil.iter_modules(package.__path__):
+    if name.startswith("_") or name.endswith("_test"):
+      continue
+    module = importlib.import_module(f"{package.__name__}.{name}")
+    yield name, module
+    if is_package:
+      for child_name, child in _public_modules(module):
+        yield f"{name}.{child_name}", child
+
+
+def _provide(name: str, module: ModuleType) -> None:
+  """Provides a module, such as "ops.nn_ops", wherever the SDK has it."""
+  package, _, last_name = name.rpartition(".")
+  if name in _LIBRARIES:
+    modules.provide(name, module)
+  elif package != "ops":
+    modules.provide(f"{_IPU}.{name}", module)
+  elif last_name.startswith("gen_"):
+    modules.provide(f"{_GENERATED_OPS}.{last_name}", module)
+  else:
+    vars(module)["__getattr__"] = unmodelled.stand_ins(f"{_IPU}.{name}")
+    modules.provide(f"{_IPU}.{name}", module)
+    modules.provide(f"{_IPU}.{last_name}", module)

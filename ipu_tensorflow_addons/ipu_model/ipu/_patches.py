@@ -1,0 +1,98 @@
+"""Makes stock TensorFlow behave as IPU TensorFlow does in an `IPUStrategy`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import tensorflow as tf
+from tensorflow import keras
+
+from ipu_tensorflow_addons.compat import KERAS_3, patching
+from ipu_tensorflow_addons.compat.patching import Function
+from ipu_tensorflow_addons.ipu_model.ipu import ipu_infeed_queue, ipu_strategy
+from ipu_tensorflow_addons.ipu_model.runtime import infeeds, system
+
+_HAS_SPLIT_DATASET = hasattr(keras.utils, "split_dataset")  # From Keras 2.10.
+_HAS_FEATURE_SPACE = hasattr(keras.utils, "FeatureSpace")  # From Keras 2.12.
+
+
+@patching.wraps("tf_internals.def_function.Function.__call__")
+def ignore_jit_compile_in_programs(
+  call: Function, function: Any, *args: Any, **kwargs: Any
+) -> Any:
+  """XLA on a CPU cannot run queues, so an IPU program ignores `jit_compile`."""
+  if system.tracing.compiling and function._jit_compile:
+    if "_ipu_uncompiled" not in vars(function):
+      function._ipu_uncompiled = tf.function(
+        function.python_function,
+        function.input_signature,
+        autograph=function._autograph,
+      )
+    function = function._ipu_uncompiled
+  return call(function, *args, **kwargs)
+
+
+@patching.wraps("tensorflow.compat.v2.data.Dataset.__iter__")
+def iterate_with_an_infeed(
+  iterate: Function, dataset: tf.data.Dataset
+) -> tf.data.Iterator:
+  """In an `IPUStrategy`'s scope, `iter(dataset)` gives an infeed's iterator."""
+  strategy = ipu_strategy.current()
+  wants_infeed = strategy is not None and strategy.enable_dataset_iterators
+  if wants_infeed and not infeeds.is_reading_on_host():
+    return ipu_infeed_queue.IPUIterator(dataset)
+  return iterate(dataset)
+
+
+@patching.wraps(
+  "tensorflow.compat.v2.data.Dataset.as_numpy_iterator",
+  "tf_internals.multi_device_iterator_ops.OwnedMultiDeviceIterator.__init__",
+  "keras.Model.fit",
+  "keras.Model.evaluate",
+  "keras.Model.predict",
+  "keras.Model.train_on_batch",
+  "keras.Model.test_on_batch",
+  "keras.Model.predict_on_batch",
+  "keras.layers.Discretization.adapt",
+  "keras.layers.IntegerLookup.adapt",
+  "keras.layers.Normalization.adapt",
+  "keras.layers.StringLookup.adapt",
+  "keras.layers.TextVectorization.adapt",
+)
+def read_datasets_on_the_host(read: Function, *args: Any, **kwargs: Any) -> Any:
+  """The stock forms of these read a dataset on the host, not by an infeed."""
+  with infeeds.reading_on_host():
+    return read(*args, **kwargs)
+
+
+@patching.wraps(
+  "keras.src.engine.base_preprocessing_layer:PreprocessingLayer.adapt",
+  when=not KERAS_3,
+)
+def adapt_other_layers_on_the_host(
+  read: Function, *args: Any, **kwargs: Any
+) -> Any:
+  """A program's own layer inherits this, which reads a dataset on the host."""
+  with infeeds.reading_on_host():
+    return read(*args, **kwargs)
+
+
+@patching.wraps("keras.utils.FeatureSpace.adapt", when=_HAS_FEATURE_SPACE)
+def adapt_features_on_the_host(
+  read: Function, *args: Any, **kwargs: Any
+) -> Any:
+  """`FeatureSpace` reads a dataset on the host, not by an infeed."""
+  with infeeds.reading_on_host():
+    return read(*args, **kwargs)
+
+
+@patching.wraps(
+  "keras.src.utils.dataset_utils:_convert_dataset_to_list",
+  when=_HAS_SPLIT_DATASET,
+)
+def split_datasets_on_the_host(
+  read: Function, *args: Any, **kwargs: Any
+) -> Any:
+  """`split_dataset` reads a dataset on the host, not by an infeed."""
+  with infeeds.reading_on_host():
+    return read(*args, **kwargs)

@@ -1,0 +1,46 @@
+"""`ipu.math_ops`: products and sums."""
+
+from __future__ import annotations
+
+import tensorflow as tf
+
+from ipu_tensorflow_addons._typing import TensorLike
+from ipu_tensorflow_addons.backends.portable import tensors
+from ipu_tensorflow_addons.ipu_model.ipu.ops import _guards
+from ipu_tensorflow_addons.ops import linear
+
+
+def serialized_matmul(
+  a: TensorLike,
+  b: TensorLike,
+  serialization_factor: int,
+  serialization_dimension: str,
+  transpose_a: bool = False,
+  transpose_b: bool = False,
+  name: str | None = None,
+) -> tf.Tensor:
+  """Returns `a @ b`. Serializing changes no value, so it is only checked."""
+  a = tf.convert_to_tensor(a)
+  b = tf.convert_to_tensor(b, a.dtype)
+  if min(a.shape.rank, b.shape.rank) < 2:
+    raise ValueError(
+      f"`a` and `b` need a rank of 2 or more, but are {a.shape} and {b.shape}."
+    )
+  a = tf.linalg.matrix_transpose(a) if transpose_a else a
+  b = tf.linalg.matrix_transpose(b) if transpose_b else b
+  linear.check_matmul_factor(
+    serialization_factor, serialization_dimension, a, b
+  )
+  multiply = tensors.matmul if b.shape.rank == 2 else tf.matmul
+  return tf.cast(multiply(tensors.widen(a), tensors.widen(b)), a.dtype)
+
+
+def segment_sum(
+  data: TensorLike,
+  segment_ids: TensorLike,
+  num_segments: int,
+  name: str | None = None,
+) -> tf.Tensor:
+  """Returns `[num_segments, ...]`: the sum of the rows that have each id."""
+  data = _guards.check_input(data, "segment_sum", _guards.NUMBERS)
+  return tf.math.unsorted_segment_sum(data, segment_ids, num_segments, name)
