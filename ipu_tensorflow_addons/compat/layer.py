@@ -1,4 +1,7 @@
-"""A base class that behaves alike on both Keras generations."""
+"""The base class of our layers, which behaves alike on Keras 2 and Keras 3.
+
+The functions are for the shapes, masks and variables that a layer handles.
+"""
 
 from __future__ import annotations
 
@@ -7,34 +10,52 @@ from typing import Any, ClassVar, Mapping, Sequence
 import tensorflow as tf
 from tensorflow import keras
 
-from ipu_tensorflow_addons.compat import KERAS_3, serialization
+from ipu_tensorflow_addons import _typing
+from ipu_tensorflow_addons.compat import (
+  KERAS_3,
+  building,
+  layer_arguments,
+  serialization,
+  tf_internals,
+)
 from ipu_tensorflow_addons.compat.saving import late_keras2
 
-# Keras 3's reader of h5 files renames `batch_input_shape`, and misreads it.
+# A config holds `batch_input_shape` under this key too, because Keras 3's
+# reader of h5 files renames the original and misreads it.
 _SHAPE_COPY = "ipu_batch_input_shape"
 
 
-def shape(*sizes: int | None) -> Any:
+def shape(*sizes: int | None) -> _typing.ShapeLike:
   """Returns a shape of the type that `compute_output_shape` should give."""
   return sizes if KERAS_3 else tf.TensorShape(sizes)
 
 
-def is_shape_list(shapes: Any) -> bool:
-  """Whether `build` was given the shapes of several tensors, or of one."""
+def is_shape_list(shapes: _typing.Nest) -> bool:
+  """Returns whether `build` was given the shapes of several tensors."""
   return isinstance(shapes, (list, tuple)) and any(
     isinstance(part, (list, tuple, tf.TensorShape)) for part in shapes
   )
 
 
-def mask_of(inputs: tf.Tensor, mask: Any) -> tf.Tensor | None:
+def mask_of(inputs: tf.Tensor, mask: _typing.Nest) -> tf.Tensor | None:
   """Returns the mask of a layer's first input."""
   mask = tf.nest.flatten(mask)[0]
   # Keras 3 passes no mask to a call that has other tensors among its arguments.
   return getattr(inputs, "_keras_mask", None) if mask is None else mask
 
 
-def within_lengths(sequences: Any, lengths: Any, mask: Any) -> Any:
-  """Returns a mask `[B, T]` for `[B, T, F]`. Its arguments may be symbolic."""
+def within_lengths(
+  sequences: tf.Tensor, lengths: tf.Tensor, mask: tf.Tensor | None
+) -> tf.Tensor:
+  """Returns the `[B, T]` mask of the steps within each sequence's length.
+
+  It also takes the symbolic tensors that Keras 3 gives to `compute_mask`.
+
+  Args:
+    sequences: `[B, T, F]`.
+    lengths: `[B]`.
+    mask: `[B, T]`, or None. Steps that it masks stay masked.
+  """
   ops = tf.keras.ops if KERAS_3 else tf
   # Unlike int32, float32 does not wrap a length that is too large for it.
   counts = ops.cumsum(ops.ones_like(sequences[:, :, 0], "float32"), 1)
@@ -44,41 +65,43 @@ def within_lengths(sequences: Any, lengths: Any, mask: Any) -> Any:
   return ops.logical_and(within, ops.cast(mask, "bool"))
 
 
-def assign(variable: tf.Variable, value: Any) -> None:
-  """Sets a variable now, also if Keras 2 is running a session."""
+def assign(variable: tf.Variable, value: _typing.TensorLike) -> None:
+  """Sets a variable at once, even if Keras 2 is running a session."""
   if KERAS_3:
     variable.assign(tf.cast(value, variable.dtype))
   else:
     keras.backend.set_value(variable, value)
 
 
-def not_equal(tensor: Any, value: int) -> Any:
-  """Also takes the symbolic tensors that Keras 3 gives to `compute_mask`."""
+def not_equal(tensor: tf.Tensor, value: int) -> tf.Tensor:
+  """Returns `tensor != value`, for one of Keras 3's symbolic tensors too."""
   return (keras.ops if KERAS_3 else tf).not_equal(tensor, value)
 
 
-def portable_arguments(arguments: Mapping[str, Any]) -> dict[str, Any]:
-  """Rewrites either generation's base arguments for the one in use."""
+def _plain_arguments(arguments: Mapping[str, Any]) -> dict[str, Any]:
+  """Rewrites the base arguments that a config of either Keras may hold."""
   arguments = dict(arguments)
   if _SHAPE_COPY in arguments:
     arguments.pop("input_shape", None)
     arguments["batch_input_shape"] = arguments.pop(_SHAPE_COPY)
   dtype = arguments.get("dtype")
-  if isinstance(dtype, dict):  # A serialized policy.
+  if isinstance(dtype, dict):  # It is a serialized policy.
     arguments["dtype"] = dtype["config"]["name"]
-  elif dtype is not None and not isinstance(dtype, str):
-    is_policy = hasattr(dtype, "compute_dtype")
-    arguments["dtype"] = dtype if is_policy else tf.as_dtype(dtype).name
-  if KERAS_3:
-    for name in ("batch_size", "dynamic", "weights"):
-      arguments.pop(name, None)
-    if "batch_input_shape" in arguments:
-      arguments["input_shape"] = tuple(arguments.pop("batch_input_shape"))[1:]
+  elif dtype is not None:
+    arguments["dtype"] = layer_arguments.name_or_policy(dtype)
+  regularizer = arguments.get("activity_regularizer")
+  if regularizer is not None:  # Keras 2 takes only the object.
+    arguments["activity_regularizer"] = keras.regularizers.get(regularizer)
   return arguments
 
 
 class Layer(keras.layers.Layer):
-  """What every layer of this package derives from."""
+  """The base of every layer in this package.
+
+  On either Keras it takes Keras 2's base arguments, such as `batch_input_shape`
+  and `weights`, and the config that the other Keras wrote. A subclass's
+  `get_config` returns `self._config(...)`, with the names of its arguments.
+  """
 
   # The attributes that `build` uses up, so that a later change would be lost.
   _FIXED_BY_BUILD: ClassVar[tuple[str, ...]] = ()
@@ -89,19 +112,14 @@ class Layer(keras.layers.Layer):
     _keras_api_names = _keras_api_names_v1 = ("ipu_tensorflow_addons.Layer",)
 
   def __init__(self, **kwargs: Any) -> None:
-    regularizer = kwargs.get("activity_regularizer")
-    if regularizer is not None:  # Keras 2 takes only the object.
-      kwargs["activity_regularizer"] = keras.regularizers.get(regularizer)
-    super().__init__(**portable_arguments(kwargs))
-    if KERAS_3:
-      self._allow_non_tensor_positional_args = True
-      # What Keras 2 does with these arguments, and Keras 3 does not.
-      self._initial_weights = kwargs.get("weights")
-      self._batch_input_shape = kwargs.get(
-        "batch_input_shape", kwargs.get(_SHAPE_COPY)
-      )
-      if "batch_size" in kwargs and "input_shape" in kwargs:
-        self._batch_input_shape = (kwargs["batch_size"], *kwargs["input_shape"])
+    kwargs = _plain_arguments(kwargs)
+    if not KERAS_3:
+      super().__init__(**kwargs)
+      return
+    kwargs.pop("dynamic", None)  # Our layers can always be traced.
+    with layer_arguments.from_keras_2(self, kwargs) as keras_3_kwargs:
+      super().__init__(**keras_3_kwargs)
+    self._allow_non_tensor_positional_args = True
 
   def __setattr__(self, name: str, value: Any) -> None:
     if (
@@ -116,17 +134,13 @@ class Layer(keras.layers.Layer):
     super().__setattr__(name, value)
 
   def _post_build(self) -> None:
-    """Keras 3 calls this after `build`."""
+    """Sets any initial `weights`. Only Keras 3 calls this, after `build`."""
     super()._post_build()
-    if self._initial_weights is not None:
-      with tf.init_scope():
-        for weight, value in zip(self.weights, self._initial_weights):
-          weight.value.assign(tf.cast(value, weight.dtype))
-      self._initial_weights = None
+    building.run_actions(self)
 
   if late_keras2.IN_USE:
 
-    def build_from_config(self, config: Any) -> None:
+    def build_from_config(self, config: _typing.Config) -> None:
       """Keeps the layer's name in its weights', where LAMB looks for it."""
       with tf.name_scope(self.name):
         super().build_from_config(config)
@@ -143,8 +157,8 @@ class Layer(keras.layers.Layer):
     shape = getattr(self, "_batch_input_shape", None)
     return shape[axis] if shape else None
 
-  def _update(self, assignment: Any) -> None:
-    """Has a session run an assignment that `call` made."""
+  def _update(self, assignment: tf.Operation | tf.Variable) -> None:
+    """Makes sure that a session runs an assignment that `call` made."""
     if not KERAS_3:
       self.add_update(assignment)
 
@@ -152,9 +166,11 @@ class Layer(keras.layers.Layer):
     """Puts an attribute's variables in checkpoints, but not in `weights`."""
     variables = getattr(self, name)
     if KERAS_3:
-      wrapped = tf.__internal__.tracking.wrap(list(variables))
+      wrapped = tf_internals.wrap_for_tracking(list(variables))
       self._track_trackable(wrapped, name, overwrite=True)
-    else:  # It is in checkpoints, and a late Keras 2 would look for weights.
+    else:
+      # Keras 2 has put the list in checkpoints already. Its later releases
+      # would also search it for weights.
       tracked = self._self_tracked_trackables
       tracked[:] = [part for part in tracked if part is not variables]
 
@@ -164,37 +180,40 @@ class Layer(keras.layers.Layer):
     return self.add_weight(**kwargs, **{flag: False})
 
   def _build_sublayer(self, layer: Layer, shape: Sequence[int | None]) -> None:
-    # Keras 2 puts a layer's name in its weights' only when it is called.
+    """Builds a layer so that its weights' names include its own.
+
+    Keras 2 would include it only if a call did the building.
+    """
     with tf.name_scope(layer.name):
       layer.build(tuple(shape))
 
-  def _config(self, *attributes: str, **values: Any) -> dict[str, Any]:
+  def _config(self, *attributes: str, **values: Any) -> _typing.Config:
     """Returns the base config with these attributes and values, as JSON."""
-    shape = getattr(self, "_batch_input_shape", None)
-    regularizer = self.activity_regularizer
-    return serialization.plain(
-      {
-        "name": self.name,
-        "trainable": self.trainable,
-        "dtype": self.dtype_policy.name,
-        **({"batch_input_shape": shape} if shape else {}),
-        **({_SHAPE_COPY: shape} if shape and KERAS_3 else {}),
-        **({"activity_regularizer": regularizer} if regularizer else {}),
-        **{name: getattr(self, name) for name in attributes},
-        **values,
-      }
-    )
+    config = {
+      "name": self.name,
+      "trainable": self.trainable,
+      "dtype": self.dtype_policy.name,
+    }
+    batch_shape = getattr(self, "_batch_input_shape", None)
+    if batch_shape:
+      config["batch_input_shape"] = batch_shape
+      if KERAS_3:
+        config[_SHAPE_COPY] = batch_shape
+    if self.activity_regularizer:
+      config["activity_regularizer"] = self.activity_regularizer
+    config.update({name: getattr(self, name) for name in attributes}, **values)
+    return serialization.plain(config)
 
-  def get_config(self) -> dict[str, Any]:
+  def get_config(self) -> _typing.Config:
     return self._config()
 
 
 class Identity(Layer):
-  """The base of layers that return their inputs, with dtypes and masks."""
+  """The base of layers that return their inputs, keeping dtypes and masks."""
 
   def __init__(self, **kwargs: Any) -> None:
     super().__init__(**{**kwargs, "autocast": False})
     self.supports_masking = True
 
-  def compute_output_shape(self, input_shape: Any) -> Any:
+  def compute_output_shape(self, input_shape: _typing.Nest) -> _typing.Nest:
     return input_shape

@@ -1,4 +1,4 @@
-"""Keras 2's hyperparameters, for a Keras 3 optimizer."""
+"""Keeps a Keras 3 optimizer's hyperparameters as Keras 2 does."""
 
 from __future__ import annotations
 
@@ -7,13 +7,19 @@ from typing import Any
 import tensorflow as tf
 from tensorflow import keras
 
+from ipu_tensorflow_addons import _typing
 from ipu_tensorflow_addons.compat import serialization
+from ipu_tensorflow_addons.compat.optimizers import interface
 
 _Schedule = keras.optimizers.schedules.LearningRateSchedule
 
 
-class WithHypers(keras.optimizers.Optimizer):
-  """Numbers become variables, which are attributes but are not weights."""
+class WithHypers(interface.Keras2Methods, keras.optimizers.Optimizer):
+  """An optimizer whose hyperparameters can change after a step is traced.
+
+  `_set_hyper` puts a number in a variable, and keeps a tensor, a schedule or a
+  function as it is. Each is then an attribute, but none is among `variables`.
+  """
 
   @property
   def _hyper(self) -> dict[str, Any]:
@@ -21,6 +27,7 @@ class WithHypers(keras.optimizers.Optimizer):
     return self.__dict__.setdefault("_hypers", {})
 
   def _set_hyper(self, name: str, value: Any) -> None:
+    """Adds a hyperparameter, or gives one a new value."""
     is_number = not (callable(value) or tf.is_tensor(value))
     current = self._hyper.get(name)
     if isinstance(current, tf.Variable) and not callable(value):
@@ -45,7 +52,8 @@ class WithHypers(keras.optimizers.Optimizer):
       self._track_trackable(value, name, overwrite=True)
     self._hyper[name] = value
 
-  def _get_hyper(self, name: str, dtype: Any = None) -> Any:
+  def _get_hyper(self, name: str, dtype: tf.DType | None = None) -> Any:
+    """Returns a hyperparameter's value. A schedule is returned uncalled."""
     value = self._hyper[name]
     if isinstance(value, _Schedule):
       return value
@@ -56,19 +64,18 @@ class WithHypers(keras.optimizers.Optimizer):
     return serialization.plain(self._get_hyper(name))
 
   def __getattr__(self, name: str) -> Any:
-    name = "learning_rate" if name == "lr" else name
     if name not in self._hyper:
       raise AttributeError(f"{type(self).__name__!r} has no attribute {name!r}")
     return self._get_hyper(name)
 
   def __setattr__(self, name: str, value: Any) -> None:
-    name = "learning_rate" if name == "lr" else name
     if name in self._hyper:
       self._set_hyper(name, value)
     else:
       super().__setattr__(name, value)
 
-  def _get_current_learning_rate(self) -> Any:
+  def _get_current_learning_rate(self) -> _typing.TensorLike:
+    """Returns the value of Keras 3's `learning_rate` property."""
     if "learning_rate" not in self._hyper:
       return 0.0
     rate = self._get_hyper("learning_rate")

@@ -1,12 +1,15 @@
-"""The little that Keras 2's optimizer lacks."""
+"""Adds to Keras 2's optimizer the little that `base.Optimizer` needs."""
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Sequence
 
+import numpy as np
 import tensorflow as tf
 from tensorflow import keras
 
+from ipu_tensorflow_addons import _typing
+from ipu_tensorflow_addons.compat.optimizers import interface
 from ipu_tensorflow_addons.compat.saving import (
   optimizer_slots,
   optimizer_state,
@@ -17,8 +20,13 @@ from ipu_tensorflow_addons.compat.saving import (
 stock = getattr(keras.optimizers, "legacy", keras.optimizers)
 
 
-def with_exclusion_method(patterns: Any, optimizer: Any) -> Any:
-  """Returns the patterns, since Keras 2's optimizer has no such method."""
+def with_exclusion_method(
+  patterns: Sequence[str] | None, optimizer: _typing.Optimizer
+) -> Any:
+  """Returns the patterns as they are, since Keras 2 has no such method.
+
+  See `weight_decay.with_exclusion_method` for Keras 3.
+  """
   return patterns
 
 
@@ -33,10 +41,11 @@ class Optimizer(
     self,
     var: tf.Variable,
     slot_name: str,
-    initializer: Any = "zeros",
-    shape: Any = None,
-    dtype: Any = None,
+    initializer: _typing.Initializer | tf.Tensor = "zeros",
+    shape: _typing.ShapeLike | None = None,
+    dtype: tf.DType | None = None,
   ) -> tf.Variable:
+    """Returns a variable's slot, making it if there is none."""
     with optimizer_slots.making_variables_of(dtype):
       slot = super().add_slot(var, slot_name, initializer, shape)
     self._record_slot(var, slot_name, slot)
@@ -46,6 +55,7 @@ class Optimizer(
     return self._visible_slot_names(super().get_slot_names())
 
   def _weight_key(self, var: tf.Variable) -> str:
+    """Returns the key under which Keras keeps a variable's slots."""
     if hasattr(var, "_distributed_container"):
       var = var._distributed_container()
     return var._shared_name if var._in_graph_mode else var._unique_id
@@ -59,19 +69,22 @@ class Optimizer(
       return tf.cast(rate(step), step.dtype)
     return rate
 
+  def _decayed_lr(self, var_dtype: tf.DType) -> tf.Tensor:
+    return interface.decayed_learning_rate(self, var_dtype)
+
   def _use_weight_decay(self, variable: tf.Variable) -> bool:
     return True
 
-  def _prepare(self, var_list: Any) -> Any:
+  def _prepare(self, var_list: Sequence[tf.Variable]) -> interface.ApplyState:
     self._check_can_train()
     return super()._prepare(var_list)
 
-  def get_config(self) -> dict[str, Any]:
+  def get_config(self) -> _typing.Config:
     self._maybe_initialize_trackable()
     if self._deferred_dependencies:  # A checkpoint's values wait for variables.
       optimizer_state.create_scalars(self)
     return super().get_config()
 
-  def set_weights(self, weights: Any) -> None:
+  def set_weights(self, weights: Sequence[np.ndarray]) -> None:
     if not optimizer_state.reading_h5.get():
       super().set_weights(weights)

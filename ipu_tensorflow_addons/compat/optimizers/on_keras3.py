@@ -1,28 +1,37 @@
-"""Keras 2's optimizer interface, as a Keras 3 optimizer."""
+"""Gives a Keras 3 optimizer the constructor, slots and config of Keras 2's.
+
+Its bases add the rest: see `update_step`, `hyperparameters` and `interface`.
+"""
 
 from __future__ import annotations
 
 import contextlib
 import dataclasses
-from typing import Any, Callable, List, Sequence, Tuple
+from typing import Any, ContextManager, Sequence, Tuple
 
 import numpy as np
 import tensorflow as tf
 from tensorflow import keras
 
+from ipu_tensorflow_addons import _typing
 from ipu_tensorflow_addons.compat import models
-from ipu_tensorflow_addons.compat.optimizers import update_step, weight_decay
+from ipu_tensorflow_addons.compat.optimizers import (
+  interface,
+  update_step,
+  weight_decay,
+)
 from ipu_tensorflow_addons.compat.saving import (
   optimizer_slots,
   optimizer_state,
   optimizer_stores,
 )
 
-_Pairs = List[Tuple[Any, tf.Variable]]
+# A weight's `_var_key`, and the name of one of its slots.
+_SlotKey = Tuple[str, str]
 
 _CLIPS = ("clipvalue", "clipnorm", "global_clipnorm")
 _KERAS_2_OPTIONS = (*_CLIPS, "decay", "lr")
-# Each with its default.
+# The options of Keras 3's base optimizer, each with its default.
 _KERAS_3_OPTIONS = {
   "weight_decay": None,
   "use_ema": False,
@@ -35,21 +44,40 @@ _KERAS_3_OPTIONS = {
 
 @dataclasses.dataclass
 class _State:
-  """Keras and TensorFlow do not look in here, so nothing is saved twice."""
+  """An optimizer's slots, out of sight of Keras's and TensorFlow's tracking.
 
-  slots: dict[tuple[str, str], keras.Variable] = dataclasses.field(
+  As attributes of the optimizer, they would be saved twice.
+
+  Attributes:
+    slots: Every slot, in the order of the optimizer's `variables`.
+    weights: The Keras variable of each `_var_key`. Only it knows its layer.
+    unordered: The slots that reading a checkpoint made, in an order of its own.
+      Each moves to its proper place when `_create_slots` asks for it.
+  """
+
+  slots: dict[_SlotKey, keras.Variable] = dataclasses.field(
     default_factory=dict
   )
-  weights: dict[str, Any] = dataclasses.field(default_factory=dict)
-  # Slots that a checkpoint made, in an order of its own.
-  unordered: set[tuple[str, str]] = dataclasses.field(default_factory=set)
+  weights: dict[str, _typing.Variable] = dataclasses.field(default_factory=dict)
+  unordered: set[_SlotKey] = dataclasses.field(default_factory=set)
 
 
 class _Variables(list):
-  """`variables` is a method in Keras 2, and a list in Keras 3."""
+  """A list that can be called, since `variables` is a method in Keras 2."""
 
   def __call__(self) -> list[keras.Variable]:
     return list(self)
+
+
+def _check_options(options: dict[str, Any]) -> None:
+  """Refuses the keyword arguments that Keras 2's constructor would."""
+  for key, value in options.items():
+    if key not in (*_KERAS_2_OPTIONS, *_KERAS_3_OPTIONS):
+      raise TypeError(f"Unexpected keyword argument passed to optimizer: {key}")
+    if key in _KERAS_2_OPTIONS and value is not None and value < 0:
+      raise ValueError(f"`{key}` must not be negative, but is {value}.")
+  if None not in (options.get("clipnorm"), options.get("global_clipnorm")):
+    raise ValueError("Give either `clipnorm` or `global_clipnorm`, not both.")
 
 
 class Optimizer(
@@ -67,22 +95,16 @@ class Optimizer(
   def __init__(
     self,
     name: str,
-    gradient_aggregator: Callable[[_Pairs], _Pairs] | None = None,
-    gradient_transformers: Sequence[Callable[[_Pairs], _Pairs]] | None = None,
+    gradient_aggregator: interface.GradientTransformer | None = None,
+    gradient_transformers: Sequence[interface.GradientTransformer]
+    | None = None,
     **kwargs: Any,
   ) -> None:
-    for key, value in kwargs.items():
-      if key not in (*_KERAS_2_OPTIONS, *_KERAS_3_OPTIONS):
-        raise TypeError(
-          f"Unexpected keyword argument passed to optimizer: {key}"
-        )
-      if key in _KERAS_2_OPTIONS and value is not None and value < 0:
-        raise ValueError(f"`{key}` must not be negative, but is {value}.")
-    if None not in (kwargs.get("clipnorm"), kwargs.get("global_clipnorm")):
-      raise ValueError("Give either `clipnorm` or `global_clipnorm`, not both.")
+    _check_options(kwargs)
 
-    # Not super(): stock Adam and SGD are bases only for `isinstance`'s sake. A
-    # function for the rate keeps Keras from making a variable beside ours.
+    # This skips the constructors of stock Adam and SGD, which are bases only
+    # for the sake of `isinstance`. Giving a function for the rate keeps Keras
+    # from making a variable beside ours.
     options = {key: kwargs[key] for key in _KERAS_3_OPTIONS if key in kwargs}
     with self._initializing_weight_decay():
       keras.optimizers.Optimizer.__init__(
@@ -97,16 +119,21 @@ class Optimizer(
     self.gradient_transformers = list(gradient_transformers or ())
     for clip in _CLIPS:
       setattr(self, clip, kwargs.get(clip))
+    # Checkpoints hold the step count under Keras 2's name.
     self._delete_tracking("_iterations")
     self._track_trackable(self._iterations, "iter")
 
   def _check_super_called(self) -> None:
-    """Keras 2 lets a subclass set attributes before it calls `__init__`."""
+    """Allows attributes to be set before `__init__`, as Keras 2 does."""
 
-  def build(self, variables: Sequence[Any]) -> None:
+  def build(self, variables: Sequence[_typing.Variable]) -> None:
     self._create_all_weights(variables)
 
-  def apply(self, grads: Any, trainable_variables: Any = None) -> None:
+  def apply(
+    self,
+    grads: Sequence[interface.Gradient],
+    trainable_variables: Sequence[_typing.Variable] | None = None,
+  ) -> None:
     self._check_can_train()
     if trainable_variables is not None:
       trainable_variables = list(trainable_variables)
@@ -114,7 +141,8 @@ class Optimizer(
         self._create_all_weights(trainable_variables)
     super().apply(grads, trainable_variables)
 
-  def _create_all_weights(self, var_list: Sequence[Any]) -> None:
+  def _create_all_weights(self, var_list: Sequence[_typing.Variable]) -> None:
+    """Makes whatever state the optimizer still lacks for these variables."""
     known = list(self._trainable_variables)
     # Keras keeps these two kinds of state by position, in a checkpoint too.
     is_positional = self.use_ema or self.gradient_accumulation_steps
@@ -132,8 +160,11 @@ class Optimizer(
     with tf.init_scope():
       self._create_slots([models.variable(variable) for variable in var_list])
 
-  def _stored_variables(self) -> list[Any]:
-    """Returns the variables that it trained, by a checkpoint that was read."""
+  def _stored_variables(self) -> list[_typing.Variable]:
+    """Returns the trained variables that a restored checkpoint lists, in order.
+
+    The list is empty if nothing was restored, or if any has yet to be made.
+    """
     waiting = getattr(self._trainable_variables, "_deferred_dependencies", {})
     positions = [waiting[index][-1] for index in sorted(waiting, key=int)]
     found = [
@@ -142,16 +173,16 @@ class Optimizer(
     return [] if any(variable is None for variable in found) else found
 
   def _create_slots(self, var_list: Sequence[tf.Variable]) -> None:
-    pass
+    """Calls `add_slot` for each slot that the subclass needs."""
 
   def _variable_name(self, var: tf.Variable) -> str:
     weight = self._state.weights.get(self._var_key(var), var)
     return getattr(weight, "path", weight.name)
 
-  def _weight_key(self, var: Any) -> str:
+  def _weight_key(self, var: _typing.Variable) -> str:
     return self._var_key(var)
 
-  def _strategy_scope(self) -> Any:
+  def _strategy_scope(self) -> ContextManager[Any]:
     if tf.distribute.has_strategy():  # A replica cannot enter it again.
       return contextlib.nullcontext()
     return self._distribution_strategy.scope()
@@ -160,52 +191,75 @@ class Optimizer(
     self,
     var: tf.Variable,
     slot_name: str,
-    initializer: Any = "zeros",
-    shape: Any = None,
-    dtype: Any = None,
+    initializer: _typing.Initializer | tf.Tensor = "zeros",
+    shape: _typing.ShapeLike | None = None,
+    dtype: tf.DType | None = None,
   ) -> tf.Variable:
+    """Returns a variable's slot, making it if there is none."""
     weight = self._state.weights.setdefault(self._var_key(var), var)
     var, slots = models.variable(var), self._state.slots
     key = (self._var_key(var), slot_name)
-    slot = slots.pop(key) if key in self._state.unordered else slots.get(key)
-    self._state.unordered.discard(key)
-    if slot is None:
-      if not self._distribution_strategy.extended.variable_created_in_scope(
-        var
-      ):
-        raise ValueError(
-          f"The optimizer's scope is different from the scope of {var.name}. "
-          "Make the optimizer in the scope that the model was made in."
-        )
-      if isinstance(initializer, str) or callable(initializer):
-        initializer = keras.initializers.get(initializer)
-      else:
-        shape, initializer = tf.shape(initializer), tf.cast(initializer, dtype)
-      with tf.init_scope(), self._strategy_scope():
-        slot = keras.Variable(
-          initializer,
-          tuple(map(int, var.shape if shape is None else shape)),
-          dtype.name,
-          trainable=False,
-          autocast=False,
-          name=slot_name,
-        )
-      # h5 files need unique paths, which a model's variables may not have.
-      name = self._variable_name(var).partition(":")[0]
-      is_taken = any(s.path == f"{name}/{slot_name}" for s in slots.values())
-      slot._path = f"{name}{f'_{len(slots)}' if is_taken else ''}/{slot_name}"
-    slots[key] = slot
-    self._record_slot(weight, slot_name, models.variable(slot))
-    return models.variable(slot)
+    if key in self._state.unordered:
+      self._state.unordered.remove(key)
+      slots[key] = slots.pop(key)  # This moves it to the end.
+    elif key not in slots:
+      slots[key] = self._new_slot(var, slot_name, initializer, shape, dtype)
+    slot = models.variable(slots[key])
+    self._record_slot(weight, slot_name, slot)
+    return slot
+
+  def _new_slot(
+    self,
+    var: tf.Variable,
+    slot_name: str,
+    initializer: _typing.Initializer | tf.Tensor,
+    shape: Any,
+    dtype: tf.DType | None,
+  ) -> keras.Variable:
+    """Makes a slot. Its shape and dtype are `var`'s unless they are given."""
+    if not self._distribution_strategy.extended.variable_created_in_scope(var):
+      raise ValueError(
+        f"The optimizer's scope is different from the scope of {var.name}. "
+        "Make the optimizer in the scope that the model was made in."
+      )
+    dtype = tf.as_dtype(dtype or var.dtype)
+    if isinstance(initializer, str) or callable(initializer):
+      initializer = keras.initializers.get(initializer)
+    else:
+      shape, initializer = tf.shape(initializer), tf.cast(initializer, dtype)
+    with tf.init_scope(), self._strategy_scope():
+      slot = keras.Variable(
+        initializer,
+        tuple(map(int, var.shape if shape is None else shape)),
+        dtype.name,
+        trainable=False,
+        autocast=False,
+        name=slot_name,
+      )
+    slot._path = self._unique_slot_path(var, slot_name)
+    return slot
+
+  def _unique_slot_path(self, var: tf.Variable, slot_name: str) -> str:
+    """Returns `WEIGHT/SLOT`, with a number after the weight if that is taken.
+
+    An h5 file needs unique paths, which a model's variables may not have.
+    """
+    slots = self._state.slots.values()
+    weight_name = self._variable_name(var).partition(":")[0]
+    path = f"{weight_name}/{slot_name}"
+    if any(slot.path == path for slot in slots):
+      return f"{weight_name}_{len(slots)}/{slot_name}"
+    return path
 
   def add_weight(
     self,
     name: str,
-    shape: Any,
-    dtype: Any = None,
-    initializer: Any = "zeros",
-    **_: Any,
+    shape: _typing.ShapeLike,
+    dtype: _typing.DTypeLike | None = None,
+    initializer: _typing.Initializer = "zeros",
+    **unused_options: Any,
   ) -> tf.Variable:
+    """Adds a variable that belongs to the whole optimizer, unlike a slot."""
     dtype = tf.as_dtype(dtype or tf.float32).name
     return models.variable(
       self.add_variable(shape, initializer, dtype, name=name)
@@ -221,7 +275,7 @@ class Optimizer(
   def _create_or_restore_slot_variable(
     self, slot_variable_position: Any, slot_name: str, variable: tf.Variable
   ) -> tf.Variable:
-    """TensorFlow calls this as it reads a checkpoint."""
+    """Returns a slot for TensorFlow to read a checkpoint's value into."""
     key = (self._var_key(variable), slot_name)
     if key not in self._state.slots:
       self.add_slot(
@@ -235,18 +289,18 @@ class Optimizer(
     return _Variables([*self._variables, *self._state.slots.values()])
 
   @property
-  def _weights(self) -> list[Any]:
-    """Subclasses append to this what `add_weight` has recorded already."""
+  def _weights(self) -> list[keras.Variable]:
+    """A copy of `weights`, to which Keras 2's subclasses append their own.
+
+    `add_weight` has recorded those already.
+    """
     return self.weights
 
   @property
   def weights(self) -> list[keras.Variable]:
     return self.variables()
 
-  def get_weights(self) -> list[Any]:
-    return [variable.numpy() for variable in self.variables]
-
-  def set_weights(self, weights: Sequence[Any]) -> None:
+  def set_weights(self, weights: Sequence[np.ndarray]) -> None:
     if optimizer_state.reading_h5.get():
       return
     expected = [tuple(variable.shape) for variable in self.variables]
@@ -259,7 +313,7 @@ class Optimizer(
     for variable, weight in zip(self.variables, weights):
       variable.assign(weight)
 
-  def get_config(self) -> dict[str, Any]:
+  def get_config(self) -> _typing.Config:
     clips = {clip: getattr(self, clip) for clip in _CLIPS}
     options = {
       key: getattr(self, key)
@@ -275,10 +329,11 @@ class Optimizer(
 
   @classmethod
   def from_config(
-    cls, config: dict[str, Any], custom_objects: Any = None
+    cls, config: _typing.Config, custom_objects: dict[str, Any] | None = None
   ) -> Optimizer:
-    """Also takes Keras 2's config of a schedule, which names no module."""
+    """Makes an optimizer from a config that either Keras wrote."""
     rate = config.get("learning_rate")
+    # Keras 2's config of a schedule names no module.
     if isinstance(rate, dict) and "module" not in rate:
       rate = keras.optimizers.schedules.deserialize(rate, custom_objects)
       config = {**config, "learning_rate": rate}

@@ -12,6 +12,9 @@ from typing import Any, Iterator, Sequence
 
 from tensorflow import keras
 
+from ipu_tensorflow_addons import _typing
+
+# A subclass that overrides one of these can apply a decay of its own.
 _STEP_HOOKS = {
   "_prepare_local",
   "_resource_apply_dense",
@@ -20,27 +23,45 @@ _STEP_HOOKS = {
   "apply_gradients",
   "minimize",
 }
+# The key of the exclusions in a config.
 _EXCLUSIONS = "weight_decay_exclusions"
 
 
 class _CallablePatterns(list):
-  def __init__(self, patterns: Sequence[str] | None, optimizer: Any) -> None:
+  """A list of patterns that is also Keras 3's method of the same name."""
+
+  def __init__(
+    self, patterns: Sequence[str] | None, optimizer: _typing.Optimizer
+  ) -> None:
     super().__init__(patterns or ())
     self._optimizer = optimizer
 
-  def __call__(self, var_list: Any = None, var_names: Any = None) -> None:
+  def __call__(
+    self,
+    var_list: Sequence[_typing.Variable] | None = None,
+    var_names: Sequence[str] | None = None,
+  ) -> None:
     WithWeightDecay.exclude_from_weight_decay(
       self._optimizer, var_list, var_names
     )
 
 
-def with_exclusion_method(patterns: Any, optimizer: Any) -> Any:
-  """Returns a list of the patterns that is `exclude_from_weight_decay` too."""
+def with_exclusion_method(
+  patterns: Sequence[str] | None, optimizer: _typing.Optimizer
+) -> Any:
+  """Returns the patterns as a list that can be called as Keras 3's method.
+
+  `exclude_from_weight_decay` is a list on LAMB, and a method in Keras 3.
+  """
   return _CallablePatterns(patterns, optimizer)
 
 
 def watch_constructor(cls: Any) -> None:
-  """Notes if a class with its own hooks sets `weight_decay` as it is made."""
+  """Wraps a class's constructor, to learn whether it decays weights itself.
+
+  It does if the constructor sets `weight_decay`, and the class or one of its
+  subclasses overrides a hook of the step.
+  """
   construct = vars(cls).get("__init__")
   if construct is None:
     return
@@ -49,18 +70,19 @@ def watch_constructor(cls: Any) -> None:
   def init(self: Any, *args: Any, **kwargs: Any) -> None:
     construct(self, *args, **kwargs)
     attributes, classes = self.__dict__, type(self).__mro__
+    up_to_cls = classes[: classes.index(cls) + 1]
     value = attributes.get("weight_decay")
     if value is not attributes.get("_seen_weight_decay"):
       attributes["_seen_weight_decay"] = value
       attributes["_applies_weight_decay_itself"] = any(
-        _STEP_HOOKS & set(vars(c)) for c in classes[: classes.index(cls) + 1]
+        _STEP_HOOKS & set(vars(each)) for each in up_to_cls
       )
 
   cls.__init__ = init
 
 
-def _short_path(variable: Any) -> str:
-  """Returns the names of a weight and its layer, which loading keeps."""
+def _short_path(variable: _typing.Variable) -> str:
+  """Returns `LAYER/WEIGHT`, the part of a path that survives loading."""
   return "/".join(getattr(variable, "path", variable.name).split("/")[-2:])
 
 
@@ -77,7 +99,7 @@ class WithWeightDecay(keras.optimizers.Optimizer):
 
   @contextlib.contextmanager
   def _initializing_weight_decay(self) -> Iterator[None]:
-    """Surrounds Keras's constructor, which would overwrite a subclass's."""
+    """Keeps a subclass's `weight_decay` while Keras's constructor runs."""
     earlier = self.__dict__.get("weight_decay")
     yield
     if self.weight_decay is None and earlier is not None:
@@ -87,17 +109,21 @@ class WithWeightDecay(keras.optimizers.Optimizer):
     self.__dict__["_seen_weight_decay"] = self.weight_decay
 
   def _keras_decays(self) -> bool:
+    """Returns whether applying `weight_decay` is left to Keras."""
     return not (
       self._applies_weight_decay_itself or "weight_decay" in self._hyper
     )
 
-  def _apply_weight_decay(self, variables: Any) -> None:
+  def _apply_weight_decay(self, variables: Sequence[_typing.Variable]) -> None:
     if self._keras_decays():
       super()._apply_weight_decay(variables)
 
   def exclude_from_weight_decay(
-    self, var_list: Any = None, var_names: Any = None
+    self,
+    var_list: Sequence[_typing.Variable] | None = None,
+    var_names: Sequence[str] | None = None,
   ) -> None:
+    """Excludes variables as Keras does, and notes them for the config."""
     super().exclude_from_weight_decay(var_list, var_names)
     self.__dict__["_excluded_paths"] = frozenset()
     self.__dict__["_exclusions"] = {
@@ -105,7 +131,7 @@ class WithWeightDecay(keras.optimizers.Optimizer):
       "patterns": list(var_names or ()),
     }
 
-  def _use_weight_decay(self, variable: Any) -> bool:
+  def _use_weight_decay(self, variable: _typing.Variable) -> bool:
     weight = self._state.weights.get(self._var_key(variable), variable)
     if _short_path(weight) in self._excluded_paths:
       return False
@@ -113,7 +139,7 @@ class WithWeightDecay(keras.optimizers.Optimizer):
     is_known = self._var_key(weight) in self._trainable_variables_indices
     return not is_known or super()._use_weight_decay(weight)
 
-  def _weight_decay_config(self) -> dict[str, Any]:
+  def _weight_decay_config(self) -> _typing.Config:
     config = {
       "weight_decay": self.weight_decay if self._keras_decays() else None,
       _EXCLUSIONS: self._exclusions,
@@ -121,7 +147,9 @@ class WithWeightDecay(keras.optimizers.Optimizer):
     return {key: value for key, value in config.items() if value is not None}
 
   @classmethod
-  def from_config(cls, config: Any, custom_objects: Any = None) -> Any:
+  def from_config(
+    cls, config: _typing.Config, custom_objects: dict[str, Any] | None = None
+  ) -> _typing.Optimizer:
     config = dict(config)
     exclusions = config.pop(_EXCLUSIONS, None)
     optimizer = super().from_config(config, custom_objects)
