@@ -57,7 +57,7 @@ def test_a_checkpoint_of_keras_2_gives_its_weights(tmp_path, has_input):
   status.assert_consumed()
 
 
-def test_so_does_tensorflows_own_restore(tmp_path):
+def test_tensorflows_own_restore_gives_them_too(tmp_path):
   model = chain(1)
   tf.train.Checkpoint(model).restore(write_as_keras_2(tmp_path / "c", 7.0))
   assert model(X).numpy().tolist() == [[7], [7]]
@@ -127,7 +127,9 @@ def test_layers_in_containers_are_saved_and_train_on(tmp_path, is_built):
   np.testing.assert_allclose(copy(X), model(X), rtol=1e-6)
 
 
-def test_they_are_saved_with_no_optimizer_too(tmp_path, monkeypatch):
+def test_layers_in_containers_are_saved_with_no_optimizer(
+  tmp_path, monkeypatch
+):
   monkeypatch.chdir(tmp_path)
   model, copy = Nested(), Nested()
   expected, _ = model(X), copy(X)

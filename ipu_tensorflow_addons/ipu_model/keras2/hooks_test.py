@@ -76,3 +76,18 @@ def test_hooks_that_would_be_ignored_are_refused(base, hook):
   own = type("Own", (base,), {hook: lambda self, value: value})
   with pytest.raises(NotImplementedError, match=f"Own overrides.*{hook}"):
     own()
+
+
+@pytest.mark.skipif(not KERAS_3, reason="only Keras 3's configs have the keys")
+def test_a_stored_config_with_options_for_ipus_loads():
+  class Own(keras.optimizers.SGD):
+    def _create_slots(self, var_list):
+      super()._create_slots(var_list)
+
+  stored = {
+    "learning_rate": 0.5,
+    "optimizer_compute_precisions": ["float32"],
+    "outline_apply_gradients": False,
+    "outline_apply_gradients_kwargs": {},
+  }
+  assert Own.from_config(stored).get_config()["learning_rate"] == 0.5

@@ -1,12 +1,68 @@
 """Applies the patches that let a Keras 2.6 program run on a later Keras."""
 
-from ipu_tensorflow_addons.compat import KERAS_3
+from __future__ import annotations
+
+import types
+
+from ipu_tensorflow_addons.compat import KERAS_3, patching
 from ipu_tensorflow_addons.ipu_model.keras2 import moved_names
 
 
-def install() -> None:
-  moved_names.install()
-  if KERAS_3:
-    from ipu_tensorflow_addons.ipu_model.keras2 import idioms
+def patch_modules() -> list[types.ModuleType]:
+  """Imports and returns the modules whose patches this Keras needs."""
+  if not KERAS_3:
+    return [moved_names]
+  # These can be imported only on Keras 3.
+  from ipu_tensorflow_addons.ipu_model.keras2 import (
+    arguments,
+    callbacks,
+    checkpoints,
+    hdf5,
+    hooks,
+    loss_scaling,
+    metrics,
+    op_layers,
+    optimizers,
+    plain_variables,
+    removed_names,
+    resuming,
+    saving,
+    seeds,
+    shapes,
+    tracking,
+    v1_optimizers,
+    variable_names,
+    weight_files,
+  )
 
-    idioms.install()
+  return [
+    # Names.
+    moved_names,
+    removed_names,
+    # Layers and metrics.
+    arguments,
+    shapes,
+    variable_names,
+    plain_variables,
+    op_layers,
+    seeds,
+    metrics,
+    # Training.
+    optimizers,
+    hooks,
+    loss_scaling,
+    v1_optimizers,
+    callbacks,
+    # Files.
+    tracking,
+    checkpoints,
+    hdf5,
+    weight_files,
+    saving,
+    resuming,
+  ]
+
+
+def install() -> None:
+  """Patches Keras and TensorFlow, for the rest of the process."""
+  patching.apply(*patch_modules())

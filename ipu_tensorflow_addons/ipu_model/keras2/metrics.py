@@ -2,99 +2,105 @@
 
 from __future__ import annotations
 
-from typing import Any, Callable
+from typing import Any
 
 import keras
 import tensorflow as tf
 
-from ipu_tensorflow_addons.ipu_model import patching
+from ipu_tensorflow_addons import _typing
+from ipu_tensorflow_addons.compat import KERAS_3, patching
 
-_Original = Callable[..., Any]
 
+@patching.changes("keras.Model.metrics", when=KERAS_3)
+def put_losses_first() -> None:
+  """Keras 2's `evaluate` returns the losses before the other metrics."""
+  unordered_metrics = keras.Model.metrics.fget
 
-def _order_results() -> None:
-  """`evaluate` gives the losses first, and `metrics_names` names each value."""
-  unordered = keras.Model.metrics.fget
-
-  def metrics(model: Any) -> list[Any]:
+  def metrics(model: keras.Model) -> list[keras.Metric]:
     compiled = getattr(model, "_compile_loss", None)
     losses = [getattr(model, "_loss_tracker", None)]
     losses += getattr(compiled, "metrics", [])
-    return sorted(unordered(model), key=lambda m: m not in losses)
+    return sorted(
+      unordered_metrics(model), key=lambda metric: metric not in losses
+    )
 
-  def names(model: Any) -> list[str]:
+  keras.Model.metrics = property(metrics)
+
+
+@patching.changes("keras.Model.metrics_names", when=KERAS_3)
+def name_each_result() -> None:
+  """Keras 2 names each result, where Keras 3 says only `compile_metrics`."""
+
+  def metrics_names(model: keras.Model) -> list[str]:
     compiled = getattr(model, "_compile_metrics", None)
     if compiled is not None and not compiled.built:
       return []
     return list(model.get_metrics_result())
 
-  keras.Model.metrics = property(metrics)
-  keras.Model.metrics_names = property(names)
+  keras.Model.metrics_names = property(metrics_names)
 
 
-def _accept_subclasses() -> None:
-  def adopt_reset(cls: Any) -> None:
+@patching.adds("keras.metrics.Metric.reset_states", when=KERAS_3)
+def reset_states(metric: keras.Metric) -> None:
+  """Keras 2 has this second name for `reset_state`."""
+  # A subclass's `reset_states` calls this through `super()`. It is also that
+  # subclass's `reset_state`, which must therefore not be called again.
+  for cls in type(metric).__mro__:
+    if "reset_state" in vars(cls) and "reset_states" not in vars(cls):
+      cls.reset_state(metric)
+      return
+  keras.metrics.Metric.reset_state(metric)
+
+
+@patching.changes("keras.metrics.Metric.reset_state", when=KERAS_3)
+def call_overrides_of_reset_states() -> None:
+  """Keras 2 resets a metric with its `reset_states`, if it defines that."""
+
+  def alias(cls: Any) -> None:
     if "reset_states" in vars(cls) and "reset_state" not in vars(cls):
       cls.reset_state = cls.reset_states
 
-  def reset_states(metric: Any) -> None:
-    # A subclass's `reset_states` calls this through `super()`, and is also its
-    # `reset_state`, so that one must not be called again.
-    for cls in type(metric).__mro__:
-      if "reset_state" in vars(cls) and "reset_states" not in vars(cls):
-        return vars(cls)["reset_state"](metric)
-    return keras.metrics.Metric.reset_state(metric)
-
-  keras.metrics.Metric.reset_states = reset_states
-  patching.on_subclass(keras.metrics.Metric, adopt_reset)
+  patching.on_subclass(keras.metrics.Metric, alias)
 
 
-def _accept_add_metric() -> None:
-  @patching.around(keras.metrics.Metric, "__call__")
-  def _(original: _Original, metric: Any, *args: Any, **kwargs: Any) -> Any:
-    result = original(metric, *args, **kwargs)
-    if isinstance(result, tf.Tensor):
-      result._keras2_metric = metric
-    return result
-
-  @patching.around(keras.layers.Layer, "add_metric")
-  def _(
-    original: _Original,
-    layer: Any,
-    value: Any,
-    name: str | None = None,
-    aggregation: str | None = None,
-  ) -> None:
-    if aggregation not in (None, "mean"):
-      raise ValueError(f"`aggregation` must be 'mean', not {aggregation!r}.")
-    source = getattr(value, "_keras2_metric", None)
-    if source is not None:  # Its metric has counted it already.
-      if source not in layer._metrics:
-        layer._metrics.append(source)
-      return None
-    if name is None or isinstance(value, keras.KerasTensor):
-      return original(layer)
-    if all(metric.name != name for metric in layer._metrics):
-      with tf.init_scope():
-        layer._metrics.append(keras.metrics.Mean(name))
-    next(m for m in layer._metrics if m.name == name).update_state(value)
+@patching.wraps("keras.metrics.Metric.__call__", when=KERAS_3)
+def mark_results(
+  call: patching.Function, metric: keras.Metric, *args: Any, **kwargs: Any
+) -> _typing.Nest:
+  """`add_metric` has to tell a metric's result from any other tensor."""
+  result = call(metric, *args, **kwargs)
+  if isinstance(result, tf.Tensor):
+    result._keras2_metric = metric
+  return result
 
 
-def _log_the_rate_as_lr() -> None:
-  def on_epoch_end(
-    original: _Original, callback: Any, epoch: int, logs: Any = None
-  ) -> None:
-    original(callback, epoch, logs)
-    if logs and "learning_rate" in logs:
-      logs["lr"] = logs["learning_rate"]
+@patching.wraps("keras.layers.Layer.add_metric", when=KERAS_3)
+def add_metric(
+  refuse: patching.Function,
+  layer: keras.Layer,
+  value: _typing.TensorLike,
+  name: str | None = None,
+  aggregation: str | None = None,
+) -> None:
+  """Keras 2 reports the mean of what a layer's `call` gives to `add_metric`."""
+  if aggregation not in (None, "mean"):
+    raise ValueError(f"`aggregation` must be 'mean', not {aggregation!r}.")
+  source = getattr(value, "_keras2_metric", None)
+  if source is not None:  # That metric has counted the value already.
+    if source not in layer._metrics:
+      layer._metrics.append(source)
+  elif name is None or isinstance(value, keras.KerasTensor):
+    refuse(layer)
+  else:
+    _mean_named(layer, name).update_state(value)
 
-  for name in ("LearningRateScheduler", "ReduceLROnPlateau"):
-    callback = getattr(keras.callbacks, name)
-    patching.around(callback, "on_epoch_end")(on_epoch_end)
 
-
-def install() -> None:
-  _order_results()
-  _accept_subclasses()
-  _accept_add_metric()
-  _log_the_rate_as_lr()
+def _mean_named(layer: keras.Layer, name: str) -> keras.Metric:
+  """Returns a layer's metric of this name, adding a mean if it has none."""
+  for metric in layer._metrics:
+    if metric.name == name:
+      return metric
+  with tf.init_scope():
+    mean = keras.metrics.Mean(name)
+  layer._metrics.append(mean)
+  return mean

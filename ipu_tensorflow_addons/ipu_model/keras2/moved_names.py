@@ -2,37 +2,29 @@
 
 from __future__ import annotations
 
-import contextlib
 import importlib
 import pkgutil
 import sys
-from typing import Any
 
-import keras
 import tensorflow as tf
 
-from ipu_tensorflow_addons.compat import KERAS_3, keras_internals
-from ipu_tensorflow_addons.ipu_model import patching
+from ipu_tensorflow_addons.compat import (
+  KERAS_3,
+  keras_internals,
+  patching,
+  tf_internals,
+)
+from ipu_tensorflow_addons.ipu_model import modules
+from ipu_tensorflow_addons.ipu_model.keras2 import namespaces
 
-# From under tensorflow.python.training, to under tensorflow.python.
-_TENSORFLOWS = {
-  "training_ops": "ops.gen_training_ops",
-  "tracking.base": "trackable.base",
-  "tracking.data_structures": "trackable.data_structures",
-  "tracking.tracking": "trackable.autotrackable",
-  "tracking.util": "checkpoint.checkpoint",
+# Each module's name in TensorFlow 2.6, and its name in `tf_internals`.
+_TRAINING_MODULES = {
+  "tensorflow.python.training.training_ops": "gen_training_ops",
+  "tensorflow.python.training.tracking.base": "trackable_base",
+  "tensorflow.python.training.tracking.data_structures": "data_structures",
+  "tensorflow.python.training.tracking.tracking": "autotrackable",
+  "tensorflow.python.training.tracking.util": "checkpoint",
 }
-
-
-def namespaces(name: str) -> list[Any]:
-  """Returns `keras.NAME`, and `tf.keras.NAME`, which is another object."""
-  roots = (keras, tf.keras, sys.modules["tensorflow.keras"])
-  found = [getattr(root, name) if name else root for root in roots]
-  with contextlib.suppress(ImportError):
-    found += (
-      [importlib.import_module(f"tensorflow.keras.{name}")] if name else []
-    )
-  return found
 
 
 def _is_missing(module: str) -> bool:
@@ -43,27 +35,39 @@ def _is_missing(module: str) -> bool:
   return False
 
 
-def _restore_keras_2() -> None:
+@patching.changes(
+  adding=(
+    "tensorflow.python.training.training_ops",
+    "tensorflow.python.training.tracking",
+  )
+)
+def provide_training_modules() -> None:
+  """Programs import these modules from where TensorFlow 2.6 had them."""
+  for old_name, name in _TRAINING_MODULES.items():
+    if _is_missing(old_name):
+      modules.provide(old_name, getattr(tf_internals, name))
+
+
+@patching.changes(
+  adding=("keras.engine", "keras.optimizer_v2"), when=not KERAS_3
+)
+def provide_private_packages() -> None:
+  """Programs import these packages, which later releases of Keras 2 moved."""
   for name in ("engine", "optimizer_v2"):
-    if _is_missing(f"keras.{name}"):
-      package = keras_internals.module(name)
-      # One by one, or Python would run a second copy of each.
-      for _, child, _ in pkgutil.iter_modules(package.__path__):
-        if module := sys.modules.get(f"{package.__name__}.{child}"):
-          patching.provide(f"keras.{name}.{child}", module)
-
-  # Keras 2.11 gave these names to optimizers with other arguments and hooks.
-  legacy = getattr(tf.keras.optimizers, "legacy", None)
-  if not hasattr(tf.keras.optimizers.Optimizer, "_set_hyper"):
-    classes = {k: v for k, v in vars(legacy).items() if isinstance(v, type)}
-    for namespace in namespaces("optimizers"):
-      vars(namespace).update(classes)
+    if not _is_missing(f"keras.{name}"):
+      continue
+    package = keras_internals.module(name)
+    # Providing only the package would have Python run its modules again.
+    for _, child, _ in pkgutil.iter_modules(package.__path__):
+      if module := sys.modules.get(f"{package.__name__}.{child}"):
+        modules.provide(f"keras.{name}.{child}", module)
 
 
-def install() -> None:
-  for old, new in _TENSORFLOWS.items():
-    if _is_missing(f"tensorflow.python.training.{old}"):
-      moved = importlib.import_module(f"tensorflow.python.{new}")
-      patching.provide(f"tensorflow.python.training.{old}", moved)
-  if not KERAS_3:
-    _restore_keras_2()
+@patching.changes("keras.optimizers", when=not KERAS_3)
+def use_legacy_optimizers() -> None:
+  """Keras 2.11 gave the optimizers' names to classes with another interface."""
+  if hasattr(tf.keras.optimizers.Optimizer, "_set_hyper"):
+    return
+  members = vars(tf.keras.optimizers.legacy).items()
+  classes = {name: cls for name, cls in members if isinstance(cls, type)}
+  namespaces.update("optimizers", **classes)

@@ -1,41 +1,63 @@
-"""Lets TensorFlow's functions take a Keras 3 functional model's tensors."""
+"""Lets TensorFlow's functions take a Keras 3 functional model's tensors.
+
+As in Keras 2, each such call becomes a layer of the model.
+"""
 
 from __future__ import annotations
 
-from typing import Any, Callable
+from typing import Any, Callable, Sequence
 
 import keras
 import tensorflow as tf
-from tensorflow.python.util import dispatch, tf_export
 
-from ipu_tensorflow_addons.compat import keras_internals, pure_functions
+from ipu_tensorflow_addons import _typing
+from ipu_tensorflow_addons.compat import (
+  KERAS_3,
+  keras_internals,
+  patching,
+  pure_functions,
+  tf_internals,
+)
 
 # Stands for one of the model's tensors among a call's arguments.
 _TENSOR = "<tensor>"
 
 
+# Saved models hold the name `ipu_model>TensorFlowOp`, so it can never change.
 @keras.saving.register_keras_serializable("ipu_model")
 class TensorFlowOp(keras.layers.Layer):
-  """A call of a TensorFlow function, whose tensors are the layer's inputs."""
+  """A call of a TensorFlow function, whose tensors are the layer's inputs.
 
-  def __init__(self, function: Any, arguments: Any, **kwargs: Any) -> None:
+  Args:
+    function: The function, or its name within `tf`, such as "nn.relu".
+    arguments: `[args, kwargs]`, with "<tensor>" in place of each input.
+    **kwargs: For Keras's `Layer`.
+  """
+
+  def __init__(
+    self,
+    function: Callable[..., Any] | str,
+    arguments: _typing.Nest,
+    **kwargs: Any,
+  ) -> None:
     super().__init__(autocast=False, **kwargs)
     if isinstance(function, str):
-      function = tf_export.get_symbol_from_name(function)
+      function = tf_internals.tf_export.get_symbol_from_name(function)
     # In a closure, Keras does not wrap the lists and dictionaries.
-    self._parts = lambda: (function, arguments)
+    self._function_and_arguments: Any = lambda: (function, arguments)
 
-  def call(self, tensors: Any) -> Any:
-    (function, arguments), remaining = self._parts(), iter(tensors)
+  def call(self, tensors: Sequence[tf.Tensor]) -> _typing.Nest:
+    function, arguments = self._function_and_arguments()
+    remaining = iter(tensors)
     args, kwargs = tf.nest.map_structure(
       lambda x: next(remaining) if isinstance(x, str) and x == _TENSOR else x,
       arguments,
     )
     return function(*args, **kwargs)
 
-  def get_config(self) -> dict[str, Any]:
-    function, arguments = self._parts()
-    name = tf_export.get_canonical_name_for_symbol(
+  def get_config(self) -> _typing.Config:
+    function, arguments = self._function_and_arguments()
+    name = tf_internals.tf_export.get_canonical_name_for_symbol(
       function, add_prefix_to_v1_names=True
     )
     if name is None:
@@ -46,12 +68,12 @@ class TensorFlowOp(keras.layers.Layer):
     return {"name": self.name, "function": name, "arguments": arguments}
 
   @classmethod
-  def from_config(cls, config: dict[str, Any]) -> TensorFlowOp:
+  def from_config(cls, config: _typing.Config) -> TensorFlowOp:
+    """Makes the layer. In safe mode, its function may only compute."""
     function = config["function"]
-    safe_mode = keras_internals.module(
-      "saving.serialization_lib"
-    ).in_safe_mode()
-    if safe_mode is not False and not pure_functions.is_pure_function(function):
+    serialization = keras_internals.module("saving.serialization_lib")
+    is_trusted = serialization.in_safe_mode() is False  # It can also be None.
+    if not (is_trusted or pure_functions.is_pure_function(function)):
       raise ValueError(
         f"The layer {config.get('name')!r} calls tf.{function}, which may do "
         "more than compute. If you trust the file, load it with "
@@ -61,23 +83,28 @@ class TensorFlowOp(keras.layers.Layer):
     return cls(**{**config, "arguments": arguments})
 
 
-def _as_argument(value: Any) -> Any:
-  if isinstance(value, keras.KerasTensor):
+def _storable(argument: Any) -> Any:
+  """Returns what a `TensorFlowOp` keeps of one of a call's arguments."""
+  if isinstance(argument, keras.KerasTensor):
     return _TENSOR
-  return value.name if isinstance(value, tf.DType) else value
+  return argument.name if isinstance(argument, tf.DType) else argument
 
 
-class _Dispatcher(dispatch.GlobalOpDispatcher):
-  def handle(self, op: Callable[..., Any], args: Any, kwargs: Any) -> Any:
-    arguments = [list(args), dict(kwargs)]
-    tensors = [
-      x for x in tf.nest.flatten(arguments) if isinstance(x, keras.KerasTensor)
-    ]
-    if not tensors:
-      return self.NOT_SUPPORTED
-    layer = TensorFlowOp(op, tf.nest.map_structure(_as_argument, arguments))
-    return layer(tensors)
+@patching.changes("tf_internals.dispatch.GlobalOpDispatcher", when=KERAS_3)
+def turn_calls_into_layers() -> None:
+  """Keras 2 lets TensorFlow's functions take a functional model's tensors."""
 
+  # TensorFlow offers it each call whose arguments a function has refused.
+  class Dispatcher(tf_internals.dispatch.GlobalOpDispatcher):  # type: ignore[name-defined]
+    def handle(
+      self, op: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]
+    ) -> _typing.Nest:
+      arguments = [list(args), dict(kwargs)]
+      leaves = tf.nest.flatten(arguments)
+      tensors = [x for x in leaves if isinstance(x, keras.KerasTensor)]
+      if not tensors:
+        return self.NOT_SUPPORTED
+      layer = TensorFlowOp(op, tf.nest.map_structure(_storable, arguments))
+      return layer(tensors)
 
-def install() -> None:
-  _Dispatcher().register()
+  Dispatcher().register()

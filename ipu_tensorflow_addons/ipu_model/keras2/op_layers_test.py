@@ -13,7 +13,7 @@ X = np.ones((2, 3), np.float32)
 
 
 @pytest.mark.parametrize("name", ["saved", "saved.h5"])
-def test_they_make_a_model_that_can_be_saved(tmp_path, name):
+def test_op_layers_make_a_model_that_can_be_saved(tmp_path, name):
   x = keras.Input(3)
   joined = tf.reshape(tf.concat([x, tf.nn.relu(x)], 1), (-1, 6))
   model = keras.Model(x, tf.cast(tf.reduce_sum(joined, axis=1), tf.int32))
@@ -22,14 +22,14 @@ def test_they_make_a_model_that_can_be_saved(tmp_path, name):
     assert each(X).numpy().tolist() == [6, 6]
 
 
-def test_so_do_the_ipus():
+def test_the_ipus_functions_make_op_layers_too():
   with fixtures.strategy().scope():
     x = keras.Input(3)
     model = keras.Model(x, fixtures.ipu.nn_ops.gelu(x))
   np.testing.assert_allclose(model.predict(X, 2), 0.841192, rtol=1e-5)
 
 
-def test_a_loaded_one_only_computes(tmp_path):
+def test_a_loaded_op_layer_only_computes(tmp_path):
   x, path = keras.Input(3), str(tmp_path / "saved.h5")
   keras.Model(x, tf.nn.relu(x)).save(path)
   with h5py.File(path, "a") as file:

@@ -18,7 +18,7 @@ def scaling(factor, name="scale"):
   layer = keras.layers.Dense(1, use_bias=False, name=name)
   model = keras.Sequential([keras.Input(1), layer])
   model.set_weights([np.full((1, 1), factor)])
-  model.compile(keras.optimizers.SGD(0.0), "mse")
+  model.compile(keras.optimizers.SGD(0.0), keras.losses.MeanSquaredError())
   return model
 
 
@@ -111,3 +111,17 @@ def test_an_hdf5_file_keeps_several_axes(tmp_path):
   keras.Sequential([keras.Input((2, 2)), softmax]).save(tmp_path / "m.h5")
   loaded = keras.models.load_model(tmp_path / "m.h5")
   np.testing.assert_allclose(loaded(np.ones((1, 2, 2))), 0.25, rtol=1e-6)
+
+
+@pytest.mark.parametrize("only_weights", [False, True])
+@pytest.mark.parametrize("name", ["saved", "saved.h5"])
+def test_checkpoints_take_any_path(tmp_path, name, only_weights):
+  model, path = scaling(3), str(tmp_path / name)
+  callback = keras.callbacks.ModelCheckpoint(
+    path, save_weights_only=only_weights
+  )
+  model.fit(X, X, callbacks=[callback], verbose=0, workers=1)
+  copy = scaling(0) if only_weights else keras.models.load_model(path)
+  if only_weights:
+    copy.load_weights(path)
+  np.testing.assert_array_equal(copy(X), model(X))

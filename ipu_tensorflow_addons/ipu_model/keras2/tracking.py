@@ -8,16 +8,21 @@ so those would be left out in silence.
 from __future__ import annotations
 
 import weakref
-from typing import Any, Callable
+from typing import Any
 
 import keras
 import tensorflow as tf
 
-from ipu_tensorflow_addons.compat import keras_internals
-from ipu_tensorflow_addons.ipu_model import patching
+from ipu_tensorflow_addons import _typing
+from ipu_tensorflow_addons.compat import (
+  KERAS_3,
+  keras_internals,
+  patching,
+  tf_internals,
+)
 
-# These repeat, by position, what a layer or an optimizer also has by name.
-REGISTERS = (
+# These attributes list, by position, what their owner also has by name.
+POSITIONAL_LISTS = (
   "_compiled_trainable_state",
   "_layers",
   "_metrics",
@@ -27,16 +32,66 @@ REGISTERS = (
   "_variables",
 )
 
-_Layer = keras.layers.Layer
-_STATEFUL = (_Layer, keras.Variable, tf.Module, tf.Variable)
+_STATEFUL = (keras.layers.Layer, keras.Variable, tf.Module, tf.Variable)
+_DEPTHWISE = (keras.layers.DepthwiseConv1D, keras.layers.DepthwiseConv2D)
 
 # TensorFlow asks for a layer's parts several times in one save, and expects the
 # same objects. They are kept here because Keras would save an attribute.
 _containers: Any = weakref.WeakKeyDictionary()
 
 
-def _stateful_parts(value: Any) -> Any:
-  """Returns a nest's layers and variables in dictionaries, or else None."""
+@patching.wraps("keras.layers.Layer._trackable_children", when=KERAS_3)
+def show_every_part_to_checkpoints(
+  trackable_children: patching.Function,
+  layer: keras.Layer,
+  save_type: str = "checkpoint",
+  **options: Any,
+) -> dict[str, Any]:
+  """Keras 2's checkpoints hold every weight, and the layers in containers."""
+  shown = trackable_children(layer, save_type, **options)
+  if save_type != "checkpoint":
+    return shown
+  children = {**_weights_by_name(layer, shown), **_numbered_layers(layer)}
+  for name, value in vars(layer).items():
+    if name in POSITIONAL_LISTS or name.startswith("_self_") or name in shown:
+      continue
+    parts = _stateful_parts(value)
+    if isinstance(parts, dict):
+      children.setdefault(name, _container(layer, name, parts))
+  return {**children, **shown}
+
+
+def _weights_by_name(
+  layer: keras.Layer, shown: dict[str, Any]
+) -> dict[str, keras.Variable]:
+  """Returns a layer's own weights, by names that do not clash with `shown`."""
+  weights: dict[str, keras.Variable] = {}
+  for weight in (*layer._trainable_variables, *layer._non_trainable_variables):
+    name = weight._name
+    if name in weights or shown.get(name, weight) is not weight:
+      name = f"{name}_{len(weights)}"
+    weights[name] = weight
+  if isinstance(layer, _DEPTHWISE) and "kernel" in weights:
+    weights["depthwise_kernel"] = weights["kernel"]
+  return weights
+
+
+def _numbered_layers(layer: keras.Layer) -> dict[str, keras.Layer]:
+  """Returns a graph model's layers that have weights, by Keras 2's names."""
+  if not isinstance(layer, (keras.Sequential, keras_internals.Functional)):
+    return {}
+  with_weights = [part for part in layer.layers if part.weights]
+  return {
+    f"layer_with_weights-{index}": part
+    for index, part in enumerate(with_weights)
+  }
+
+
+def _stateful_parts(value: _typing.Nest) -> _typing.Nest:
+  """Returns a nest's layers and variables, or None if it has none.
+
+  Each list, tuple or dictionary becomes a dictionary whose keys are strings.
+  """
   if isinstance(value, _STATEFUL):
     return value
   if not isinstance(value, (dict, list, tuple)):
@@ -46,46 +101,12 @@ def _stateful_parts(value: Any) -> Any:
   return {key: part for key, part in parts.items() if part is not None} or None
 
 
-def _tracked(layer: Any, name: str, parts: dict[str, Any]) -> Any:
-  """Returns a container of `parts`, the same one until they change."""
+def _container(layer: keras.Layer, name: str, parts: dict[str, Any]) -> Any:
+  """Returns a trackable that holds `parts`: the same one until they change."""
   known = _containers.setdefault(layer, {})
   identities = tf.nest.map_structure(id, parts)
-  if name not in known or known[name][0] != identities:
-    known[name] = identities, tf.__internal__.tracking.wrap(parts)
-  return known[name][1]
-
-
-def _keras2_children(layer: Any, shown: Any) -> dict[str, Any]:
-  children: dict[str, Any] = {}
-  for weight in (*layer._trainable_variables, *layer._non_trainable_variables):
-    name = vars(weight)["_name"]
-    if name in children or shown.get(name, weight) is not weight:
-      name = f"{name}_{len(children)}"
-    children[name] = weight
-  depthwise = (keras.layers.DepthwiseConv1D, keras.layers.DepthwiseConv2D)
-  if isinstance(layer, depthwise) and "kernel" in children:
-    children["depthwise_kernel"] = children["kernel"]
-  if isinstance(layer, (keras.Sequential, keras_internals.Functional)):
-    with_weights = (part for part in layer.layers if part.weights)
-    for index, part in enumerate(with_weights):
-      children[f"layer_with_weights-{index}"] = part
-  for name, value in vars(layer).items():
-    is_hidden = name in REGISTERS or name.startswith("_self_")
-    parts = None if is_hidden or name in shown else _stateful_parts(value)
-    if isinstance(parts, dict):
-      children.setdefault(name, _tracked(layer, name, parts))
-  return children
-
-
-def install() -> None:
-  @patching.around(_Layer, "_trackable_children")
-  def _(
-    original: Callable[..., Any],
-    layer: Any,
-    save_type: Any = "checkpoint",
-    **options: Any,
-  ) -> Any:
-    shown = original(layer, save_type, **options)
-    if save_type != "checkpoint":
-      return shown
-    return {**_keras2_children(layer, shown), **shown}
+  known_identities, container = known.get(name, (None, None))
+  if identities != known_identities:
+    container = tf_internals.wrap_for_tracking(parts)
+    known[name] = identities, container
+  return container

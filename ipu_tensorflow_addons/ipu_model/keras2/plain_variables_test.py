@@ -1,10 +1,12 @@
-"""Layers written for Keras 2.6, on either Keras."""
+"""A `tf.Variable` as a layer's attribute, on either Keras."""
 
 import numpy as np
 import pytest
 import tensorflow as tf
 
 from conformance import fixtures
+from ipu_tensorflow_addons.compat import KERAS_3
+from ipu_tensorflow_addons.keras import layers
 
 keras = tf.keras
 X = np.ones((2, 3), np.float32)
@@ -39,57 +41,6 @@ def test_plain_variables_are_trained_and_saved(tmp_path, layer):
   np.testing.assert_allclose(model(X), X / 2, rtol=1e-6)
 
 
-def test_a_loaded_layer_has_a_tensor_shape_too(tmp_path):
-  inputs = keras.Input(3)
-  assert inputs.shape.as_list() == [None, 3]
-  keras.Model(inputs, Attribute()(inputs)).save(str(tmp_path / "saved"))
-  model = keras.models.load_model(
-    str(tmp_path / "saved"), {"Attribute": Attribute}
-  )
-  assert model.get_weights()[0].tolist() == [1, 1, 1]
-
-
-def test_a_model_makes_a_variable_as_it_is_traced():
-  class Own(keras.Model):
-    def build(self, input_shape):
-      self.scale = tf.Variable(tf.fill([3], 2.0))
-
-    def call(self, x):
-      return x * self.scale
-
-  with fixtures.strategy().scope():
-    np.testing.assert_array_equal(Own().predict(X, 2), 2 * X)
-
-
-def test_a_layer_starts_from_given_weights():
-  layer = keras.layers.Dense(2, weights=[X.T, np.array([1, 2])])
-  assert np.array(layer(X)).tolist() == [[4, 5], [4, 5]]
-
-
-def test_a_subclass_of_a_stock_layer_can_build_on_it():
-  class Own(keras.layers.LayerNormalization):
-    def build(self, input_shape):
-      self.width = input_shape.as_list()[-1]
-      super().build(input_shape)
-
-  model = keras.Sequential([keras.Input(3), Own()])
-  assert (model.layers[0].width, len(model.weights)) == (3, 2)
-
-
-def test_a_layer_inside_a_model_starts_from_given_weights():
-  class Own(keras.Model):
-    def __init__(self):
-      super().__init__()
-      self.dense = keras.layers.Dense(2, weights=[X.T, np.array([1, 2])])
-
-    def call(self, x):
-      return self.dense(x)
-
-  model = Own()
-  model(X)
-  assert [w.tolist() for w in model.get_weights()] == [X.T.tolist(), [1, 2]]
-
-
 @pytest.mark.parametrize("is_nested", [False, True])
 def test_plain_variables_train_within_their_constraints(is_nested):
   def floor(weight):
@@ -115,3 +66,26 @@ def test_plain_variables_train_within_their_constraints(is_nested):
   model.compile(keras.optimizers.SGD(1.0), "mse")
   model.train_on_batch(X, 0 * X)
   np.testing.assert_array_equal(model(X), 0.875 * X)
+
+
+def test_a_subclass_of_one_of_our_layers_can_have_one():
+  class Scaled(layers.Dense):
+    def __init__(self):
+      super().__init__(1)
+      self.scale = tf.Variable(2.0)
+
+  assert [float(weight.numpy()) for weight in Scaled().weights] == [2]
+
+
+def test_our_recurrent_layers_states_are_not_weights():
+  stateful, stateless = layers.LSTM(2, stateful=True), layers.LSTM(2)
+  for layer in (stateful, stateless):
+    layer.build((2, 4, 3))
+  assert len(stateful.weights) == len(stateless.weights)
+
+
+@pytest.mark.skipif(not KERAS_3, reason="Keras 2 counts them as weights")
+def test_a_stock_layers_own_statistics_are_not_weights():
+  layer = keras.layers.IntegerLookup(output_mode="tf_idf")
+  assert isinstance(layer.idf_weights, tf.Variable)
+  assert layer.weights == []

@@ -1,0 +1,84 @@
+"""Reads the graph of objects in a TensorFlow checkpoint.
+
+Each object is a numbered node, and node 0 is the root. An edge has the name of
+the attribute under which one object held another.
+"""
+
+from __future__ import annotations
+
+import collections
+from typing import Any, Iterator
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from ipu_tensorflow_addons.compat import tf_internals
+from ipu_tensorflow_addons.ipu_model.keras2 import tracking
+
+ROOT = 0
+VARIABLE_TYPES = (keras.Variable, tf.Variable)
+
+_GRAPH_KEY = "_CHECKPOINTABLE_OBJECT_GRAPH"
+_NOT_MODEL_PARTS = ("keras_api", "optimizer", *tracking.POSITIONAL_LISTS)
+
+
+class CheckpointGraph:
+  """A checkpoint's objects.
+
+  Attributes:
+    nodes: TensorFlow's record of each object.
+    values: The value of each node that is a variable.
+  """
+
+  def __init__(self, prefix: str) -> None:
+    reader = tf.train.load_checkpoint(prefix)
+    if not reader.has_tensor(_GRAPH_KEY):
+      raise ValueError(
+        f"{prefix} is a TensorFlow 1 checkpoint, which Keras 3 cannot match to "
+        "a model. Read it with tf.train.load_variable, and call `set_weights`."
+      )
+    proto = tf_internals.trackable_object_graph_pb2.TrackableObjectGraph
+    self.nodes = proto.FromString(reader.get_tensor(_GRAPH_KEY)).nodes
+    self.values = {
+      node_id: np.asarray(reader.get_tensor(attribute.checkpoint_key))
+      for node_id, node in enumerate(self.nodes)
+      for attribute in node.attributes
+      if attribute.name == "VARIABLE_VALUE"
+    }
+
+  def children(self, node_id: int | None) -> dict[str, int]:
+    """Returns a node's children by name. None stands for a missing node."""
+    edges = () if node_id is None else self.nodes[node_id].children
+    return {edge.local_name: edge.node_id for edge in edges}
+
+  def model_parts(self, node_id: int) -> set[int]:
+    """Returns the nodes that a model reaches by name, but for its optimizer."""
+    pending = [node_id]
+    found: set[int] = set()
+    while pending:
+      for name, child in self.children(pending.pop()).items():
+        if name not in _NOT_MODEL_PARTS and child not in found:
+          found.add(child)
+          pending.append(child)
+    return found
+
+  def match(self, root: Any) -> Iterator[tuple[int, Any]]:
+    """Yields pairs of a node and the live object for it, nearest first.
+
+    It does not look inside optimizers, whose layout differs between Keras 2
+    and Keras 3.
+    """
+    pending = collections.deque([(ROOT, root)])
+    seen = {id(root): root}  # Holding each object keeps its id from reuse.
+    while pending:
+      node_id, value = pending.popleft()
+      yield node_id, value
+      if isinstance(value, (keras.optimizers.Optimizer, *VARIABLE_TYPES)):
+        continue
+      live = tf.train.TrackableView.children(value)
+      for name, child in self.children(node_id).items():
+        is_new = name in live and id(live[name]) not in seen
+        if is_new and name not in tracking.POSITIONAL_LISTS:
+          seen[id(live[name])] = live[name]
+          pending.append((child, live[name]))

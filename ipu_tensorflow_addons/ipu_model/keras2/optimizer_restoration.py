@@ -1,0 +1,186 @@
+"""Restores a Keras 3 optimizer from a checkpoint that either Keras wrote.
+
+Keras 2 stores each slot under its weight and its name. Keras 3 stores a list
+for each kind of slot, in the order of the trainable weights.
+"""
+
+from __future__ import annotations
+
+from typing import Any, Iterator, Mapping, NamedTuple, Sequence
+
+import keras
+import tensorflow as tf
+
+from ipu_tensorflow_addons import _typing
+from ipu_tensorflow_addons.compat import KERAS_3, building, patching
+from ipu_tensorflow_addons.compat.saving import optimizer_slots
+from ipu_tensorflow_addons.ipu_model.keras2 import checkpoint_graph, tracking
+
+# The attribute in which Keras 3 lists each of Keras 2's slots.
+_SLOT_LISTS = {
+  "Adadelta": {
+    "accum_grad": "_accumulated_grads",
+    "accum_var": "_accumulated_delta_vars",
+  },
+  "Adagrad": {"accumulator": "_accumulators"},
+  "Adam": {"m": "_momentums", "v": "_velocities", "vhat": "_velocity_hats"},
+  "Adamax": {"m": "_m", "v": "_u"},
+  "Ftrl": {"accumulator": "_accumulators", "linear": "_linears"},
+  "Nadam": {"m": "_momentums", "v": "_velocities"},
+  "RMSprop": {
+    "mg": "_average_gradients",
+    "momentum": "_momentums",
+    "rms": "_velocities",
+  },
+  "SGD": {"momentum": "momentums"},
+}
+# Keras 3's names for an optimizer's other variables.
+_RENAMED = {
+  "current_loss_scale": "dynamic_scale",
+  "good_steps": "step_counter",
+  "iter": "_iterations",
+  "learning_rate": "_learning_rate",
+  "momentum_cache": "_u_product",
+}
+
+
+class _Target(NamedTuple):
+  """Where a node's value goes: into a variable, or an object's attribute."""
+
+  node_id: int
+  owner: Any
+  attribute: str | None = None
+
+
+class OptimizerRestoration:
+  """Restores one optimizer, with any loss scaling around it.
+
+  Args:
+    graph: The checkpoint.
+    node_id: The optimizer's node in it.
+    weights: The model's weights by their nodes. More may be added later.
+  """
+
+  def __init__(
+    self,
+    graph: checkpoint_graph.CheckpointGraph,
+    node_id: int,
+    weights: Mapping[int, keras.Variable],
+  ) -> None:
+    self._graph = graph
+    self._node_id = node_id
+    self._inner_node_id = graph.children(node_id).get(
+      "inner_optimizer", node_id
+    )
+    self._weights = weights
+    self._restored: set[tuple[int, int]] = set()
+
+  def has_slots(self) -> bool:
+    """Returns whether the checkpoint holds any slots for the optimizer."""
+    return any(self._stored_slots())
+
+  def restore(self, optimizer: keras.Optimizer) -> None:
+    """Restores what the optimizer has now, and the rest when it is built."""
+    self.restore_existing(optimizer)
+    if not optimizer.built:
+      restore_slots_on_build.function(optimizer, self)
+
+  def restore_existing(self, optimizer: keras.Optimizer) -> None:
+    """Restores what the optimizer has so far.
+
+    Nothing is restored twice, so a rate that the program sets meanwhile stays.
+    """
+    inner = getattr(optimizer, "inner_optimizer", optimizer)
+    targets = [
+      *self._scalars(self._node_id, optimizer),
+      *self._scalars(self._inner_node_id, inner),
+      *self._slots(inner),
+    ]
+    for node_id, owner, attribute in targets:
+      value, key = self._graph.values.get(node_id), (node_id, id(owner))
+      if value is None or key in self._restored:
+        continue
+      self._restored.add(key)
+      if attribute:
+        # By way of a string, float32's 0.9 becomes Python's 0.9.
+        setattr(owner, attribute, float(str(value)))
+      else:
+        building.assign_now(owner, value)
+
+  def _scalars(
+    self, node_id: int, optimizer: keras.Optimizer
+  ) -> Iterator[_Target]:
+    """Yields an optimizer's step count, hyperparameters and loss scale."""
+    children = self._graph.children(node_id)
+    children.update(self._graph.children(children.get("loss_scale")))
+    live = tf.train.TrackableView.children(optimizer)
+    for name, child in children.items():
+      variable = live.get(name, live.get(_RENAMED.get(name)))
+      if isinstance(variable, checkpoint_graph.VARIABLE_TYPES):
+        yield _Target(child, variable)
+      elif isinstance(vars(optimizer).get(name), float):
+        yield _Target(child, optimizer, name)
+
+  def _slots(self, optimizer: keras.Optimizer) -> Iterator[_Target]:
+    """Yields the stored slots for which the optimizer has a variable."""
+    for weight_node, name, slot_node in self._stored_slots():
+      slot = _live_slot(optimizer, self._weights.get(weight_node), name)
+      if slot is not None:
+        yield _Target(slot_node, slot)
+
+  def _stored_slots(self) -> Iterator[tuple[int, str, int]]:
+    """Yields `(weight's node, slot's name, slot's node)` for each slot."""
+    graph = self._graph
+    # Keras 2 stores them so.
+    for slot in graph.nodes[self._inner_node_id].slot_variables:
+      weight_node = slot.original_variable_node_id
+      yield weight_node, slot.slot_name, slot.slot_variable_node_id
+    # Keras 3 stores lists.
+    children = graph.children(self._inner_node_id)
+    weight_nodes = graph.children(children.get("_trainable_variables"))
+    for name, child in children.items():
+      for index, slot_node in graph.children(child).items():
+        if name not in tracking.POSITIONAL_LISTS and index in weight_nodes:
+          yield weight_nodes[index], name, slot_node
+    yield from optimizer_slots.unusual_slots_among(children)
+
+
+@patching.changes(
+  "keras.optimizers.Optimizer.build", when=KERAS_3, temporary=True
+)
+def restore_slots_on_build(
+  optimizer: keras.Optimizer, restoration: OptimizerRestoration
+) -> None:
+  """Keras 2 restores an optimizer's slots whenever it comes to make them.
+
+  This changes only the optimizer that is being restored.
+  """
+
+  def build(
+    original: patching.Function, variables: Sequence[keras.Variable]
+  ) -> None:
+    with tf.init_scope():
+      original(variables)
+      restoration.restore_existing(optimizer)
+
+  patching.wrap(optimizer, "build", build)
+
+
+def _live_slot(
+  optimizer: keras.Optimizer, weight: keras.Variable | None, name: str
+) -> _typing.Variable:
+  """Returns an optimizer's slot for a weight, or None if it has none."""
+  indices = {id(w): i for i, w in enumerate(optimizer._trainable_variables)}
+  if weight is None or id(weight) not in indices:
+    return None
+  if hasattr(optimizer, "add_slot") and name in optimizer.get_slot_names():
+    try:
+      return optimizer.get_slot(weight.value, name)
+    except KeyError:
+      return None
+  for cls in type(optimizer).__mro__:
+    name = _SLOT_LISTS.get(cls.__name__, {}).get(name, name)
+  slots = vars(optimizer).get(name)
+  if isinstance(slots, list) and len(slots) == len(indices):
+    return slots[indices[id(weight)]]
+  return None

@@ -1,0 +1,78 @@
+"""Makes a weight of each `tf.Variable` that a layer or a metric is given.
+
+Keras 2 tracks such attributes. Keras 3 tracks only its own variables, and so
+would not train, save or reset these.
+"""
+
+from __future__ import annotations
+
+from typing import Any, Iterator
+
+import keras
+import tensorflow as tf
+
+from ipu_tensorflow_addons.compat import KERAS_3, keras_internals, patching
+
+# Keras's lookup layers save these variables themselves, beside their weights.
+_LOOKUP_STATISTICS = ("idf_weights", "num_documents")
+_IndexLookup = keras_internals.module(
+  "layers.preprocessing.index_lookup"
+).IndexLookup
+
+
+def _variables_in(value: Any) -> Iterator[tf.Variable]:
+  """Yields the TensorFlow variables in an attribute's value."""
+  if isinstance(value, tf.Variable):
+    yield value
+  elif isinstance(value, tf.Module):
+    yield from value.variables
+  elif isinstance(value, (dict, list, tuple)):
+    for item in value.values() if isinstance(value, dict) else value:
+      yield from _variables_in(item)
+
+
+def _as_keras_variable(variable: tf.Variable, name: str) -> keras.Variable:
+  """Returns a Keras variable whose storage is `variable` itself."""
+  wrapper = keras.Variable(
+    variable,
+    dtype=variable.dtype.name,
+    trainable=variable.trainable,
+    autocast=False,
+    name=name,
+  )
+  if wrapper._value is None:  # A symbolic build would make a copy later.
+    wrapper._deferred_initialize = lambda: None
+    wrapper._value = variable
+  wrapper._constraint = variable.constraint
+  return wrapper
+
+
+def _new_weights(
+  owner: keras.Layer | keras.Metric, name: str, value: Any
+) -> Iterator[keras.Variable]:
+  """Yields a weight for each variable in `value` that its owner lacks."""
+  for variable in _variables_in(value):
+    if all(weight._value is not variable for weight in owner.variables):
+      yield _as_keras_variable(variable, name)
+
+
+@patching.wraps("keras.layers.Layer.__setattr__", when=KERAS_3)
+def track_variables_of_layers(
+  set_attribute: patching.Function, layer: keras.Layer, name: str, value: Any
+) -> None:
+  """Keras 2 trains and saves a `tf.Variable` that is a layer's attribute."""
+  set_attribute(layer, name, value)
+  if name in _LOOKUP_STATISTICS and isinstance(layer, _IndexLookup):
+    return
+  for weight in _new_weights(layer, name, value):
+    layer._track_variable(weight)
+
+
+@patching.wraps("keras.metrics.Metric.__setattr__", when=KERAS_3)
+def track_variables_of_metrics(
+  set_attribute: patching.Function, metric: keras.Metric, name: str, value: Any
+) -> None:
+  """Keras 2 resets a `tf.Variable` that is a metric's attribute."""
+  set_attribute(metric, name, value)
+  for weight in _new_weights(metric, name, value):
+    metric._tracker.add_to_store("variables", weight)
