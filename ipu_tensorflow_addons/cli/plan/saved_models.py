@@ -13,7 +13,6 @@ import re
 import tempfile
 from pathlib import Path
 from typing import Any, Callable, Sequence
-from unittest import mock
 
 # First, for its check of TensorFlow. It also registers our layers.
 import ipu_tensorflow_addons.keras  # noqa: F401
@@ -36,7 +35,7 @@ from ipu_tensorflow_addons.planning.estimation import profiles
 
 if KERAS_3:
   # Importing `op_layers` registers the layers that `ipu-addons run` can save.
-  from ipu_tensorflow_addons.ipu_model.keras2 import op_layers, saving  # noqa: F401
+  from ipu_tensorflow_addons.ipu_model.keras2 import hdf5, op_layers  # noqa: F401
 
 MAX_BYTES = 3 * 2**30  # Beyond what TensorFlow takes to start.
 # The processor time to build a model and trace it: so much for any model, and
@@ -84,12 +83,9 @@ def _from_hdf5_config(config: Config) -> Model:
     return keras.models.model_from_config(config)
   options = keras_internals.module("legacy.saving.saving_options")
   reader = keras_internals.module("legacy.saving.saving_utils")
-  read = functools.partial(
-    saving.layer_with_every_axis, reader.model_from_config
-  )
-  mended = mock.patch.object(reader, "model_from_config", read)
-  with mended, options.keras_option_scope(use_legacy_config=True):
-    return read(config)
+  legacy_configs = options.keras_option_scope(use_legacy_config=True)
+  with hdf5.keep_every_axis.applied(), legacy_configs:
+    return reader.model_from_config(config)
 
 
 def _from_archive_config(config: Config) -> Model:
