@@ -1,1 +1,4 @@
-"""The implementations that `ops` chooses between."""
+"""The implementations that `ops` chooses between: `poplar` and `portable`.
+
+The modules beside those two hold what they share.
+"""

@@ -21,7 +21,7 @@ class Cell:
     recurrent_bias: `[G * U]`, only for a GRU that resets after its product.
     activation: The name of the candidate's activation.
     recurrent_activation: The name of the gates' activation.
-    partials_dtype: In which Poplar accumulates products.
+    partials_dtype: The dtype in which Poplar accumulates products.
     options: Poplar's options for the forward pass.
     options_bwd: Poplar's options for the backward pass.
   """
@@ -38,4 +38,18 @@ class Cell:
 
   @property
   def units(self) -> int:
+    """U, the size of the state."""
     return int(self.recurrent_kernel.shape[0])
+
+  def cast(self, dtype: tf.DType) -> Cell:
+    """Returns the same cell with its weights in `dtype`."""
+    recurrent_bias = self.recurrent_bias
+    if recurrent_bias is not None:
+      recurrent_bias = tf.cast(recurrent_bias, dtype)
+    return dataclasses.replace(
+      self,
+      kernel=tf.cast(self.kernel, dtype),
+      recurrent_kernel=tf.cast(self.recurrent_kernel, dtype),
+      bias=tf.cast(self.bias, dtype),
+      recurrent_bias=recurrent_bias,
+    )

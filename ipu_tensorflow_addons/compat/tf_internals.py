@@ -59,9 +59,13 @@ REQUIRED_BY_KERAS_3 = {
 # These only serve speed. Each is None if TensorFlow lacks it.
 OPTIONAL = {
   "is_onednn_enabled": "python.util._pywrap_util_port:IsMklEnabled",
+  "lite": "lite.python.lite",
   "optimization_barrier": "compiler.tf2xla.python.xla:optimization_barrier",
   "should_invoke_op_callbacks": (
     "python.framework.op_callbacks:should_invoke_op_callbacks"
+  ),
+  "tracing_compilation": (
+    "python.eager.polymorphic_function.tracing_compilation"
   ),
 }
 

@@ -3,31 +3,36 @@
 from __future__ import annotations
 
 import numbers
-from typing import Any, Sequence
+from typing import Any
 
 import tensorflow as tf
 
+from ipu_tensorflow_addons._typing import ShapeLike, TensorLike
 
-def positive_integer(name: str, value: Any) -> int:
+
+def positive_integer(name: str, value: object) -> int:
+  """Returns the argument `name` as an int, if it is an integer from 1 up."""
   if not isinstance(value, numbers.Integral) or int(value) < 1:
     raise ValueError(f"`{name}` must be a positive integer, but was {value!r}.")
   return int(value)
 
 
-def integer(name: str, value: Any) -> int:
+def integer(name: str, value: object) -> int:
+  """Returns the argument `name` as an int, if it is an integer."""
   if not isinstance(value, numbers.Integral):
     raise ValueError(f"`{name}` must be an integer, but was {value!r}.")
   return int(value)
 
 
 def not_negative(name: str, value: Any) -> Any:
+  """Returns the argument `name`, if it is a number from 0 up."""
   if not isinstance(value, numbers.Real) or not float(value) >= 0:
     raise ValueError(f"`{name}` must be a number from 0 up, but was {value!r}.")
   return value
 
 
 def sizes_differ(first: int | None, second: int | None) -> bool:
-  """Whether two sizes are both known, and are not the same."""
+  """Returns whether two sizes are both known, and are not the same."""
   return None not in (first, second) and first != second
 
 
@@ -36,9 +41,7 @@ def invalid_argument(message: str) -> tf.errors.InvalidArgumentError:
   return tf.errors.InvalidArgumentError(None, None, message)
 
 
-def shape(
-  name: str, tensor: tf.Tensor, sizes: Sequence[int | None]
-) -> tf.Tensor:
+def shape(name: str, tensor: tf.Tensor, sizes: ShapeLike) -> tf.Tensor:
   """Returns `tensor`, if it can have these sizes."""
   if not tensor.shape.is_compatible_with(sizes):
     raise invalid_argument(
@@ -47,16 +50,18 @@ def shape(
   return tensor
 
 
-def mask(given: Any, inputs: tf.Tensor) -> tf.Tensor:
+def mask(given: TensorLike, inputs: tf.Tensor) -> tf.Tensor:
   """Returns a mask as booleans, if it fits the leading axes of `inputs`."""
   given = tf.cast(given, tf.bool)
-  own, sizes = given.shape.as_list(), inputs.shape.as_list()
-  if len(own) > len(sizes) or any(
-    a != 1 and sizes_differ(a, b) for a, b in zip(own, sizes)
-  ):
+  mask_sizes, input_sizes = given.shape.as_list(), inputs.shape.as_list()
+  broadcasts = all(
+    mask_size == 1 or not sizes_differ(mask_size, input_size)
+    for mask_size, input_size in zip(mask_sizes, input_sizes)
+  )
+  if len(mask_sizes) > len(input_sizes) or not broadcasts:
     raise ValueError(
-      f"A mask must have the leading axes of the inputs, but it is {own} and "
-      f"they are {sizes}. If an earlier layer removes an axis, have its "
-      "`compute_mask` return None."
+      f"A mask must have the leading axes of the inputs, but it is "
+      f"{mask_sizes} and they are {input_sizes}. If an earlier layer removes "
+      "an axis, have its `compute_mask` return None."
     )
   return given

@@ -24,8 +24,20 @@ def mean_loss(
   blank_index: int,
   from_logits: bool,
 ) -> tf.Tensor:
-  """Returns `[1]`, the mean of `-log P(labels | data)`, or 0 of no samples."""
-  data, data_length, blank = _checked(data, data_length, blank_index)
+  """Returns `[1]`, the mean of `-log P(labels | data)`, or 0 of no samples.
+
+  A sample whose labels or lengths are out of range raises an error eagerly. In a
+  graph, which may be compiled, its loss is NaN.
+
+  Args:
+    labels: `[B, L]`.
+    data: `[T, B, C]`, logits or log-probabilities.
+    label_length: `[B]`.
+    data_length: `[B]`.
+    blank_index: The class that stands for no label. It may count from the end.
+    from_logits: Whether the data are logits.
+  """
+  data, data_length, blank = _checked_data(data, data_length, blank_index)
   labels = indices.to_int32(labels)
   if labels.shape.rank != 2 or checks.sizes_differ(
     labels.shape.as_list()[0], data.shape.as_list()[1]
@@ -34,21 +46,19 @@ def mean_loss(
       "`labels` must be [B, L], with B the batch size in the data, but they "
       f"are {labels.shape} and the time-major `data` is {data.shape}."
     )
-  label_length = _lengths("label_length", label_length, data)
-  (steps, batch, classes), width = (
-    tensors.shape_of(data),
-    tensors.shape_of(labels)[1],
-  )
+  label_length = _checked_lengths("label_length", label_length, data)
+  steps, batch, classes = tensors.shape_of(data)
+  width = tensors.shape_of(labels)[1]
 
   is_class = (labels >= 0) & (labels < classes) & tf.not_equal(labels, blank)
   is_padding = ~tf.sequence_mask(label_length, width)
-  valid = _require(
+  is_valid = _require(
     tf.reduce_all(is_class | is_padding, axis=1),
     f"`labels` must be classes below {classes} other than the blank, {blank}",
     labels,
   )
-  valid &= _require_range("label_length", label_length, width)
-  valid &= _require_range("data_length", data_length, steps)
+  is_valid &= _require_range("label_length", label_length, width)
+  is_valid &= _require_range("data_length", data_length, steps)
 
   labels = tf.where(is_class, labels, blank)
   kernel = ctc_loss.ctc_loss
@@ -57,7 +67,7 @@ def mean_loss(
     data, data_length = _without_padding(data, data_length)
     label_length = tf.clip_by_value(label_length, 0, width)
   losses = kernel(labels, data, label_length, data_length, blank, from_logits)
-  losses = _nan_unless(valid, tensors.widen(losses))
+  losses = _nan_unless(is_valid, tensors.widen(losses))
   count = tf.cast(tf.maximum(batch, 1), losses.dtype)
   return tf.cast(tf.reduce_sum(losses, keepdims=True) / count, data.dtype)
 
@@ -70,16 +80,23 @@ def beam_search(
   blank_index: int,
   from_logits: bool,
 ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
-  """Returns the best labellings' log-probabilities, lengths and labels."""
+  """Returns the P = `top_paths` maximum probable labellings of each sequence.
+
+  `beam_width` is how many prefixes the search keeps. The other arguments are
+  those of `mean_loss`.
+
+  Returns:
+    Their log-probabilities `[B, P]`, lengths `[B, P]` and labels `[B, P, T]`.
+  """
   checks.positive_integer("beam_width", beam_width)
   if checks.positive_integer("top_paths", top_paths) > beam_width:
     raise ValueError(
       f"`top_paths` must not exceed beam_width={beam_width}, "
       f"but is {top_paths}."
     )
-  data, data_length, blank = _checked(data, data_length, blank_index)
+  data, data_length, blank = _checked_data(data, data_length, blank_index)
   steps = tensors.shape_of(data)[0]
-  valid = _require_range("data_length", data_length, steps)
+  is_valid = _require_range("data_length", data_length, steps)
   kernel = ctc_search.beam_search
   if _is_for_poplar(data):
     kernel = poplar.beam_search
@@ -88,7 +105,7 @@ def beam_search(
     data, data_length, beam_width, top_paths, blank, from_logits
   )
   return (
-    _nan_unless(valid[:, None], scores),
+    _nan_unless(is_valid[:, None], scores),
     lengths,
     tf.where(tf.sequence_mask(lengths, steps), labels, blank),
   )
@@ -113,13 +130,14 @@ def _without_padding(
   )
 
 
-def _nan_unless(valid: tf.Tensor, values: tf.Tensor) -> tf.Tensor:
-  return tf.where(valid, values, tf.constant(math.nan, values.dtype))
+def _nan_unless(is_valid: tf.Tensor, values: tf.Tensor) -> tf.Tensor:
+  return tf.where(is_valid, values, tf.constant(math.nan, values.dtype))
 
 
-def _checked(
+def _checked_data(
   data: tf.Tensor, data_length: tf.Tensor, blank_index: int
 ) -> tuple[tf.Tensor, tf.Tensor, int]:
+  """Returns the data, its lengths as int32, and the blank counted from 0."""
   data = tf.convert_to_tensor(data)
   if data.shape.rank != 3 or data.shape.as_list()[2] is None:
     raise checks.invalid_argument(
@@ -131,10 +149,17 @@ def _checked(
       f"`blank_index` must be one of the {classes} classes, "
       f"but is {blank_index}."
     )
-  return data, _lengths("data_length", data_length, data), blank_index % classes
+  return (
+    data,
+    _checked_lengths("data_length", data_length, data),
+    blank_index % classes,
+  )
 
 
-def _lengths(name: str, lengths: tf.Tensor, data: tf.Tensor) -> tf.Tensor:
+def _checked_lengths(
+  name: str, lengths: tf.Tensor, data: tf.Tensor
+) -> tf.Tensor:
+  """Returns lengths as int32, if there is one for each sequence of the data."""
   lengths = indices.to_int32(lengths)
   if not lengths.shape.is_compatible_with(data.shape[1:2]):
     raise checks.invalid_argument(
@@ -145,14 +170,17 @@ def _lengths(name: str, lengths: tf.Tensor, data: tf.Tensor) -> tf.Tensor:
 
 
 def _require_range(
-  name: str, lengths: tf.Tensor, most: tensors.Size
+  name: str, lengths: tf.Tensor, maximum: tensors.Size
 ) -> tf.Tensor:
-  in_range = (lengths >= 0) & (lengths <= most)
-  return _require(in_range, f"`{name}` must be from 0 to {most}", lengths)
+  in_range = (lengths >= 0) & (lengths <= maximum)
+  return _require(in_range, f"`{name}` must be from 0 to {maximum}", lengths)
 
 
 def _require(holds: tf.Tensor, rule: str, values: tf.Tensor) -> tf.Tensor:
-  """Returns `holds`, `[B]`. Compiled code cannot raise, but eager code does."""
+  """Returns `holds`, `[B]`, and raises if it is false in eager code.
+
+  Compiled code cannot raise, so there the caller marks the sample's result.
+  """
   if tf.executing_eagerly() and not tf.reduce_all(holds):
     sample = int(holds.numpy().argmin())
     raise checks.invalid_argument(

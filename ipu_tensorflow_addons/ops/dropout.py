@@ -2,21 +2,25 @@
 
 from __future__ import annotations
 
-from typing import Any, Callable
+from typing import Callable, Sequence, Union
 
 import tensorflow as tf
 
+from ipu_tensorflow_addons._typing import TensorLike
 from ipu_tensorflow_addons.backends.poplar import device
 from ipu_tensorflow_addons.backends.poplar import dropout as poplar
 from ipu_tensorflow_addons.backends.portable import dropout as portable
 from ipu_tensorflow_addons.backends.portable import tensors
 
+# The mask's size along each axis: 1, or the input's, for which None may stand.
+NoiseShape = Union[tf.Tensor, Sequence[Union[int, tf.Tensor, None]]]
+
 
 def dropout(
   inputs: tf.Tensor,
   rate: float | tf.Tensor,
-  noise_shape: Any = None,
-  seed: Any = None,
+  noise_shape: NoiseShape | None = None,
+  seed: TensorLike | None = None,
   ref: bool = True,
   training: bool | tf.Tensor | None = True,
   name: str | None = None,
@@ -27,13 +31,13 @@ def dropout(
   The arguments are those of the `Dropout` layer. With no `seed`, a host takes
   one from `draw_seed`, or else from TensorFlow. An IPU has its own generator.
   """
-  fixed_rate = not tf.is_tensor(rate)
+  is_rate_fixed = not tf.is_tensor(rate)
 
   def drop() -> tf.Tensor:
     sizes, pair = checked(inputs, rate, noise_shape, seed)
-    if fixed_rate and rate == 0:
+    if is_rate_fixed and rate == 0:
       return inputs
-    is_static = fixed_rate and not any(map(tf.is_tensor, sizes or ()))
+    is_static = is_rate_fixed and not any(map(tf.is_tensor, sizes or ()))
     if is_static and device.accepts(inputs):
       return poplar.dropout(inputs, rate, sizes, pair, ref, name)
     if pair is None and draw_seed and not device.tracing_for_ipu():
@@ -46,9 +50,12 @@ def dropout(
 
 
 def checked(
-  inputs: tf.Tensor, rate: Any, noise_shape: Any, seed: Any
+  inputs: tf.Tensor,
+  rate: float | tf.Tensor,
+  noise_shape: NoiseShape | None,
+  seed: TensorLike | None,
 ) -> tuple[list[tensors.Size] | None, tf.Tensor | None]:
-  """Returns the mask's sizes and the seed, as the kernels take them."""
+  """Checks the arguments, and returns the mask's sizes and the int32 seed."""
   if not tf.is_tensor(rate) and not 0 <= rate < 1:
     raise ValueError(f"The rate must be in the range [0, 1), but was {rate}.")
   return (
@@ -57,7 +64,7 @@ def checked(
   )
 
 
-def _seed_pair(seed: Any) -> tf.Tensor:
+def _seed_pair(seed: TensorLike) -> tf.Tensor:
   pair = tf.convert_to_tensor(seed)
   if pair.shape != [2] or not pair.dtype.is_integer:
     raise ValueError(
@@ -68,8 +75,9 @@ def _seed_pair(seed: Any) -> tf.Tensor:
 
 
 def _noise_sizes(
-  noise_shape: Any, inputs: tf.Tensor
+  noise_shape: NoiseShape, inputs: tf.Tensor
 ) -> list[tensors.Size] | None:
+  """Returns the mask's size along each axis, or None if it is the inputs'."""
   entries = (
     tf.unstack(noise_shape) if tf.is_tensor(noise_shape) else noise_shape
   )
@@ -82,9 +90,12 @@ def _noise_sizes(
     )
   sizes = []
   for entry, size in zip(entries, tensors.shape_of(inputs)):
-    known = None if entry is None else tf.get_static_value(entry)
+    if entry is None:
+      sizes.append(size)
+      continue
+    known = tf.get_static_value(entry)
     if known is None:
-      sizes.append(size if entry is None else tf.cast(entry, tf.int32))
+      sizes.append(tf.cast(entry, tf.int32))
     elif known == 1:
       sizes.append(1)
     elif tf.is_tensor(size) or known == size:

@@ -13,14 +13,15 @@ is NaN, and there is no infinity or negative zero. Nothing here has a gradient.
 from __future__ import annotations
 
 import enum
-from typing import Any, Iterator
+from typing import Any, Iterable, Iterator
 
+import numpy as np
 import tensorflow as tf
 
+from ipu_tensorflow_addons._typing import DTypeLike, Nest, TensorLike
 from ipu_tensorflow_addons.backends.poplar import device
 from ipu_tensorflow_addons.backends.poplar import f8 as poplar
 from ipu_tensorflow_addons.backends.portable import f8 as portable
-from ipu_tensorflow_addons.backends.portable import tensors
 
 __all__ = [
   "Format",
@@ -33,7 +34,7 @@ __all__ = [
 
 
 class Format(enum.IntEnum):
-  """The bits of sign, exponent and mantissa.
+  """A format, named for its numbers of sign, exponent and mantissa bits.
 
   At scale 0, F143 runs from `2**-10` to 240, and F152 from `2**-17` to 57344.
   """
@@ -49,9 +50,12 @@ def create_metadata(fmt: Format, scale: int = 0) -> int:
 
 
 class QuarterTensor:
-  """uint8 `data` of any shape and a uint8 `metadata`. It unpacks to the two."""
+  """An 8-bit value: uint8 `data` of any shape, and one uint8 of `metadata`.
 
-  def __init__(self, data: Any, metadata: Any) -> None:
+  It unpacks as the pair `data, metadata`.
+  """
+
+  def __init__(self, data: TensorLike, metadata: TensorLike) -> None:
     self.data = _as_uint8("data", data)
     self.metadata = _as_uint8("metadata", metadata)
 
@@ -65,11 +69,11 @@ class QuarterTensor:
     """Always uint8."""
     return tf.uint8
 
-  def numpy(self) -> list[Any]:
+  def numpy(self) -> list[np.ndarray]:
     """Returns `[data, metadata]` as NumPy values."""
     return [part.numpy() for part in self]
 
-  def assign(self, new_values: Any, **kwargs: Any) -> None:
+  def assign(self, new_values: Iterable[TensorLike], **kwargs: Any) -> None:
     """Assigns a pair to `data` and `metadata`, which must be variables."""
     for variable, value in zip(self, new_values):
       variable.assign(value, **kwargs)
@@ -84,20 +88,20 @@ class QuarterTensor:
     return self.shape.as_list()[0]
 
 
-def is_packed(value: Any) -> bool:
-  """Whether this is a pair, or a QuarterTensor of ours or of an SDK."""
+def is_packed(value: object) -> bool:
+  """Returns whether this is a pair, or our or an SDK's QuarterTensor."""
   return isinstance(value, (list, tuple)) or hasattr(value, "metadata")
 
 
-def as_list(value: Any) -> Any:
-  """Returns an 8-bit value as the list that Keras can follow."""
+def as_list(value: Nest) -> Nest:
+  """Returns an 8-bit value as a list, which Keras can follow. Others pass."""
   if not is_packed(value):
     return value
   return [tf.constant(x, tf.uint8) if isinstance(x, int) else x for x in value]
 
 
 def convert_to_f8(
-  values: Any, metadata: Any, name: str | None = None
+  values: TensorLike, metadata: TensorLike, name: str | None = None
 ) -> QuarterTensor:
   """Rounds values of any shape to the nearest code, with ties to even.
 
@@ -112,13 +116,15 @@ def convert_to_f8(
       codes = poplar.to_codes(values, metadata)
     else:
       # Poplar converts through float16. Scaling first keeps what it would lose.
-      format_only, scale = _split(metadata)
+      format_only, scale = portable.split_metadata(metadata)
       codes = poplar.to_codes(portable.unscaled(values, scale), format_only)
     return QuarterTensor(codes, metadata)
 
 
 def convert_from_f8(
-  packed_input: Any, dtype: Any = tf.half, name: str | None = None
+  packed_input: Iterable[TensorLike],
+  dtype: DTypeLike = tf.half,
+  name: str | None = None,
 ) -> tf.Tensor:
   """Returns the values of a QuarterTensor, or of a (data, metadata) pair."""
   with tf.name_scope(name or "convert_from_f8"):
@@ -127,12 +133,12 @@ def convert_from_f8(
       return tf.cast(portable.from_codes(codes, metadata), dtype)
     if tf.as_dtype(dtype) == tf.float16:
       return poplar.from_codes(codes, tf.reshape(metadata, []))
-    format_only, scale = _split(metadata)
+    format_only, scale = portable.split_metadata(metadata)
     values = tf.cast(poplar.from_codes(codes, format_only), tf.float32)
     return tf.cast(values * portable.power_of_two(scale), dtype)
 
 
-def f8_matmul(lhs: Any, rhs: Any, name: str = "f8_matmul") -> tf.Tensor:
+def f8_matmul(lhs: Nest, rhs: Nest, name: str = "f8_matmul") -> tf.Tensor:
   """Returns the float16 product of `[..., M, K]` and `[K, N]` or `[..., K, N]`.
 
   Each operand is an 8-bit value or an ordinary tensor.
@@ -141,23 +147,18 @@ def f8_matmul(lhs: Any, rhs: Any, name: str = "f8_matmul") -> tf.Tensor:
     if is_packed(lhs) and is_packed(rhs):
       lhs, rhs = QuarterTensor(*lhs), QuarterTensor(*rhs)
       if rhs.shape.rank == 2 and device.accepts(lhs.data, [tf.uint8]):
-        *leading, features = lhs.shape.as_list()
-        rows = (
-          tf.reshape(lhs.data, [-1, features]),
-          tf.reshape(lhs.metadata, []),
-        )
-        return tf.reshape(
-          poplar.matmul(rows, rhs), [*leading, int(rhs.shape[1])]
-        )
-    lhs, rhs = (
-      convert_from_f8(x, tf.float32) if is_packed(x) else tf.cast(x, tf.float32)
-      for x in (lhs, rhs)
-    )
-    multiply = tensors.matmul if rhs.shape.rank == 2 else tf.matmul
-    return tf.cast(multiply(lhs, rhs), tf.float16)
+        return poplar.matmul(lhs, rhs)
+    return portable.matmul(_as_float32(lhs), _as_float32(rhs))
 
 
-def _as_uint8(name: str, value: Any) -> tf.Tensor:
+def _as_float32(operand: Nest) -> tf.Tensor:
+  if is_packed(operand):
+    return convert_from_f8(operand, tf.float32)
+  return tf.cast(operand, tf.float32)
+
+
+def _as_uint8(name: str, value: TensorLike) -> tf.Tensor:
+  """Returns the argument `name` as a uint8 tensor. A variable stays one."""
   if isinstance(value, int) and not 0 <= value <= 0xFF:
     raise ValueError(f"`{name}` must be a byte, but is {value}.")
   if not isinstance(value, tf.Variable):
@@ -168,9 +169,3 @@ def _as_uint8(name: str, value: Any) -> tf.Tensor:
       f"For `{name}`, only uint8 are supported, but it is {value.dtype.name}."
     )
   return value
-
-
-def _split(metadata: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-  """Returns the metadata of the same format at a scale of 0, and the scale."""
-  is_f143, scale = portable.read_metadata(metadata)
-  return tf.cast(tf.where(is_f143, portable.F143_BIT, 0), tf.uint8), scale

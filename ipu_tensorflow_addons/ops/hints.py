@@ -1,4 +1,4 @@
-"""Hints to an IPU's compiler. They change no value."""
+"""Hints to the compilers, an IPU's and XLA. They change no value."""
 
 from __future__ import annotations
 
@@ -7,9 +7,10 @@ from typing import Any, Callable, ContextManager
 
 import tensorflow as tf
 
+from ipu_tensorflow_addons._typing import Nest
 from ipu_tensorflow_addons.backends.poplar import device
 from ipu_tensorflow_addons.backends.poplar import hints as poplar
-from ipu_tensorflow_addons.backends.portable import compilation
+from ipu_tensorflow_addons.backends.portable.speed import compilation
 
 
 def tracing_for_ipu() -> bool:
@@ -17,20 +18,26 @@ def tracing_for_ipu() -> bool:
   return device.tracing_for_ipu()
 
 
-def recomputation_checkpoint(tensors: Any, name: str | None = None) -> Any:
+def recomputation_checkpoint(tensors: Nest, name: str | None = None) -> Nest:
+  """Returns the tensors, and has an IPU store them and not recompute them."""
   if device.tracing_for_ipu():
     return poplar.recomputation_checkpoint(tensors, name)
   return tf.nest.map_structure(tf.identity, tensors)
 
 
-def assume_equal_across_replicas(tensors: Any, inplace: bool = False) -> Any:
+def assume_equal_across_replicas(tensors: Nest, inplace: bool = False) -> Nest:
+  """Returns the tensors, and tells an IPU that its replicas agree on them."""
   if device.tracing_for_ipu():
     return poplar.assume_equal_across_replicas(tensors, inplace)
   return tf.nest.map_structure(tf.identity, tensors)
 
 
 def outliner(**options: Any) -> Callable[..., Any] | None:
-  """Returns a decorator that has an IPU share a function's code, if it can."""
+  """Returns a decorator that has an IPU share a function's code between calls.
+
+  It is None unless this is being traced for an IPU. The options are those of
+  `ipu.outlined_function`.
+  """
   if device.tracing_for_ipu():
     return functools.partial(poplar.outlined, **options)
   return None

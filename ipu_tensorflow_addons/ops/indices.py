@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import tensorflow as tf
+
+from ipu_tensorflow_addons._typing import TensorLike
 
 # The largest int32 that float32 holds too.
 _LARGEST = 2**31 - 128
 
 
-def to_int32(values: Any) -> tf.Tensor:
+def to_int32(values: TensorLike) -> tf.Tensor:
   """Casts numbers of any dtype, so that those out of range stay out of range.
 
   A plain cast would wrap 2**32 + 3 around to 3. Here a value that is too large

@@ -9,11 +9,13 @@ from typing import Collection
 
 import tensorflow as tf
 
+from ipu_tensorflow_addons._typing import DTypeLike
 from ipu_tensorflow_addons.backends.poplar import device
 from ipu_tensorflow_addons.backends.poplar import linear as poplar
 from ipu_tensorflow_addons.backends.portable import embedding, tensors
 from ipu_tensorflow_addons.ops import checks, indices
 
+# Poplar's name for each `serialization_dimension` of `SerialDense`.
 _POPLAR_NAMES = {
   "input_columns": "a_columns",
   "input_rows_kernel_columns": "a_rows_b_columns",
@@ -43,7 +45,10 @@ def _check_dimension(dimension: str, choices: Collection[str]) -> None:
 def check_matmul_factor(
   factor: int, dimension: str, a: tf.Tensor, b: tf.Tensor
 ) -> None:
-  """`dimension` is Poplar's name, and the messages use Poplar's words."""
+  """Raises ValueError unless `a @ b` can be cut into `factor` equal pieces.
+
+  `dimension` is Poplar's name for the cut, and the messages use Poplar's words.
+  """
   a_sizes, b_sizes = a.shape.as_list(), b.shape.as_list()
   splits = {
     "a_columns": (a_sizes[-2], "columns dimension of 'a'"),
@@ -56,6 +61,7 @@ def check_matmul_factor(
 
 
 def check_table_factor(factor: int, table: tf.Tensor) -> None:
+  """Raises ValueError unless the table's rows make `factor` equal pieces."""
   _check_factor(
     factor,
     table.shape.as_list()[0],
@@ -81,7 +87,7 @@ def embedding_lookup(
   ids: tf.Tensor,
   factor: int = 1,
   ids_are_sorted: bool = False,
-  dtype: tf.DType | str | None = None,
+  dtype: DTypeLike | None = None,
 ) -> tf.Tensor:
   """Returns rows of `table` as `dtype`, and zeros for ids outside the table.
 
@@ -96,6 +102,6 @@ def embedding_lookup(
   if not (device.accepts(table) and ids.shape.is_fully_defined()):
     return tf.cast(embedding.embedding_lookup(table, ids), dtype)
   # Poplar's result for an id outside is undefined. Clipping keeps the order.
-  inside = tf.clip_by_value(ids, 0, int(table.shape[0]) - 1)
-  rows = poplar.embedding_lookup(table, inside, factor, ids_are_sorted)
-  return tensors.zero_where_masked(rows, tf.equal(ids, inside))
+  clipped_ids = tf.clip_by_value(ids, 0, int(table.shape[0]) - 1)
+  rows = poplar.embedding_lookup(table, clipped_ids, factor, ids_are_sorted)
+  return tensors.zero_where_masked(rows, tf.equal(ids, clipped_ids))

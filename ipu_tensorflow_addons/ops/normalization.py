@@ -15,7 +15,7 @@ from ipu_tensorflow_addons.backends.portable import tensors
 from ipu_tensorflow_addons.ops import checks
 
 # With less, a row of zeros or its gradient would be standardized to NaN.
-_LEAST_SAFE_EPSILON = 1e-20
+_MIN_SAFE_EPSILON = 1e-20
 
 
 def group_norm(
@@ -51,13 +51,14 @@ def group_norm(
   if device.accepts(inputs, lacks={"masks in a norm": mask is not None}):
     return poplar.group_norm(*arguments)
   if mask is not None:
-    mask = _for_each_element(checks.mask(mask, inputs), inputs)
+    mask = _broadcast_mask(checks.mask(mask, inputs), inputs)
   return portable.group_norm(*arguments, mask)
 
 
-def _for_each_element(mask: tf.Tensor, inputs: tf.Tensor) -> tf.Tensor:
+def _broadcast_mask(mask: tf.Tensor, inputs: tf.Tensor) -> tf.Tensor:
+  """Gives a mask of the inputs' leading axes the shape of the inputs."""
   sizes = tensors.shape_of(inputs)
-  return tf.broadcast_to(tensors.spread(mask, inputs), sizes)
+  return tf.broadcast_to(tensors.expand_to_rank_of(mask, inputs), sizes)
 
 
 def layer_norm(
@@ -70,24 +71,27 @@ def layer_norm(
 ) -> tf.Tensor:
   """Standardizes over `axes`, which are sorted and not negative.
 
-  The other arguments are those of `group_norm`.
+  It is a `group_norm` of one group, on a matrix whose columns are those axes.
+  The other arguments are that function's.
   """
   others = [axis for axis in range(inputs.shape.rank) if axis not in axes]
   order = [*others, *axes]
-  in_order = order == sorted(order)
+  axes_are_last = order == sorted(order)
   sizes = tensors.shape_of(inputs)
 
   def as_rows(tensor: tf.Tensor) -> tf.Tensor:
-    moved = tensor if in_order else tf.transpose(tensor, order)
+    moved = tensor if axes_are_last else tf.transpose(tensor, order)
     return tf.reshape(moved, [-1, math.prod(sizes[axis] for axis in axes)])
 
   if mask is not None:
     mask = checks.mask(mask, inputs)
-    if mask.shape.rank <= axes[0] and epsilon >= _LEAST_SAFE_EPSILON:
+    if mask.shape.rank <= axes[0] and epsilon >= _MIN_SAFE_EPSILON:
       # Rows are masked whole, so the quicker kernels with no mask will do.
       inputs, mask = tensors.zero_where_masked(inputs, mask), None
     else:
-      mask = as_rows(_for_each_element(mask, inputs))
+      mask = as_rows(_broadcast_mask(mask, inputs))
   rows = group_norm(as_rows(inputs), gamma, beta, 1, epsilon=epsilon, mask=mask)
   moved = tf.reshape(rows, [sizes[axis] for axis in order])
-  return moved if in_order else tf.transpose(moved, np.argsort(order).tolist())
+  if axes_are_last:
+    return moved
+  return tf.transpose(moved, np.argsort(order).tolist())

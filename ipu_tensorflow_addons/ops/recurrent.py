@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import dataclasses
-from typing import Any, Sequence
+from typing import Sequence
 
 import tensorflow as tf
 
+from ipu_tensorflow_addons._typing import Activation, DTypeLike, ShapeLike
 from ipu_tensorflow_addons.backends.cells import Cell
 from ipu_tensorflow_addons.backends.poplar import device
 from ipu_tensorflow_addons.backends.poplar import recurrent as poplar
@@ -16,13 +16,15 @@ from ipu_tensorflow_addons.compat import KERAS_3
 from ipu_tensorflow_addons.ops import checks, indices
 
 ACTIVATIONS = tuple(portable.ACTIVATIONS)
-LSTM_GATES, GRU_GATES = 4, 3
+LSTM_GATES = 4
+GRU_GATES = 3
 
-_FLOATS = (tf.float16, tf.float32, tf.bfloat16, tf.float64)
+_DTYPES = (tf.float16, tf.float32, tf.bfloat16, tf.float64)
+_PARTIALS_DTYPES = (tf.float16, tf.float32)
 
 
-def activation_name(identifier: Any) -> str:
-  """Returns a name as it is, or that of a TensorFlow or Keras function."""
+def activation_name(identifier: Activation) -> str:
+  """Returns the name of a TensorFlow or Keras activation. A name passes."""
   if isinstance(identifier, str):
     return identifier
   if not callable(identifier):
@@ -44,11 +46,15 @@ def activation_name(identifier: Any) -> str:
 
 
 def check_settings(
-  dtype: Any, partials_dtype: Any, options: Any, options_bwd: Any
+  dtype: DTypeLike,
+  partials_dtype: DTypeLike,
+  options: object,
+  options_bwd: object,
 ) -> None:
+  """Raises ValueError unless a recurrent layer can have these arguments."""
   for name, value, choices in (
-    ("dtype", dtype, _FLOATS),
-    ("partials_dtype", partials_dtype, _FLOATS[:2]),
+    ("dtype", dtype, _DTYPES),
+    ("partials_dtype", partials_dtype, _PARTIALS_DTYPES),
   ):
     if tf.as_dtype(value) not in choices:
       names = ", ".join(choice.name for choice in choices)
@@ -58,8 +64,8 @@ def check_settings(
       raise ValueError(f"`{name}` must be a dictionary, but is {value!r}.")
 
 
-def input_size(input_shape: Any) -> int:
-  """Returns I."""
+def input_size(input_shape: ShapeLike) -> int:
+  """Returns the number of features, I, if the shape is of rank 3 and has it."""
   shape = tf.TensorShape(input_shape)
   if shape.rank != 3:
     raise ValueError(f"Expecting input_shape with 3 dims, but it is {shape}.")
@@ -100,60 +106,43 @@ def run(
   Returns:
     The outputs, `[T, B, U]`, and the final state.
   """
-  activations = (cell.activation, cell.recurrent_activation)
-  for name in activations:
-    if name not in ACTIVATIONS:
-      raise checks.invalid_argument(
-        f"Invalid activation type {name!r}. Use one of {ACTIVATIONS}."
-      )
-  steps, batch, _ = tensors.shape_of(inputs)
-  known_steps, known_batch, _ = inputs.shape.as_list()
-  features, width = cell.kernel.shape.as_list()
-  checks.shape("inputs", inputs, [known_steps, known_batch, features])
-  is_lstm = width == LSTM_GATES * cell.units
-  if state is None:
-    state = [tf.zeros([batch, cell.units], inputs.dtype)] * (
-      2 if is_lstm else 1
-    )
-  state = [
-    checks.shape(
-      "initial_state", tf.cast(s, inputs.dtype), [known_batch, cell.units]
-    )
-    for s in state
-  ]
+  _check_cell(cell, inputs)
+  is_lstm = cell.kernel.shape.as_list()[1] == LSTM_GATES * cell.units
+  state = _initial_state(state, inputs, cell.units, parts=2 if is_lstm else 1)
   if mask is not None:
     mask = checks.shape("mask", tf.cast(mask, tf.bool), inputs.shape[:2])
   if attention is not None:
     attention = tf.cast(attention, inputs.dtype)
     attention = checks.shape("attention_score", attention, inputs.shape[:2])
 
+  activations = (cell.activation, cell.recurrent_activation)
+  trains_hard_sigmoid = training and "hard_sigmoid" in activations
   use_poplar = device.accepts(
     inputs,
     lacks={
       "masks in recurrent layers": mask is not None,
       "recurrent_dropout": state_dropout is not None,
-      "correct gradient for hard_sigmoid": training
-      and "hard_sigmoid" in activations,
+      "correct gradient for hard_sigmoid": trains_hard_sigmoid,
       "hard_sigmoid like Keras 3's": "keras3_hard_sigmoid" in activations,
     },
   )
+
   if lengths is not None:
+    steps = tensors.shape_of(inputs)[0]
     lengths = tf.clip_by_value(indices.to_int32(lengths), 0, steps)
-    checks.shape("seq_len", lengths, [known_batch])
+    checks.shape("seq_len", lengths, [inputs.shape.as_list()[1]])
     mask = tf.transpose(tf.sequence_mask(lengths, steps))
   if mask is not None:
     inputs = tensors.zero_where_masked(inputs, mask)
     if attention is not None:
       attention = tensors.zero_where_masked(attention, mask)
 
-  if use_poplar:
-    cell = _with_dtype(cell, inputs.dtype)
-    if is_lstm:
-      outputs, state = poplar.lstm(cell, inputs, state, lengths, training)
-    else:
-      outputs, state = poplar.gru(
-        cell, inputs, state, lengths, training, attention
-      )
+  if use_poplar and is_lstm:
+    outputs, state = poplar.lstm(cell, inputs, state, lengths, training)
+  elif use_poplar:
+    outputs, state = poplar.gru(
+      cell, inputs, state, lengths, training, attention
+    )
   elif is_lstm:
     outputs, state = portable.lstm(cell, inputs, state, mask, state_dropout)
   else:
@@ -162,18 +151,34 @@ def run(
     )
 
   if mask is not None:
-    # Before the first valid step, there is no output to repeat.
-    shown = (
-      mask if zero_masked_outputs else tf.cumsum(tf.cast(mask, tf.int32)) > 0
-    )
-    outputs = tensors.zero_where_masked(outputs, shown)
+    has_output = mask
+    if not zero_masked_outputs:
+      # Before the first valid step, there is no output to repeat.
+      has_output = tf.cumsum(tf.cast(mask, tf.int32)) > 0
+    outputs = tensors.zero_where_masked(outputs, has_output)
   return outputs, state
 
 
-def _with_dtype(cell: Cell, dtype: tf.DType) -> Cell:
-  weights = {
-    name: tf.cast(value, dtype)
-    for name, value in vars(cell).items()
-    if name.endswith(("kernel", "bias")) and value is not None
-  }
-  return dataclasses.replace(cell, **weights)
+def _check_cell(cell: Cell, inputs: tf.Tensor) -> None:
+  """Refuses an unknown activation, or inputs that do not fit the kernel."""
+  for name in (cell.activation, cell.recurrent_activation):
+    if name not in ACTIVATIONS:
+      raise checks.invalid_argument(
+        f"Invalid activation type {name!r}. Use one of {ACTIVATIONS}."
+      )
+  steps, batch, _ = inputs.shape.as_list()
+  checks.shape("inputs", inputs, [steps, batch, cell.kernel.shape.as_list()[0]])
+
+
+def _initial_state(
+  given: Sequence[tf.Tensor] | None, inputs: tf.Tensor, units: int, parts: int
+) -> list[tf.Tensor]:
+  """Returns the state that was given, in the inputs' dtype, or else zeros."""
+  if given is None:
+    batch = tensors.shape_of(inputs)[1]
+    return [tf.zeros([batch, units], inputs.dtype)] * parts
+  shape = [inputs.shape.as_list()[1], units]
+  return [
+    checks.shape("initial_state", tf.cast(part, inputs.dtype), shape)
+    for part in given
+  ]

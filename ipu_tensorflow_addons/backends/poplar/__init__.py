@@ -1,5 +1,6 @@
-"""The operations as IPU TensorFlow's. They assume checked arguments.
+"""Lowers the operations to IPU TensorFlow's.
 
-Each function imports what it lowers to when it is called, because those
-modules exist only with a Poplar SDK.
+The functions assume arguments that `ops` has checked, and are described there.
+Each one imports what it lowers to when it is called, because those modules
+exist only with a Poplar SDK.
 """

@@ -13,6 +13,7 @@ def ctc_loss(
   blank: int,
   from_logits: bool,
 ) -> tf.Tensor:
+  """Returns `[B]`, each sequence's loss, in the dtype of the data."""
   from tensorflow.python.ipu.ops import nn_ops
 
   loss = nn_ops.ctc_loss_v2 if from_logits else nn_ops.ctc_loss_with_log_probs
@@ -28,6 +29,7 @@ def beam_search(
   blank: int,
   from_logits: bool,
 ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+  """Returns the best labellings' log-probabilities, lengths and labels."""
   from tensorflow.python.ipu.ops import nn_ops
 
   search = (

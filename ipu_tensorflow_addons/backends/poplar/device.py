@@ -5,13 +5,13 @@ from __future__ import annotations
 import functools
 import sys
 import warnings
-from typing import Collection, Iterator, Mapping, Sequence
+from typing import Collection, Mapping, Sequence
 
 import tensorflow as tf
-from tensorflow.python.distribute import device_util
-from tensorflow.python.ops import control_flow_util
 
+from ipu_tensorflow_addons.backends import graphs
 from ipu_tensorflow_addons.backends.poplar import serving
+from ipu_tensorflow_addons.compat import tf_internals
 
 # `ipu.scopes.outside_compilation_scope` gives this attribute to its operations.
 _OUTSIDE_COMPILATION = "_xla_outside_compilation"
@@ -23,18 +23,19 @@ def tracing_for_ipu() -> bool:
   ipu = sys.modules.get("tensorflow.python.ipu")
   if ipu is None or tf.executing_eagerly():
     return False
-  graphs = list(_enclosing_graphs())
-  if any(map(_is_for_host, graphs)):
+  enclosing = graphs.enclosing()
+  if any(_is_for_host(graph) for graph in enclosing):
     return False
 
-  placements = _requested_device_types(graphs)
+  device_types = _requested_device_types(enclosing)
   # A compiled program runs whole on its device, whatever scopes it has inside.
   # Keras opens one for the device of each variable that it updates.
   is_one_program = (
     tf.distribute.has_strategy()
-    or control_flow_util.GraphOrParentsInXlaContext(graphs[0])
+    or tf_internals.control_flow_util.GraphOrParentsInXlaContext(enclosing[0])
   )
-  if "IPU" in (placements if is_one_program else placements[:1]):
+  deciding_types = device_types if is_one_program else device_types[:1]
+  if "IPU" in deciding_types:
     return True
   # Colocating with a variable hides the device that a strategy has chosen.
   if (
@@ -42,15 +43,8 @@ def tracing_for_ipu() -> bool:
     and not tf.distribute.in_cross_replica_context()
   ):
     return True
-  return serving.is_exporting([getattr(graph, "name", "") for graph in graphs])
-
-
-def _enclosing_graphs() -> Iterator[tf.Graph]:
-  """Yields the graph being built, and then those that will call it."""
-  graph = tf.compat.v1.get_default_graph()
-  while graph is not None:
-    yield graph
-    graph = getattr(graph, "outer_graph", None)
+  function_names = [getattr(graph, "name", "") for graph in enclosing]
+  return serving.is_called_by_exporter(function_names)
 
 
 def _is_for_host(graph: tf.Graph) -> bool:
@@ -60,14 +54,15 @@ def _is_for_host(graph: tf.Graph) -> bool:
   return is_for_dataset or _OUTSIDE_COMPILATION in graph._attr_scope_map
 
 
-def _requested_device_types(graphs: Sequence[tf.Graph]) -> list[str]:
+def _requested_device_types(enclosing: Sequence[tf.Graph]) -> list[str]:
   """Returns the type of each open device scope, the innermost first.
 
   A function's graph does not inherit the scopes of its caller, so each of the
-  `graphs` is asked, and then the eager context.
+  `enclosing` graphs is asked, and then the eager context.
   """
+  device_util = tf_internals.device_util
   names = []
-  for graph in graphs:
+  for graph in enclosing:
     for scope in graph._device_function_stack.peek_objs():
       if scope.function is None:  # `tf.device(None)` hides the outer ones.
         break
@@ -83,7 +78,9 @@ def accepts(
   dtypes: Collection[tf.DType] = (tf.float16, tf.float32),
   lacks: Mapping[str, bool] | None = None,
 ) -> bool:
-  """Whether this is for an IPU, and is in a form that Poplar has.
+  """Returns whether an operation is for an IPU, in a form that Poplar has.
+
+  If all that stands in the way is a feature that Poplar lacks, it warns once.
 
   Args:
     data: The operation's main input.

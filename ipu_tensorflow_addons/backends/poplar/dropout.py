@@ -13,6 +13,7 @@ def dropout(
   ref: bool,
   name: str | None,
 ) -> tf.Tensor:
+  """Applies Poplar's dropout, with a gradient whatever `ref` is."""
   from tensorflow.python.ipu.ops import rand_ops
 
   def drop(values: tf.Tensor) -> tf.Tensor:

@@ -6,14 +6,18 @@ from typing import Any, Callable
 
 import tensorflow as tf
 
+from ipu_tensorflow_addons._typing import Nest
 
-def recomputation_checkpoint(tensors: Any, name: str | None) -> Any:
+
+def recomputation_checkpoint(tensors: Nest, name: str | None) -> Nest:
+  """Has a pipeline store the tensors, and not recompute them."""
   from tensorflow.python.ipu.ops import pipelining_ops
 
   return pipelining_ops.recomputation_checkpoint(tensors, name=name)
 
 
-def assume_equal_across_replicas(tensors: Any, inplace: bool) -> Any:
+def assume_equal_across_replicas(tensors: Nest, inplace: bool) -> Nest:
+  """Marks the tensors as equal in all replicas. Gradients pass through."""
   from tensorflow.python.ipu.ops import cross_replica_ops
 
   # Poplar's op has no gradient.
@@ -25,8 +29,9 @@ def assume_equal_across_replicas(tensors: Any, inplace: bool) -> Any:
 
 
 def outlined(
-  function: Callable[..., Any], **options: Any
-) -> Callable[..., Any]:
+  function: Callable[..., Nest], **options: Any
+) -> Callable[..., Nest]:
+  """Returns a form of `function` whose calls share their code."""
   from tensorflow.python.ipu.ops import functional_ops
 
   return functional_ops.outlined_function(function, **options)

@@ -8,6 +8,7 @@ import tensorflow as tf
 def serialized_matmul(
   inputs: tf.Tensor, kernel: tf.Tensor, factor: int, dimension: str
 ) -> tf.Tensor:
+  """Multiplies in `factor` pieces. `dimension` is Poplar's name for the cut."""
   from tensorflow.python.ipu.ops import math_ops
 
   return math_ops.serialized_matmul(inputs, kernel, factor, dimension)
@@ -16,6 +17,7 @@ def serialized_matmul(
 def embedding_lookup(
   table: tf.Tensor, ids: tf.Tensor, factor: int, ids_are_sorted: bool
 ) -> tf.Tensor:
+  """Looks up ids, which must be inside the table, in `factor` pieces."""
   from tensorflow.python.ipu.ops import embedding_ops
 
   return embedding_ops.embedding_lookup(

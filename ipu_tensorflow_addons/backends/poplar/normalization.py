@@ -14,6 +14,7 @@ def group_norm(
   strided: bool,
   epsilon: float,
 ) -> tf.Tensor:
+  """Applies Poplar's group norm, with the weights in the inputs' dtype."""
   from tensorflow.compiler.plugin.poplar.ops import gen_popnn_ops
 
   # The inference op gives the same values, but has no gradient.

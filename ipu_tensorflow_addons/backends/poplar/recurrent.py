@@ -13,6 +13,8 @@ from ipu_tensorflow_addons.backends import cells
 def _shared_arguments(
   cell: cells.Cell, inputs: tf.Tensor, training: bool
 ) -> dict[str, Any]:
+  """Returns the arguments that all of Poplar's recurrent operations take."""
+  cell = cell.cast(inputs.dtype)
   biases = tf.reshape(cell.bias, [-1, cell.units])
   if cell.recurrent_bias is not None:
     biases = tf.stack(
@@ -35,7 +37,7 @@ def _shared_arguments(
 def _final_h(
   outputs: tf.Tensor, initial: tf.Tensor, lengths: tf.Tensor | None
 ) -> tf.Tensor:
-  """No op returns h, so it is the last valid output."""
+  """Returns the last valid output, because no operation returns the last h."""
   if lengths is None:
     return outputs[-1]
   history = tf.transpose(tf.concat([initial[None], outputs], 0), [1, 0, 2])
@@ -49,6 +51,7 @@ def lstm(
   lengths: tf.Tensor | None,
   training: bool,
 ) -> tuple[tf.Tensor, tuple[tf.Tensor, ...]]:
+  """Returns h after each step, `[T, B, U]`, and the last h and c."""
   from tensorflow.compiler.plugin.poplar.ops import gen_popnn_ops
 
   h, c = state
@@ -60,6 +63,7 @@ def lstm(
     outputs, final_c, _ = gen_popnn_ops.popnn_dynamic_lstm_layer(
       seq_len=lengths, preserve_final_state=True, **arguments
     )
+    # A sequence of no steps keeps its initial state.
     final_c = tf.where(lengths[:, None] > 0, final_c, c)
   return outputs, (_final_h(outputs, h, lengths), final_c)
 
@@ -72,6 +76,7 @@ def gru(
   training: bool,
   attention: tf.Tensor | None,
 ) -> tuple[tf.Tensor, tuple[tf.Tensor, ...]]:
+  """Returns h after each step, `[T, B, U]`, and a tuple of the last h."""
   from tensorflow.compiler.plugin.poplar.ops import gen_popnn_ops
 
   (h,) = state

@@ -1,37 +1,42 @@
 """Tells when IPU TensorFlow is tracing a program to export it for serving.
 
 An export compiles its program for an IPU, but traces it on no device and under
-no strategy. Only the exporter's place on the call stack shows what it is for.
+no strategy, so TensorFlow's state does not show what it is for. Nor is there a
+documented function through which every export passes, and which a patch could
+wrap. So this is the one place in the back ends that reads the call stack.
 """
 
 from __future__ import annotations
 
 import inspect
+import traceback
 from typing import Collection
 
-_EXPORTERS = (
+_EXPORTER_MODULES = (
   "tensorflow.python.ipu.ops.application_compile_op",
   "tensorflow.python.ipu.serving",
 )
+_KERAS_EXPORTER = "export_for_ipu_serving"
 # The exporters' arguments for the functions that will run on the host.
 _HOST_STEPS = ("preprocessing_step", "postprocessing_step")
 
 
-def is_exporting(traced: Collection[str]) -> bool:
-  """Returns whether the IPU's part of an export is being traced.
+def is_called_by_exporter(function_names: Collection[str]) -> bool:
+  """Returns whether an exporter on the call stack is tracing the IPU's part.
 
   Args:
-    traced: The names of the functions that are being traced.
+    function_names: The names of the functions that are being traced.
   """
-  found, frame = False, inspect.currentframe()
-  while frame is not None:
-    if (
-      frame.f_globals.get("__name__") in _EXPORTERS
-      or frame.f_code.co_name == "export_for_ipu_serving"
-    ):
-      found = True
-      steps = map(frame.f_locals.get, _HOST_STEPS)
-      if any(getattr(step, "__name__", None) in traced for step in steps):
-        return False
-    frame = frame.f_back
-  return found
+  exporters = [
+    frame
+    for frame, _ in traceback.walk_stack(inspect.currentframe())
+    if frame.f_globals.get("__name__") in _EXPORTER_MODULES
+    or frame.f_code.co_name == _KERAS_EXPORTER
+  ]
+  host_steps = [
+    frame.f_locals.get(name) for frame in exporters for name in _HOST_STEPS
+  ]
+  is_host_step = any(
+    getattr(step, "__name__", None) in function_names for step in host_steps
+  )
+  return bool(exporters) and not is_host_step

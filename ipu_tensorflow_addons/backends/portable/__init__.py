@@ -1,1 +1,5 @@
-"""The operations in stock TensorFlow. They assume checked arguments."""
+"""The operations in stock TensorFlow. They assume checked arguments.
+
+The modules here say what each operation computes, in a form that TensorFlow can
+differentiate by itself. Whatever only makes them fast is in `speed`.
+"""

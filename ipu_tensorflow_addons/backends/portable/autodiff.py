@@ -1,40 +1,44 @@
-"""What the kernels must know of, and tell, automatic differentiation."""
+"""What the kernels ask of automatic differentiation, and what they tell it."""
 
 from __future__ import annotations
 
-from typing import Any, Callable, Sequence
+from typing import Callable, Sequence
 
 import tensorflow as tf
-from tensorflow.python import pywrap_tfe
-from tensorflow.python.eager import forwardprop_util
+
+from ipu_tensorflow_addons._typing import Nest
+from ipu_tensorflow_addons.compat import tf_internals
 
 
 def is_taped() -> bool:
-  """Whether a `tf.GradientTape` is recording."""
-  return not pywrap_tfe.TFE_Py_TapeSetIsEmpty()
+  """Returns whether a `tf.GradientTape` is recording."""
+  return not tf_internals.pywrap_tfe.TFE_Py_TapeSetIsEmpty()
 
 
 def is_in_forward_mode() -> bool:
-  """Whether a `tf.autodiff.ForwardAccumulator` is active."""
-  return bool(forwardprop_util.pack_tangents([])[0])
+  """Returns whether a `tf.autodiff.ForwardAccumulator` is active."""
+  entry_for_each_accumulator, _ = tf_internals.forwardprop_util.pack_tangents(
+    []
+  )
+  return bool(entry_for_each_accumulator)
 
 
 def record(
   outputs: Sequence[tf.Tensor],
   inputs: Sequence[tf.Tensor],
-  gradient: Callable[..., Any],
+  gradient: Callable[..., Sequence[tf.Tensor]],
 ) -> None:
   """Tells tapes how `outputs` depend on `inputs`. It makes no operation."""
-  pywrap_tfe.TFE_Py_TapeSetRecordOperationBackprop(
+  tf_internals.pywrap_tfe.TFE_Py_TapeSetRecordOperationBackprop(
     "Recorded", outputs, inputs, gradient
   )
 
 
-def as_one_operation(function: Callable[[], Any]) -> Any:
+def as_one_operation(function: Callable[[], Nest]) -> Nest:
   """Returns `function()`, which forward mode differentiates as a whole."""
-  pywrap_tfe.TFE_Py_TapeSetStopOnThread()
+  tf_internals.pywrap_tfe.TFE_Py_TapeSetStopOnThread()
   try:
     concrete = tf.function(function, autograph=False).get_concrete_function()
   finally:
-    pywrap_tfe.TFE_Py_TapeSetRestartOnThread()
+    tf_internals.pywrap_tfe.TFE_Py_TapeSetRestartOnThread()
   return concrete()

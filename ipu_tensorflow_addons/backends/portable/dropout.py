@@ -12,13 +12,13 @@ _RANDOM_BITS = 24
 
 
 def _shift_right(bits: tf.Tensor, places: int) -> tf.Tensor:
-  """Shifts int32 as if it were uint32, which TensorFlow 2.6 barely has."""
+  """Shifts int32 as if it were uint32, for which TensorFlow 2.6 has few ops."""
   shifted = tf.bitwise.right_shift(bits, places)
   return tf.bitwise.bitwise_and(shifted, (1 << (32 - places)) - 1)
 
 
 def _scramble(bits: tf.Tensor) -> tf.Tensor:
-  """A one-to-one hash of int32, with the constants of Wellons's lowbias32."""
+  """Returns a one-to-one hash of int32, which is Wellons's lowbias32."""
   for places, multiplier in ((16, 0x7FEB352D), (15, 0x846CA68B - 2**32)):
     bits = tf.bitwise.bitwise_xor(bits, _shift_right(bits, places)) * multiplier
   return tf.bitwise.bitwise_xor(bits, _shift_right(bits, 16))
@@ -27,8 +27,11 @@ def _scramble(bits: tf.Tensor) -> tf.Tensor:
 def _keep_mask(
   shape: Sequence[tensors.Size], rate: tf.Tensor, seed: tf.Tensor
 ) -> tf.Tensor:
-  # TensorFlow's stateless generators give other bits under XLA. A hash of each
-  # element's position is the same everywhere.
+  """Returns a mask that is false with probability `rate`.
+
+  TensorFlow's stateless generators give other bits under XLA. So the bits are a
+  hash of the seed and of each element's position, which is the same everywhere.
+  """
   first_key = _scramble(seed[0] + 1)
   second_key = _scramble(seed[1] + first_key)
   sizes = tf.cast(shape, tf.int32)
@@ -44,6 +47,7 @@ def dropout(
   noise_shape: Sequence[tensors.Size] | None,
   seed: tf.Tensor | None,
 ) -> tf.Tensor:
+  """Computes `ops.dropout.dropout`. With no seed, TensorFlow draws one."""
   if seed is None:
     seed = tf.random.uniform([2], maxval=tf.int32.max, dtype=tf.int32)
   rate = tf.cast(rate, tensors.wide_dtype(inputs.dtype))

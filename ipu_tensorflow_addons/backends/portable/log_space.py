@@ -14,16 +14,28 @@ ZERO = -1e30
 
 
 def add(*terms: tf.Tensor) -> tf.Tensor:
+  """Returns the logarithm of the sum of the terms' probabilities."""
   largest = tf.stop_gradient(functools.reduce(tf.maximum, terms))
   return largest + tf.math.log(sum(tf.exp(term - largest) for term in terms))
 
 
-def is_zero(values: tf.Tensor) -> tf.Tensor:
-  return values < ZERO / 2
+def only_where(
+  is_possible: tf.Tensor, log_probs: tf.Tensor | float, dtype: tf.DType
+) -> tf.Tensor:
+  """Returns `log_probs` where the condition holds, and `ZERO` elsewhere."""
+  zero = tf.constant(ZERO, dtype)
+  return tf.where(is_possible, tf.cast(log_probs, dtype), zero)
 
 
-def with_infinity(values: tf.Tensor) -> tf.Tensor:
-  return tf.where(is_zero(values), tf.constant(-math.inf, values.dtype), values)
+def is_zero(log_probs: tf.Tensor) -> tf.Tensor:
+  """Returns where the probability is zero, whatever was added to `ZERO`."""
+  return log_probs < ZERO / 2
+
+
+def with_infinity(log_probs: tf.Tensor) -> tf.Tensor:
+  """Replaces `ZERO` with the true logarithm of zero, for a final result."""
+  minus_infinity = tf.constant(-math.inf, log_probs.dtype)
+  return tf.where(is_zero(log_probs), minus_infinity, log_probs)
 
 
 def from_data(
@@ -32,9 +44,7 @@ def from_data(
   """Returns log-probabilities `[T, B, C]`, and the valid steps `[T, B, 1]`."""
   steps = tensors.shape_of(data)[0]
   is_step = tf.transpose(tf.sequence_mask(lengths, steps))[..., None]
-  data = tensors.widen(data)
-  # Padding may hold anything, even NaN.
-  data = tf.where(is_step, data, tf.zeros([], data.dtype))
+  data = tensors.zero_where_masked(tensors.widen(data), is_step)
   log_probs = tf.nn.log_softmax(data) if from_logits else data
   floor = tf.constant(ZERO, data.dtype)
   return tf.where(log_probs < floor, floor, log_probs), is_step

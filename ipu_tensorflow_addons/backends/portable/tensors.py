@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Sequence, Union
+from typing import Union
 
 import tensorflow as tf
 
@@ -18,21 +18,18 @@ def shape_of(tensor: tf.Tensor) -> list[Size]:
   ]
 
 
-def known(shape: Sequence[Size]) -> list[int | None]:
-  return [None if tf.is_tensor(size) else size for size in shape]
-
-
 def wide_dtype(dtype: tf.DType) -> tf.DType:
-  """Returns the dtype in which to take sums of `dtype`."""
+  """Returns the dtype in which to compute with `dtype`: at least float32."""
   return tf.float64 if dtype == tf.float64 else tf.float32
 
 
 def widen(tensor: tf.Tensor) -> tf.Tensor:
+  """Casts a tensor to its `wide_dtype`."""
   return tf.cast(tensor, wide_dtype(tensor.dtype))
 
 
-def spread(mask: tf.Tensor, like: tf.Tensor) -> tf.Tensor:
-  """Gives a mask of the leading axes of `like` the rank of `like`."""
+def expand_to_rank_of(mask: tf.Tensor, like: tf.Tensor) -> tf.Tensor:
+  """Appends axes of size 1 to a mask of the leading axes of `like`."""
   # Older TFLite cannot add an axis to booleans by indexing.
   for _ in range(like.shape.rank - mask.shape.rank):
     mask = tf.expand_dims(mask, -1)
@@ -44,13 +41,15 @@ def zero_where_masked(values: tf.Tensor, mask: tf.Tensor) -> tf.Tensor:
 
   Multiplying by the mask would let NaN through, to outputs and gradients alike.
   """
-  return tf.where(spread(mask, values), values, tf.zeros([], values.dtype))
+  return tf.where(
+    expand_to_rank_of(mask, values), values, tf.zeros([], values.dtype)
+  )
 
 
 def matmul(
   inputs: tf.Tensor, kernel: tf.Tensor, bias: tf.Tensor | None = None
 ) -> tf.Tensor:
-  """Multiplies `[..., K]` by `[K, N]` as one matrix. The result is wide."""
+  """Returns `inputs @ kernel + bias` for `[..., K]` and `[K, N]`, widened."""
   *leading, features = shape_of(inputs)
   rows = tf.reshape(widen(inputs), [math.prod(leading), features])
   product = tf.matmul(rows, widen(kernel))

@@ -12,6 +12,7 @@ import tensorflow as tf
 
 from ipu_tensorflow_addons._typing import Nest
 from ipu_tensorflow_addons.backends.cells import Cell
+from ipu_tensorflow_addons.backends.portable import update_rules
 from ipu_tensorflow_addons.ops import attention as attention_ops
 from ipu_tensorflow_addons.ops import (
   ctc,
@@ -19,7 +20,6 @@ from ipu_tensorflow_addons.ops import (
   linear,
   normalization,
   recurrent,
-  update_rules,
 )
 
 _RANKS = range(2, 7)

@@ -1,4 +1,8 @@
-"""An attention layer for padded sequences."""
+"""An attention layer for padded sequences.
+
+The class holds the arguments and weights of two operations, one for each kind
+of input: `ops.attention.encoder_block` and `ops.attention.token_attention`.
+"""
 
 from __future__ import annotations
 
@@ -8,6 +12,7 @@ from typing import Any, Sequence
 import tensorflow as tf
 from tensorflow import keras
 
+from ipu_tensorflow_addons._typing import Activation, Config, Initializer, Nest
 from ipu_tensorflow_addons.compat import dtypes, layer, serialization
 from ipu_tensorflow_addons.keras.layers import (
   attention_inputs,
@@ -101,17 +106,17 @@ class EffectiveTransformer(pipelines.CheckedLayer):
     num_attention_heads: int = 1,
     attention_head_size: int = 1,
     sequences_per_iter: int = 1,
-    qkv_activation: Any = None,
+    qkv_activation: Activation = None,
     attention_dropout_prob: float | None = None,
-    output_activation: Any = None,
+    output_activation: Activation = None,
     output_dropout_prob: float | None = None,
     layer_norm_output: bool = True,
-    embedding_initializer: Any = "glorot_uniform",
-    embedding_bias_initializer: Any = "zeros",
-    output_initializer: Any = "glorot_uniform",
-    output_bias_initializer: Any = "zeros",
+    embedding_initializer: Initializer = "glorot_uniform",
+    embedding_bias_initializer: Initializer = "zeros",
+    output_initializer: Initializer = "glorot_uniform",
+    output_bias_initializer: Initializer = "zeros",
     feed_forward_size: int | None = None,
-    feed_forward_activation: Any = "relu",
+    feed_forward_activation: Activation = "relu",
     residual: bool = True,
     **kwargs: Any,
   ) -> None:
@@ -122,17 +127,29 @@ class EffectiveTransformer(pipelines.CheckedLayer):
         "max_batch_size must be greater than sequences_per_iter or equal to "
         f"it, but they are {max_batch_size} and {sequences_per_iter}."
       )
-    self._attention_dropout, self._output_dropout = (
-      dropout.Dropout(0.0, name=name, autocast=False)
-      for name in ("attention_dropout", "output_dropout")
+    # Setting a rate, below, passes it on to one of these.
+    self._attention_dropout = dropout.Dropout(
+      0.0, name="attention_dropout", autocast=False
     )
-    count = checks.positive_integer
-    self.output_layer_size = count("output_layer_size", output_layer_size)
-    self.max_batch_size = count("max_batch_size", max_batch_size)
+    self._output_dropout = dropout.Dropout(
+      0.0, name="output_dropout", autocast=False
+    )
+    self.output_layer_size = checks.positive_integer(
+      "output_layer_size", output_layer_size
+    )
+    self.max_batch_size = checks.positive_integer(
+      "max_batch_size", max_batch_size
+    )
     self.use_scale = use_scale
-    self.num_attention_heads = count("num_attention_heads", num_attention_heads)
-    self.attention_head_size = count("attention_head_size", attention_head_size)
-    self.sequences_per_iter = count("sequences_per_iter", sequences_per_iter)
+    self.num_attention_heads = checks.positive_integer(
+      "num_attention_heads", num_attention_heads
+    )
+    self.attention_head_size = checks.positive_integer(
+      "attention_head_size", attention_head_size
+    )
+    self.sequences_per_iter = checks.positive_integer(
+      "sequences_per_iter", sequences_per_iter
+    )
     self.qkv_activation = qkv_activation
     self.attention_dropout_prob = attention_dropout_prob
     self.output_activation = output_activation
@@ -143,7 +160,7 @@ class EffectiveTransformer(pipelines.CheckedLayer):
     self.output_initializer = output_initializer
     self.output_bias_initializer = output_bias_initializer
     if feed_forward_size is not None:
-      count("feed_forward_size", feed_forward_size)
+      checks.positive_integer("feed_forward_size", feed_forward_size)
     self.feed_forward_size = feed_forward_size
     self.feed_forward_activation = feed_forward_activation
     self.residual = residual
@@ -153,82 +170,115 @@ class EffectiveTransformer(pipelines.CheckedLayer):
     if name in _DROPOUTS:
       getattr(self, _DROPOUTS[name]).rate = 0.0 if value is None else value
 
-  def _add_sublayers(self) -> None:
-    # Checkpoints hold these attributes' names, and weights come in this order.
-    shared = {"dtype": self.dtype_policy, "trainable": self.trainable}
-    norm = functools.partial(normalization.LayerNormalization, **shared)
-
-    def projection(name: str, units: int, activation: Any, *starts: Any) -> Any:
-      kernel_initializer, bias_initializer = map(_independent, starts)
-      # Keras 3's own Dense would give its kernel another path than Keras 2's.
-      return dense.SerialDense(
-        units,
-        serialization_factor=1,
-        serialization_dimension="kernel_rows",
-        activation=activation,
-        kernel_initializer=kernel_initializer,
-        bias_initializer=bias_initializer,
-        name=name,
-        **shared,
-      )
-
-    width = self.num_attention_heads * self.attention_head_size
-    starts = self.embedding_initializer, self.embedding_bias_initializer
-    self._q_layer, self._k_layer, self._v_layer = (
-      projection(name, width, self.qkv_activation, *starts)
-      for name in ("query_layer", "key_layer", "value_layer")
-    )
-    size = self.output_layer_size
-    starts = self.output_initializer, self.output_bias_initializer
-    self._output_layer = projection(
-      "output_layer", size, self.output_activation, *starts
-    )
-    if self.layer_norm_output:
-      self._output_layer_norm = norm(name="output_layer_norm")
-    if not self.feed_forward_size:
-      return
-    hidden, activation = self.feed_forward_size, self.feed_forward_activation
-    self._expand_layer = projection("expand_layer", hidden, activation, *starts)
-    self._contract_layer = projection("contract_layer", size, None, *starts)
-    if self.layer_norm_output:
-      self._feed_forward_norm = norm(name="feed_forward_norm")
-
-  def __call__(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:
+  def __call__(self, inputs: Nest, *args: Any, **kwargs: Any) -> Nest:
     # Keras finds no shapes in a list that holds None.
-    return super().__call__(attention_inputs.present(inputs), *args, **kwargs)
+    inputs = attention_inputs.as_tensors(inputs)
+    return super().__call__(inputs, *args, **kwargs)
 
-  def build(self, input_shape: Any) -> None:
+  def build(self, input_shape: Nest) -> None:
+    """Makes the weights, for the kind of input that these shapes show."""
     shapes = attention_inputs.shapes_of(input_shape)
     self._check_shapes(shapes)
     self._takes_states = attention_inputs.are_hidden_states(shapes)
-    from_, to = shapes[0].as_list(), shapes[:4:2][-1].as_list()
     dtypes.default_to_floatx(self)
-    self._add_sublayers()
+
+    from_shape = shapes[0].as_list()
+    to_shape = shapes[2].as_list() if len(shapes) > 2 else from_shape
+    width = self.num_attention_heads * self.attention_head_size
     self.scale = None
     if self.use_scale:
       self.scale = self.add_weight(name="scale", shape=(1,), initializer="ones")
+    # Checkpoints hold the names of the sublayers' attributes, and weights come
+    # in the order in which those are set.
     if self._takes_states:
-      from_size, to_size, context_size = from_[2], to[2], self._q_layer.units
+      self._build_attention(from_shape[2], to_shape[2], context_size=width)
     else:
-      from_size, to_size, context_size = 1, 1, from_[1] * self._q_layer.units
-    size = self.output_layer_size
-    for name, features in {
-      "_q_layer": from_size,
-      "_k_layer": to_size,
-      "_v_layer": to_size,
-      "_output_layer": context_size,
-      "_attention_dropout": None,
-      "_output_dropout": None,
-      "_output_layer_norm": size,
-      "_expand_layer": size,
-      "_contract_layer": self.feed_forward_size,
-      "_feed_forward_norm": size,
-    }.items():
-      if hasattr(self, name):
-        self._build_sublayer(getattr(self, name), [None, features])
+      self._build_attention(1, 1, context_size=from_shape[1] * width)
+    if self.feed_forward_size:
+      self._build_feed_forward(self.feed_forward_size)
     self.built = True
 
-  def call(self, inputs: Any, training: Any = None, mask: Any = None) -> Any:
+  def _build_attention(
+    self, from_features: int, to_features: int, context_size: int
+  ) -> None:
+    embedding = functools.partial(
+      self._new_dense,
+      units=self.num_attention_heads * self.attention_head_size,
+      activation=self.qkv_activation,
+      kernel_initializer=self.embedding_initializer,
+      bias_initializer=self.embedding_bias_initializer,
+    )
+    self._q_layer = embedding("query_layer", from_features)
+    self._k_layer = embedding("key_layer", to_features)
+    self._v_layer = embedding("value_layer", to_features)
+    self._output_layer = self._new_dense(
+      "output_layer",
+      context_size,
+      units=self.output_layer_size,
+      activation=self.output_activation,
+      kernel_initializer=self.output_initializer,
+      bias_initializer=self.output_bias_initializer,
+    )
+    self._build_sublayer(self._attention_dropout, [None, None])
+    self._build_sublayer(self._output_dropout, [None, None])
+    if self.layer_norm_output:
+      self._output_layer_norm = self._new_norm("output_layer_norm")
+
+  def _build_feed_forward(self, width: int) -> None:
+    projection = functools.partial(
+      self._new_dense,
+      kernel_initializer=self.output_initializer,
+      bias_initializer=self.output_bias_initializer,
+    )
+    size = self.output_layer_size
+    self._expand_layer = projection(
+      "expand_layer", size, units=width, activation=self.feed_forward_activation
+    )
+    self._contract_layer = projection(
+      "contract_layer", width, units=size, activation=None
+    )
+    if self.layer_norm_output:
+      self._feed_forward_norm = self._new_norm("feed_forward_norm")
+
+  def _new_dense(
+    self,
+    name: str,
+    features: int,
+    units: int,
+    activation: Activation,
+    kernel_initializer: Initializer,
+    bias_initializer: Initializer,
+  ) -> dense.SerialDense:
+    """Returns a built dense layer, from `features` to `units`."""
+    # Keras 3's own Dense would give its kernel another path than Keras 2's.
+    sublayer = dense.SerialDense(
+      units,
+      serialization_factor=1,
+      serialization_dimension="kernel_rows",
+      activation=activation,
+      kernel_initializer=_independent_copy(kernel_initializer),
+      bias_initializer=_independent_copy(bias_initializer),
+      name=name,
+      dtype=self.dtype_policy,
+      trainable=self.trainable,
+    )
+    self._build_sublayer(sublayer, [None, features])
+    return sublayer
+
+  def _new_norm(self, name: str) -> normalization.LayerNormalization:
+    """Returns a built layer norm for the output."""
+    sublayer = normalization.LayerNormalization(
+      name=name, dtype=self.dtype_policy, trainable=self.trainable
+    )
+    self._build_sublayer(sublayer, [None, self.output_layer_size])
+    return sublayer
+
+  def call(
+    self,
+    inputs: Nest,
+    training: bool | tf.Tensor | None = None,
+    mask: Nest = None,
+  ) -> Nest:
     """Attends from N sequences of F tokens to N sequences of S tokens.
 
     Args:
@@ -245,87 +295,68 @@ class EffectiveTransformer(pipelines.CheckedLayer):
       The output: `[N, F, O]` for hidden states, and `[N, O]` for token rows.
       Given four or five inputs, a pair of that and the context, `[N, F, H, D]`.
     """
-    inputs = tf.nest.flatten(attention_inputs.present(inputs))
+    inputs = tf.nest.flatten(attention_inputs.as_tensors(inputs))
     shapes = [tensor.shape for tensor in inputs]
     self._check_shapes(shapes)
-    if attention_inputs.are_hidden_states(shapes) != self._takes_states:
-      kinds = ("token rows", "hidden states")
-      raise ValueError(
-        f"{self.name} was built for {kinds[self._takes_states]}, but these are "
-        f"{kinds[not self._takes_states]}. Use another layer for them."
-      )
-    attention_inputs.check_dtypes(inputs)
+    self._check_kind(attention_inputs.are_hidden_states(shapes))
+    from_, to, q_mask = attention_inputs.parse(inputs, mask, self.compute_dtype)
+    sublayers = self._attention_sublayers(training)
     if self._takes_states:
-      return self._encode(inputs, tf.nest.flatten(mask), training)
+      return attention.encoder_block(
+        sublayers,
+        self._feed_forward_sublayers(),
+        from_,
+        to,
+        q_mask,
+        residual=self.residual,
+        return_context=to is not None,
+      )
     if any(m is not None and len(m.shape) == 2 for m in tf.nest.flatten(mask)):
       raise ValueError(
         "Token rows take no `mask`. Their lengths mark the padding."
       )
-    return self._attend_to_token_rows(inputs, training)
+    assert to is not None  # Token rows come only as four or five inputs.
+    return attention.token_attention(sublayers, from_, to, q_mask)
 
-  def _attend_to_token_rows(
-    self, inputs: Sequence[tf.Tensor], training: Any
-  ) -> tuple[tf.Tensor, tf.Tensor]:
-    from_sequences, from_lengths, to_sequences, to_lengths, *q_mask = inputs
-    dtype = self.compute_dtype
-    from_tokens = attention_inputs.tokens(from_sequences, from_lengths, dtype)
-    to_tokens = attention_inputs.tokens(to_sequences, to_lengths, dtype)
-    context = attention.padded_attention(
-      self._q_layer(from_tokens),
-      self._k_layer(to_tokens),
-      self._v_layer(to_tokens),
-      from_lengths,
-      to_lengths,
-      self.num_attention_heads,
-      self.scale,
-      *q_mask,
+  def _attention_sublayers(
+    self, training: bool | tf.Tensor | None
+  ) -> attention.Attention:
+    return attention.Attention(
+      heads=self.num_attention_heads,
+      head_size=self.attention_head_size,
+      query=self._q_layer,
+      key=self._k_layer,
+      value=self._v_layer,
+      scale=self.scale,
+      context_dropout=functools.partial(
+        self._attention_dropout, training=training
+      ),
+      output=self._output_layer,
+      output_dropout=functools.partial(self._output_dropout, training=training),
+      norm=self._output_layer_norm if self.layer_norm_output else None,
     )
-    context = self._attention_dropout(context, training=training)
-    rows = tf.reshape(context, [-1, context.shape[1:].num_elements()])
-    output = self._output_dropout(self._output_layer(rows), training=training)
-    if self.layer_norm_output:
-      output = self._output_layer_norm(output)
-    return output, context
 
-  def _encode(
-    self, inputs: Sequence[tf.Tensor], masks: Sequence[Any], training: Any
-  ) -> Any:
-    layouts = attention_inputs.layouts(inputs, masks)
-    packed = [
-      layout.pack(tf.cast(states, self.compute_dtype))
-      for layout, states in zip(layouts, inputs[::2])
-    ]
-    from_, to = layouts[0], layouts[-1]
-    heads, head_size = self.num_attention_heads, self.attention_head_size
-    queries = self._q_layer(packed[0]) * head_size**-0.5
-    if self.use_scale:
-      queries *= tf.cast(self.scale, queries.dtype)
-    keys, values = self._k_layer(packed[-1]), self._v_layer(packed[-1])
-    context = attention.packed_attention(
-      queries, keys, values, from_, to, heads
+  def _feed_forward_sublayers(self) -> attention.FeedForward | None:
+    if not self.feed_forward_size:
+      return None
+    return attention.FeedForward(
+      expand=self._expand_layer,
+      contract=self._contract_layer,
+      norm=self._feed_forward_norm if self.layer_norm_output else None,
     )
-    for q_mask in inputs[4:]:
-      kept = tf.repeat(tf.cast(q_mask, context.dtype), head_size, axis=1)
-      every_token = tf.ones_like(inputs[0][..., :1], context.dtype)
-      context *= from_.pack(every_token * kept[:, None])
-    context = self._attention_dropout(context, training=training)
 
-    def joined(rows: tf.Tensor, branch: tf.Tensor, norm: str) -> tf.Tensor:
-      branch = self._output_dropout(branch, training=training)
-      rows = rows + branch if self.residual else branch
-      return getattr(self, norm)(rows) if self.layer_norm_output else rows
-
-    rows = joined(packed[0], self._output_layer(context), "_output_layer_norm")
-    if self.feed_forward_size:
-      branch = self._contract_layer(self._expand_layer(rows))
-      rows = joined(rows, branch, "_feed_forward_norm")
-    if len(inputs) <= 2:
-      return from_.unpack(rows)
-    by_head = tf.split(from_.unpack(context), heads, axis=2)
-    return from_.unpack(rows), tf.stack(by_head, axis=2)
+  def _check_kind(self, are_hidden_states: bool) -> None:
+    """Refuses the kind of input that the layer was not built for."""
+    if are_hidden_states != self._takes_states:
+      kinds = {True: "hidden states", False: "token rows"}
+      raise ValueError(
+        f"{self.name} was built for {kinds[self._takes_states]}, but these are "
+        f"{kinds[are_hidden_states]}. Use another layer for them."
+      )
 
   def _check_shapes(self, shapes: Sequence[tf.TensorShape]) -> None:
-    attention_inputs.check(shapes, self.num_attention_heads)
+    """Refuses shapes that fit neither one another nor the arguments."""
+    attention_inputs.check_shapes(shapes, self.num_attention_heads)
     if not attention_inputs.are_hidden_states(shapes):
       if self.feed_forward_size:
         raise ValueError(
@@ -339,15 +370,17 @@ class EffectiveTransformer(pipelines.CheckedLayer):
         "or pass `residual=False`."
       )
 
-  def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
-    inputs, mask = tf.nest.flatten(inputs), tf.nest.flatten(mask)[0]
+  def compute_mask(self, inputs: Nest, mask: Nest = None) -> Nest:
+    """Returns the real tokens of hidden states. A context gets no mask."""
+    inputs = tf.nest.flatten(inputs)
+    mask = tf.nest.flatten(mask)[0]
     if len(inputs[0].shape) != 3:
       return None
     if len(inputs) > 1:
       mask = layer.within_lengths(inputs[0], inputs[1], mask)
     return mask if len(inputs) <= 2 else [mask, None]
 
-  def compute_output_shape(self, input_shape: Any) -> Any:
+  def compute_output_shape(self, input_shape: Nest) -> Nest:
     shapes = attention_inputs.shapes_of(input_shape)
     rows, tokens, *features = shapes[0]
     leading = (rows, tokens) if features else (rows,)
@@ -356,7 +389,7 @@ class EffectiveTransformer(pipelines.CheckedLayer):
     context = layer.shape(rows, tokens, *heads)
     return output if len(shapes) <= 2 else (output, context)
 
-  def get_config(self) -> dict[str, Any]:
+  def get_config(self) -> Config:
     return self._config(
       "output_layer_size",
       "max_batch_size",
@@ -381,10 +414,9 @@ class EffectiveTransformer(pipelines.CheckedLayer):
     )
 
 
-def _independent(initializer: Any) -> Any:
-  """Copies a stock initializer, which on Keras 3 repeats its values."""
-  if isinstance(initializer, keras.initializers.Initializer) and type(
-    initializer
-  ).__module__.startswith("keras."):
+def _independent_copy(initializer: Initializer) -> Initializer:
+  """Copies a stock initializer, since on Keras 3 one repeats its values."""
+  is_stock = type(initializer).__module__.startswith("keras.")
+  if is_stock and isinstance(initializer, keras.initializers.Initializer):
     return type(initializer).from_config(initializer.get_config())
   return initializer

@@ -1,4 +1,4 @@
-"""Adam."""
+"""The Adam optimizer."""
 
 from __future__ import annotations
 
@@ -6,10 +6,14 @@ from typing import Any, Sequence
 
 import tensorflow as tf
 
+from ipu_tensorflow_addons._typing import Config, DTypeLike, LearningRate
 from ipu_tensorflow_addons.compat import serialization
-from ipu_tensorflow_addons.compat.optimizers import base
-from ipu_tensorflow_addons.keras.optimizers import moments
-from ipu_tensorflow_addons.ops import update_rules, updates
+from ipu_tensorflow_addons.compat.optimizers import base, interface
+from ipu_tensorflow_addons.keras.optimizers import (
+  moments,
+  settings,
+)
+from ipu_tensorflow_addons.ops import updates
 
 
 @serialization.register
@@ -26,7 +30,8 @@ class AdamIpuOptimizer(moments.MomentOptimizer, base.stock.Adam):
   0.9
 
   Args:
-    learning_rate: A number, a tensor, a function of nothing, or a schedule.
+    learning_rate: A number, a tensor, a schedule, or a function that takes no
+      arguments.
     beta_1: The decay of the first moment, the slot `m`.
     beta_2: The decay of the second moment, the slot `v`.
     epsilon: Added to the root of V. Keras's epsilon if 0 or None.
@@ -42,26 +47,26 @@ class AdamIpuOptimizer(moments.MomentOptimizer, base.stock.Adam):
 
   def __init__(
     self,
-    learning_rate: Any = 0.001,
-    beta_1: Any = 0.9,
-    beta_2: Any = 0.999,
+    learning_rate: LearningRate = 0.001,
+    beta_1: settings.Hyperparameter = 0.9,
+    beta_2: settings.Hyperparameter = 0.999,
     epsilon: float | None = 1e-7,
     amsgrad: bool = False,
     name: str = "Adam",
-    m_dtype: Any = None,
-    v_dtype: Any = None,
-    vhat_dtype: Any = None,
+    m_dtype: DTypeLike | None = None,
+    v_dtype: DTypeLike | None = None,
+    vhat_dtype: DTypeLike | None = None,
     debiasing: bool = True,
     **kwargs: Any,
   ) -> None:
     super().__init__(name, **kwargs)
     self._set_hypers(learning_rate, kwargs)
-    self._set_moments(
-      *(beta_1, beta_2, epsilon, debiasing),
-      m_dtype=m_dtype,
-      v_dtype=v_dtype,
-      vhat_dtype=vhat_dtype,
-    )
+    self._set_betas(beta_1, beta_2)
+    self.epsilon = epsilon
+    self.debiasing = debiasing
+    self.m_dtype = m_dtype
+    self.v_dtype = v_dtype
+    self.vhat_dtype = vhat_dtype
     self.amsgrad = amsgrad
 
   def _moment_names(self) -> Sequence[str]:
@@ -71,24 +76,29 @@ class AdamIpuOptimizer(moments.MomentOptimizer, base.stock.Adam):
     self._add_slots(var_list, *self._moment_names())
 
   def _resource_apply_dense(
-    self, grad: tf.Tensor, var: tf.Variable, apply_state: Any = None
+    self,
+    grad: tf.Tensor,
+    var: tf.Variable,
+    apply_state: interface.ApplyState | None = None,
   ) -> tf.Operation:
     state = self._step_state(var, apply_state)
-    names, coefficients = self._moment_names(), self._coefficients(var, state)
-    slots = [self.get_slot(var, name) for name in names]
-    dtypes = {self.opt_dtypes[0], *(v.dtype for v in (var, *slots))}
-    is_ordinary = updates.share_a_device([var, *slots]) and not (
-      self.amsgrad or state.get("outline")
+    rule_settings = updates.AdamSettings(
+      moments=state["moments"],
+      learning_rate=state["rate"],
+      step_dtype=self.opt_dtypes[0].name,
     )
-    if is_ordinary and dtypes == {state["wide_dtype"]}:
-      return updates.fused_adam(coefficients, state["rate"], grad, var, *slots)
-    settings = (coefficients, state["rate"], self.opt_dtypes[0].name)
-    return self._apply_rule(
-      update_rules.adam, settings, grad, var, names, state
+    slots = [self.get_slot(var, name) for name in self._moment_names()]
+    return updates.adam(
+      rule_settings, grad, var, slots, self.iterations, state.get("outline")
     )
 
-  def get_config(self) -> dict[str, Any]:
+  def get_config(self) -> Config:
     return self._config(
-      moments.HYPERS,
-      *("epsilon", "amsgrad", "m_dtype", "v_dtype", "vhat_dtype", "debiasing"),
+      moments.HYPERPARAMETERS,
+      "epsilon",
+      "amsgrad",
+      "m_dtype",
+      "v_dtype",
+      "vhat_dtype",
+      "debiasing",
     )

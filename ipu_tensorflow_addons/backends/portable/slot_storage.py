@@ -24,21 +24,24 @@ _SMALL_CHANGE = 16
 _GOLDEN_SECTION = 25033  # 0.382, as a 16-bit fraction.
 
 _FLOAT16_MAX = 65504.0
-_FLOAT16_LEAST_NORMAL = 2.0**-14
-_FLOAT16_LEAST = 2.0**-24
+_FLOAT16_MIN_NORMAL = 2.0**-14
+_FLOAT16_MIN_SUBNORMAL = 2.0**-24
 # Below this, a float16 has fewer significant bits than a bfloat16.
-_LEAST_PLAIN_SQUARE = 2.0**-17
+_MIN_PLAIN_SQUARE = 2.0**-17
 # The bfloat16 bits of 2**-64, so that tiny squares are stored close to zero.
 _CODE_OFFSET = (127 - 64) << 7
 _SIGN_BIT = 1 << 15
 
 
 def dither(step: tf.Tensor) -> tf.Tensor:
-  """Returns a 16-bit fraction. Those of any run of steps are evenly spread."""
+  """Returns the 16-bit fraction that decides how a step's small changes round.
+
+  The fractions of any run of steps are evenly spread.
+  """
   return tf.cast(step, tf.int32) % 2**16 * _GOLDEN_SECTION % 2**16
 
 
-def read(stored: tf.Tensor, dtype: tf.DType, is_square: bool) -> tf.Tensor:
+def decode(stored: tf.Tensor, dtype: tf.DType, is_square: bool) -> tf.Tensor:
   """Returns the values that a slot stands for, in float32 or float64."""
   if not (is_square and stored.dtype == tf.float16):
     return tf.cast(stored, dtype)
@@ -49,7 +52,7 @@ def read(stored: tf.Tensor, dtype: tf.DType, is_square: bool) -> tf.Tensor:
   return tf.cast(tf.where(is_code, decoded, plain), dtype)
 
 
-def write(
+def encode(
   value: tf.Tensor,
   previous: tf.Tensor,
   dtype: tf.DType,
@@ -60,7 +63,7 @@ def write(
 
   Args:
     value: The slot's next values.
-    previous: Its last ones, from `read`.
+    previous: Its last ones, from `decode`.
     dtype: The slot's.
     is_square: Whether it is a mean of squares.
     fraction: From `dither`. Only a slot of 16 bits needs it.
@@ -71,14 +74,18 @@ def write(
   if dtype == tf.bfloat16:
     return tf.cast(_round(value, previous, dtype, fraction), dtype)
   if is_square:
-    return _float16_square(value, previous, fraction)
-  return _float16_momentum(value, previous, fraction)
+    return _encode_float16_square(value, previous, fraction)
+  return _encode_float16_momentum(value, previous, fraction)
 
 
 def _round(
   value: tf.Tensor, previous: tf.Tensor, dtype: tf.DType, fraction: tf.Tensor
 ) -> tf.Tensor:
-  """Rounds float32 values to the significant bits of `dtype`."""
+  """Rounds float32 values to the significant bits of `dtype`.
+
+  Adding half a unit before truncating rounds to the nearest number. For a small
+  change, `fraction` of a unit is added instead.
+  """
   unit = 1 << _DROPPED_BITS[dtype]
   is_small_change = tf.abs(value - previous) < tf.abs(value) * (
     _SMALL_CHANGE * unit / 2**23
@@ -88,30 +95,38 @@ def _round(
   return tf.where(tf.math.is_nan(value), value, tf.bitcast(bits, tf.float32))
 
 
-def _float16_momentum(
+def _encode_float16_momentum(
   value: tf.Tensor, previous: tf.Tensor, fraction: tf.Tensor
 ) -> tf.Tensor:
-  size = tf.abs(value)
-  subnormal = tf.floor(size / _FLOAT16_LEAST) * _FLOAT16_LEAST
-  normal = tf.abs(_round(value, previous, tf.float16, fraction))
-  size = tf.where(
-    size < _FLOAT16_LEAST_NORMAL, subnormal, tf.minimum(normal, _FLOAT16_MAX)
+  """Rounds to float16, and towards zero at both ends of its range."""
+  magnitude = tf.abs(value)
+  subnormal = (
+    tf.floor(magnitude / _FLOAT16_MIN_SUBNORMAL) * _FLOAT16_MIN_SUBNORMAL
   )
-  rounded = tf.where(tf.math.is_finite(value), tf.sign(value) * size, value)
+  normal = tf.abs(_round(value, previous, tf.float16, fraction))
+  magnitude = tf.where(
+    magnitude < _FLOAT16_MIN_NORMAL, subnormal, tf.minimum(normal, _FLOAT16_MAX)
+  )
+  rounded = tf.where(
+    tf.math.is_finite(value), tf.sign(value) * magnitude, value
+  )
   return tf.cast(rounded, tf.float16)
 
 
-def _float16_square(
+def _encode_float16_square(
   value: tf.Tensor, previous: tf.Tensor, fraction: tf.Tensor
 ) -> tf.Tensor:
+  """Rounds to float16, or to a negative code where that lacks the range."""
   # Adding the least normal number gives a subnormal one its fixed spacing.
-  lift = tf.where(value < _FLOAT16_LEAST_NORMAL, _FLOAT16_LEAST_NORMAL, 0.0)
+  lift = tf.where(value < _FLOAT16_MIN_NORMAL, _FLOAT16_MIN_NORMAL, 0.0)
   plain = _round(value + lift, previous + lift, tf.float16, fraction) - lift
 
-  coarse = tf.bitcast(_round(value, previous, tf.bfloat16, fraction), tf.int32)
-  code = tf.maximum(coarse // 2**16 - _CODE_OFFSET, 1) - _SIGN_BIT
+  bfloat16_bits = tf.bitcast(
+    _round(value, previous, tf.bfloat16, fraction), tf.int32
+  )
+  code = tf.maximum(bfloat16_bits // 2**16 - _CODE_OFFSET, 1) - _SIGN_BIT
   needs_code = (value > 0) & (
-    (value < _LEAST_PLAIN_SQUARE) | (value > _FLOAT16_MAX)
+    (value < _MIN_PLAIN_SQUARE) | (value > _FLOAT16_MAX)
   )
   return tf.where(
     needs_code,
