@@ -73,11 +73,9 @@ def test_dropout(poplar):
   )
   np.testing.assert_array_equal(result, 7 * X)
   sent = poplar.dropout.call_args.kwargs
-  assert (sent["rate"], sent["noise_shape"], sent["ref"]) == (
-    0.25,
-    [2, 1, 4],
-    True,
-  )
+  assert sent["rate"] == 0.25
+  assert sent["noise_shape"] == [2, 1, 4]
+  assert sent["ref"] is True
   assert list(tf.get_static_value(sent["seed"])) == [5, 6]
 
 
@@ -94,11 +92,9 @@ def test_layer_norm_is_one_group_of_a_matrix(poplar):
   )
   sent = poplar.popnn_group_norm_training.call_args.kwargs
   assert (sent["inputs"].shape, sent["gamma"].shape) == ([8, 3], [3])
-  assert (sent["num_groups"], sent["epsilon"], sent["data_format"]) == (
-    1,
-    0.5,
-    "NHWC",
-  )
+  assert sent["num_groups"] == 1
+  assert sent["epsilon"] == 0.5
+  assert sent["data_format"] == "NHWC"
 
 
 def test_a_graph_on_an_ipu_device_goes_to_poplar(poplar):

@@ -1,13 +1,13 @@
+"""`EffectiveTransformer` on token rows, beyond what conformance checks."""
+
 import json
 import os
 
 import numpy as np
 import tensorflow as tf
-from absl.testing import parameterized
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ipu_tensorflow_addons.compat import KERAS_3
 from ipu_tensorflow_addons.keras.layers.effective_transformer import (
   EffectiveTransformer,
 )
@@ -35,14 +35,12 @@ def make_layer(**arguments):
   return layer
 
 
-class IPUEffectiveTransformerLayerTest(
-  tf.test.TestCase, parameterized.TestCase
-):
-  def assertMatchesReference(self, layer, inputs, atol=1e-4, **activations):
+class IPUEffectiveTransformerLayerTest(tf.test.TestCase):
+  def assertMatchesReference(self, layer, inputs, **activations):
     expected = reference.effective_transformer(
       inputs, layer.get_weights(), HEADS, **activations
     )
-    self.assertAllClose(expected, device.run(layer, inputs), atol=atol)
+    self.assertAllClose(expected, device.run(layer, inputs), atol=1e-4)
 
   def assertRefused(self, words, inputs):
     for layer in (
@@ -78,41 +76,11 @@ class IPUEffectiveTransformerLayerTest(
       output_activation=lambda x: np.maximum(x, 0),
     )
 
-  @parameterized.parameters("float16", "mixed_float16")
-  def testHalfPrecision(self, dtype):
-    layer = make_layer(dtype=dtype, use_scale=True)
-    self.assertEqual([y.dtype for y in layer(make_inputs())], [tf.float16] * 2)
-    self.assertMatchesReference(layer, make_inputs(), atol=2e-2)
-
   def testLengthsMayBeVectorsAndTheMaskNone(self):
     a, a_lengths, b, b_lengths = make_inputs()
     layer = EffectiveTransformer(6, 2)
     result = layer([a, a_lengths[:, 0], b, b_lengths[:, 0], None])
     self.assertAllEqual(result[0], layer(make_inputs())[0])
-
-  def testGradientsReachEveryRow(self):
-    layer = make_layer()
-    tokens, *others = inputs = make_inputs()
-    direction = arrays.normal(*tokens.shape, seed=3).astype(np.float64)
-
-    def gradient(inputs):
-      with tf.GradientTape() as tape:
-        tape.watch(inputs[0])
-        output, context = layer(inputs)
-        loss = tf.reduce_sum(tf.sin(output)) + tf.reduce_sum(context)
-      return tape.gradient(loss, inputs[0])
-
-    def row_losses(step):
-      output, context = reference.effective_transformer(
-        [tokens + step * direction, *others], layer.get_weights(), HEADS
-      )
-      return np.sin(output).sum(1) + context.sum((1, 2, 3))
-
-    self.assertAllClose(
-      (row_losses(1e-6) - row_losses(-1e-6)) / 2e-6,
-      (device.run(gradient, inputs) * direction).sum(1),
-      atol=1e-4,
-    )
 
   def testDropoutActsOnEveryRowInTrainingOnly(self):
     layer = make_layer(
@@ -129,7 +97,7 @@ class IPUEffectiveTransformerLayerTest(
     self.assertAllClose(context, 2 * plain_context * (context != 0))
     self.assertBetween((output == 0).mean(), 0.2, 0.8)
 
-  def testInferenceIsTheDefaultAndFitDrops(self):
+  def testFitDropsInAModelThatDoesNotPassTrainingOn(self):
     layer = make_layer(attention_dropout_prob=0.5, output_dropout_prob=0.5)
     inputs = make_inputs()
     expected, _ = layer(inputs, training=False)
@@ -140,39 +108,9 @@ class IPUEffectiveTransformerLayerTest(
 
     model = Subclassed()
     model.layer = layer
-    self.assertAllClose(expected, layer(inputs)[0])
-    self.assertAllClose(expected, model(inputs))
-    self.assertAllClose(expected, model.predict(inputs, verbose=0), atol=1e-5)
     model.compile(tf.keras.optimizers.SGD(0.0), "mse")
     history = model.fit(inputs, expected.numpy(), verbose=0).history
     self.assertGreater(history["loss"][0], 1e-3)
-
-  def testAnExportedModelInfers(self):
-    inputs = make_inputs()
-    layer = make_layer(attention_dropout_prob=0.5, output_dropout_prob=0.5)
-    symbols = [tf.keras.Input(x.shape[1:], dtype=x.dtype.name) for x in inputs]
-    model, path = tf.keras.Model(symbols, layer(symbols)), self.get_temp_dir()
-    (model.export if KERAS_3 else model.save)(path)
-    loaded = tf.saved_model.load(path)
-    served = (loaded.serve if KERAS_3 else loaded)(
-      list(map(tf.constant, inputs))
-    )
-    self.assertAllClose(layer(inputs, training=False), tuple(served), atol=1e-5)
-
-  def testPaddingMayHoldAnything(self):
-    layer = make_layer(use_scale=True)
-
-    def results(inputs):
-      with tf.GradientTape() as tape:
-        tape.watch(inputs[::2])
-        outputs = layer(inputs)
-      return [*outputs, *tape.gradient(outputs, inputs[::2] + layer.weights)]
-
-    dirty = make_inputs()
-    dirty[0][1, 1:], dirty[2][0, 2:] = np.nan, np.inf
-    self.assertAllClose(
-      device.run(results, make_inputs()), device.run(results, dirty)
-    )
 
   def testLengthsBeyondInt32(self):
     layer = make_layer()

@@ -1,4 +1,4 @@
-"""`EffectiveTransformer` on hidden states."""
+"""`EffectiveTransformer` on hidden states, beyond what conformance checks."""
 
 import functools
 
@@ -16,6 +16,7 @@ from ipu_tensorflow_addons.testing import (
   arrays,
   check_serialization,
   device,
+  marks,
   properties,
 )
 from ipu_tensorflow_addons.testing.reference import attention as reference
@@ -24,6 +25,8 @@ HEADS, HEAD_SIZE, FEATURES, HIDDEN = 2, 3, 4, 7
 LENGTHS = np.array([5, 0, 3, 1, 2, 5, 4, 2, 3], np.int32)
 STATES = arrays.normal(len(LENGTHS), 5, FEATURES)
 MASK = np.arange(5) < LENGTHS[:, None]
+# The sequences that are not empty, as ids with 0 for padding.
+IDS = (MASK * np.arange(1, 6, dtype=np.int32))[LENGTHS > 0]
 
 
 def new_block(size=FEATURES, **arguments):
@@ -202,12 +205,15 @@ def test_half_precision_does_not_round_lengths():
   assert output.numpy().any(-1).sum() == 2049
 
 
-def test_it_trains_and_is_saved():
-  model, ids = masked_model(1), MASK * np.arange(1, 6, dtype=np.int32)
-  ids, targets = ids[LENGTHS > 0], STATES[LENGTHS > 0, 0]
-  check_serialization(model, ids)
+@marks.exhaustive
+def test_a_model_with_a_keras_mask_is_saved():
+  check_serialization(masked_model(1), IDS)
+
+
+def test_it_trains():
+  model, targets = masked_model(1), STATES[LENGTHS > 0, 0]
   model.compile(keras.optimizers.SGD(0.05), "mse")
-  losses = model.fit(ids, targets, 3, epochs=10, verbose=0).history["loss"]
+  losses = model.fit(IDS, targets, 3, epochs=10, verbose=0).history["loss"]
   assert losses[-1] < 0.9 * losses[0]
 
 
@@ -244,14 +250,6 @@ def test_with_no_residual_norm_or_feed_forward_it_is_stock_attention():
   assert_close(device.run(block, STATES), stock(STATES, STATES))
 
 
-@pytest.mark.parametrize("policy", ["float16", "mixed_float16"])
-def test_half_precision(policy):
-  block = built_block(dtype=policy)
-  output = device.run(block, [STATES, LENGTHS])
-  assert output.dtype == np.float16
-  assert_close(output, expected(block, STATES, MASK), 2e-2)
-
-
 @pytest.mark.parametrize(
   ("words", "arguments", "inputs", "mask"),
   [
@@ -285,17 +283,7 @@ def test_vectorized_map_gives_each_examples_gradient():
   assert_close(tf.vectorized_map(gradient, examples), wanted)
 
 
-def test_forward_mode_agrees_with_reverse_mode():
-  block, states = built_block(feed_forward_size=None), tf.constant(STATES[:3])
-  direction = tf.constant(arrays.normal(*states.shape, seed=1))
-  with tf.GradientTape() as tape:
-    tape.watch(states)
-    with tf.autodiff.ForwardAccumulator(states, direction) as accumulator:
-      loss = tf.reduce_sum(tf.sin(block([states, LENGTHS[:3]])))
-  wanted = tf.reduce_sum(tape.gradient(loss, states) * direction)
-  assert_close(accumulator.jvp(loss), wanted)
-
-
+@marks.exhaustive
 @pytest.mark.skipif(
   tf.__version__.startswith("2.16."),
   reason="Its converter aborts on a Keras 3 model, stock ones too.",

@@ -22,28 +22,16 @@ def change(optimizer, gradient, dtype=tf.float32):
 
 
 def test_slots():
-  optimizer, weight = (
-    IpuOptimizerBase("base"),
-    tf.Variable([1.0, 2.0], dtype=tf.float16),
-  )
+  optimizer = IpuOptimizerBase("base")
+  weight = tf.Variable([1.0, 2.0], dtype=tf.float16)
   plain = optimizer.add_slot(weight, "plain")
   wide = optimizer.add_slot_with_dtype(weight, "wide", tf.float32, "ones")
   given = optimizer.add_slot(weight, "given", tf.constant([3.0, 4.0]))
-  assert [s.dtype for s in (plain, wide, given)] == [
-    tf.float16,
-    tf.float32,
-    tf.float16,
-  ]
-  assert [s.numpy().tolist() for s in (plain, wide, given)] == [
-    [0, 0],
-    [1, 1],
-    [3, 4],
-  ]
-  assert (
-    optimizer.add_slot(weight, "wide")
-    is optimizer.get_slot(weight, "wide")
-    is wide
-  )
+  slots = (plain, wide, given)
+  assert [s.dtype for s in slots] == [tf.float16, tf.float32, tf.float16]
+  assert [s.numpy().tolist() for s in slots] == [[0, 0], [1, 1], [3, 4]]
+  assert optimizer.add_slot(weight, "wide") is wide
+  assert optimizer.get_slot(weight, "wide") is wide
   assert optimizer.get_slot_names() == ["plain", "wide", "given"]
   assert optimizer.add_slot(weight, "row", shape=[3]).shape == [3]
 
@@ -101,10 +89,8 @@ def test_other_kinds_of_rate(rate):
 
 
 def test_float16_limits_neither_the_rate_nor_the_step():
-  assert change(SGDIpuOptimizer(2**-26), [2**15, 0], tf.float16) == [
-    -(2**-11),
-    0,
-  ]
+  optimizer = SGDIpuOptimizer(2**-26)
+  assert change(optimizer, [2**15, 0], tf.float16) == [-(2**-11), 0]
   schedule = tf.keras.optimizers.schedules.InverseTimeDecay(2.0**17, 1, 1)
   optimizer = SGDIpuOptimizer(schedule)
   optimizer.iterations.assign(2**17 - 1)
