@@ -2,7 +2,13 @@
 
 Everything is a lock on a file, so a process that is killed leaves nothing held.
 `reserve` is an agreement between sweeps, on real IPUs or simulated ones.
-`attach` is the simulated pod's driver.
+`attach` is the simulated pod's driver. The locks are of these kinds:
+
+  reserved-N    A sweep's test has IPU N.
+  promised-N    A test that is waiting is next on IPU N.
+  promised-any  Some test has a promise. Only one may at a time.
+  attached-N    A process is attached to IPU N of the simulated pod.
+  pod-turn      A process is looking at the other locks, or changing them.
 """
 
 from __future__ import annotations
@@ -13,11 +19,12 @@ import hashlib
 import os
 import time
 from pathlib import Path
-from typing import Any, Iterable, Iterator, Sequence
+from typing import Iterable, Iterator, Mapping, Sequence
 
 from ipu_tensorflow_addons.sdk import hardware
 from ipu_tensorflow_addons.sdk.hardware import Device
 
+_DIRECTORY_VARIABLE = "IPU_ADDONS_POD"
 _PARTITION_VARIABLES = (
   "IPUOF_CONFIG_PATH",
   "IPUOF_VIPU_API_HOST",
@@ -26,87 +33,79 @@ _PARTITION_VARIABLES = (
 _POLL_SECONDS = 0.05
 
 
-def directory() -> Path:
-  """Returns where the locks are. All who see the same IPUs get the same one."""
-  if os.environ.get("IPU_ADDONS_POD"):
-    return Path(os.environ["IPU_ADDONS_POD"])
-  partition = ascii([os.environ.get(name) for name in _PARTITION_VARIABLES])
-  name = hashlib.sha256(partition.encode()).hexdigest()[:8]
-  if hardware.simulated_ipus():
-    name = f"simulated-{hardware.simulated_ipus()}"
+def directory(environment: Mapping[str, str] = os.environ) -> Path:
+  """Returns where the locks are, for a process with this environment.
+
+  All processes that see the same IPUs get the same directory.
+  """
+  if chosen := environment.get(_DIRECTORY_VARIABLE):
+    return Path(chosen)
+  if simulated := hardware.simulated_ipus(environment):
+    name = f"simulated-{simulated}"
+  else:
+    partition = ascii([environment.get(name) for name in _PARTITION_VARIABLES])
+    name = hashlib.sha256(partition.encode()).hexdigest()[:8]
   # Not TMPDIR, which differs between users and between Bazel's sandboxes.
   return Path(f"/tmp/ipu-addons-pod-{name}")
-
-
-def _open(name: str) -> int:
-  locks = directory()
-  with contextlib.suppress(FileExistsError):
-    locks.mkdir(parents=True)
-    locks.chmod(0o777)
-  # Reading is enough to lock a file, so users can lock each other's.
-  return os.open(locks / name, os.O_RDONLY | os.O_CREAT | os.O_NOFOLLOW, 0o644)
 
 
 class Locks(contextlib.ExitStack):
   """Locks of one kind, held until this is closed."""
 
-  def __init__(self, kind: str) -> None:
+  def __init__(self, kind: str, pod: Path | None = None) -> None:
+    """Takes the kind, and the pod's `directory` if it is not this process's."""
     super().__init__()
     self._kind = kind
+    self._directory = pod or directory()
 
-  def take(self, keys: Iterable[Any], wait: bool = False) -> bool:
-    """Takes the locks for all of `keys`, or for none."""
+  def take(self, keys: Iterable[int | str], wait: bool = False) -> bool:
+    """Takes the locks for all of `keys` or for none, and returns which."""
+    operation = fcntl.LOCK_EX if wait else fcntl.LOCK_EX | fcntl.LOCK_NB
     with contextlib.ExitStack() as taken:
       for key in keys:
-        file = _open(f"{self._kind}-{key}")
-        taken.callback(os.close, file)
+        descriptor = self._open(key)
+        taken.callback(os.close, descriptor)
         try:
-          fcntl.flock(file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+          fcntl.flock(descriptor, operation)
         except BlockingIOError:
           return False
       self.push(taken.pop_all())
     return True
 
-
-@contextlib.contextmanager
-def _alone() -> Iterator[None]:
-  """Keeps others from mistaking a lock that is being tried for a held one."""
-  with Locks("pod") as lock:
-    lock.take(["turn"], wait=True)
-    yield
-
-
-def _locked(kind: str, ipus: Iterable[int]) -> set[int]:
-  with Locks(kind) as trial:
-    return {ipu for ipu in ipus if not trial.take([ipu])}
-
-
-def reserved(ipus: Iterable[int]) -> set[int]:
-  """Returns those of `ipus` that a sweep's tests have now."""
-  with _alone():
-    return _locked("reserved", ipus)
+  def _open(self, key: int | str) -> int:
+    with contextlib.suppress(FileExistsError):
+      self._directory.mkdir(parents=True)
+      self._directory.chmod(0o777)
+    # Reading is enough to lock a file, so users can lock each other's.
+    flags = os.O_RDONLY | os.O_CREAT | os.O_NOFOLLOW
+    return os.open(self._directory / f"{self._kind}-{key}", flags, 0o644)
 
 
 def attach(
   candidates: Sequence[Device], held: Locks, patience: float, poll: float
 ) -> Device | None:
-  """Adds the first free candidate to `held`, if there is one in time.
+  """Attaches to the first of the simulated pod's `candidates` that is free.
 
   As with a real driver, there is no queue and no fairness.
+
+  Args:
+    candidates: The devices that would do.
+    held: Locks of the kind "attached", to which the device's are added.
+    patience: The seconds to keep trying for.
+    poll: The seconds between tries.
+
+  Returns:
+    The device, or None if none came free in time.
   """
   deadline = time.monotonic() + patience
   while True:
-    with _alone():
+    with _own_turn():
       for device in candidates:
         if held.take(device.ipus):
           return device
     if time.monotonic() >= deadline:
       return None
     time.sleep(poll)
-
-
-def _room_around(device: Device, free: Sequence[Device]) -> int:
-  return max(len(other.ipus) for other in free if device.ipus[0] in other.ipus)
 
 
 @contextlib.contextmanager
@@ -129,20 +128,65 @@ def reserve(
   promised: tuple[int, ...] = ()
   with Locks("reserved") as held, Locks("promised") as promise:
     while True:
-      with _alone():
+      with _own_turn():
         busy = _locked("reserved", ipus)
         busy |= _locked("promised", ipus.difference(promised))
         free = [device for device in devices if busy.isdisjoint(device.ipus)]
-        fitting = [device for device in candidates if device in free]
-        if fitting:
-          chosen = min(
-            fitting, key=lambda d: (d.id != preferred, _room_around(d, free))
-          )
+        chosen = _best_fit(size, free, preferred)
+        if chosen is not None:
           held.take(chosen.ipus)
           promise.close()
           break
-        nearest = min(candidates, key=lambda d: len(busy.intersection(d.ipus)))
-        if not promised and promise.take(["any", *nearest.ipus]):
-          promised = nearest.ipus
+        least_busy = min(
+          candidates, key=lambda device: len(busy.intersection(device.ipus))
+        )
+        if not promised and promise.take(["any", *least_busy.ipus]):
+          promised = least_busy.ipus
       time.sleep(_POLL_SECONDS)
     yield chosen
+
+
+def reserved(ipus: Iterable[int], pod: Path | None = None) -> set[int]:
+  """Returns those of `ipus` that a sweep's tests have now.
+
+  Args:
+    ipus: The ids to ask about.
+    pod: The pod's `directory`, if it is not this process's.
+  """
+  with _own_turn(pod):
+    return _locked("reserved", ipus, pod)
+
+
+def _best_fit(
+  size: int, free: Sequence[Device], preferred: int | None
+) -> Device | None:
+  """Returns the preferred device, or else the one in the tightest free group."""
+
+  def widest_group_around(device: Device) -> int:
+    return max(len(g.ipus) for g in free if device.ipus[0] in g.ipus)
+
+  fitting = [device for device in free if len(device.ipus) == size]
+  for device in fitting:
+    if device.id == preferred:
+      return device
+  return min(fitting, key=widest_group_around, default=None)
+
+
+@contextlib.contextmanager
+def _own_turn(pod: Path | None = None) -> Iterator[None]:
+  """Waits until no other process is using the locks.
+
+  The only way to test a lock is to take it. Without turns, others would mistake
+  a lock that is being tested for one that is held.
+  """
+  with Locks("pod", pod) as lock:
+    lock.take(["turn"], wait=True)
+    yield
+
+
+def _locked(
+  kind: str, ipus: Iterable[int], pod: Path | None = None
+) -> set[int]:
+  """Returns those of `ipus` whose locks of this kind are held."""
+  with Locks(kind, pod) as trial:
+    return {ipu for ipu in ipus if not trial.take([ipu])}

@@ -9,48 +9,49 @@ from pathlib import Path
 
 import pytest
 
-from ipu_tensorflow_addons.pod import locks as pod
+from ipu_tensorflow_addons.pod import locks
 from ipu_tensorflow_addons.sdk import hardware
 
 DEVICES = hardware.aligned_devices(8)
 HOLDER = """
 import sys
-from ipu_tensorflow_addons.sdk import hardware, pod
+from ipu_tensorflow_addons.pod import locks
+from ipu_tensorflow_addons.sdk import hardware
 devices = hardware.aligned_devices(8)
-with pod.reserve(8, devices) as device, pod.Locks("attached") as held:
-  print(pod.attach([device], held, 0, 0).id, flush=True)
+with locks.reserve(8, devices) as device, locks.Locks("attached") as held:
+  print(locks.attach([device], held, 0, 0).id, flush=True)
   sys.stdin.read()
 """
 
 
 @pytest.fixture(autouse=True)
-def locks(tmp_path, monkeypatch):
+def pod(tmp_path, monkeypatch):
   monkeypatch.setenv("IPU_ADDONS_POD", str(tmp_path))
 
 
 def attachable():
-  with pod.Locks("attached") as held:
-    return pod.attach(DEVICES, held, patience=0, poll=0)
+  with locks.Locks("attached") as held:
+    return locks.attach(DEVICES, held, patience=0, poll=0)
 
 
 def test_a_killed_process_frees_its_ipus():
   with subprocess.Popen(
     [sys.executable, "-Bc", HOLDER],
-    cwd=Path(pod.__file__).parents[2],
+    cwd=Path(locks.__file__).parents[2],
     stdin=subprocess.PIPE,
     stdout=subprocess.PIPE,
   ) as holder:
     assert holder.stdout.readline() == b"14\n"
-    assert (pod.reserved(range(8)), attachable()) == (set(range(8)), None)
+    assert (locks.reserved(range(8)), attachable()) == (set(range(8)), None)
     holder.kill()
-  assert (pod.reserved(range(8)), attachable()) == (set(), DEVICES[0])
+  assert (locks.reserved(range(8)), attachable()) == (set(), DEVICES[0])
 
 
 def test_narrow_tests_leave_wide_groups_whole():
   with contextlib.ExitStack() as held:
 
     def reserve(size, preferred=None):
-      return held.enter_context(pod.reserve(size, DEVICES, preferred)).ipus
+      return held.enter_context(locks.reserve(size, DEVICES, preferred)).ipus
 
     assert reserve(1, preferred=6) == (6,)
     assert reserve(1, preferred=6) == (7,)
@@ -62,11 +63,11 @@ def test_a_wide_test_goes_before_narrow_ones_that_came_later(tmp_path):
   order = []
 
   def run(size):
-    with pod.reserve(size, DEVICES):
+    with locks.reserve(size, DEVICES):
       order.append(size)
 
   wide, narrow = (threading.Thread(target=run, args=[n]) for n in (8, 1))
-  with pod.reserve(1, DEVICES):
+  with locks.reserve(1, DEVICES):
     wide.start()
     while not (tmp_path / "promised-any").exists():
       time.sleep(0.01)
@@ -79,8 +80,10 @@ def test_a_wide_test_goes_before_narrow_ones_that_came_later(tmp_path):
 
 def test_no_ipu_is_reserved_twice():
   def run(size):
-    with pod.reserve(size, DEVICES) as device, pod.Locks("attached") as held:
-      attached = pod.attach([device], held, patience=0, poll=0)
+    with locks.reserve(size, DEVICES) as device, locks.Locks(
+      "attached"
+    ) as held:
+      attached = locks.attach([device], held, patience=0, poll=0)
       time.sleep(0.01)
     return attached and len(attached.ipus)
 
@@ -91,8 +94,8 @@ def test_no_ipu_is_reserved_twice():
 
 def test_each_pod_has_its_own_locks(monkeypatch):
   monkeypatch.delenv("IPU_ADDONS_POD")
-  directories = [pod.directory()]
+  directories = [locks.directory()]
   for variable in ("IPUOF_VIPU_API_PARTITION_ID", hardware.SIMULATED_IPUS):
     monkeypatch.setenv(variable, "4")
-    directories.append(pod.directory())
+    directories.append(locks.directory())
   assert len(set(directories)) == 3

@@ -17,15 +17,23 @@ import jinja2
 from ipu_tensorflow_addons._support import command, files
 from ipu_tensorflow_addons._support.command import UserError
 
+# The content of report.json.
 Report = Dict[str, Any]
 
 JSON = "report.json"
-# flakyFailure is Maven's, and the CI servers that know of flakiness read it.
-FAILURE, FLAKY_FAILURE, SKIPPED = "failure", "flakyFailure", "skipped"
+JUNIT = "junit.xml"
+HTML = "index.html"
+
+# The outcomes of a JUnit case. CI servers take the flaky one from Maven.
+FAILURE = "failure"
+FLAKY_FAILURE = "flakyFailure"
+SKIPPED = "skipped"
+
+# Problems of a run as a whole.
 UNFINISHED = "It has not finished. It is still running, or it was killed."
 INTERRUPTED = "It was interrupted."
 
-_LOG_BYTES = 100_000
+_MAX_LOG_BYTES = 100_000
 _COLOURS = re.compile(r"\x1b\[[\d;]*[A-Za-z]")
 _NOT_IN_XML = re.compile("[\0-\b\v\f\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
@@ -42,13 +50,16 @@ class Case(NamedTuple):
 
 
 def printable(text: str) -> str:
+  """Removes a terminal's colours, and replaces what XML cannot hold."""
   return _NOT_IN_XML.sub("\ufffd", _COLOURS.sub("", text))
 
 
 def tail(path: Path) -> str:
-  """Returns as much of a log as a report holds."""
+  """Returns the end of a log, as much of it as a report holds."""
   with open(path, "rb") as log:
-    skipped = log.seek(max(0, log.seek(0, os.SEEK_END) - _LOG_BYTES))
+    size = log.seek(0, os.SEEK_END)
+    skipped = max(0, size - _MAX_LOG_BYTES)
+    log.seek(skipped)
     text = log.read().decode(errors="replace")
   return f"[{skipped} bytes are left out.]\n{text}" if skipped else text
 
@@ -62,7 +73,10 @@ def named_directory(arguments: Sequence[str]) -> Path | None:
 
 
 def prepare(directory: Path) -> Path:
-  """Makes sure of a report's directory, before the work that it is for."""
+  """Makes a report's directory, checks that it can be written, and returns it.
+
+  Call it before the work, so that a long run does not end with nowhere to write.
+  """
   try:
     directory.mkdir(parents=True, exist_ok=True)
     tempfile.TemporaryFile(dir=directory).close()
@@ -75,7 +89,7 @@ def prepare(directory: Path) -> Path:
 
 
 @contextlib.contextmanager
-def reporting_problems(write_report: Callable[[str], Any]) -> Iterator[None]:
+def reporting_problems(write_report: Callable[[str], object]) -> Iterator[None]:
   """Keeps an earlier run's report from standing for a run that fails.
 
   Args:
@@ -127,7 +141,7 @@ def junit(
 
 
 def page(template: Path, **values: Any) -> bytes:
-  """Renders a template that extends page.html.jinja. Values stay text."""
+  """Renders a template that extends page.html.jinja, escaping the values."""
   pages = jinja2.Environment(
     loader=jinja2.FileSystemLoader([template.parent, Path(__file__).parent]),
     autoescape=True,
@@ -139,10 +153,11 @@ def page(template: Path, **values: Any) -> bytes:
 
 
 def write(directory: Path, report: Report, xml: bytes, html: bytes) -> None:
+  """Replaces each of the three files in one step, so none is ever partial."""
   contents = {
     JSON: json.dumps(report, indent=1).encode(),
-    "junit.xml": xml,
-    "index.html": html,
+    JUNIT: xml,
+    HTML: html,
   }
   for name, content in contents.items():
     files.write_atomically(directory / name, content)

@@ -9,14 +9,15 @@ import signal
 import subprocess
 import tempfile
 import time
-from typing import IO, Any, Callable, Iterator, Sequence
+from typing import IO, Any, Callable, Dict, Iterator, Sequence
 
 from ipu_tensorflow_addons._support import processes
 from ipu_tensorflow_addons._support.command import UserError
 
-Event = Any
+# One message of the Build Event Protocol, or a part of one, as parsed JSON.
+Event = Dict[str, Any]
 
-_QUIET = (
+_QUIET_FLAGS = (
   "--noshow_progress",
   "--show_result=0",
   "--curses=no",
@@ -28,7 +29,8 @@ _SIGNALS = (signal.SIGHUP, signal.SIGINT, signal.SIGTERM)
 _POLL_SECONDS = 0.05
 
 
-def _parse(line: bytes) -> Event:
+def _parse_event(line: bytes) -> Event:
+  """Parses one line of Bazel's file of events."""
   try:  # Bazel writes each byte of a name as if it were a Latin-1 character.
     return json.loads(line.decode().encode("latin-1").decode())
   except UnicodeError:
@@ -46,14 +48,12 @@ class Bazel:
     """Takes Bazel with its startup options, and flags for every command."""
     self._program = list(program)
     self._command = [*program, "test", *flags]
-    self._variables = dict(os.environ)
     self.interrupted = False
 
   def query(self, expression: str) -> list[str]:
     """Returns the labels of the targets that a query finds."""
     result = subprocess.run(
       [*self._program, "query", "--output=label", expression],
-      env=self._variables,
       capture_output=True,
       preexec_fn=processes.end_with_parent(),
     )
@@ -69,20 +69,27 @@ class Bazel:
     follow: Callable[[list[Event]], None],
     stderr: IO[str] | None = None,
   ) -> int:
-    """Returns Bazel's status, having often called `follow` with new events."""
+    """Runs `bazel test`, and returns its exit status.
+
+    Args:
+      flags: Those to add to the ones that every command gets.
+      targets: Labels or patterns.
+      follow: Is called many times a second with the new events, if any.
+      stderr: Takes Bazel's messages, which otherwise go to the user.
+    """
     with tempfile.NamedTemporaryFile(prefix="sweep-events-") as events:
       command = [
         *self._command,
-        *_QUIET,
+        *_QUIET_FLAGS,
         *flags,
         f"--build_event_json_file={events.name}",
         "--nobuild_event_json_file_path_conversion",
-        *("--", *targets),
+        "--",
+        *targets,
       ]
       # In a session of its own, it gets one signal for each Ctrl-C, from us.
       process = subprocess.Popen(
         command,
-        env=self._variables,
         stdout=subprocess.DEVNULL,
         stderr=stderr,
         start_new_session=True,
@@ -94,12 +101,14 @@ class Bazel:
           time.sleep(_POLL_SECONDS)
           running = process.poll() is None
           *lines, partial_line = (partial_line + events.read()).split(b"\n")
-          follow([_parse(line) for line in lines])
+          follow([_parse_event(line) for line in lines])
     return process.returncode
 
   @contextlib.contextmanager
   def _forwarding_signals(self, process: subprocess.Popen) -> Iterator[None]:
-    def interrupt(*_: Any) -> None:
+    """Passes Ctrl-C and its like on to Bazel, in place of ending the sweep."""
+
+    def interrupt(*_: object) -> None:
       self.interrupted = True
       process.send_signal(signal.SIGINT)
 
@@ -107,7 +116,7 @@ class Bazel:
     try:
       yield
     finally:
-      process.send_signal(signal.SIGINT)  # If it is we who failed.
+      process.send_signal(signal.SIGINT)  # In case the block raised.
       if not self.interrupted:  # A second Ctrl-C must not cost the report.
         for number, handler in handlers.items():
           signal.signal(number, handler)

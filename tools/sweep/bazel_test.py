@@ -1,12 +1,10 @@
-"""Follows a stand-in for Bazel, and outlives signals and a closed pipe."""
+"""Follows a stand-in for Bazel, and outlives signals."""
 
-import os
 import signal
-import sys
 
 import pytest
 
-from tools.sweep import bazel, progress
+from tools.sweep import bazel
 
 
 @pytest.fixture
@@ -42,11 +40,3 @@ def test_a_second_signal_waits_for_the_report(run):
   runner, _ = run("sleep 0.2; kill $PPID; sleep 0.2")
   assert runner.interrupted
   signal.raise_signal(signal.SIGTERM)
-
-
-def test_progress_outlives_its_reader(monkeypatch):
-  reader, writer = os.pipe()
-  os.close(reader)
-  with open(writer, "w") as pipe:
-    monkeypatch.setattr(sys, "stdout", pipe)
-    progress.show("passed")

@@ -16,9 +16,11 @@ import sys
 from pathlib import Path
 
 
-def _lineage(pid: int) -> tuple[str, int]:
-  """Returns a name that no other process will have, and the parent's id."""
-  fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
+def _name_and_parent(pid: int) -> tuple[str, int]:
+  """Returns a name that no other process will ever have, and its parent's id."""
+  stat = Path(f"/proc/{pid}/stat").read_bytes()
+  # These are the fields after the program's name, which may hold spaces.
+  fields = stat.rpartition(b")")[2].split()
   parent, start_time = int(fields[1]), int(fields[19])
   return f"{pid}-{start_time}", parent
 
@@ -33,15 +35,16 @@ def _running_clients(workspace: Path) -> dict[str, list[str]]:
         line = os.fsdecode((process / "cmdline").read_bytes())
         arguments = line.split("\0")[1:-1]
         if "run" in arguments:
-          name, _ = _lineage(int(process.name))
+          name, _ = _name_and_parent(int(process.name))
           commands[name] = [os.readlink(process / "exe"), *arguments]
   return commands
 
 
 def record(workspace: Path, state: Path) -> None:
-  """Keeps a file in `state` for each client that has not ended."""
+  """Saves each running client's command in `state`, and drops ended ones'."""
   for file in state.iterdir():
-    if not Path("/proc", file.name.partition("-")[0]).exists():
+    pid = file.name.partition("-")[0]
+    if not Path("/proc", pid).exists():
       file.unlink()
   for name, command in _running_clients(workspace).items():
     if not (state / name).exists():
@@ -54,7 +57,7 @@ def recorded(state: Path) -> list[str]:
   pid = os.getpid()
   with contextlib.suppress(OSError, ValueError):
     while pid:  # With --run_under or --batch, the client is an ancestor.
-      name, pid = _lineage(pid)
+      name, pid = _name_and_parent(pid)
       if (state / name).exists():
         return list(json.loads((state / name).read_bytes()))
   return []

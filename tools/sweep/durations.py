@@ -1,4 +1,4 @@
-"""Remembers how long each test held its IPUs, for the next sweep's plan.
+"""Remembers how long each test held its IPUs, for the next sweep's schedule.
 
 The file is only a cache, so nothing that is wrong with it stops a sweep.
 """
@@ -14,26 +14,27 @@ from typing import Mapping
 from ipu_tensorflow_addons._support import files
 from ipu_tensorflow_addons._support.command import UserError, say
 
-_NAME = ".sweep-durations.json"
+_FILE_NAME = ".sweep-durations.json"
 _VERSION = 1
-_MOST_BYTES = 16 * 2**20
+_MAX_BYTES = 16 * 2**20
 
 
 def _read(path: Path) -> dict[str, float] | None:
-  """Returns the seconds of each test, or None if the file has no such thing."""
+  """Returns the seconds of each test, or None if the file is not usable."""
   try:
-    if not path.is_file() or path.stat().st_size > _MOST_BYTES:
+    if not path.is_file() or path.stat().st_size > _MAX_BYTES:
       return None
     stored = json.loads(path.read_bytes())
     seconds = {test: float(s) for test, s in stored["seconds"].items()}
-    is_sound = all(0 <= s < math.inf for s in seconds.values())
-    return seconds if is_sound and stored["version"] == _VERSION else None
+    are_valid = all(0 <= s < math.inf for s in seconds.values())
+    return seconds if are_valid and stored["version"] == _VERSION else None
   except Exception:  # Whatever it holds, and whoever may read it.
     return None
 
 
 def load(workspace: Path) -> dict[str, float]:
-  path = workspace / _NAME
+  """Returns the seconds of each test that an earlier sweep saw pass."""
+  path = workspace / _FILE_NAME
   seconds = _read(path)
   if seconds is None and os.path.lexists(path):
     say(f"sweep: {path} is not a file of durations, and is ignored.")
@@ -41,7 +42,8 @@ def load(workspace: Path) -> dict[str, float]:
 
 
 def update(workspace: Path, measured: Mapping[str, float]) -> None:
-  path = workspace / _NAME
+  """Adds a sweep's durations to the file, in place of those tests' old ones."""
+  path = workspace / _FILE_NAME
   seconds = {**(_read(path) or {}), **measured}
   stored = {"version": _VERSION, "seconds": seconds}
   content = json.dumps(stored, indent=1, sort_keys=True)

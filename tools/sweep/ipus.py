@@ -4,36 +4,42 @@ from __future__ import annotations
 
 import dataclasses
 import os
+from pathlib import Path
 
+from ipu_tensorflow_addons._support import command
 from ipu_tensorflow_addons._support.command import UserError
+from ipu_tensorflow_addons.pod import locks
 from ipu_tensorflow_addons.sdk import flags, hardware, stack
 from tools.sweep.survey import Survey
 
 
 @dataclasses.dataclass(frozen=True)
 class Ipus:
-  """What a sweep may use.
+  """The IPUs that a sweep may use.
 
   Attributes:
-    devices: Their groups.
+    devices: Each of them, and each of their groups.
     simulated: Whether they are a simulated pod's.
     remote: Whether they are workers', in which case `devices` stands for those
       of the largest.
+    lock_directory: Where the tests reserve them, if they are this machine's.
   """
 
   devices: list[hardware.Device]
   simulated: bool = False
   remote: bool = False
+  lock_directory: Path | None = None
 
   @property
   def ids(self) -> list[int]:
+    """The ids of the single IPUs."""
     return [device.id for device in self.devices if len(device.ipus) == 1]
 
   def __str__(self) -> str:
     count = len(self.ids)
     if self.remote:
       return f"remote workers of up to {count} IPUs"
-    return f"{count}{' simulated' * self.simulated} IPU{'s' * (count != 1)}"
+    return command.plural(count, "simulated IPU" if self.simulated else "IPU")
 
   def why_unfit(self, size: int) -> str:
     """Returns why a test of this size cannot run, or nothing if it can."""
@@ -43,18 +49,20 @@ class Ipus:
 
 
 def find(survey: Survey, wanted: int | None) -> Ipus:
-  """Takes on the tests' environment, and looks for `wanted` IPUs or for all."""
-  os.environ.update(survey.assignments("test_env"))
-  if not os.environ.get(hardware.SIMULATED_IPUS):
-    configured = survey.assignments("define").get("ipu_addons_simulated_ipus")
-    os.environ[hardware.SIMULATED_IPUS] = configured or ""
+  """Returns `wanted` of the IPUs that the tests will see, or else all of them.
+
+  Raises:
+    UserError: There are too few, or the tests would not use them.
+  """
+  environment = _test_environment(survey)
   try:
-    count, devices = wanted or hardware.count_ipus(), hardware.devices()
-    simulated = bool(hardware.simulated_ipus())
+    count = wanted or hardware.count_ipus(environment)
+    devices = hardware.devices(environment)
+    simulated = bool(hardware.simulated_ipus(environment))
   except ValueError as error:
     raise UserError(error) from None
 
-  if flags.use_ipu_model():
+  if flags.use_ipu_model(environment):
     raise UserError(
       "TF_POPLAR_FLAGS has --use_ipu_model, and these tests need IPUs. Remove "
       "that flag."
@@ -65,10 +73,24 @@ def find(survey: Survey, wanted: int | None) -> Ipus:
     return Ipus(hardware.aligned_devices(count), remote=True)
   if not count or not devices or not (simulated or stack.has_sdk()):
     raise UserError(f"No IPUs were found. {hardware.HOW_TO_GET_IPUS}")
-  found = Ipus(hardware.first_ipus(count, devices), simulated)
+  found = Ipus(
+    hardware.first_ipus(count, devices),
+    simulated,
+    lock_directory=locks.directory(environment),
+  )
   if len(found.ids) < count:
+    source = "--ipus" if wanted else hardware.IPU_COUNT
     raise UserError(
-      f"{'--ipus' if wanted else 'TF_IPU_COUNT'} is {count}, but there are "
-      f"only {found}. Lower it, or leave it out."
+      f"{source} is {count}, but there are only {found}. Lower it, or leave it "
+      "out."
     )
   return found
+
+
+def _test_environment(survey: Survey) -> dict[str, str]:
+  """Returns our variables, with those that Bazel and the launcher will set."""
+  environment = {**os.environ, **survey.assignments("test_env")}
+  if not environment.get(hardware.SIMULATED_IPUS):
+    configured = survey.assignments("define").get("ipu_addons_simulated_ipus")
+    environment[hardware.SIMULATED_IPUS] = configured or ""
+  return environment

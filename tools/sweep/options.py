@@ -1,17 +1,21 @@
-"""The command line of the sweep."""
+"""Reads the sweep's command line, and the parts of Bazel's around it."""
 
 from __future__ import annotations
 
 import argparse
+import re
 from typing import Sequence
 
 from ipu_tensorflow_addons._support import command
 
+# The directory of the report, in the workspace.
 REPORT = "sweep-report"
 
 
 def _counts(text: str) -> list[int]:
-  return list(map(command.count, text.replace(",", " ").split() or [text]))
+  """Parses one or more counts, with commas or spaces between them."""
+  words = text.replace(",", " ").split() or [text]
+  return [command.count(word) for word in words]
 
 
 def _parser() -> command.Parser:
@@ -23,32 +27,31 @@ def _parser() -> command.Parser:
     "[-- BAZEL FLAGS]",
     description="Runs hardware tests of every size at once, keeping IPUs busy.",
   )
-  add = parser.add_argument
-  add(
+  parser.add_argument(
     "targets",
     nargs="*",
     metavar="TARGETS",
     help="where to find hardware tests (default: the whole workspace)",
   )
-  add(
+  parser.add_argument(
     "--ipus",
     type=command.count,
     metavar="N",
     help="how many IPUs to use (default: TF_IPU_COUNT, or all that are found)",
   )
-  add(
+  parser.add_argument(
     "--report",
     type=command.path,
     metavar="DIR",
     help=f"where the report goes (default: {REPORT}, in the workspace)",
   )
-  add(
+  parser.add_argument(
     "--sizes",
     type=_counts,
     metavar="A,B",
     help="only the tests that need these numbers of IPUs",
   )
-  add(
+  parser.add_argument(
     "--reruns",
     type=int,
     choices=range(10),
@@ -56,23 +59,36 @@ def _parser() -> command.Parser:
     metavar="N",
     help="run a failure again up to N times (9 at most); a pass is then flaky",
   )
-  add(
+  parser.add_argument(
     "--allow-not-run",
     action="store_true",
     help="pass although some tests could not run, such as for want of IPUs",
   )
-  add("--dry-run", action="store_true", help="show the plan, and run nothing")
+  parser.add_argument(
+    "--dry-run", action="store_true", help="show the schedule, and run nothing"
+  )
   return parser
 
 
 def parse(arguments: Sequence[str]) -> argparse.Namespace:
   """Returns the options, with Bazel's in `flags`."""
-  end = arguments.index("--") if "--" in arguments else len(arguments)
-  # argparse would take these for options.
-  excluded = [a for a in arguments[:end] if a.startswith(("-//", "-:"))]
+  own, bazel_flags = split_at_dashes(arguments)
+  # argparse would take these targets for options.
+  exclusions = [word for word in own if word.startswith(("-//", "-:"))]
   options = _parser().parse_intermixed_args(
-    [argument for argument in arguments[:end] if argument not in excluded]
+    [word for word in own if word not in exclusions]
   )
-  options.targets = options.targets + excluded
-  options.flags = list(arguments[end + 1 :])
+  options.targets = options.targets + exclusions
+  options.flags = bazel_flags
   return options
+
+
+def split_at_dashes(words: Sequence[str]) -> tuple[list[str], list[str]]:
+  """Returns the words before the first `--`, and those after it."""
+  end = words.index("--") if "--" in words else len(words)
+  return list(words[:end]), list(words[end + 1 :])
+
+
+def may_take_value(word: str) -> bool:
+  """Returns whether a word is a flag whose value could be the next word."""
+  return bool(re.fullmatch(r"-[^=]+", word))

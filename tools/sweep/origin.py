@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import NamedTuple, Sequence
 
 from ipu_tensorflow_addons._support.command import UserError
-from tools.sweep import clients
+from tools.sweep import clients, options
 
 # These are about the program that is run, and not about tests.
 _ONLY_FOR_RUN = re.compile(
   r"--(no)?(omit_run_args|portable_paths|run|run_\w+|script_path)(=.*)?", re.S
 )
-_SWEEP = re.compile(r"(.*tools/|.*:)?sweep")
+_SWEEP_LABEL = re.compile(r"(.*tools/|.*:)?sweep")
 _HOW_TO_START = "Start it with `tools/bazel run //tools/sweep`."
 
 
@@ -31,6 +31,7 @@ class Origin(NamedTuple):
 
 
 def workspace() -> Path:
+  """Returns the root of the workspace in which `bazel run` was called."""
   if "BUILD_WORKSPACE_DIRECTORY" not in os.environ:
     raise UserError(_HOW_TO_START)
   return Path(os.environ["BUILD_WORKSPACE_DIRECTORY"])
@@ -57,6 +58,15 @@ def find(targets: Sequence[str]) -> Origin:
 
 
 def parse(command: Sequence[str], targets: Sequence[str]) -> Origin:
+  """Returns the origin that a `bazel run` command line stands for.
+
+  Args:
+    command: Its words, starting with Bazel itself.
+    targets: Those that the sweep was given, which are no flag's value.
+
+  Raises:
+    UserError: The command has a startup option that cannot be used again.
+  """
   start = command.index("run")
   bazel, rest = command[:start], command[start + 1 :]
   if "--batch" in bazel and "-jar" in bazel:  # The client has become the JVM.
@@ -65,16 +75,17 @@ def parse(command: Sequence[str], targets: Sequence[str]) -> Origin:
       "no test. Leave that option out. If a script such as conda's `bazel` "
       "adds it, use `tools/bazel`."
     )
-  for before, word in zip(bazel, bazel[1:]):
-    if before == "--bazelrc":
+  for previous, word in zip(bazel, bazel[1:]):
+    if previous == "--bazelrc":
       _check_rereadable(word)
     elif word.startswith("--bazelrc="):
       _check_rereadable(word.partition("=")[2])
-  end = rest.index("--") if "--" in rest else len(rest)
-  return Origin(list(bazel), _test_flags(rest[:end], targets))
+  run_words, _ = options.split_at_dashes(rest)
+  return Origin(list(bazel), _test_flags(run_words, targets))
 
 
 def _check_rereadable(rc_file: str) -> None:
+  """Refuses an rc file, such as a pipe, that can be read only once."""
   is_stream = rc_file.startswith(("/dev/fd/", "/dev/stdin", "/proc/self/"))
   if is_stream or not (rc_file == os.devnull or os.path.isfile(rc_file)):
     raise UserError(
@@ -89,12 +100,12 @@ def _test_flags(words: Sequence[str], targets: Sequence[str]) -> list[str]:
   Only Bazel knows which flags take the next word as their value. Here any word
   after a flag is its value, but for the sweep's own label and its `targets`.
   """
-  flags: list[list[str]] = []
-  for before, word in zip(["run", *words], words):
-    is_label = _SWEEP.fullmatch(word) or word in targets
+  flags: list[list[str]] = []  # Each is one word, or a name and a value.
+  for previous, word in zip(["run", *words], words):
+    is_label = _SWEEP_LABEL.fullmatch(word) or word in targets
     if word.startswith("-"):
       flags.append([word])
-    elif re.fullmatch(r"-[^=]+", before) and not is_label:
+    elif options.may_take_value(previous) and not is_label:
       flags[-1].append(word)
-  kept = (flag for flag in flags if not _ONLY_FOR_RUN.fullmatch(flag[0]))
-  return [word for flag in kept for word in flag]
+  for_tests = (flag for flag in flags if not _ONLY_FOR_RUN.fullmatch(flag[0]))
+  return [word for flag in for_tests for word in flag]

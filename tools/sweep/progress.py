@@ -19,7 +19,10 @@ _REFRESH_SECONDS = 0.5
 
 
 def show(text: str, end: str = "\n") -> None:
-  """Prints, if anyone still reads. Ctrl-C also ends the `tee` after a sweep."""
+  """Prints, and discards all later output once nothing is reading it.
+
+  Ctrl-C also ends a `tee` after the sweep, which must still write its report.
+  """
   try:
     print(text, end=end, flush=True)
   except OSError:
@@ -28,21 +31,23 @@ def show(text: str, end: str = "\n") -> None:
 
 
 class Progress:
+  """Prints a line for each result, above a status line on a terminal."""
+
   def __init__(self, results: Collection[Result], ipus: Ipus) -> None:
     self._total = len(results)
     self._done = 0
-    self._kind = "simulated IPUs" if ipus.simulated else "IPUs"
-    self._ipus = [] if ipus.remote else ipus.ids
-    self._start = self._refreshed = time.monotonic()
+    self._ipus = ipus
+    self._start = self._last_refresh = time.monotonic()
 
-  def concluded(self, result: Result) -> None:
+  def show_result(self, result: Result) -> None:
+    """Counts a test that has been concluded, and prints its line."""
     self._done += 1
     line = f"[{self._done}/{self._total}] {result.status:<7} {result.label}"
     if result.attempts:
       last = result.attempts[-1]
       line += f" in {result.seconds:.1f} s"
       if last.ipu_ids:
-        line += f" on {'simulated ' * last.simulated}"
+        line += " on simulated " if last.simulated else " on "
         line += report.name_ipus(last.ipu_ids)
     if result.reason:
       line += f": {writing.printable(result.reason)}"
@@ -50,18 +55,25 @@ class Progress:
     show(line)
 
   def refresh(self) -> None:
+    """Redraws the status line, if there is a terminal and it is time to."""
     now = time.monotonic()
-    if not sys.stdout.isatty() or now - self._refreshed < _REFRESH_SECONDS:
+    if not sys.stdout.isatty() or now - self._last_refresh < _REFRESH_SECONDS:
       return
-    self._refreshed = now
+    self._last_refresh = now
     line = f"[{self._done}/{self._total}] {now - self._start:.0f} s"
-    if self._ipus:
-      busy = locks.reserved(self._ipus)
-      line += f", {len(busy)} {self._kind} busy "
-      line += "".join("#" if ipu in busy else "." for ipu in self._ipus)
+    if not self._ipus.remote:
+      line += f", {self._describe_busy_ipus()}"
     width = shutil.get_terminal_size().columns - 1
     show(_ERASE_LINE + line[:width], end="\r")
 
   def clear(self) -> None:
+    """Erases the status line."""
     if sys.stdout.isatty():
       show(_ERASE_LINE, end="")
+
+  def _describe_busy_ipus(self) -> str:
+    """Returns a count and a map, such as "3 IPUs busy ##.#"."""
+    busy = locks.reserved(self._ipus.ids, self._ipus.lock_directory)
+    kind = "simulated IPUs" if self._ipus.simulated else "IPUs"
+    chart = "".join("#" if ipu in busy else "." for ipu in self._ipus.ids)
+    return f"{len(busy)} {kind} busy {chart}"

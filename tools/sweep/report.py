@@ -18,7 +18,7 @@ _VERSION = 1
 _SECONDS_BETWEEN_DRAFTS = 2
 _TEMPLATE = Path(__file__).with_name("index.html.jinja")
 _STATUSES = (results.PASSED, results.FLAKY, results.FAILED, results.NOT_RUN)
-_OUTCOMES = {
+_JUNIT_OUTCOMES = {
   results.FAILED: writing.FAILURE,
   results.FLAKY: writing.FLAKY_FAILURE,
   results.NOT_RUN: writing.SKIPPED,
@@ -26,6 +26,7 @@ _OUTCOMES = {
 
 
 def name_ipus(ids: Sequence[int]) -> str:
+  """Returns sorted ids in words, such as "IPU 4" or "IPUs 0-3, 6"."""
   if len(ids) == 1:
     return f"IPU {ids[0]}"
   firsts = [ipu for ipu in ids if ipu - 1 not in ids]
@@ -35,32 +36,53 @@ def name_ipus(ids: Sequence[int]) -> str:
 
 
 def compose(
-  outcomes: Collection[Result], start: float, end: float, **facts: Any
+  outcomes: Collection[Result],
+  start: float,
+  end: float,
+  *,
+  stack: str,
+  device: str,
+  simulated: bool,
+  problem: str,
 ) -> Report:
-  """Returns the content of report.json."""
+  """Returns the content of report.json.
+
+  Args:
+    outcomes: The tests' results, all of them concluded.
+    start: When the tests started, in seconds since 1970.
+    end: When they ended.
+    stack: Names TensorFlow, Keras and Python.
+    device: Names the IPUs.
+    simulated: Whether this machine's are simulated. A worker's may be too.
+    problem: What went wrong with the sweep as a whole, or nothing.
+  """
   attempts = [a for result in outcomes for a in result.attempts if a.pod]
+  # Any one attempt on a pod can describe it.
   pods = {attempt.pod: attempt for attempt in attempts}
-  offered = (end - start) * sum(len(a.pod_ipus) for a in pods.values())
-  used = sum((a.end - a.start) * len(a.ipu_ids) for a in attempts)
+  ipu_count = sum(len(attempt.pod_ipus) for attempt in pods.values())
+  available_seconds = (end - start) * ipu_count
+  used_seconds = sum(a.seconds * len(a.ipu_ids) for a in attempts)
   counts = collections.Counter(result.status for result in outcomes)
-  simulated = facts.pop("simulated") or any(a.simulated for a in attempts)
   return {
     "version": _VERSION,
-    **facts,
-    "simulated": simulated,
+    "stack": stack,
+    "device": device,
+    "problem": problem,
+    "simulated": simulated or any(attempt.simulated for attempt in attempts),
     "start": start,
     "end": end,
-    "utilisation": used / offered if offered else 0,
+    "utilisation": used_seconds / available_seconds if available_seconds else 0,
     "counts": {status: counts[status] for status in _STATUSES},
     "pods": [
       {"name": name, "ipu_ids": list(a.pod_ipus), "simulated": a.simulated}
       for name, a in sorted(pods.items())
     ],
-    "targets": [_target(result) for result in outcomes],
+    "targets": [_target_entry(result) for result in outcomes],
   }
 
 
-def _target(result: Result) -> dict[str, Any]:
+def _target_entry(result: Result) -> dict[str, Any]:
+  """Returns a test's entry in report.json."""
   attempts = [dataclasses.asdict(attempt) for attempt in result.attempts]
   for attempt in attempts:
     del attempt["pod_ipus"]
@@ -78,15 +100,16 @@ def _target(result: Result) -> dict[str, Any]:
 
 
 def summary(report: Report) -> str:
+  """Returns the counts of each status and the time taken, on one line."""
   if not report["targets"]:
     return "No test ran"
   counts = ", ".join(f"{n} {status}" for status, n in report["counts"].items())
   return f"{counts}, in {report['end'] - report['start']:.1f} s"
 
 
-def _case(target: dict[str, Any]) -> writing.Case:
+def _junit_case(target: dict[str, Any]) -> writing.Case:
   package, _, name = target["label"].partition(":")
-  outcome = _OUTCOMES.get(target["status"])
+  outcome = _JUNIT_OUTCOMES.get(target["status"])
   log = "".join(attempt["log"] for attempt in target["attempts"])
   return writing.Case(
     package, name, target["seconds"], outcome, target["reason"], log
@@ -94,10 +117,11 @@ def _case(target: dict[str, Any]) -> writing.Case:
 
 
 def write(report: Report, directory: Path) -> None:
+  """Writes the three files of a report from `compose`."""
   xml = writing.junit(
     "sweep (simulated)" if report["simulated"] else "sweep",
     report["end"] - report["start"],
-    [_case(target) for target in report["targets"]],
+    [_junit_case(target) for target in report["targets"]],
     report["problem"],
   )
   html = writing.page(
@@ -111,13 +135,14 @@ class Draft:
 
   Attributes:
     directory: Where the report goes.
-    results: Those of the selected tests, which the sweep concludes in place.
   """
 
   def __init__(self, directory: Path, stack: str) -> None:
     self.directory = directory
-    self.results: Sequence[Result] = ()
-    self._facts = {"stack": stack, "device": "", "simulated": False}
+    self._results: Sequence[Result] = ()
+    self._stack = stack
+    self._device = ""
+    self._simulated = False
     self._start = time.time()
     self._concluded = 0
     self._next_draft = 0.0
@@ -125,14 +150,16 @@ class Draft:
   def begin(
     self, selected: Sequence[Result], device: str, simulated: bool
   ) -> None:
-    """Notes that the tests are about to start."""
-    self.results, self._start = selected, time.time()
-    self._facts.update(device=device, simulated=simulated)
+    """Notes that the tests are starting. The caller concludes them in place."""
+    self._results = selected
+    self._device = device
+    self._simulated = simulated
+    self._start = time.time()
     self.write(writing.UNFINISHED)
 
-  def keep_up(self) -> None:
+  def refresh(self) -> None:
     """Writes any new results, but not so often as to slow the sweep."""
-    concluded = sum(bool(result.status) for result in self.results)
+    concluded = sum(bool(result.status) for result in self._results)
     if concluded > self._concluded and time.monotonic() >= self._next_draft:
       self._concluded = concluded
       self.write(writing.UNFINISHED)
@@ -140,12 +167,18 @@ class Draft:
 
   def write(self, problem: str) -> Report:
     """Writes the report as it would be if the sweep ended now."""
-    outcomes = [copy.copy(result) for result in self.results]
+    outcomes = [copy.copy(result) for result in self._results]
     for result in outcomes:
       if not result.status:
         result.give_up("It had not finished.")
     content = compose(
-      outcomes, self._start, time.time(), **self._facts, problem=problem
+      outcomes,
+      self._start,
+      time.time(),
+      stack=self._stack,
+      device=self._device,
+      simulated=self._simulated,
+      problem=problem,
     )
     write(content, self.directory)
     return content

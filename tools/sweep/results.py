@@ -1,4 +1,4 @@
-"""What became of each test, from Bazel's events and the tests' XML."""
+"""Works out what became of each test, from Bazel's events and its XML."""
 
 from __future__ import annotations
 
@@ -15,7 +15,9 @@ from tools.sweep.bazel import Event
 
 PASSED, FLAKY, FAILED, NOT_RUN = "passed", "flaky", "failed", "not run"
 
-_MOST_XML_BYTES = 64 * 2**20
+_MAX_XML_BYTES = 64 * 2**20
+_MAX_NAMED_CASES = 3
+_MAX_REASON_LENGTH = 300
 
 
 @dataclasses.dataclass
@@ -23,9 +25,9 @@ class Attempt:
   """One process: a try at one shard or one run of a test.
 
   Attributes:
-    passed: Whether it did.
-    reason: Why it did not.
-    log: The end of its log, if it did not.
+    passed: Whether it passed.
+    reason: Why it failed.
+    log: The end of its log, if it failed.
     start: When it got its IPUs, in seconds since 1970.
     end: When it gave them back.
     waited: The seconds that it waited for a group, once Bazel had started it.
@@ -46,10 +48,22 @@ class Attempt:
   pod_ipus: Sequence[int] = ()
   simulated: bool = False
 
+  @property
+  def seconds(self) -> float:
+    return self.end - self.start
+
 
 @dataclasses.dataclass
 class Result:
-  """A target. It has no status until Bazel has finished with it."""
+  """What became of one test target.
+
+  Attributes:
+    label: Its label.
+    ipus: How many IPUs it needs.
+    status: PASSED, FLAKY, FAILED or NOT_RUN, or nothing until it is concluded.
+    reason: Why it did not simply pass.
+    attempts: The processes that have run for it.
+  """
 
   label: str
   ipus: int
@@ -59,12 +73,13 @@ class Result:
 
   @property
   def seconds(self) -> float:
-    return sum(attempt.end - attempt.start for attempt in self.attempts)
+    """The seconds of all its attempts together."""
+    return sum(attempt.seconds for attempt in self.attempts)
 
   @property
   def longest(self) -> float:
     """The seconds of its longest shard or run."""
-    return max((a.end - a.start for a in self.attempts), default=0)
+    return max((attempt.seconds for attempt in self.attempts), default=0)
 
   def conclude(self, status: str, reason: str = "") -> None:
     self.status, self.reason = status, reason
@@ -79,22 +94,21 @@ class Result:
 
 
 def record(event: Event, results: Mapping[str, Result]) -> Result | None:
-  """Notes what an event says. Returns the result if that concludes it."""
+  """Adds an event to its result, and returns the result if that concludes it."""
   ((kind, subject),) = event["id"].items()
   result = results.get(subject.get("label"))
   if result is None or result.status:
     return None
   outcome = event.get("testResult", {})
+  build_failure = event.get("completed", {}).get("failureDetail")
   if _is_cached(outcome):
     result.conclude(NOT_RUN, "Bazel had a cached result, which is no new run.")
   elif outcome.get("status") in ("PASSED", "FAILED", "TIMEOUT"):
     result.attempts.append(_attempt(outcome))
   elif "testSummary" in event:
     _summarize(result, event["testSummary"].get("overallStatus"))
-  elif kind == "targetCompleted" and "failureDetail" in event.get(
-    "completed", {}
-  ):
-    result.conclude(FAILED, event["completed"]["failureDetail"]["message"])
+  elif kind == "targetCompleted" and build_failure is not None:
+    result.conclude(FAILED, build_failure["message"])
   return result if result.status else None
 
 
@@ -104,6 +118,7 @@ def _is_cached(outcome: Event) -> bool:
 
 
 def _summarize(result: Result, status: str | None) -> None:
+  """Concludes a result by Bazel's overall status, if that is a verdict."""
   failures = [attempt for attempt in result.attempts if not attempt.passed]
   if status == "PASSED":
     result.conclude(PASSED)
@@ -119,27 +134,28 @@ def _summarize(result: Result, status: str | None) -> None:
 def _read_cases(path: Path | None) -> ElementTree.Element:
   """Returns a test's XML, or no cases if what it wrote there is of no use."""
   with contextlib.suppress(OSError, ElementTree.ParseError):
-    if path and path.is_file() and path.stat().st_size <= _MOST_XML_BYTES:
+    if path and path.is_file() and path.stat().st_size <= _MAX_XML_BYTES:
       return ElementTree.parse(path).getroot()
   return ElementTree.Element("testsuites")
 
 
 def _attempt(outcome: Event) -> Attempt:
+  """Returns the attempt that a `testResult` event describes."""
   outputs = {
     output["name"]: Path(parse.unquote(parse.urlparse(output["uri"]).path))
     for output in outcome.get("testActionOutput", [])
   }
   cases = _read_cases(outputs.get("test.xml"))
-  held = sweep_protocol.read_record(cases)
-  if held is None:
-    held = _bazels_times(outcome)
+  reservation = sweep_protocol.read_record(cases)
+  if reservation is None:
+    reservation = _bazels_times(outcome)
     cases.clear()  # Bazel made these up, so only the log has the cause.
-  timed_out = held.pop("timed_out")
+  timed_out = reservation.pop("timed_out")
   if outcome["status"] == "PASSED":
-    return Attempt(True, "", "", **held)
+    return Attempt(True, "", "", **reservation)
   log = writing.tail(outputs["test.log"]) if "test.log" in outputs else ""
   reason = "It timed out." if timed_out else _why_failed(cases, log)
-  return Attempt(False, reason, log, **held)
+  return Attempt(False, reason, log, **reservation)
 
 
 def _bazels_times(outcome: Event) -> dict[str, Any]:
@@ -153,12 +169,16 @@ def _bazels_times(outcome: Event) -> dict[str, Any]:
 
 
 def _why_failed(cases: ElementTree.Element, log: str) -> str:
+  """Names the cases that failed, or else returns the last line of the log."""
   failed = [
     case.get("name", "")
     for case in cases.iter("testcase")
     if any(part.tag in ("error", "failure") for part in case)
   ]
   if failed:
-    more = f" and {len(failed) - 3} more" if failed[3:] else ""
-    return f"{', '.join(failed[:3])}{more} failed."
-  return log.strip().rpartition("\n")[2][:300] or "It failed with no output."
+    names = ", ".join(failed[:_MAX_NAMED_CASES])
+    if len(failed) > _MAX_NAMED_CASES:
+      names += f" and {len(failed) - _MAX_NAMED_CASES} more"
+    return f"{names} failed."
+  last_line = log.strip().rpartition("\n")[2]
+  return last_line[:_MAX_REASON_LENGTH] or "It failed with no output."

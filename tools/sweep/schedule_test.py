@@ -22,9 +22,9 @@ def survey(*options, version=(9, 0)):
   return Survey(version, {}, list(options))
 
 
-def busiest(planned, seconds):
+def busiest(scheduled, seconds):
   return max(
-    sum(seconds[test] for test in planned if ipu in planned[test].ipus)
+    sum(seconds[test] for test in scheduled if ipu in scheduled[test].ipus)
     for ipu in range(16)
   )
 
@@ -32,26 +32,28 @@ def busiest(planned, seconds):
 def test_a_long_test_gets_an_ipu_to_itself():
   seconds = {"long": 30, "a": 10, "b": 10, "c": 10}
   sizes = {"long": 1, "a": 8, "b": 8, "c": 8}
-  assert busiest(packing.make(sizes, seconds, POD.devices), seconds) == 30
+  assert busiest(packing.schedule(sizes, seconds, POD.devices), seconds) == 30
 
 
 @properties.quick
 @given(st.lists(st.floats(1, 100), min_size=1, max_size=80))
 def test_equal_sizes_are_within_grahams_bound(times):
   seconds = {str(i): time for i, time in enumerate(times)}
-  planned = packing.make(dict.fromkeys(seconds, 4), seconds, POD.devices)
-  assert {len(device.ipus) for device in planned.values()} == {4}
+  scheduled = packing.schedule(dict.fromkeys(seconds, 4), seconds, POD.devices)
+  assert {len(device.ipus) for device in scheduled.values()} == {4}
   slack = max(times) + 0.3 * len(times) / 4
-  assert busiest(planned, seconds) <= sum(times) / 4 + slack
+  assert busiest(scheduled, seconds) <= sum(times) / 4 + slack
 
 
-@pytest.mark.parametrize(("known", "planned"), [(0, 0), (7, 0), (8, 10)])
-def test_a_plan_needs_most_durations(known, planned):
+@pytest.mark.parametrize(("known", "scheduled"), [(0, 0), (7, 0), (8, 10)])
+def test_a_schedule_needs_most_durations(known, scheduled):
   sizes = {f"//a:{i}": 2 for i in range(10)}
   seconds = dict.fromkeys(list(sizes)[:known], 5)
   (one,) = schedule.invocations(sizes, POD, survey(), seconds)
   assert "--local_resources=ipu=16" in one.flags
-  assert sum("ipu_addons_schedule//a:" in flag for flag in one.flags) == planned
+  assert (
+    sum("ipu_addons_schedule//a:" in flag for flag in one.flags) == scheduled
+  )
 
 
 def test_repeated_runs_are_not_kept_to_one_device():
@@ -60,7 +62,7 @@ def test_repeated_runs_are_not_kept_to_one_device():
   assert one.method == "as IPUs come free"
 
 
-def test_one_tests_plan_is_not_taken_for_anothers():
+def test_one_tests_device_is_not_taken_for_anothers():
   (one,) = schedule.invocations({"//a:b=c": 1}, POD, survey(), {"//a:b=c": 5})
   assert one.flags[-1] == "--define=ipu_addons_schedule//a:b:c=0,0"
 
@@ -106,6 +108,14 @@ def test_the_option_wins_over_the_variable_and_that_over_the_pod():
   assert str(find(SIMULATED)) == "8 simulated IPUs"
   assert str(find(SIMULATED, claim)) == "4 simulated IPUs"
   assert str(find(SIMULATED, claim, wanted=1)) == "1 simulated IPU"
+
+
+def test_the_tests_variables_count_but_do_not_become_ours(tmp_path):
+  with mock.patch.dict(os.environ, clear=True):
+    pod = ("test_env", f"IPU_ADDONS_POD={tmp_path}")
+    found = ipus.find(survey(SIMULATED, pod), None)
+    assert not os.environ
+  assert found.lock_directory == tmp_path
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import itertools
 import os
 import re
 import tempfile
@@ -33,7 +34,8 @@ class Survey:
 
   @classmethod
   def from_events(cls, events: Sequence[Event]) -> Survey:
-    survey = cls((), {}, [])
+    """Returns what the events of a `bazel test --nobuild` say."""
+    survey = cls(version=(), sizes={}, options=[])
     for event in events:
       if "started" in event:
         numbers = re.findall(r"\d+", event["started"]["buildToolVersion"])
@@ -50,26 +52,39 @@ class Survey:
     return survey
 
   def option(self, name: str) -> str:
+    """Returns an option's last value, or nothing if it was not given."""
     return dict(self.options).get(name, "")
 
   def assignments(self, name: str) -> dict[str, str]:
-    """Returns the variables of an option such as `test_env` or `define`."""
-    parts = (value.partition("=") for key, value in self.options if key == name)
-    return {
-      variable: value if equals else os.environ.get(variable, "")
-      for variable, equals, value in parts
-    }
+    """Returns the variables of an option such as `test_env` or `define`.
+
+    One that is named without a value takes ours, as it does in Bazel.
+    """
+    variables = {}
+    for option, assignment in self.options:
+      if option == name:
+        variable, equals, value = assignment.partition("=")
+        variables[variable] = value if equals else os.environ.get(variable, "")
+    return variables
 
   def timeouts(self) -> list[int]:
     """Returns the seconds for short, moderate, long and eternal tests."""
-    given = re.findall(r"-?\d+", self.option("test_timeout")) or ["-1"]
+    given = [int(n) for n in re.findall(r"-?\d+", self.option("test_timeout"))]
+    # One number stands for all four, and -1 for Bazel's default.
     return [
-      int(seconds) if int(seconds) > 0 else default
-      for seconds, default in zip(given * 4, _DEFAULT_TIMEOUTS)
+      seconds if seconds > 0 else default
+      for seconds, default in zip(
+        itertools.cycle(given or [-1]), _DEFAULT_TIMEOUTS
+      )
     ]
 
 
 def take(bazel: Bazel, targets: Sequence[str], flags: Sequence[str]) -> Survey:
+  """Has Bazel analyse the hardware tests among `targets`, and build nothing.
+
+  Raises:
+    UserError: Bazel cannot load or analyse them, or refuses a flag.
+  """
   events: list[Event] = []
   only_tests = ["--build_tests_only", "--test_tag_filters=hw_poplar_test"]
   # Even when all is well, this ends with an error: it has run no tests.
@@ -89,7 +104,9 @@ def take(bazel: Bazel, targets: Sequence[str], flags: Sequence[str]) -> Survey:
 
 
 def _is_error(event: Event) -> bool:
-  return "aborted" in event and (
-    "pattern" in event["id"]
-    or event["aborted"].get("reason") in ("ANALYSIS_FAILURE", "LOADING_FAILURE")
-  )
+  """Returns whether an event tells of a target that Bazel could not use."""
+  if "aborted" not in event:
+    return False
+  reason = event["aborted"].get("reason")
+  is_bad_pattern = "pattern" in event["id"]
+  return is_bad_pattern or reason in ("ANALYSIS_FAILURE", "LOADING_FAILURE")

@@ -30,24 +30,33 @@ def patterns(asked: Sequence[str], workspace: Path) -> list[str]:
   return [_ALL_TESTS, *(f"//{package}:all" for package in packages), *asked]
 
 
-def _set(targets: Sequence[str]) -> str:
+def _query_set(targets: Sequence[str]) -> str:
+  """Returns an expression of Bazel's query language for these targets."""
   return "set({})".format(" ".join(f'"{target}"' for target in targets))
 
 
 def check_named(
   bazel: Bazel, asked: Sequence[str], found: Collection[str]
 ) -> None:
-  """Refuses any test that is asked for by name, but was not found."""
+  """Refuses any test that is asked for by name, but would not be run.
+
+  Args:
+    bazel: Answers which of the names are tests.
+    asked: The labels, patterns and exclusions on the command line.
+    found: The labels of the hardware tests that they gave.
+  """
   excluded = [target[1:] for target in asked if target.startswith("-")]
   named = [
     target
     for target in asked
-    if not (target[:1] == "-" or target in found or _WILDCARD.fullmatch(target))
+    if not target.startswith("-")
+    and not _WILDCARD.fullmatch(target)
+    and target not in found
   ]
   if not named:
     return
   # Only Bazel can tell a test from a suite, and spell its label in full.
-  tests = f'kind("_test rule", {_set(named)}) - {_set(excluded)}'
+  tests = f'kind("_test rule", {_query_set(named)}) - {_query_set(excluded)}'
   if dropped := [label for label in bazel.query(tests) if label not in found]:
     raise UserError(
       f"The sweep would not run {', '.join(dropped)}. It runs only tests that "

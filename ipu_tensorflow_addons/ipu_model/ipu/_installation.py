@@ -55,7 +55,7 @@ def install() -> None:
 
 
 def _public_modules(package: ModuleType) -> Iterator[tuple[str, ModuleType]]:
-  """Imports the modules under a package, and yields each with its name in it."""
+  """Imports and yields the modules in a package, by their names within it."""
   for _, name, is_package in pkgutil.iter_modules(package.__path__):
     if name.startswith("_") or name.endswith("_test"):
       continue

@@ -39,7 +39,7 @@ class Attachment:
     """Attaches to whatever is not attached yet.
 
     Raises:
-      tf.errors.InternalError: Others hold the IPUs, for longer than we may wait.
+      tf.errors.InternalError: Others hold the IPUs for too long.
     """
     timeout = int(self._flags["on_demand_device_timeout"]) / 1000
     patience = timeout if self._on_demand else 0

@@ -1,4 +1,4 @@
-"""`ipu.nn_ops`: activations, and connectionist temporal classification (CTC)."""
+"""`ipu.nn_ops`: activations, and the CTC loss and decoder."""
 
 from __future__ import annotations
 
