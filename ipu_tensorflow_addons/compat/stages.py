@@ -11,17 +11,22 @@ from typing import Any, Iterator, NamedTuple, Sequence
 import tensorflow as tf
 from tensorflow import keras
 
+from ipu_tensorflow_addons._typing import Layer, Model, Nest
 from ipu_tensorflow_addons.compat import keras_internals, masks
+
+# An item of `model.get_pipeline_stage_assignment()`. IPU Keras has six classes
+# of them, with no common base.
+Assignment = Any
 
 
 class StagedCall(NamedTuple):
   """A call of a layer, and the stage that makes it."""
 
-  layer: Any
+  layer: Layer
   stage: int
 
 
-def leaves(assignments: Sequence[Any]) -> Iterator[Any]:
+def leaves(assignments: Sequence[Assignment]) -> Iterator[Assignment]:
   """Yields the assignments of layers, with those of nested models opened up."""
   for assignment in assignments:
     if assignment.is_nested_model:
@@ -30,7 +35,7 @@ def leaves(assignments: Sequence[Any]) -> Iterator[Any]:
       yield assignment
 
 
-def declared_specs(model: Any) -> Any:
+def declared_specs(model: Model) -> Nest:
   """Returns the nest of a model's input specs, or None if it is not built."""
   inputs = keras_internals.graph_inputs(model)
   if inputs is None:
@@ -52,7 +57,7 @@ def declared_specs(model: Any) -> Any:
 
 
 def refuse_lost_masks(
-  model: Any, calls: Sequence[StagedCall], specs: Any, mode: str
+  model: Model, calls: Sequence[StagedCall], specs: Nest, mode: str
 ) -> None:
   """Raises ValueError if a needed Keras mask would have to cross a stage.
 
@@ -65,13 +70,14 @@ def refuse_lost_masks(
   if not masks.may_have_masks(model):
     return
   last_stage = max(call.stage for call in calls)
-  for link in masks.links(
+  links = masks.links(
     model,
     specs,
     [call.layer for call in calls],
     training=mode == "train",
     has_loss=mode != "predict",
-  ):
+  )
+  for link in links:
     source = calls[link.source]
     if link.target is None:
       user, stage = "the loss and the metrics", last_stage
@@ -91,7 +97,12 @@ def refuse_lost_masks(
 def split_variable(
   calls: Sequence[StagedCall], device_mapping: Sequence[int]
 ) -> str | None:
-  """Describes a variable that two IPUs would need, if there is one."""
+  """Describes a variable that two IPUs would need, or returns None.
+
+  Args:
+    calls: A model's calls of layers, in order.
+    device_mapping: The IPU of each stage.
+  """
   first_users: dict[int, StagedCall] = {}
   for call in calls:
     for weight in getattr(call.layer, "weights", ()):

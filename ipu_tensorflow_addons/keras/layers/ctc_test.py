@@ -11,7 +11,7 @@ from ipu_tensorflow_addons.keras.layers.ctc import (
   CTCLoss,
   CTCPredictionsLayer,
 )
-from ipu_tensorflow_addons.testing import arrays, device, properties
+from ipu_tensorflow_addons.testing import arrays, device, marks, properties
 from ipu_tensorflow_addons.testing.reference import ctc as reference
 
 SEEDS = st.integers(0, 1000)
@@ -52,7 +52,9 @@ def test_any_target_even_empty_or_impossible(
   np.testing.assert_allclose(result, expected, atol=1e-5)
 
 
-@pytest.mark.parametrize("from_logits", [True, False])
+@pytest.mark.parametrize(
+  "from_logits", [True, pytest.param(False, marks=marks.exhaustive)]
+)
 def test_long_sequences_agree_with_tensorflow(from_logits):
   logits = tf.constant(3 * arrays.normal(150, 3, 6))
   labels = np.random.default_rng(0).integers(1, 6, (3, 30), np.int32)
@@ -94,7 +96,7 @@ def test_certain_data_and_padding_of_nan():
 
 
 def prefix_beam_search(probabilities, width):
-  """With dictionaries, and class 0 for the blank."""
+  """Returns each prefix in the last beam, and its score. Class 0 is blank."""
   beams = {(): (1.0, 0.0)}
   for step in probabilities:
     grown = collections.defaultdict(lambda: np.zeros(2))
@@ -110,9 +112,7 @@ def prefix_beam_search(probabilities, width):
   return [(list(prefix), np.log(sum(ends))) for prefix, ends in beams.items()]
 
 
-@properties.quick
-@given(width=st.integers(1, 8), seed=SEEDS)
-def test_a_narrow_beam(width, seed):
+def check_a_narrow_beam(width, seed):
   logits = 2 * arrays.normal(12, 1, 4, seed=seed)
   layer = CTCInferenceLayer(beam_width=width, top_paths=width, from_logits=True)
   scores, lengths, labels = (
@@ -123,6 +123,17 @@ def test_a_narrow_beam(width, seed):
   )
   assert [row[:n].tolist() for row, n in zip(labels, lengths)] == list(paths)
   np.testing.assert_allclose(scores, expected, atol=1e-4)
+
+
+def test_a_narrow_beam():
+  check_a_narrow_beam(width=3, seed=0)
+
+
+@marks.exhaustive
+@properties.quick
+@given(width=st.integers(1, 8), seed=SEEDS)
+def test_a_narrow_beam_of_any_width(width, seed):
+  check_a_narrow_beam(width, seed)
 
 
 def test_fewer_labellings_than_paths():
@@ -216,7 +227,9 @@ def test_the_loss_of_an_empty_batch_is_zero():
   assert (loss.tolist(), gradient.shape) == ([0], (4, 0, 3))
 
 
-@pytest.mark.parametrize("from_logits", [True, False])
+@pytest.mark.parametrize(
+  "from_logits", [pytest.param(True, marks=marks.exhaustive), False]
+)
 def test_padded_frames_and_labels_may_hold_anything(from_logits):
   labels = np.array([[1, 2], [2, 0]], np.int64)
   data, lengths = arrays.normal(4, 2, 3), (ints(2, 1), ints(4, 2))

@@ -10,7 +10,7 @@ from ipu_tensorflow_addons.keras.layers.f8_convert import (
 )
 from ipu_tensorflow_addons.ops import f8_ops
 from ipu_tensorflow_addons.ops.f8_ops import Format, create_metadata
-from ipu_tensorflow_addons.testing import device, properties
+from ipu_tensorflow_addons.testing import device, marks, properties
 from ipu_tensorflow_addons.testing.reference import f8 as reference
 
 CODES = np.arange(256, dtype=np.uint8)
@@ -47,13 +47,25 @@ def test_every_float16_goes_to_its_nearest_code(metadata):
   )
 
 
-@properties.quick
-@given(fmt=st.sampled_from(Format), scale=st.integers(-32, 31))
-def test_every_code_survives_float32_at_any_scale(fmt, scale):
+def check_every_code_survives_float32(fmt, scale):
   metadata = create_metadata(fmt, scale)
   values = device.run(ConvertFromF8(tf.float32), [CODES, np.uint8(metadata)])
   np.testing.assert_array_equal(values, reference.table(metadata))
   np.testing.assert_array_equal(encode(values, metadata), CODES)
+
+
+@pytest.mark.parametrize(
+  ("fmt", "scale"), [(Format.F143, 31), (Format.F152, -32)]
+)
+def test_every_code_survives_float32_at_the_extreme_scales(fmt, scale):
+  check_every_code_survives_float32(fmt, scale)
+
+
+@marks.exhaustive
+@properties.quick
+@given(fmt=st.sampled_from(Format), scale=st.integers(-32, 31))
+def test_every_code_survives_float32_at_any_scale(fmt, scale):
+  check_every_code_survives_float32(fmt, scale)
 
 
 @pytest.mark.parametrize("jit_compile", [False, True])

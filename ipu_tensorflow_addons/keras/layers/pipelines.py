@@ -1,28 +1,29 @@
-"""Refuses a pipeline in which IPU Keras would lose a mask.
+"""Refuses a pipeline in which an SDK's IPU Keras would lose a mask.
 
 IPU Keras hands plain tensors from stage to stage, and says nothing of the masks
-that they had. It offers no hook, so a layer that is being traced for an IPU
-looks on the call stack for the model that IPU Keras is running.
+that they had. The check has two halves. A patch notes which model's `fit`, or
+other such method, is running. Then the first of our layers to be traced for the
+IPU checks that model, which IPU Keras has by then built.
+
+The built-in IPU model needs neither half, since it checks every model itself.
 """
 
 from __future__ import annotations
 
 import concurrent.futures
-import inspect
+import contextvars
+import functools
 import weakref
-from typing import Any, ContextManager
-from unittest import mock
+from typing import Any, Callable, NamedTuple
 
 import tensorflow as tf
 from tensorflow import keras
-from tensorflow.python.autograph.core import ag_ctx
-from tensorflow.python.autograph.impl import api
-from tensorflow.python.eager import def_function
 
-from ipu_tensorflow_addons.compat import layer, stages
+from ipu_tensorflow_addons._typing import Model, Nest
+from ipu_tensorflow_addons.compat import layer, patching, stages, tf_internals
 from ipu_tensorflow_addons.ops import hints
 
-# The methods that run a model through its pipeline, and what each is for.
+# The methods that run a model through its pipeline, and the mode of each.
 _MODES = {
   "fit": "train",
   "evaluate": "test",
@@ -33,6 +34,18 @@ _MODES = {
   "predict_on_batch": "predict",
 }
 
+
+class _Run(NamedTuple):
+  """A call of one of the methods in `_MODES`."""
+
+  model: Model
+  mode: str
+
+
+_current_run: contextvars.ContextVar[_Run | None] = contextvars.ContextVar(
+  "current_run", default=None
+)
+
 # One check serves all the layers of a graph.
 _checked_graphs: weakref.WeakSet[tf.Graph] = weakref.WeakSet()
 
@@ -40,68 +53,33 @@ _checked_graphs: weakref.WeakSet[tf.Graph] = weakref.WeakSet()
 class CheckedLayer(layer.Layer):
   """A layer that refuses to be part of a pipeline that loses a mask."""
 
-  def __call__(self, *args: Any, **kwargs: Any) -> Any:
-    _refuse_lost_masks()
+  def __call__(self, *args: Any, **kwargs: Any) -> Nest:
+    _check_current_run()
     return super().__call__(*args, **kwargs)
 
   # AutoGraph tells by the module that it should leave this method alone.
   __call__.__module__ = keras.layers.Layer.__call__.__module__
 
 
-def _refuse_lost_masks() -> None:
+def _check_current_run() -> None:
   """Raises ValueError if the pipeline being traced for an IPU loses a mask."""
-  if not hints.tracing_for_ipu():
+  run = _current_run.get()
+  if run is None or not hints.tracing_for_ipu():
     return
   graph = tf.compat.v1.get_default_graph()
   if graph in _checked_graphs:
     return
-  model, mode = _running_model()
-  if model is not None:
-    # A new thread is outside this trace's graph, device and Keras call.
-    with _functions_inlined(), concurrent.futures.ThreadPoolExecutor(
-      1
-    ) as thread:
-      thread.submit(_check, model, mode).result()
+  # The check traces the model again. A new thread is outside this trace's graph,
+  # device and Keras call, and its own context has no current run.
+  thread = concurrent.futures.ThreadPoolExecutor(1)
+  with inline_tf_functions.applied(), thread:
+    thread.submit(contextvars.Context().run, _refuse_lost_masks, run).result()
   _checked_graphs.add(graph)
 
 
-def _functions_inlined() -> ContextManager[Any]:
-  """Has each tf.function run its Python, since one being traced is locked."""
-
-  def call(function: Any, *args: Any, **kwargs: Any) -> Any:
-    python_function = function.python_function
-    if function._autograph:
-      python_function = api.tf_convert(
-        python_function, ag_ctx.ControlStatusCtx(ag_ctx.Status.ENABLED)
-      )
-    return python_function(*args, **kwargs)
-
-  call.__module__ = def_function.Function.__module__  # So AutoGraph skips it.
-  return mock.patch.object(def_function.Function, "__call__", call)
-
-
-def _running_model() -> tuple[Any, str]:
-  """Returns the model that IPU Keras is running, or None, and the mode."""
-  model, frame = None, inspect.currentframe()
-  while frame is not None:
-    name, module = frame.f_code.co_name, str(frame.f_globals.get("__name__"))
-    # Keras's own `*_on_batch` is pipelined only if it has called IPU Keras.
-    is_entry = name in _MODES and (model or not name.endswith("_on_batch"))
-    if is_entry or module.startswith("keras.ipu"):
-      owner = frame.f_locals.get("self")
-      if isinstance(owner, keras.Model) and hasattr(
-        owner, "get_pipeline_stage_assignment"
-      ):
-        model = owner
-        if is_entry:
-          return model, _MODES[name]
-    frame = frame.f_back
-  return model, "train"
-
-
-def _check(model: Any, mode: str) -> None:
+def _refuse_lost_masks(run: _Run) -> None:
   try:
-    assignments = model.get_pipeline_stage_assignment()
+    assignments = run.model.get_pipeline_stage_assignment()
   except RuntimeError:  # It is not built, so it has no stages yet.
     return
   calls = [
@@ -110,4 +88,64 @@ def _check(model: Any, mode: str) -> None:
     if leaf.pipeline_stage is not None
   ]
   if calls:
-    stages.refuse_lost_masks(model, calls, stages.declared_specs(model), mode)
+    specs = stages.declared_specs(run.model)
+    stages.refuse_lost_masks(run.model, calls, specs, run.mode)
+
+
+@patching.wraps("tf_internals.def_function.Function.__call__", temporary=True)
+def inline_tf_functions(
+  _call: Callable[..., Nest], function: Any, /, *args: Any, **kwargs: Any
+) -> Nest:
+  """The check for lost masks traces a model in the midst of another trace.
+
+  A `tf.function` that is being traced is locked, so the check runs its Python.
+  """
+  python_function = function.python_function
+  if function._autograph:
+    ag_ctx = tf_internals.ag_ctx
+    python_function = tf_internals.autograph_api.tf_convert(
+      python_function, ag_ctx.ControlStatusCtx(ag_ctx.Status.ENABLED)
+    )
+  return python_function(*args, **kwargs)
+
+
+@patching.changes("keras.Model.__init_subclass__")
+def note_running_ipu_models() -> None:
+  """The check for lost masks must know which model an SDK's IPU Keras runs.
+
+  A model that is made in an `IPUStrategy`'s scope gets a subclass with the
+  methods of IPU Keras. Only those subclasses are changed.
+  """
+  patching.on_subclass(keras.Model, _note_runs_of)
+  existing_classes = [keras.Model]
+  while existing_classes:
+    cls = existing_classes.pop()
+    _note_runs_of(cls)
+    existing_classes += cls.__subclasses__()
+
+
+def _note_runs_of(cls: type) -> None:
+  """Has the methods in `_MODES` set the current run, if a class has stages."""
+  if not callable(getattr(cls, "get_pipeline_stage_assignment", None)):
+    return
+  for name, mode in _MODES.items():
+    if hasattr(cls, name):
+      patching.wrap(cls, name, functools.partial(_as_current_run, mode))
+
+
+def _as_current_run(
+  mode: str,
+  method: Callable[..., Any],
+  model: Model,
+  /,
+  *args: Any,
+  **kwargs: Any,
+) -> Any:
+  token = _current_run.set(_Run(model, mode))
+  try:
+    return method(model, *args, **kwargs)
+  finally:
+    _current_run.reset(token)
+
+
+note_running_ipu_models.apply()

@@ -1,4 +1,7 @@
-"""Imports the package beside a Keras that is missing, or is the wrong one."""
+"""Imports the package beside a Keras that is missing, or is the wrong one.
+
+It tests compat/importing.py, but a test in that folder would import TensorFlow.
+"""
 
 import subprocess
 import sys
@@ -9,6 +12,7 @@ import pytest
 
 import ipu_tensorflow_addons
 from ipu_tensorflow_addons.sdk import stack
+from ipu_tensorflow_addons.testing import marks
 
 PACKAGE = Path(ipu_tensorflow_addons.__file__).parent
 LAZY_TENSORFLOW = """
@@ -101,7 +105,12 @@ def test_any_other_failure_is_one_line_from_a_command(packages):
 
 
 @pytest.mark.parametrize(
-  "command", ["run script.py", "plan model.h5 --ipus 2", "goldens generate set"]
+  "command",
+  [
+    "run script.py",
+    pytest.param("plan model.h5 --ipus 2", marks=marks.exhaustive),
+    pytest.param("goldens generate set", marks=marks.exhaustive),
+  ],
 )
 def test_the_commands_on_this_tensorflow_without_its_keras(packages, command):
   for path in Path(metadata.distribution("keras").locate_file("")).iterdir():
