@@ -155,6 +155,23 @@ def record_operation_calls(
   return recorder.intercept(call_method, operation, args, kwargs)
 
 
+@patching.wraps("tf_internals.def_function.Function.__call__", temporary=True)
+def inline_tf_functions(
+  _call: Callable[..., Nest], function: Any, /, *args: Any, **kwargs: Any
+) -> Nest:
+  """A `tf.function` hides its calls of layers, so a search runs its Python.
+
+  It runs none if it has been traced before, and is locked while it is being traced.
+  """
+  python_function = function.python_function
+  if function._autograph:
+    ag_ctx = tf_internals.ag_ctx
+    python_function = tf_internals.autograph_api.tf_convert(
+      python_function, ag_ctx.ControlStatusCtx(ag_ctx.Status.ENABLED)
+    )
+  return python_function(*args, **kwargs)
+
+
 def symbolic_tensors(nest: Nest) -> list[tf.Tensor]:
   """Returns the tensors in a nest that belong to an operation of a graph."""
   values = tf.nest.flatten(nest, expand_composites=True)

@@ -1,251 +1,201 @@
-"""The assignment of a model's layers to pipeline stages."""
+"""Gets and sets a model's pipeline stages, through IPU Keras's assignments.
+
+An assignment is an object that stands for one call of a layer. Programs get a
+list of them, set each one's `pipeline_stage`, and pass the list back.
+"""
 
 from __future__ import annotations
 
-from typing import Any, Callable, Iterator, Sequence
+from typing import Sequence
 
 import tensorflow as tf
 from tensorflow import keras
 
+from ipu_tensorflow_addons._typing import Layer, Model
 from ipu_tensorflow_addons.compat import keras_internals
-from ipu_tensorflow_addons.ipu_model.keras import layer_calls, settings
-from ipu_tensorflow_addons.ipu_model.keras.layer_calls import Call
+from ipu_tensorflow_addons.compat.stages import Assignment
+from ipu_tensorflow_addons.ipu_model.keras import (
+  call_graph,
+  pipelines,
+  settings,
+)
 
 
 class SequentialLayerPipelineStageAssignment:
+  """The stage of a layer in a Sequential model."""
+
   is_nested_model = False
 
-  def __init__(self, layer: Any, pipeline_stage: int | None = None) -> None:
-    self.layer, self.pipeline_stage = layer, pipeline_stage
+  def __init__(self, layer: Layer, pipeline_stage: int | None = None) -> None:
+    self.layer = layer
+    self.pipeline_stage = pipeline_stage
 
 
 class FunctionalLayerPipelineStageAssignment:
+  """The stage of one call of a layer in a functional model."""
+
   is_nested_model = False
 
   def __init__(
-    self, layer: Any, node_index: int, pipeline_stage: int | None = None
+    self, layer: Layer, node_index: int, pipeline_stage: int | None = None
   ) -> None:
-    self.layer, self.node_index, self.pipeline_stage = (
-      layer,
-      node_index,
-      pipeline_stage,
-    )
-    self.inbound_layers: list[Any] = []
+    self.layer = layer
+    self.node_index = node_index
+    self.pipeline_stage = pipeline_stage
+    self.inbound_layers: list[Layer] = []
 
 
 class ModelLayerPipelineStageAssignment(FunctionalLayerPipelineStageAssignment):
-  pass
+  """The stage of one call of a layer in a subclassed model."""
 
 
 class SequentialNestedModelPipelineStageAssignment:
+  """The stages of a model that is a layer of a Sequential model."""
+
   is_nested_model = True
 
   def __init__(
-    self, nested_model: Any, pipeline_stage_assignments: list[Any]
+    self, nested_model: Model, pipeline_stage_assignments: list[Assignment]
   ) -> None:
     self.nested_model = nested_model
     self.pipeline_stage_assignments = pipeline_stage_assignments
 
 
 class FunctionalNestedModelPipelineStageAssignment:
+  """The stages of a model that a functional model calls."""
+
   is_nested_model = True
 
   def __init__(
     self,
-    nested_model: Any,
+    nested_model: Model,
     node_index: int,
-    pipeline_stage_assignments: list[Any],
+    pipeline_stage_assignments: list[Assignment],
   ) -> None:
-    self.nested_model, self.node_index = nested_model, node_index
+    self.nested_model = nested_model
+    self.node_index = node_index
     self.pipeline_stage_assignments = pipeline_stage_assignments
-    self.inbound_layers: list[Any] = []
+    self.inbound_layers: list[Layer] = []
 
 
 class NestedModelPipelineStageAssignment(
   FunctionalNestedModelPipelineStageAssignment
 ):
-  pass
+  """The stages of a model that a subclassed model calls."""
 
 
-def leaves(calls: Sequence[Call]) -> Iterator[Call]:
-  for call in calls:
-    yield from [call] if call.inner is None else leaves(call.inner)
+CLASSES = (
+  FunctionalLayerPipelineStageAssignment,
+  FunctionalNestedModelPipelineStageAssignment,
+  ModelLayerPipelineStageAssignment,
+  NestedModelPipelineStageAssignment,
+  SequentialLayerPipelineStageAssignment,
+  SequentialNestedModelPipelineStageAssignment,
+)
 
 
-def stages_of(calls: Sequence[Call]) -> list[Any]:
-  return [c.stage if c.inner is None else stages_of(c.inner) for c in calls]
-
-
-def _put(calls: Sequence[Call], stages: Any) -> None:
-  """`stages` is a list as from `stages_of`, or one stage for all the calls."""
-  if not isinstance(stages, list):
-    stages = [stages] * len(calls)
-  if len(stages) != len(calls):
-    raise ValueError(
-      f"The length of the assignment, {len(stages)}, does not match the number "
-      f"of layers called in the model, {len(calls)}."
-    )
-  for call, stage in zip(calls, stages):
-    if call.inner is None:
-      call.stage = stage
-    else:
-      _put(call.inner, stage)
-
-
-def staged_calls(model: Any, inputs: Any = None) -> list[Call]:
-  """Returns the model's calls, with the stages that are in force."""
-  calls, options = layer_calls.of(model, inputs), settings.of(model)
-  if options and options.stages is not None:
-    _put(calls, options.stages or None)
-  return calls
-
-
-def _objects(model: Any, calls: Sequence[Call]) -> list[Any]:
-  subclassed, objects = keras_internals.is_subclassed(model), []
-  for call in calls:
-    layer = call.layer
-    entry: Any
-    inner = None if call.inner is None else _objects(layer, call.inner)
-    if isinstance(model, keras.Sequential):
-      entry = (
-        SequentialLayerPipelineStageAssignment(layer, call.stage)
-        if inner is None
-        else SequentialNestedModelPipelineStageAssignment(layer, inner)
-      )
-    else:
-      kind: Any = (
-        (
-          FunctionalLayerPipelineStageAssignment,
-          FunctionalNestedModelPipelineStageAssignment,
-        ),
-        (ModelLayerPipelineStageAssignment, NestedModelPipelineStageAssignment),
-      )[subclassed][inner is not None]
-      entry = kind(
-        layer, call.node_index, call.stage if inner is None else inner
-      )
-      entry.inbound_layers = layer_calls.inbound_layers(model, call)
-    objects.append(entry)
-  return objects
-
-
-def get_pipeline_stage_assignment(model: Any) -> list[Any]:
-  return _objects(model, staged_calls(model))
-
-
-def _read(calls: Sequence[Call], entries: Any) -> list[Any]:
-  if not isinstance(entries, list):
-    raise ValueError(
-      f"`pipeline_stage_assignment` needs to be a list, but is {entries!r}."
-    )
-  _put(calls, [None] * len(entries))
-  stages: list[Any] = []
-  for call, entry in zip(calls, entries):
-    if not hasattr(entry, "is_nested_model"):
-      raise ValueError(
-        "`pipeline_stage_assignment` needs to be a list of the objects that "
-        f"get_pipeline_stage_assignment returns, but it has {entry!r}."
-      )
-    layer = entry.nested_model if entry.is_nested_model else entry.layer
-    if (
-      layer is not call.layer
-      or getattr(entry, "node_index", 0) != call.node_index
-    ):
-      raise ValueError(
-        f"The order of the assignment does not match the post-order of the "
-        f"model's layers: it has {layer.name} in place of {call.layer.name}."
-      )
-    if entry.is_nested_model:
-      stages.append(_read(call.inner or [], entry.pipeline_stage_assignments))
-    elif entry.pipeline_stage is None:
-      raise ValueError(
-        f"Layer {layer.name} has not been assigned a pipeline stage."
-      )
-    else:
-      stages.append(int(entry.pipeline_stage))
-  return stages
+def get_pipeline_stage_assignment(model: Model) -> list[Assignment]:
+  """Returns an assignment for each call of a layer, in the order of the calls."""
+  return [_assignment(model, call) for call in pipelines.staged_calls(model)]
 
 
 def set_pipeline_stage_assignment(
-  model: Any, pipeline_stage_assignment: Any
+  model: Model, pipeline_stage_assignment: list[Assignment]
 ) -> None:
-  calls, entries = layer_calls.of(model), pipeline_stage_assignment
+  """Sets the stages from assignments or, for a Sequential, from integers."""
+  calls = call_graph.calls_of(model)
   is_sequential = isinstance(model, keras.Sequential)
-  if (
-    is_sequential
-    and isinstance(entries, list)
-    and all(type(e) is int for e in entries)
-  ):
-    _put(calls, entries)
+  are_integers = isinstance(pipeline_stage_assignment, list) and all(
+    type(stage) is int for stage in pipeline_stage_assignment
+  )
+  if is_sequential and are_integers:
+    call_graph.set_stages(calls, pipeline_stage_assignment)
   else:
-    _put(calls, _read(calls, entries))
+    call_graph.set_stages(calls, _read_stages(calls, pipeline_stage_assignment))
   if is_sequential:
-    flat = tf.nest.flatten(stages_of(calls))
-    if flat[:1] != [0] or any(
-      b - a not in (0, 1) for a, b in zip(flat, flat[1:])
-    ):
-      raise ValueError(
-        "The first layer of a Sequential model must be on stage 0, and each "
-        f"other on the stage before it or the next, but the stages are {flat}."
+    _check_consecutive(tf.nest.flatten(call_graph.stages_of(calls)))
+  pipelines.check_dependencies(calls)
+  settings.required(model).stages = call_graph.stages_of(calls)
+
+
+def reset_pipeline_stage_assignment(model: Model) -> None:
+  """Takes every layer off its stage, even one that a scope gave it."""
+  settings.required(model).stages = []
+
+
+def _assignment(model: Model, call: call_graph.Call) -> Assignment:
+  """Returns a call's assignment, of the class that its kind of model has."""
+  layer, index = call.layer, call.node_index
+  is_sequential = isinstance(model, keras.Sequential)
+  is_subclassed = keras_internals.is_subclassed(model)
+  assignment: Assignment
+  if call.nested_calls is None:
+    if is_sequential:
+      return SequentialLayerPipelineStageAssignment(layer, call.stage)
+    if is_subclassed:
+      assignment = ModelLayerPipelineStageAssignment(layer, index, call.stage)
+    else:
+      assignment = FunctionalLayerPipelineStageAssignment(
+        layer, index, call.stage
       )
-  check_dependencies(calls)
-  vars(model)["_ipu_settings"].stages = stages_of(calls)
-
-
-def check_dependencies(calls: Sequence[Call]) -> None:
-  def stages(call: Call) -> list[int]:
-    return [leaf.stage or 0 for leaf in leaves([call])] or [0]
-
-  for call in calls:
-    check_dependencies(call.inner or [])
-    for parent in call.parents:
-      if max(stages(parent)) > min(stages(call)):
-        raise ValueError(
-          f"Layer {call.layer.name} has a dependency from a pipeline stage "
-          f"which has not yet been executed, that of {parent.layer.name}."
-        )
-
-
-def reset_pipeline_stage_assignment(model: Any) -> None:
-  vars(model)["_ipu_settings"].stages = []
-
-
-def print_pipeline_stage_assignment_summary(
-  model: Any,
-  line_length: int | None = None,
-  print_fn: Callable[[str], Any] | None = None,
-) -> None:
-  write, calls = print_fn or print, staged_calls(model)
-  is_sequential = isinstance(model, keras.Sequential)
-  width = line_length or (60 if is_sequential else 89)
-  shares = [0.5, 0.5] if is_sequential else [0.4, 0.4, 0.2]
-
-  def write_row(*fields: Any) -> None:
-    sizes = [int(width * share) for share in shares]
-    cells = (
-      str(field)[: size - 1].ljust(size) for field, size in zip(fields, sizes)
-    )
-    write("".join(cells).ljust(width))
-
-  def write_calls(owner: Any, calls: Sequence[Call], indent: str) -> None:
-    for call in calls:
-      title = f"{indent}{call.layer.name} ({type(call.layer).__name__})"
-      stage = call.stage if call.inner is None else ""
-      if is_sequential:
-        write_row(title, stage)
-      else:
-        inputs = ", ".join(
-          x.name for x in layer_calls.inbound_layers(owner, call)
-        )
-        write_row(f"{title} ({call.node_index})", inputs, stage)
-      is_last = call is calls[-1] and not indent and not call.inner
-      write(("=" if is_last else "_") * width)
-      write_calls(call.layer, call.inner or [], indent + "  ")
-
-  write(f'Model: "{model.name}"')
-  write("_" * width)
-  if is_sequential:
-    write_row("Layer (type)", "Pipeline Stage")
   else:
-    write_row("Layer (type) (node index)", "Input Layers", "Pipeline Stage")
-  write("=" * width)
-  write_calls(model, calls, "")
+    nested = [_assignment(layer, inner) for inner in call.nested_calls]
+    if is_sequential:
+      return SequentialNestedModelPipelineStageAssignment(layer, nested)
+    if is_subclassed:
+      assignment = NestedModelPipelineStageAssignment(layer, index, nested)
+    else:
+      assignment = FunctionalNestedModelPipelineStageAssignment(
+        layer, index, nested
+      )
+  assignment.inbound_layers = call_graph.inbound_layers(model, call)
+  return assignment
+
+
+def _read_stages(
+  calls: Sequence[call_graph.Call], assignments: list[Assignment]
+) -> call_graph.Stages:
+  """Returns the stages in the assignments, once they are seen to fit the calls."""
+  if not isinstance(assignments, list):
+    raise ValueError(
+      f"`pipeline_stage_assignment` needs to be a list, but is {assignments!r}."
+    )
+  call_graph.set_stages(calls, [None] * len(assignments))  # Checks the length.
+  stages: call_graph.Stages = []
+  for call, assignment in zip(calls, assignments):
+    _check_is_for(call, assignment)
+    if assignment.is_nested_model:
+      nested = assignment.pipeline_stage_assignments
+      stages.append(_read_stages(call.nested_calls or [], nested))
+    elif assignment.pipeline_stage is None:
+      raise ValueError(
+        f"Layer {call.layer.name} has not been assigned a pipeline stage."
+      )
+    else:
+      stages.append(int(assignment.pipeline_stage))
+  return stages
+
+
+def _check_is_for(call: call_graph.Call, assignment: Assignment) -> None:
+  if not hasattr(assignment, "is_nested_model"):
+    raise ValueError(
+      "`pipeline_stage_assignment` needs to be a list of the objects that "
+      f"get_pipeline_stage_assignment returns, but it has {assignment!r}."
+    )
+  is_nested = assignment.is_nested_model
+  layer = assignment.nested_model if is_nested else assignment.layer
+  node_index = getattr(assignment, "node_index", 0)
+  if layer is not call.layer or node_index != call.node_index:
+    raise ValueError(
+      "The order of the assignment does not match the post-order of the "
+      f"model's layers: it has {layer.name} in place of {call.layer.name}."
+    )
+
+
+def _check_consecutive(stages: list[int]) -> None:
+  steps = [later - earlier for earlier, later in zip(stages, stages[1:])]
+  if stages[:1] != [0] or any(step not in (0, 1) for step in steps):
+    raise ValueError(
+      "The first layer of a Sequential model must be on stage 0, and each "
+      f"other on the stage before it or the next, but the stages are {stages}."
+    )

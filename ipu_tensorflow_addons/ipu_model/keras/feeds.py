@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import collections.abc
-from typing import Any, Mapping
+import math
+from typing import Iterator, Mapping
 
 import numpy as np
 import tensorflow as tf
 from tensorflow import keras
 
+from ipu_tensorflow_addons._typing import Nest
 from ipu_tensorflow_addons.ipu_model.runtime import infeeds
 
 _DEFAULT_BATCH_SIZE = 32
 
 
-def _is_number_list(value: Any) -> bool:
+def _is_number_list(value: object) -> bool:
+  """Returns whether a list is one array, and not a list of arrays."""
   return (
     isinstance(value, list)
     and bool(value)
@@ -22,51 +25,65 @@ def _is_number_list(value: Any) -> bool:
   )
 
 
-def _tensors(data: Any) -> Any:
+def _as_tensors(data: Nest) -> Nest:
+  """Returns a nest of arrays as tensors, with tuples in place of its lists."""
   if data is None:
     return None
   if isinstance(data, dict):
-    return {key: _tensors(value) for key, value in data.items()}
+    return {key: _as_tensors(value) for key, value in data.items()}
   if isinstance(data, (list, tuple)) and not _is_number_list(data):
-    return tuple(map(_tensors, data))
-  return _narrowed(
+    return tuple(map(_as_tensors, data))
+  return _without_float64(
     tf.convert_to_tensor(data if tf.is_tensor(data) else np.asarray(data))
   )
 
 
-def _narrowed(tensor: tf.Tensor) -> tf.Tensor:
+def _without_float64(tensor: tf.Tensor) -> tf.Tensor:
   return tf.cast(tensor, tf.float32) if tensor.dtype == tf.float64 else tensor
 
 
-def specs_of(batch: Any) -> Any:
+def _dataset_without_float64(dataset: tf.data.Dataset) -> tf.data.Dataset:
+  specs = dataset.element_spec
+  if all(spec.dtype != tf.float64 for spec in tf.nest.flatten(specs)):
+    return dataset
+
+  def cast(*parts: Nest) -> Nest:
+    element = parts if isinstance(specs, tuple) else parts[0]
+    return tf.nest.map_structure(_without_float64, element)
+
+  return dataset.map(cast)
+
+
+def specs_of(batch: Nest) -> Nest:
   """Returns the nest of TensorSpecs of one batch of arrays."""
-  return tf.nest.map_structure(tf.TensorSpec.from_tensor, _tensors(batch))
+  return tf.nest.map_structure(tf.TensorSpec.from_tensor, _as_tensors(batch))
 
 
-def split(arrays: Any, fraction: float) -> tuple[Any, Any]:
+def split(arrays: Nest, fraction: float) -> tuple[Nest, Nest]:
   """Returns the first samples of each array, and the last `fraction`."""
   if isinstance(arrays[0], tf.data.Dataset):
     raise ValueError("`validation_split` needs arrays. Give `validation_data`.")
-  tensors = _tensors(arrays)
-  kept = int(len(tf.nest.flatten(tensors)[0]) * (1 - fraction))
-  first, last = (
-    tf.nest.map_structure(
-      lambda t, part=part: t if t is None else t[part], tensors
+  tensors = _as_tensors(arrays)
+  boundary = int(len(tf.nest.flatten(tensors)[0]) * (1 - fraction))
+
+  def take(rows: slice) -> Nest:
+    return tf.nest.map_structure(
+      lambda tensor: None if tensor is None else tensor[rows], tensors
     )
-    for part in (slice(kept), slice(kept, None))
-  )
-  return first, last
+
+  return take(slice(boundary)), take(slice(boundary, None))
 
 
 def _from_arrays(
-  data: Any, batch_size: int | None, steps: int | None, shuffle: Any
+  data: Nest, batch_size: int | None, steps: int | None, shuffle: bool | str
 ) -> tuple[tf.data.Dataset, int]:
+  """Returns an endless dataset of batches, and how many make an epoch."""
   sizes = {len(tensor) for tensor in tf.nest.flatten(data)}
   if len(sizes) != 1:
     raise ValueError(f"All arrays must have one length, but they have {sizes}.")
   (samples,) = sizes
   batch_size = batch_size or (
-    -(-samples // steps) if steps else _DEFAULT_BATCH_SIZE
+    math.ceil(samples / steps) if steps else _DEFAULT_BATCH_SIZE
   )
   if samples % batch_size:
     raise ValueError(
@@ -93,18 +110,24 @@ def _from_arrays(
 
 
 class Feed:
-  """A dataset of static batches, and how many of them make an epoch."""
+  """A dataset of static batches, made from the arguments of `fit` and its like.
+
+  Attributes:
+    batches: How many batches make an epoch.
+    spec: The TensorSpecs of a batch.
+    inputs: Those of its `x`.
+  """
 
   def __init__(
     self,
-    x: Any,
-    y: Any = None,
-    sample_weight: Any = None,
+    x: Nest,
+    y: Nest = None,
+    sample_weight: Nest = None,
     *,
     batch_size: int | None = None,
     steps: int | None = None,
     epochs: int = 1,
-    shuffle: Any = False,
+    shuffle: bool | str = False,
     class_weight: Mapping[int, float] | None = None,
   ) -> None:
     if isinstance(x, (collections.abc.Iterator, keras.utils.Sequence)):
@@ -115,11 +138,10 @@ class Feed:
     self._is_arrays = not isinstance(x, tf.data.Dataset)
     if self._is_arrays:
       data = keras.utils.pack_x_y_sample_weight(
-        *_tensors((x, y, sample_weight))
+        *_as_tensors((x, y, sample_weight))
       )
-      data = (
-        data if isinstance(data, tuple) and y is not None else (_tensors(x),)
-      )
+      if y is None or not isinstance(data, tuple):
+        data = (_as_tensors(x),)
       dataset, length = _from_arrays(data, batch_size, steps, shuffle)
     elif y is not None or sample_weight is not None:
       raise ValueError(
@@ -143,26 +165,18 @@ class Feed:
         f"{needed} are needed. Use fewer steps, or repeat the dataset."
       )
 
-    if any(
-      s.dtype == tf.float64 for s in tf.nest.flatten(dataset.element_spec)
-    ):
-      packed = not isinstance(dataset.element_spec, tuple)
-      dataset = dataset.map(
-        lambda *parts: tf.nest.map_structure(
-          _narrowed, parts[0] if packed else parts
-        )
-      )
+    dataset = _dataset_without_float64(dataset)
     if class_weight:
       dataset = dataset.map(
         lambda *parts: _with_class_weights(parts, class_weight)
       )
     self._dataset = dataset.prefetch(2) if self._is_arrays else dataset
-    self._iterator: Any = None
+    self._iterator: Iterator[Nest] | None = None
     self.spec = dataset.element_spec
     self.inputs = keras.utils.unpack_x_y_sample_weight(self.spec)[0]
 
-  def iterator(self, batches_used: int) -> Any:
-    """Returns an epoch's iterator, after epochs that used so many batches."""
+  def iterator(self, batches_used: int) -> Iterator[Nest]:
+    """Returns the iterator for an epoch, given how many batches the last used."""
     if self._iterator is None or (self._restarts and not self._is_arrays):
       self._iterator = infeeds.host_iterator(self._dataset)
     elif self._restarts:
@@ -172,8 +186,9 @@ class Feed:
 
 
 def _with_class_weights(
-  parts: tuple[Any, ...], weights: Mapping[int, float]
-) -> Any:
+  parts: tuple[Nest, ...], weights: Mapping[int, float]
+) -> Nest:
+  """Returns a batch whose sample weights are multiplied by its classes'."""
   x, y, sample_weight = keras.utils.unpack_x_y_sample_weight(parts)
   is_one_hot = y.shape.rank == 2 and y.shape[1] > 1
   classes = (

@@ -1,4 +1,4 @@
-"""The traced steps of a model, with the arithmetic of IPU Keras.
+"""Traces the steps of a model, with the arithmetic of IPU Keras.
 
 Batches are dealt whole to the replicas. Each replica combines a group of
 gradients, the replicas' results are summed, and there is one update. The
@@ -9,15 +9,17 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from typing import Any, Callable, Iterator, Sequence
+from typing import Callable, Iterator, Sequence
 
 import numpy as np
 import tensorflow as tf
 from tensorflow import keras
 
+from ipu_tensorflow_addons._typing import Model, Nest, Optimizer, Variable
 from ipu_tensorflow_addons.compat import stages
 from ipu_tensorflow_addons.ipu_model.ipu.ipu_strategy import IPUStrategyV1
-from ipu_tensorflow_addons.ipu_model.keras.plans import Plan
+from ipu_tensorflow_addons.ipu_model.keras.run_configs import RunConfig
+from ipu_tensorflow_addons.ipu_model.keras.settings import Settings
 from ipu_tensorflow_addons.ipu_model.runtime import (
   accumulation,
   replicas,
@@ -26,13 +28,15 @@ from ipu_tensorflow_addons.ipu_model.runtime import (
 
 
 @contextlib.contextmanager
-def _withheld_gradients(optimizer: Any) -> Iterator[list[Any]]:
-  """Collects the pairs that `train_step` gives the optimizer, unapplied."""
-  pairs: list[Any] = []
+def _withheld_gradients(optimizer: Optimizer) -> Iterator[list[Nest]]:
+  """Yields a list that gets the optimizer's gradients, in place of an update."""
+  pairs: list[Nest] = []
+
+  def collect(grads_and_vars: Nest, *args: object, **kwargs: object) -> None:
+    pairs.extend(grads_and_vars)
+
   if optimizer is not None:
-    vars(optimizer)["apply_gradients"] = lambda given, *_, **__: pairs.extend(
-      given
-    )
+    vars(optimizer)["apply_gradients"] = collect
   try:
     yield pairs
   finally:
@@ -41,8 +45,9 @@ def _withheld_gradients(optimizer: Any) -> Iterator[list[Any]]:
 
 
 def _repeat(
-  count: int, step: Callable[[tf.Tensor, Any], Any], state: Any
-) -> Any:
+  count: int, step: Callable[[tf.Tensor, Nest], Nest], state: Nest
+) -> Nest:
+  """Returns the state after `count` calls of `step(index, state)`, in order."""
   if count == 1:
     return step(tf.constant(0), state)
   return tf.while_loop(
@@ -53,38 +58,50 @@ def _repeat(
   )[1]
 
 
-def _zeros_like(tensors: Any) -> Any:
+def _zeros_like(tensors: Nest) -> Nest:
   return tf.nest.map_structure(lambda t: tf.zeros(t.shape, t.dtype), tensors)
 
 
 class Program:
-  """One execution: `steps_per_execution` batches for each replica."""
+  """Runs one execution, which is `steps_per_execution` batches on each replica.
+
+  Attributes:
+    log_names: The names of the loss and the metrics, in Keras's order.
+  """
 
   def __init__(
-    self, model: Any, strategy: IPUStrategyV1, plan: Plan, spec: Any
+    self, model: Model, strategy: IPUStrategyV1, config: RunConfig, spec: Nest
   ) -> None:
-    self._model, self._strategy, self._plan = model, strategy, plan
-    self._weights: Sequence[Any] = ()
-    self._metric_variables: list[Any] = []
-    self._history: list[Any] = []
+    self._model = model
+    self._strategy = strategy
+    self._config = config
+    self._weights: Sequence[Variable] = ()
+    self._metric_variables: list[Variable] = []
+    self._history: list[Nest] = []
     self.log_names: list[str] = []
     self._step = self._trace(spec)
-    if plan.replicas > 1:
+    if config.replicas > 1:
       # That trace made the metrics. Each replica needs its own state of them.
       self._metric_variables = [v for m in model.metrics for v in m.variables]
-    if self._build_loss_scale() or plan.replicas > 1:
+    if self._build_loss_scale() or config.replicas > 1:
       self._step = self._trace(spec)
-    self._exchanges = plan.replicas > 1 and replicas.depends_on_replica(
-      self._step
+    self._replicas_interact = (
+      config.replicas > 1 and replicas.depends_on_replica(self._step)
     )
     _, self._outputs, states = self._step.structured_outputs
-    self._states = [self._rows_for(state) for state in states]
-    self._results = tf.nest.map_structure(self._rows_for, self._outputs)
-    self._execute = tf.function(self._execution, autograph=False)
+    self._states = [self._per_replica_variable(state) for state in states]
+    self._results = tf.nest.map_structure(
+      self._per_replica_variable, self._outputs
+    )
+    self._execute = tf.function(self._run_execution, autograph=False)
 
   def _build_loss_scale(self) -> bool:
-    """Until Keras 3 builds the optimizer, a step takes the scale as fixed."""
-    optimizer: Any = self._model.optimizer if self._weights else None
+    """Builds an unbuilt `LossScaleOptimizer`, and returns whether it did.
+
+    If so, the step must be traced again: until Keras 3 has built the optimizer, a
+    step takes the scale for a constant.
+    """
+    optimizer: Optimizer = self._model.optimizer if self._weights else None
     if not hasattr(optimizer, "inner_optimizer") or getattr(
       optimizer, "built", True
     ):
@@ -92,16 +109,21 @@ class Program:
     optimizer.build(self._weights)
     return True
 
-  def _rows_for(self, tensor: tf.Tensor) -> tf.Variable:
+  def _per_replica_variable(self, tensor: tf.Tensor) -> tf.Variable:
     """Returns a variable with a row like `tensor` for each replica."""
-    shape = [self._plan.replicas, *tensor.shape]
+    shape = [self._config.replicas, *tensor.shape]
     return tf.Variable(tf.zeros(shape, tensor.dtype), trainable=False)
 
-  def _trace(self, spec: Any) -> Any:
-    model, mode = self._model, self._plan.mode
+  def _trace(self, spec: Nest) -> replicas.ConcreteFunction:
+    """Traces one replica's step, short of the update.
+
+    The function takes a batch and the state of the replica's metrics. It returns
+    the gradients, the outputs or logs, and the next state.
+    """
+    model, mode = self._model, self._config.mode
     step = replicas.with_autograph(getattr(model, f"{mode}_step"))
 
-    def replica(batch: Any, states: Sequence[tf.Tensor]) -> Any:
+    def replica(batch: Nest, states: Sequence[tf.Tensor]) -> Nest:
       for variable, state in zip(self._metric_variables, states):
         variable.assign(state)
       with self._strategy.replica_scope(), _withheld_gradients(
@@ -116,7 +138,7 @@ class Program:
         weight for gradient, weight in pairs if gradient is not None
       ]
       gradients = [gradient for gradient, _ in pairs if gradient is not None]
-      if self._plan.replicas * self._plan.group > 1:
+      if self._config.replicas * self._config.group_size > 1:
         gradients = list(map(tf.convert_to_tensor, gradients))
       return gradients, outputs, list(map(tf.identity, self._metric_variables))
 
@@ -125,32 +147,35 @@ class Program:
       spec, states
     )
 
-  def _keep(
-    self, replica: Any, outputs: Any, states: Sequence[tf.Tensor]
+  def _store(
+    self, replica: int | tf.Tensor, outputs: Nest, states: Sequence[tf.Tensor]
   ) -> None:
+    """Writes a replica's outputs and the state of its metrics into their rows."""
     rows = [*tf.nest.flatten(self._results), *self._states]
     for variable, value in zip(rows, [*tf.nest.flatten(outputs), *states]):
       variable[replica].assign(value)
 
-  def _on_replicas(self, iterator: Any) -> tuple[list[Any], Any]:
-    """Returns the sum of the replicas' gradients, and their stacked outputs."""
-    count = self._plan.replicas
+  def _run_replicas(
+    self, iterator: Iterator[Nest]
+  ) -> tuple[list[tf.Tensor], Nest]:
+    """Runs a step on each replica. Returns the summed gradients and the outputs."""
+    count = self._config.replicas
     if count == 1:
       gradients, outputs, _ = self._step(next(iterator), [])
       return gradients, tf.nest.map_structure(lambda y: y[None], outputs)
 
-    def arguments(replica: Any) -> Any:
+    def arguments(replica: int | tf.Tensor) -> Nest:
       return next(iterator), [rows[replica] for rows in self._states]
 
     def in_turn(replica: tf.Tensor, totals: list[tf.Tensor]) -> list[tf.Tensor]:
       gradients, *rest = self._step(*arguments(replica))
-      self._keep(replica, *rest)
+      self._store(replica, *rest)
       return [total + gradient for total, gradient in zip(totals, gradients)]
 
-    if self._exchanges:
+    if self._replicas_interact:
       results = replicas.call(self._step, [arguments(r) for r in range(count)])
       for replica, (_, *rest) in enumerate(results):
-        self._keep(replica, *rest)
+        self._store(replica, *rest)
       for variable, state in zip(self._metric_variables, results[-1][2]):
         variable.assign(state)
       totals = [
@@ -160,79 +185,87 @@ class Program:
       totals = _repeat(count, in_turn, self._zero_gradients(None))
     return totals, tf.nest.map_structure(tf.identity, self._results)
 
-  def _zero_gradients(self, dtype: Any) -> list[tf.Tensor]:
+  def _zero_gradients(
+    self, dtype: accumulation.AccumulatorDType
+  ) -> list[tf.Tensor]:
     return [
       tf.zeros(w.shape, accumulation.accumulator_dtype(dtype, w))
       for w in self._weights
     ]
 
-  def _zero_outputs(self) -> Any:
+  def _zero_outputs(self) -> Nest:
     return _zeros_like(self._results)
 
-  def _group(self, iterator: Any) -> Any:
+  def _run_group(self, iterator: Iterator[Nest]) -> Nest:
     """Runs one update's worth of steps, and returns the replicas' logs."""
-    plan = self._plan
+    config = self._config
 
-    def step() -> tuple[list[Any], Any]:
-      gradients, outputs = self._on_replicas(iterator)
-      if plan.asynchronous:
+    def step() -> tuple[list[tf.Tensor], Nest]:
+      gradients, outputs = self._run_replicas(iterator)
+      if config.asynchronous:
         tf.numpy_function(self._record, tf.nest.flatten(outputs), [])
       return gradients, outputs
 
-    def accumulate(index: tf.Tensor, state: Any) -> Any:
+    def accumulate(index: tf.Tensor, state: Nest) -> Nest:
       gradients, logs = step()
+      totals, mean_logs = state
       totals = [
-        plan.reduction.add(t, g, index, plan.group)
-        for t, g in zip(state[0], gradients)
+        config.reduction.add(total, gradient, index, config.group_size)
+        for total, gradient in zip(totals, gradients)
       ]
-      if plan.averages_logs:
+      if config.averages_logs:
         logs = tf.nest.map_structure(
-          lambda a, b: a + b / plan.group, state[1], logs
+          lambda mean, log: mean + log / config.group_size, mean_logs, logs
         )
       return totals, logs
 
-    if plan.group == 1:
+    if config.group_size == 1:
       gradients, logs = step()
     else:
-      start = self._zero_gradients(plan.accumulator_dtype), self._zero_outputs()
-      totals, logs = _repeat(plan.group, accumulate, start)
+      start = (
+        self._zero_gradients(config.accumulator_dtype),
+        self._zero_outputs(),
+      )
+      totals, logs = _repeat(config.group_size, accumulate, start)
       gradients = [tf.cast(t, w.dtype) for t, w in zip(totals, self._weights)]
     if gradients:
       with self._strategy.replica_scope(), system.tracing_with(
-        identical_replicas=plan.replicas
+        identical_replicas=config.replicas
       ):
         update = replicas.with_autograph(self._model.optimizer.apply_gradients)
         update(list(zip(gradients, self._weights)))
     return logs
 
-  def _execution(self, iterator: Any) -> Any:
-    plan = self._plan
-    if plan.mode == "predict":
-      return self._on_replicas(iterator)[1]
-    groups = plan.steps_per_execution // plan.group
+  def _run_execution(self, iterator: Iterator[Nest]) -> Nest:
+    config = self._config
+    if config.mode == "predict":
+      return self._run_replicas(iterator)[1]
+    groups = config.steps_per_execution // config.group_size
     return _repeat(
-      groups, lambda *_: self._group(iterator), self._zero_outputs()
+      groups, lambda *_: self._run_group(iterator), self._zero_outputs()
     )
 
   def _record(self, *arrays: np.ndarray) -> None:
+    """Keeps one step's outputs, for asynchronous callbacks."""
     self._history.append(
       tf.nest.pack_sequence_as(self._outputs, list(map(np.array, arrays)))
     )
 
   def reset_metrics(self) -> None:
+    """Resets the metrics of every replica."""
     self._model.reset_metrics()
     for rows, variable in zip(self._states, self._metric_variables):
       rows.assign(tf.broadcast_to(tf.identity(variable), rows.shape))
 
-  def __call__(self, iterator: Any) -> list[Any]:
+  def __call__(self, iterator: Iterator[Nest]) -> list[Nest]:
     """Returns the steps' outputs, each with a leading axis of replicas.
 
     Training and testing give only the last step's, unless callbacks are
     asynchronous.
     """
-    plan = self._plan
-    system.state.replicas = plan.replicas
-    calls = plan.steps_per_execution if plan.mode == "predict" else 1
+    config = self._config
+    system.state.replicas = config.replicas
+    calls = config.steps_per_execution if config.mode == "predict" else 1
     run = (
       self._zero_outputs
       if system.only_compiles()
@@ -245,18 +278,21 @@ class Program:
     return history or outputs
 
 
-def get(model: Any, options: Any, plan: Plan, spec: Any) -> Program:
+def get(
+  model: Model, options: Settings, config: RunConfig, spec: Nest
+) -> Program:
   """Returns the model's program, traced again if anything has changed."""
   frozen = [
     id(layer) for layer in model._flatten_layers() if not layer.trainable
   ]
-  key = (plan, spec, system.state.generation, frozen)
-  if options.programs.get(plan.mode, (None,))[0] != key:
-    if plan.calls:
+  key = (config, spec, system.state.generation, frozen)
+  traced_key, _ = options.programs.get(config.mode, (None, None))
+  if traced_key != key:
+    if config.pipeline:
       inputs = keras.utils.unpack_x_y_sample_weight(spec)[0]
-      stages.refuse_lost_masks(model, plan.calls, inputs, plan.mode)
-    options.programs[plan.mode] = (
+      stages.refuse_lost_masks(model, config.pipeline, inputs, config.mode)
+    options.programs[config.mode] = (
       key,
-      Program(model, options.strategy, plan, spec),
+      Program(model, options.strategy, config, spec),
     )
-  return options.programs[plan.mode][1]
+  return options.programs[config.mode][1]

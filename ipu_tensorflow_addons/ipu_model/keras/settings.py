@@ -1,31 +1,47 @@
-"""The options that a model has for the IPU."""
+"""Holds the options that IPU Keras lets a program set on a model."""
 
 from __future__ import annotations
 
 import dataclasses
 import enum
-from typing import Any, Mapping, Sequence
+from typing import Any, Mapping, Sequence, Union
 
+from ipu_tensorflow_addons._typing import Config, Model
 from ipu_tensorflow_addons.ipu_model.ipu import ipu_strategy
 from ipu_tensorflow_addons.ipu_model.runtime.accumulation import (
   GradientAccumulationReductionMethod,
 )
 from ipu_tensorflow_addons.ipu_model.runtime.enums import parse_enum
 
-_ACCUMULATION_KEYWORDS = """
-  offload_weight_update_variables replicated_optimizer_state_sharding dtype
-""".split()  # noqa: SIM905
-_PIPELINING_KEYWORDS = """
-  pipeline_schedule recomputation_mode gradient_accumulation_dtype
-  forward_propagation_stages_poplar_options weight_update_poplar_options
-  backward_propagation_stages_poplar_options offload_weight_update_variables
-  offload_activations offload_gradient_accumulation_buffers offload_weights
-  replicated_optimizer_state_sharding replicated_weight_sharding
-  accumulate_outfeed_dtype gradient_accumulation_for_captured_grads
-""".split()  # noqa: SIM905
+_Reduction = Union[GradientAccumulationReductionMethod, str]
+
+_ACCUMULATION_KEYWORDS = (
+  "dtype",
+  "offload_weight_update_variables",
+  "replicated_optimizer_state_sharding",
+)
+_PIPELINING_KEYWORDS = (
+  "accumulate_outfeed_dtype",
+  "backward_propagation_stages_poplar_options",
+  "forward_propagation_stages_poplar_options",
+  "gradient_accumulation_dtype",
+  "gradient_accumulation_for_captured_grads",
+  "offload_activations",
+  "offload_gradient_accumulation_buffers",
+  "offload_weight_update_variables",
+  "offload_weights",
+  "pipeline_schedule",
+  "recomputation_mode",
+  "replicated_optimizer_state_sharding",
+  "replicated_weight_sharding",
+  "weight_update_poplar_options",
+)
 _INFEED_KEYWORDS = ("device_ordinal", "prefetch_depth", "optimise_latency")
 _OUTFEED_KEYWORDS = ("buffer_depth", "optimise_latency")
 
+_ATTRIBUTE = "_ipu_settings"
+
+# The version of what `to_config` returns, and the fields that it holds as they are.
 _FORMAT = 1
 _SAVED = (
   "accumulation_steps",
@@ -40,10 +56,15 @@ _SAVED = (
 
 
 class ReplicatedMetricReductionMethod(enum.Enum):
-  NONE, LIST, SUM, MEAN = range(1, 5)
+  """How the replicas' metrics become those that callbacks see."""
+
+  NONE = 1  # The last replica's.
+  LIST = 2
+  SUM = 3
+  MEAN = 4
 
 
-def _keywords(
+def _checked_keywords(
   given: Mapping[str, Any], allowed: Sequence[str]
 ) -> dict[str, Any]:
   for name in given:
@@ -55,7 +76,8 @@ def _keywords(
   return dict(given)
 
 
-def _steps(given: Any, earlier: int | None) -> int | None:
+def _checked_steps(given: Any, earlier: int | None) -> int | None:
+  """Returns the number of accumulation steps, which None leaves as it was."""
   if given is not None and (type(given) is not int or given < 1):
     raise ValueError(
       "Expected `gradient_accumulation_steps_per_replica` to be a positive "
@@ -71,8 +93,12 @@ class Settings:
   strategy: ipu_strategy.IPUStrategyV1
   accumulation_steps: int | None = None
   pipelining_steps: int | None = None
-  reduction: Any = GradientAccumulationReductionMethod.SUM
-  metric_reduction: Any = ReplicatedMetricReductionMethod.NONE
+  reduction: GradientAccumulationReductionMethod = (
+    GradientAccumulationReductionMethod.SUM
+  )
+  metric_reduction: ReplicatedMetricReductionMethod = (
+    ReplicatedMetricReductionMethod.NONE
+  )
   device_mapping: list[int] | None = None
   accumulate_outfeed: bool = False
   asynchronous: bool = False
@@ -84,41 +110,42 @@ class Settings:
   # after a reset, and None while any PipelineStage scopes decide.
   stages: list[Any] | None = None
   steps_per_execution: int = 1
-  programs: dict[str, Any] = dataclasses.field(default_factory=dict)
+  # By method, the last program that was traced and the key that it is good for.
+  programs: dict[str, tuple[Any, Any]] = dataclasses.field(default_factory=dict)
 
   def set_gradient_accumulation_options(
     self,
     gradient_accumulation_steps_per_replica: int | None = None,
-    gradient_accumulation_reduction_method: Any = "sum",
+    gradient_accumulation_reduction_method: _Reduction = "sum",
     use_v2_gradient_accumulation_optimizer: bool = False,
     **gradient_accumulation_optimizer_kwargs: Any,
   ) -> None:
-    steps = _steps(
+    """Sets how many batches make an update, in a model with no pipeline."""
+    steps = _checked_steps(
       gradient_accumulation_steps_per_replica, self.accumulation_steps
     )
-    keywords = _keywords(
+    keywords = _checked_keywords(
       gradient_accumulation_optimizer_kwargs, _ACCUMULATION_KEYWORDS
     )
     self.reduction = GradientAccumulationReductionMethod.parse(
       gradient_accumulation_reduction_method
     )
-    self.accumulation_steps, self.accumulation = (
-      steps,
-      keywords or self.accumulation,
-    )
+    self.accumulation_steps = steps
+    self.accumulation = keywords or self.accumulation
 
   def set_pipelining_options(
     self,
     gradient_accumulation_steps_per_replica: int | None = None,
     device_mapping: list[int] | None = None,
     accumulate_outfeed: bool | None = None,
-    gradient_accumulation_reduction_method: Any = "sum",
+    gradient_accumulation_reduction_method: _Reduction = "sum",
     **pipelining_kwargs: Any,
   ) -> None:
-    steps = _steps(
+    """Sets a pipeline's depth, its IPUs and its schedule."""
+    steps = _checked_steps(
       gradient_accumulation_steps_per_replica, self.pipelining_steps
     )
-    keywords = _keywords(pipelining_kwargs, _PIPELINING_KEYWORDS)
+    keywords = _checked_keywords(pipelining_kwargs, _PIPELINING_KEYWORDS)
     if device_mapping is not None and not (
       isinstance(device_mapping, (list, tuple))
       and all(type(ipu) is int and ipu >= 0 for ipu in device_mapping)
@@ -130,29 +157,37 @@ class Settings:
     self.reduction = GradientAccumulationReductionMethod.parse(
       gradient_accumulation_reduction_method
     )
-    self.pipelining_steps, self.pipelining = steps, keywords or self.pipelining
+    self.pipelining_steps = steps
+    self.pipelining = keywords or self.pipelining
     if device_mapping is not None:
       self.device_mapping = list(device_mapping)
     if accumulate_outfeed is not None:
       self.accumulate_outfeed = accumulate_outfeed
 
   def set_replication_options(
-    self, replicated_metric_reduction_method: Any = "NONE"
+    self,
+    replicated_metric_reduction_method: ReplicatedMetricReductionMethod
+    | str = "NONE",
   ) -> None:
+    """Sets how the replicas' metrics are combined."""
     self.metric_reduction = parse_enum(
       ReplicatedMetricReductionMethod, replicated_metric_reduction_method
     )
 
   def set_asynchronous_callbacks(self, asynchronous: bool = False) -> None:
+    """Sets whether callbacks see every batch, or one for each execution."""
     self.asynchronous = asynchronous
 
   def set_infeed_queue_options(self, **kwargs: Any) -> None:
-    self.infeed = _keywords(kwargs, _INFEED_KEYWORDS)
+    """Checks and keeps the options. They change no result."""
+    self.infeed = _checked_keywords(kwargs, _INFEED_KEYWORDS)
 
   def set_outfeed_queue_options(self, **kwargs: Any) -> None:
-    self.outfeed = _keywords(kwargs, _OUTFEED_KEYWORDS)
+    """Checks and keeps the options. They change no result."""
+    self.outfeed = _checked_keywords(kwargs, _OUTFEED_KEYWORDS)
 
-  def to_config(self) -> dict[str, Any]:
+  def to_config(self) -> Config:
+    """Returns the options that are saved with a model."""
     return {
       "format": _FORMAT,
       "reduction": self.reduction.name,
@@ -160,7 +195,8 @@ class Settings:
       **{name: getattr(self, name) for name in _SAVED},
     }
 
-  def load_config(self, config: Mapping[str, Any]) -> None:
+  def load_config(self, config: Config) -> None:
+    """Takes the options from what `to_config` returned."""
     if config["format"] > _FORMAT:
       raise ValueError(
         f"This model's IPU options have format {config['format']}. Upgrade "
@@ -174,6 +210,16 @@ class Settings:
       setattr(self, name, config[name])
 
 
-def of(model: Any) -> Settings | None:
+def of(model: Model) -> Settings | None:
   """Returns the settings of a model that was made in an IPUStrategy's scope."""
-  return vars(model).get("_ipu_settings")
+  return vars(model).get(_ATTRIBUTE)
+
+
+def required(model: Model) -> Settings:
+  """Returns the settings of a model that is known to have them."""
+  return vars(model)[_ATTRIBUTE]
+
+
+def attach(model: Model, strategy: ipu_strategy.IPUStrategyV1) -> None:
+  """Gives a model the default settings, unless it has some."""
+  vars(model).setdefault(_ATTRIBUTE, Settings(strategy))

@@ -1,17 +1,29 @@
-"""`fit`, `evaluate` and `predict`, with the callbacks of IPU Keras."""
+"""Runs `fit`, `evaluate` and `predict`, and calls callbacks as IPU Keras does."""
 
 from __future__ import annotations
 
 import concurrent.futures
-from typing import Any, Callable, Sequence
+from typing import Any, Callable, Container, Dict, Sequence, Union
 
 import numpy as np
 import tensorflow as tf
 from tensorflow import keras
 
-from ipu_tensorflow_addons.ipu_model.keras import feeds, plans, programs
+from ipu_tensorflow_addons._typing import Model, Nest
+from ipu_tensorflow_addons.ipu_model.keras import (
+  feeds,
+  programs,
+  run_configs,
+  settings,
+)
 
-_REDUCTIONS: dict[str, Callable[[np.ndarray], Any]] = {
+Logs = Dict[str, Any]
+CallbackList = keras.callbacks.CallbackList
+Callbacks = Union[CallbackList, Sequence[keras.callbacks.Callback], None]
+Hook = Callable[..., None]
+
+# By name, how a metric's values on the replicas become the one that is logged.
+_REDUCTIONS: dict[str, Callable[[np.ndarray], Nest]] = {
   "NONE": lambda rows: rows[-1],
   "LIST": lambda rows: rows,
   "SUM": lambda rows: rows.sum(0),
@@ -22,36 +34,43 @@ _REDUCTIONS: dict[str, Callable[[np.ndarray], Any]] = {
 class _Loop:
   """Runs epochs of a model on a feed, and calls the hooks of its batches."""
 
-  def __init__(self, model: Any, mode: str, feed: feeds.Feed) -> None:
+  def __init__(self, model: Model, mode: str, feed: feeds.Feed) -> None:
     if mode != "predict":
       _require_compiled(model)
-    options = vars(model)["_ipu_settings"]
+    options = settings.required(model)
     self._model, self._feed = model, feed
-    self.plan = plans.make(model, options, mode, feed.inputs, feed.batches)
-    self._program = programs.get(model, options, self.plan, feed.spec)
-    self.names = self._program.log_names
+    self.config = run_configs.make(
+      model, options, mode, feed.inputs, feed.batches
+    )
+    self._program = programs.get(model, options, self.config, feed.spec)
+    self.log_names = self._program.log_names
 
-  def callbacks(self, given: Any, verbose: Any, epochs: int = 1) -> Any:
-    if isinstance(given, keras.callbacks.CallbackList):
+  def callback_list(
+    self, given: Callbacks, verbose: int | str, epochs: int = 1
+  ) -> CallbackList:
+    """Returns the callbacks, with a history and a progress bar if they are due."""
+    if isinstance(given, CallbackList):
       return given
     verbose = 1 if verbose == "auto" else verbose
-    return keras.callbacks.CallbackList(
+    steps = self.config.steps
+    if self.config.asynchronous:
+      steps *= self.config.replicas
+    return CallbackList(
       given,
-      add_history=self.plan.mode == "train",
+      add_history=self.config.mode == "train",
       add_progbar=verbose != 0,
       model=self._model,
       verbose=verbose,
       epochs=epochs,
-      steps=self.plan.steps
-      * (self.plan.replicas if self.plan.asynchronous else 1),
+      steps=steps,
     )
 
-  def _logs(self, rows: Any) -> dict[str, Any]:
+  def _logs(self, rows: Nest) -> Logs:
     """Combines the replicas' outputs of one step."""
-    reduce = _REDUCTIONS[self.plan.metric_reduction]
-    if self.plan.mode != "predict":
-      return {name: reduce(rows[name]).tolist() for name in self.names}
-    if self.plan.metric_reduction == "NONE":
+    reduce = _REDUCTIONS[self.config.metric_reduction]
+    if self.config.mode != "predict":
+      return {name: reduce(rows[name]).tolist() for name in self.log_names}
+    if self.config.metric_reduction == "NONE":
       reduce = np.concatenate
     return {
       "outputs": tf.nest.map_structure(
@@ -59,34 +78,37 @@ class _Loop:
       )
     }
 
-  def epoch(self, callbacks: Any) -> list[dict[str, Any]]:
-    """Returns the logs of every step for predict, and else of the last."""
-    plan, model = self.plan, self._model
-    begin, end = (
-      getattr(callbacks, f"on_{plan.mode}_batch_{x}") for x in ("begin", "end")
-    )
+  def run_epoch(self, callbacks: CallbackList) -> list[Logs]:
+    """Runs an epoch. Returns every step's logs for predict, and else the last."""
+    config, model = self.config, self._model
+    begin = getattr(callbacks, f"on_{config.mode}_batch_begin")
+    end = getattr(callbacks, f"on_{config.mode}_batch_end")
     self._program.reset_metrics()
-    iterator = self._feed.iterator(plan.steps * plan.replicas)
-    logs: list[dict[str, Any]] = []
-    for first in range(0, plan.steps, plan.steps_per_execution):
-      if not plan.asynchronous:
+    iterator = self._feed.iterator(config.steps * config.replicas)
+    logs: list[Logs] = []
+    for first in range(0, config.steps, config.steps_per_execution):
+      if not config.asynchronous:
         begin(first)
       steps = self._program(iterator)
-      logs = logs if plan.mode == "predict" else []
+      if config.mode != "predict":
+        logs.clear()
       logs += map(self._logs, steps)
-      if plan.asynchronous:
+      if config.asynchronous:
         with concurrent.futures.ThreadPoolExecutor(1) as thread:
-          thread.submit(self._for_each_batch, begin, end, first, steps).result()
+          thread.submit(
+            self._call_batch_hooks, begin, end, first, steps
+          ).result()
       else:
-        end(first + plan.steps_per_execution - 1, logs[-1])
-      if plan.mode == "train" and model.stop_training:
+        end(first + config.steps_per_execution - 1, logs[-1])
+      if config.mode == "train" and model.stop_training:
         break
     return logs
 
-  def _for_each_batch(
-    self, begin: Any, end: Any, first: int, steps: Sequence[Any]
+  def _call_batch_hooks(
+    self, begin: Hook, end: Hook, first: int, steps: Sequence[Nest]
   ) -> None:
-    count = self.plan.replicas
+    """Calls the hooks for each replica's batch in each step of an execution."""
+    count = self.config.replicas
     for batch in range(len(steps) * count):
       step, replica = divmod(batch, count)
       own = tf.nest.map_structure(
@@ -96,7 +118,7 @@ class _Loop:
       end(first * count + batch, self._logs(own))
 
 
-def _require_compiled(model: Any) -> None:
+def _require_compiled(model: Model) -> None:
   if not (
     getattr(model, "compiled", False) or getattr(model, "_is_compiled", False)
   ):
@@ -105,38 +127,41 @@ def _require_compiled(model: Any) -> None:
     )
 
 
-def _test(loop: _Loop, callbacks: Any) -> dict[str, Any]:
+def _run_test(loop: _Loop, callbacks: CallbackList) -> Logs:
   callbacks.on_test_begin()
-  logs = loop.epoch(callbacks)[-1]
+  logs = loop.run_epoch(callbacks)[-1]
   callbacks.on_test_end(logs)
   return logs
 
 
 def fit(
-  model: Any,
-  x: Any = None,
-  y: Any = None,
+  model: Model,
+  x: Nest = None,
+  y: Nest = None,
   batch_size: int | None = None,
   epochs: int = 1,
-  verbose: Any = "auto",
-  callbacks: Any = None,
+  verbose: int | str = "auto",
+  callbacks: Callbacks = None,
   validation_split: float = 0.0,
-  validation_data: Any = None,
-  shuffle: Any = True,
-  class_weight: Any = None,
-  sample_weight: Any = None,
+  validation_data: Nest = None,
+  shuffle: bool | str = True,
+  class_weight: dict[int, float] | None = None,
+  sample_weight: Nest = None,
   initial_epoch: int = 0,
   steps_per_epoch: int | None = None,
   validation_steps: int | None = None,
   validation_batch_size: int | None = None,
-  validation_freq: Any = 1,
-) -> Any:
+  validation_freq: int | Container[int] = 1,
+) -> keras.callbacks.History:
+  """Trains a model, with the arguments of Keras 2's `Model.fit`."""
   if validation_split and validation_data is None:
     (x, y, sample_weight), validation_data = feeds.split(
       (x, y, sample_weight), validation_split
     )
   feed = feeds.Feed(
-    *(x, y, sample_weight),
+    x,
+    y,
+    sample_weight,
     batch_size=batch_size,
     steps=steps_per_epoch,
     epochs=epochs - initial_epoch,
@@ -147,7 +172,7 @@ def fit(
   if isinstance(validation_freq, int):
     validation_freq = range(0, epochs + 1, validation_freq)
 
-  def validate() -> dict[str, Any]:
+  def validate() -> Logs:
     parts = (
       validation_data
       if isinstance(validation_data, (list, tuple))
@@ -158,15 +183,16 @@ def fit(
       batch_size=validation_batch_size or batch_size,
       steps=validation_steps,
     )
-    logs = _test(_Loop(model, "test", feed), callbacks)
+    logs = _run_test(_Loop(model, "test", feed), callbacks)
     return {f"val_{name}": value for name, value in logs.items()}
 
-  callbacks, logs = training.callbacks(callbacks, verbose, epochs), {}
+  callbacks = training.callback_list(callbacks, verbose, epochs)
+  logs: Logs = {}
   model.stop_training = False
   callbacks.on_train_begin()
   for epoch in range(initial_epoch, epochs):
     callbacks.on_epoch_begin(epoch)
-    logs = dict(training.epoch(callbacks)[-1])
+    logs = dict(training.run_epoch(callbacks)[-1])
     if validation_data is not None and epoch + 1 in validation_freq:
       logs.update(validate())
     callbacks.on_epoch_end(epoch, logs)
@@ -177,41 +203,43 @@ def fit(
 
 
 def evaluate(
-  model: Any,
-  x: Any = None,
-  y: Any = None,
+  model: Model,
+  x: Nest = None,
+  y: Nest = None,
   batch_size: int | None = None,
-  verbose: Any = "auto",
-  sample_weight: Any = None,
+  verbose: int | str = "auto",
+  sample_weight: Nest = None,
   steps: int | None = None,
-  callbacks: Any = None,
+  callbacks: Callbacks = None,
   return_dict: bool = False,
-) -> Any:
+) -> Nest:
+  """Returns the loss and the metrics, as Keras 2's `Model.evaluate` does."""
   loop = _Loop(
     model,
     "test",
     feeds.Feed(x, y, sample_weight, batch_size=batch_size, steps=steps),
   )
-  logs = _test(loop, loop.callbacks(callbacks, verbose))
+  logs = _run_test(loop, loop.callback_list(callbacks, verbose))
   if return_dict:
     return logs
-  values = [logs[name] for name in loop.names]
+  values = [logs[name] for name in loop.log_names]
   return values[0] if len(values) == 1 else values
 
 
 def predict(
-  model: Any,
-  x: Any,
+  model: Model,
+  x: Nest,
   batch_size: int | None = None,
-  verbose: Any = 0,
+  verbose: int | str = 0,
   steps: int | None = None,
-  callbacks: Any = None,
-) -> Any:
+  callbacks: Callbacks = None,
+) -> Nest:
+  """Returns a model's outputs, with the arguments of Keras 2's `Model.predict`."""
   loop = _Loop(
     model, "predict", feeds.Feed(x, batch_size=batch_size, steps=steps)
   )
-  callbacks = loop.callbacks(callbacks, verbose)
+  callbacks = loop.callback_list(callbacks, verbose)
   callbacks.on_predict_begin()
-  outputs = [logs["outputs"] for logs in loop.epoch(callbacks)]
+  outputs = [logs["outputs"] for logs in loop.run_epoch(callbacks)]
   callbacks.on_predict_end()
   return tf.nest.map_structure(lambda *parts: np.concatenate(parts), *outputs)

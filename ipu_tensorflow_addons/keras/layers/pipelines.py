@@ -20,7 +20,7 @@ import tensorflow as tf
 from tensorflow import keras
 
 from ipu_tensorflow_addons._typing import Model, Nest
-from ipu_tensorflow_addons.compat import layer, patching, stages, tf_internals
+from ipu_tensorflow_addons.compat import layer, layer_calls, patching, stages
 from ipu_tensorflow_addons.ops import hints
 
 # The methods that run a model through its pipeline, and the mode of each.
@@ -72,7 +72,7 @@ def _check_current_run() -> None:
   # The check traces the model again. A new thread is outside this trace's graph,
   # device and Keras call, and its own context has no current run.
   thread = concurrent.futures.ThreadPoolExecutor(1)
-  with inline_tf_functions.applied(), thread:
+  with layer_calls.inline_tf_functions.applied(), thread:
     thread.submit(contextvars.Context().run, _refuse_lost_masks, run).result()
   _checked_graphs.add(graph)
 
@@ -90,23 +90,6 @@ def _refuse_lost_masks(run: _Run) -> None:
   if calls:
     specs = stages.declared_specs(run.model)
     stages.refuse_lost_masks(run.model, calls, specs, run.mode)
-
-
-@patching.wraps("tf_internals.def_function.Function.__call__", temporary=True)
-def inline_tf_functions(
-  _call: Callable[..., Nest], function: Any, /, *args: Any, **kwargs: Any
-) -> Nest:
-  """The check for lost masks traces a model in the midst of another trace.
-
-  A `tf.function` that is being traced is locked, so the check runs its Python.
-  """
-  python_function = function.python_function
-  if function._autograph:
-    ag_ctx = tf_internals.ag_ctx
-    python_function = tf_internals.autograph_api.tf_convert(
-      python_function, ag_ctx.ControlStatusCtx(ag_ctx.Status.ENABLED)
-    )
-  return python_function(*args, **kwargs)
 
 
 @patching.changes("keras.Model.__init_subclass__")

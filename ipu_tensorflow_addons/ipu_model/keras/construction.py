@@ -1,0 +1,70 @@
+"""Gives IPU settings to the models that are made in an IPUStrategy's scope."""
+
+from __future__ import annotations
+
+import contextvars
+from typing import Any, Callable
+
+from tensorflow import keras
+
+from ipu_tensorflow_addons._typing import Model, Nest
+from ipu_tensorflow_addons.compat import KERAS_3, patching
+from ipu_tensorflow_addons.ipu_model.ipu import ipu_strategy
+from ipu_tensorflow_addons.ipu_model.keras import (
+  call_graph,
+  pipelines,
+  settings,
+)
+
+_is_building_sequential = contextvars.ContextVar(
+  "is_building_sequential", default=False
+)
+
+
+@patching.wraps("keras.Model.__new__")
+def attach_settings(
+  new: Callable[..., Model], cls: type, /, *args: Any, **kwargs: Any
+) -> Model:
+  """A model runs on the IPU if it was made in an `IPUStrategy`'s scope."""
+  model = new(cls, *args, **kwargs)
+  strategy = ipu_strategy.current()
+  if strategy and strategy.enable_keras_extensions:
+    settings.attach(model, strategy)
+  return model
+
+
+@patching.wraps("keras.src.engine.functional:Functional.__init__")
+def refuse_partly_staged_graph(
+  init: Callable[..., None], model: Model, /, *args: Any, **kwargs: Any
+) -> None:
+  """IPU Keras refuses a functional model in which only some layers have stages."""
+  init(model, *args, **kwargs)
+  # Keras 2 calls this twice, and the first call makes no graph.
+  has_graph = hasattr(model, "_nodes_by_depth")
+  is_sequential = (
+    isinstance(model, keras.Sequential) or _is_building_sequential.get()
+  )
+  if settings.of(model) and has_graph and not is_sequential:
+    pipelines.check_all_staged(call_graph.calls_of(model))
+
+
+@patching.wraps("keras.Sequential.build", when=KERAS_3)
+def exempt_graph_of_sequential(
+  build: Callable[..., None], model: Model, /, *args: Any, **kwargs: Any
+) -> None:
+  """A Sequential ignores `PipelineStage` scopes, but holds a functional model."""
+  token = _is_building_sequential.set(True)
+  try:
+    build(model, *args, **kwargs)
+  finally:
+    _is_building_sequential.reset(token)
+
+
+@patching.wraps("keras.Model.build", when=not KERAS_3)
+def remember_input_shape(
+  build: Callable[..., None], model: Model, input_shape: Nest
+) -> None:
+  """Listing a subclassed model's calls needs the shape that Keras 2 forgets."""
+  build(model, input_shape)
+  if settings.of(model):
+    vars(model)["_build_input_shape"] = input_shape
