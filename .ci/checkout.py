@@ -11,6 +11,7 @@ PRELUDE = r"""
 bazel() { tools/bazel --output_base="$OUTPUT_BASE" "$@"; }
 WHEEL=//ipu_tensorflow_addons/tools/pip_package:build_pip_package
 ALL=//ipu_tensorflow_addons:all_tests
+EXHAUSTIVE=//ipu_tensorflow_addons:exhaustive_tests
 ONE=//ipu_tensorflow_addons/keras/layers:effective_transformer_test
 COMMON=(--test_env=TF_POPLAR_VLOG_LEVEL=1 --test_size_filters=small,medium,large
   --test_output=errors)

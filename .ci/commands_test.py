@@ -46,20 +46,21 @@ def test_the_wheel_before_configure(checkout):
   assert not (checkout.path / ".bazelrc.user").exists()
 
 
-def test_every_file_has_a_target_and_every_test_is_in_all_tests(checkout):
+def test_every_file_has_a_target_and_every_test_is_in_a_suite(checkout):
   labels = checkout.run("bazel query 'kind(\"source file\", deps(//...))'")
   owned = {label[2:].replace(":", "/").lstrip("/") for label in labels.split()}
   python_files = {f for f in checkout.files if re.fullmatch(r"[^.].*\.py", f)}
   assert python_files - owned == set()
   strays = checkout.run(
-    'bazel query "tests(//...) - tests($ALL) - attr(tags, manual, //...)"'
+    'bazel query "tests(//...) - tests($ALL) - tests($EXHAUSTIVE) '
+    '- attr(tags, manual, //...)"'
   )
   assert not re.search("^//", strays, re.M)
 
 
 def test_a_file_with_no_target_fails(checkout):
   checkout.use_the_roots_environment()
-  stray = checkout.path / "ipu_tensorflow_addons/ops/stray_test.py"
+  stray = checkout.path / "ipu_tensorflow_addons/stray_test.py"
   stray.touch()
   checkout.write(
     {
@@ -70,10 +71,10 @@ def test_a_file_with_no_target_fails(checkout):
   )
   log = checkout.run("bazel test $ALL --test_size_filters=small", status=3)
   stray.unlink()
-  assert "ops/stray_test.py has no target" in log
+  assert "addons/stray_test.py has no target" in log
   assert "scratch/lost.py has no target" in log
   assert re.findall(r"^(\S+) is left out of all_tests", log, re.M) == [
-    "ipu_tensorflow_addons/ops/stray_test.py",
+    "ipu_tensorflow_addons/stray_test.py",
     "scratch/deep/down/test_x.py",
     "scratch/new/BUILD",
   ]
@@ -161,13 +162,13 @@ def test_a_verdict_is_no_better_than_pytests(checkout):
 
 def test_the_model_commands(checkout):
   checkout.use_the_roots_environment()
-  # .ci/run has run them all, and on the model each one imports TensorFlow.
+  # .ci/run has run them all, so one quick target stands for the rest.
   log = checkout.run("""
-    KEPT=//ipu_tensorflow_addons/testing:selection_test
+    KEPT=//ipu_tensorflow_addons/sdk:sdk_test
     OTHERS=$(bazel query "tests($ALL) - $KEPT" | sed s/^/-/)
     bazel test $ALL "${MODEL[@]}" -- $OTHERS
   """)
-  assert results(log) == {"selection_test"}
+  assert results(log) == {"sdk_test"}
   log = checkout.run("bazel test $ALL --test_tag_filters=needs_ipus || true")
   assert re.search(r"replicas_16_ipus_test.needs_ipus +SKIPPED", log)
 
@@ -322,14 +323,14 @@ def test_plain_pytest_finds_the_same_files():
     cwd=ROOT,
     text=True,
   )
-  targets = subprocess.check_output(
-    [
-      *("tools/bazel", "query"),
-      "labels(srcs, tests(//...) - attr(tags, 'hw_poplar_test|layout', //...))",
-    ],
-    cwd=ROOT,
-    text=True,
+  query = """
+    let host = tests(//...) - attr(tags, 'hw_poplar_test|layout', //...) in
+    labels(srcs, $host) + labels(srcs, labels(include, $host))
+  """
+  labels = subprocess.check_output(
+    ["tools/bazel", "query", query], cwd=ROOT, text=True
   )
-  assert set(re.findall(r"^(\S+\.py): \d+$", listing, re.M)) == {
-    label[2:].replace(":", "/").lstrip("/") for label in targets.split()
-  }
+  files = {label[2:].replace(":", "/").lstrip("/") for label in labels.split()}
+  has_no_cases = {"ipu_tensorflow_addons/ipu_model/ipu/test_utils.py"}
+  found = set(re.findall(r"^(\S+\.py): \d+$", listing, re.M))
+  assert found == files - has_no_cases

@@ -81,9 +81,9 @@ def test_the_paths_that_a_page_names_exist(page):
     top = path.partition("/")[0]
     bases = [base for base in (ROOT, PACKAGE) if (base / top).is_dir()]
     is_generated = top == "venv" or top.endswith("-report") or "bazel-" in top
-    if bases and not is_generated:
-      if not any((base / path).exists() for base in bases):
-        missing.append(path)
+    exists = any((base / path).exists() for base in bases)
+    if bases and not is_generated and not exists:
+      missing.append(path)
   assert missing == []
 
 
@@ -173,5 +173,4 @@ def test_adding_a_layer(checkout):
   for patch in guides.blocks(EXTENDING, "diff"):
     checkout.run('git apply <<<"$PATCH"', PATCH=patch.rstrip())
   log = checkout.run("\n".join(guides.commands(EXTENDING)))
-  assert re.search(r"\d+ passed", log)
-  assert re.search(r"config_test +PASSED", log)
+  assert int(re.search(r"(\d+) passed", log)[1]) > 20

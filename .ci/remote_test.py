@@ -174,8 +174,10 @@ def test_a_killed_workers_test_runs_again_on_the_other(first, runs, tmp_path):
 
 
 def test_a_second_checkout_takes_model_results_from_the_cache(first, second):
-  name = "assume_equal_across_replicas_test"
-  command = f'bazel test "${{MODEL[@]}}" {LAYERS}:{name}'
+  name = "effective_transformer_test"
+  command = (
+    f'bazel test "${{MODEL[@]}}" {LAYERS}:{name} --test_filter=Mismatched'
+  )
   log = first.run(command)
   assert re.search(rf"{name} +PASSED", log)
   assert re.search(r"processes:.* 1 remote\.", log)

@@ -23,4 +23,6 @@ ipu_py_library(
     deps = ["//ipu_tensorflow_addons:base"],
 )
 
+exports_files(["patches.md"])
+
 ipu_package()

@@ -49,6 +49,7 @@ ipu_py_test(
         "//ipu_tensorflow_addons/planning/estimation:tests",
         "//ipu_tensorflow_addons/v1:tests",
     ],
+    exhaustive = "some",
 )
 
 # Likewise for the tests that need the built-in IPU model, outside its own folder.
@@ -61,6 +62,19 @@ ipu_py_test(
         "//ipu_tensorflow_addons/keras/layers:model_tests",
     ],
     exhaustive = "some",
+)
+
+ipu_py_test(
+    name = "importing_tensorflow_test",
+    size = "medium",
+    data = [":all_modules"],
+    exhaustive = "some",
+    tensorflow = False,
+    deps = [
+        ":base",
+        "//ipu_tensorflow_addons/sdk",
+        "//ipu_tensorflow_addons/testing:marks",
+    ],
 )
 
 ipu_package(

@@ -13,6 +13,7 @@ ipu_py_test(
 ipu_package(subpackages = [
     "configure",
     "evaluate",
+    "patches",
     "reporting",
     "rules",
     "sweep",

@@ -8,13 +8,24 @@ ipu_py_library(
         ["**/*.py"],
         exclude = ["**/*_test.py"],
     ),
+    deps = [
+        "//ipu_tensorflow_addons:_typing",
+        "//ipu_tensorflow_addons/compat",
+    ],
 )
 
 # Run by //ipu_tensorflow_addons:host_test.
 ipu_py_test_files(
     name = "tests",
     srcs = glob(["**/*_test.py"]),
-    deps = [":backends"],
+    deps = [
+        ":backends",
+        "//ipu_tensorflow_addons/compat",
+        "//ipu_tensorflow_addons/keras/layers",
+        "//ipu_tensorflow_addons/keras/optimizers",
+        "//ipu_tensorflow_addons/testing:arrays",
+        "//ipu_tensorflow_addons/testing:marks",
+    ],
 )
 
 ipu_package()

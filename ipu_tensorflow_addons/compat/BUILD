@@ -32,8 +32,8 @@ ipu_py_test_files(
     srcs = glob(["**/*_test.py"]),
     data = ["//ipu_tensorflow_addons:all_modules"],
     deps = [
-        "//ipu_tensorflow_addons:base",
-        "//ipu_tensorflow_addons/sdk",
+        ":compat",
+        "//ipu_tensorflow_addons/ipu_model",
     ],
 )
 

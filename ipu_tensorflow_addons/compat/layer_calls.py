@@ -1,8 +1,9 @@
 """Records the calls of layers that a model makes while it is traced.
 
-A subclassed model keeps no list of its calls, and no model says which operations
-belong to which call. Pipeline stages, the planner's estimates and the search for
-masks all need one or the other, so each has a subclass of `Recorder`.
+A subclassed model keeps no list of its calls, and no model says which
+operations belong to which call. Pipeline stages, the planner's estimates and
+the search for masks all need one or the other, so each has a subclass of
+`Recorder`.
 """
 
 from __future__ import annotations
@@ -50,13 +51,13 @@ class Call:
 class Recorder(abc.ABC):
   """Records some of the calls in the graph that is being traced.
 
-  Make it inside the traced function, and then call `record`. Three kinds of call
-  are never recorded:
+  Make it inside the traced function, and then call `record`. Three kinds of
+  call are never recorded:
 
   - those inside a recorded call;
   - those inside another `tf.function`, which runs no Python if it happens to
     have been traced before;
-  - those on Keras's symbolic tensors, by which a Sequential model rebuilds itself.
+  - those on Keras's symbolic tensors, by which a Sequential rebuilds itself.
 
   Attributes:
     graph: The graph that is being traced.
@@ -76,8 +77,8 @@ class Recorder(abc.ABC):
   def run(self, call: Call, call_method: CallMethod) -> Nest:
     """Makes a wanted call, and returns its outputs. Subclasses may extend it.
 
-    The outputs are copied, because a layer may return its input, and each tensor
-    must come from only one call.
+    The outputs are copied, because a layer may return its input, and each
+    tensor must come from only one call.
     """
     outputs = call_method(call.layer, *call.args, **call.kwargs)
     if call.is_in_control_flow:
@@ -161,7 +162,8 @@ def inline_tf_functions(
 ) -> Nest:
   """A `tf.function` hides its calls of layers, so a search runs its Python.
 
-  It runs none if it has been traced before, and is locked while it is being traced.
+  It runs none if it has been traced before, and is locked while it is being
+  traced.
   """
   python_function = function.python_function
   if function._autograph:

@@ -46,6 +46,7 @@ ipu_py_test(
     deps = [
         "//conformance:fixtures",
         "//ipu_tensorflow_addons/compat",
+        "//ipu_tensorflow_addons/keras/layers",
         "//ipu_tensorflow_addons/keras/optimizers",
         "//ipu_tensorflow_addons/testing:arrays",
     ],

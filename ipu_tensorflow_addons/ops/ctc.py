@@ -26,8 +26,8 @@ def mean_loss(
 ) -> tf.Tensor:
   """Returns `[1]`, the mean of `-log P(labels | data)`, or 0 of no samples.
 
-  A sample whose labels or lengths are out of range raises an error eagerly. In a
-  graph, which may be compiled, its loss is NaN.
+  A sample whose labels or lengths are out of range raises an error eagerly. In
+  a graph, which may be compiled, its loss is NaN.
 
   Args:
     labels: `[B, L]`.

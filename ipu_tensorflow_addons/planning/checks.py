@@ -1,4 +1,8 @@
-"""Checks profiles and clusters, which anyone may have written."""
+"""Checks profiles and clusters, which anyone may have written.
+
+Each public function takes a value of any type, and returns it in its proper
+form or raises `FormatError`.
+"""
 
 from __future__ import annotations
 
@@ -25,17 +29,23 @@ _Checked = TypeVar("_Checked")
 
 
 class FormatError(ValueError):
-  """The message names the field, and says what it should be."""
+  """A field is malformed. The message names it, and says what it should be."""
 
 
 class _Field:
-  """A value, and the path by which a message names it."""
+  """A value in a file, with the path by which a message names it.
+
+  Its methods return the value if it is of their kind, and raise `FormatError`
+  if it is not.
+  """
 
   def __init__(self, value: Any, path: str) -> None:
-    self.value, self._path = value, path
+    self.value = value
+    self._path = path
 
-  def require(self, holds: bool, expected: str) -> Any:
-    if not holds:
+  def require(self, is_valid: bool, expected: str) -> Any:
+    """Returns the value, or says that it must be `expected`."""
+    if not is_valid:
       found = reprlib.repr(self.value)
       raise FormatError(f"`{self._path}` must be {expected}, but is {found}.")
     return self.value
@@ -55,6 +65,7 @@ class _Field:
     return _Field(self.value[key], path)
 
   def items(self, least: int, most: int) -> Iterator[_Field]:
+    """Yields the items of a list that has from `least` to `most` of them."""
     self.require(isinstance(self.value, (list, tuple, np.ndarray)), "a list")
     if not least <= len(self.value) <= most:
       span = least if least == most else f"from {least} to {most}"
@@ -73,16 +84,18 @@ class _Field:
     )
 
   def number(self) -> float:
-    holds = self._is_within(0, MAX_NUMBER)
-    return self.require(holds, f"a number from 0 to {MAX_NUMBER:,}")
+    is_valid = self._is_within(0, MAX_NUMBER)
+    return self.require(is_valid, f"a number from 0 to {MAX_NUMBER:,}")
 
   def positive(self, most: int = MAX_NUMBER) -> float:
-    holds = self._is_within(0, most) and self.value > 0
-    return self.require(holds, f"a number above 0 and at most {most:,}")
+    is_valid = self._is_within(0, most) and self.value > 0
+    return self.require(is_valid, f"a number above 0 and at most {most:,}")
 
   def whole(self, least: int = 0, most: int = MAX_NUMBER) -> int:
-    holds = self._is_within(least, most) and self.value % 1 == 0
-    return int(self.require(holds, f"a whole number from {least} to {most:,}"))
+    is_valid = self._is_within(least, most) and self.value % 1 == 0
+    return int(
+      self.require(is_valid, f"a whole number from {least} to {most:,}")
+    )
 
   def whole_or_zero(self, key: str) -> int:
     return self[key].whole() if key in self else 0
@@ -91,8 +104,8 @@ class _Field:
     return {name: self[name].whole() for name in self.keys()}
 
   def text(self) -> str:
-    holds = isinstance(self.value, str) and self.value.isprintable()
-    return self.require(holds, "one line of text")
+    is_valid = isinstance(self.value, str) and self.value.isprintable()
+    return self.require(is_valid, "one line of text")
 
   def choice(self, *choices: str) -> str:
     name = self.value.lower() if isinstance(self.value, str) else None
@@ -167,7 +180,8 @@ def profile(value: Any) -> formats.ModelInfo:
   return checked
 
 
-def cluster(value: Any) -> formats.IPUClusterInfo:
+def cluster(value: object) -> formats.IPUClusterInfo:
+  """Returns a copy of a cluster, with only the fields that the search uses."""
   field = _Field(value, "cluster")
   field.require_known_version()
   return {
@@ -185,35 +199,44 @@ def cluster(value: Any) -> formats.IPUClusterInfo:
   }
 
 
-def memory_proportion(config: Any) -> float:
+def memory_proportion(config: object) -> float:
+  """Returns the share of an IPU's memory that a config lets a stage use."""
   return _Field(config, "config")["memoryProportion"].positive(1)
 
 
-def ipu(value: Any) -> str:
+def ipu(value: object) -> str:
+  """Returns the name of a kind of IPU, in lower case."""
   return _Field(value, "ipu").choice(*ipus.IPUS)
 
 
-def configured_ipu(config: Any) -> str:
+def configured_ipu(config: object) -> str:
+  """Returns the kind of IPU that a config names, or the default one."""
   field = _Field(config, "config")
   return field["ipu"].choice(*ipus.IPUS) if "ipu" in field else ipus.DEFAULT
 
 
-def batch_size(value: Any) -> int:
+def batch_size(value: object) -> int:
+  """Returns a batch size, as a positive integer."""
   return _Field(value, "batch_size").whole(1)
 
 
-def ipu_count(value: Any) -> int:
+def ipu_count(value: object) -> int:
+  """Returns a number of IPUs, as a positive integer."""
   return _Field(value, "ipu_count").whole(1, ipus.MAX_COUNT)
 
 
-def require_keys(value: Any, name: str, *keys: str) -> None:
+def require_keys(value: object, name: str, *keys: str) -> None:
+  """Raises FormatError unless a dictionary has all of these keys."""
   for key in keys:
     _Field(value, name)[key]
 
 
-def partition(value: Any, layers: int, stages: int | None = None) -> list[int]:
+def partition(
+  value: object, layers: int, stages: int | None = None
+) -> list[int]:
+  """Returns the cuts of a partition, which must rise from 0 to `layers`."""
   field = _Field(value, "partition")
-  least, most = (stages + 1,) * 2 if stages else (2, layers + 1)
+  least, most = (stages + 1, stages + 1) if stages else (2, layers + 1)
   cuts = [cut.whole() for cut in field.items(least, most)]
   field.require(
     cuts == sorted({0, *cuts, layers}) and cuts[-1] == layers,
@@ -223,6 +246,7 @@ def partition(value: Any, layers: int, stages: int | None = None) -> list[int]:
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+  """Makes a JSON object's dictionary, and refuses a key that comes twice."""
   result = {}
   for key, value in pairs:
     if key in result:

@@ -1,4 +1,8 @@
-"""What a stage costs in cycles and memory. The arguments have been checked."""
+"""Computes what a stage costs, in cycles and in memory.
+
+The profile has L calls of layers, and the cluster K IPUs. Cut `c` lies before
+layer `c`. The arguments must have been through `checks`.
+"""
 
 from __future__ import annotations
 
@@ -9,6 +13,7 @@ import numpy as np
 
 from ipu_tensorflow_addons.planning import checks, formats
 
+# The cost of what is impossible. Sums of a few of them still fit in an int64.
 INF = 10**16
 
 
@@ -49,19 +54,23 @@ def append(
 
 
 def aggregate(layers: Sequence[formats.LayerInfo]) -> formats.RangeInfo:
+  """Returns the cycles and the memory of a stage that has these layers."""
   return functools.reduce(append, layers, empty_range())
 
 
 def memory_limit(cluster: formats.IPUClusterInfo, proportion: float) -> int:
+  """Returns the bytes that a stage may use."""
   return int(cluster["memory"] * proportion * 2**20)
 
 
 def _column(profile: formats.ModelInfo, part: str, key: str) -> np.ndarray:
+  """Returns `[L]`: one figure of each layer."""
   layers: Any = profile["layerInfo"]
   return np.array([layer[part][key] for layer in layers], np.int64)
 
 
-def _sums_before(values: Any) -> np.ndarray:
+def _sums_before(values: np.ndarray) -> np.ndarray:
+  """Returns `[L + 1]`: the sum of the values before each cut."""
   return np.concatenate([[0], np.cumsum(values)]).astype(np.int64)
 
 
@@ -79,17 +88,18 @@ def transfers(
   Every stage waits for both of the host's transfers, which `receive` includes.
   """
 
-  def cycles(way: str, sizes: np.ndarray) -> np.ndarray:
+  def cycles(direction: str, sizes: np.ndarray) -> np.ndarray:
     rows = []
     links: Any = cluster["connection"]
     for index, link in enumerate(links):
-      per_cycle = link[f"{way}GBps"] * 2**30 / cluster["clock"]
+      per_cycle = link[f"{direction}GBps"] * 2**30 / cluster["clock"]
       if sizes.max() >= per_cycle * (INF // 8):
         raise checks.FormatError(
-          f"`cluster.connection[{index}].{way}GBps` is too small: a transfer "
-          f"would take over {INF // 8:,} cycles. Give it in GB per second."
+          f"`cluster.connection[{index}].{direction}GBps` is too small: a "
+          f"transfer would take over {INF // 8:,} cycles. Give it in GB per "
+          "second."
         )
-      rows.append(link[f"{way}IdleCycle"] + sizes / per_cycle)
+      rows.append(link[f"{direction}IdleCycle"] + sizes / per_cycle)
     return np.array(rows).astype(np.int64)
 
   receive = cycles("recv", _column(profile, "memory", "inputs"))
@@ -117,30 +127,30 @@ def allowed_cuts(profile: formats.ModelInfo) -> np.ndarray:
 def furthest_ends(profile: formats.ModelInfo, limit: float) -> np.ndarray:
   """Returns `[L]`: the last cut that a stage from each layer has memory for."""
   memories = [layer["memory"] for layer in profile["layerInfo"]]
-  kept = _sums_before(_column(profile, "memory", "curActivation"))[:-1]
+  activations = _sums_before(_column(profile, "memory", "curActivation"))[:-1]
   live = (
     _column(profile, "memory", "maxTemporary")
     + _column(profile, "memory", "curCarryOver")
-    + kept
+    + activations
   )
   # What each layer adds to a stage that begins at `start`.
   added = np.array([sum(m["exclusive"].values()) for m in memories], np.int64)
-  first_with: dict[str, int] = {}
+  first_user: dict[str, int] = {}
   ends = np.empty(len(memories), np.int64)
   for start in reversed(range(len(memories))):
     for name, size in memories[start]["shared"].items():
-      if name in first_with:
-        added[first_with[name]] -= memories[first_with[name]]["shared"][name]
-      first_with[name] = start
+      if name in first_user:
+        added[first_user[name]] -= memories[first_user[name]]["shared"][name]
+      first_user[name] = start
       added[start] += size
-    temporary = np.maximum.accumulate(live[start:]) - kept[start]
+    temporary = np.maximum.accumulate(live[start:]) - activations[start]
     totals = np.cumsum(added[start:]) + temporary
     ends[start] = start + np.count_nonzero(totals <= limit)
   return ends
 
 
 def stage_cycles(profile: formats.ModelInfo, limit: float) -> np.ndarray:
-  """Returns `[L, L]`: those of layers a to b, or INF if they are no stage."""
+  """Returns `[L, L]`: the cycles of layers a to b, or INF if not a stage."""
   allowed, ends = allowed_cuts(profile), furthest_ends(profile, limit)
   fits = np.arange(len(ends)) < ends[:, None]
   possible = np.triu(fits & allowed[:-1, None] & allowed[1:])

@@ -1,6 +1,6 @@
-"""The dictionaries that describe models and IPUs. JSON can hold each of them.
+"""Defines the dictionaries that describe models and IPUs.
 
-Sizes are in bytes unless stated.
+JSON can hold each of them. Sizes are in bytes unless stated.
 """
 
 from __future__ import annotations
@@ -16,7 +16,10 @@ class _Configuration(TypedDict):
 
 
 class AutoPipelineConfiguration(_Configuration, total=False):
-  """`memoryProportion` is the share of an IPU's memory that a stage may use."""
+  """The planner's settings.
+
+  `memoryProportion` is the share of an IPU's memory that a stage may use.
+  """
 
   usePoplarEstimation: bool
   ipu: str
@@ -32,7 +35,7 @@ class ConnectionInfo(TypedDict):
 
 
 class IPUClusterInfo(TypedDict):
-  """`clock` is in Hz, and `memory` in MiB for each IPU."""
+  """IPUs in a line. `clock` is in Hz, and `memory` in MiB for each IPU."""
 
   clock: float
   memory: float
@@ -45,13 +48,16 @@ class _Cycles(TypedDict):
 
 
 class CycleInfo(_Cycles, total=False):
-  """`total` includes transfers."""
+  """The cycles of a layer or a stage. `total` includes transfers."""
 
   total: int
 
 
 class MemoryBaseInfo(TypedDict):
-  """A stage holds each name in `shared` once, and sums those in `exclusive`."""
+  """The memory that layers and stages both have.
+
+  A stage holds each name in `shared` once, and sums those in `exclusive`.
+  """
 
   shared: dict[str, int]
   exclusive: dict[str, int]
@@ -61,18 +67,22 @@ class MemoryBaseInfo(TypedDict):
 
 
 class MemoryLayerInfo(MemoryBaseInfo):
-  """`curCarryOver` is what earlier layers keep for later ones."""
+  """A layer's memory. `curCarryOver` is what earlier layers keep for later."""
 
   maxTemporary: int
   curCarryOver: int
 
 
 class MemoryRangeInfo(MemoryBaseInfo):
+  """A stage's memory."""
+
   maxTemporary: int
   totalMemory: int
 
 
 class LayerInfo(TypedDict):
+  """The profile of one call of a layer."""
+
   cycle: CycleInfo
   memory: MemoryLayerInfo
 
@@ -83,6 +93,8 @@ class _Range(TypedDict):
 
 
 class RangeInfo(_Range, total=False):
+  """The profile of a stage, which is a range of calls."""
+
   source: str
 
 

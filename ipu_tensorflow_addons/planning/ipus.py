@@ -14,6 +14,8 @@ SYNC_CYCLES = 150
 
 
 class Ipu(NamedTuple):
+  """A kind of IPU: its clock in Hz, and its peak FLOP/s in float16 and 32."""
+
   clock: float
   half_flops: float
   single_flops: float

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from ipu_tensorflow_addons._support import command
 from ipu_tensorflow_addons.planning import costs, formats
 
 
@@ -22,6 +23,7 @@ class DoesNotFit(ValueError):
 def _excess(
   profile: formats.ModelInfo, start: int, end: int, limit: int
 ) -> str:
+  """Returns a clause that says how much memory a range of layers needs."""
   first, last = profile["layerName"][start], profile["layerName"][end - 1]
   subject = (
     f"layer {start} ({first}) needs"
@@ -60,9 +62,10 @@ def _mask_reason(profile: formats.ModelInfo, start: int, end: int) -> str:
 
 
 def explain(profile: formats.ModelInfo, ipus: int, limit: int) -> DoesNotFit:
+  """Returns the error for a model that no partition fits on this many IPUs."""
   (cuts,) = np.nonzero(costs.allowed_cuts(profile))
   ends = costs.furthest_ends(profile, limit)
-  # Of each number of IPUs, the index in `cuts` of the furthest that it reaches.
+  # For each number of IPUs, the index of the furthest cut that they can reach.
   reached = [0]
   while reached[-1] < len(cuts) - 1:
     last = reached[-1]
@@ -70,13 +73,14 @@ def explain(profile: formats.ModelInfo, ipus: int, limit: int) -> DoesNotFit:
     reached.append(int(np.searchsorted(cuts, furthest, "right")) - 1)
     if reached[-1] == last:
       start, end = cuts[last : last + 2]
-      tie = _mask_reason(profile, start, end) or (
-        " A reused layer or a shared variable keeps them together."
-      )
+      tie = ""
+      if end > start + 1:
+        tie = _mask_reason(profile, start, end) or (
+          " A reused layer or a shared variable keeps them together."
+        )
       return DoesNotFit(
         f"No number of IPUs would do: {_excess(profile, start, end, limit)}."
-        f"{tie * int(end > start + 1)} Use a smaller batch, a narrower dtype "
-        "or smaller layers."
+        f"{tie} Use a smaller batch, a narrower dtype or smaller layers."
       )
 
   advice = ""
@@ -92,7 +96,7 @@ def explain(profile: formats.ModelInfo, ipus: int, limit: int) -> DoesNotFit:
   else:  # Only if a `shared` name has several sizes.
     cause = f"Each cut into that many has a stage above {_size(limit)}"
   return DoesNotFit(
-    f"The model does not fit {ipus} IPU{'s' * (ipus > 1)}. {cause}."
+    f"The model does not fit {command.plural(ipus, 'IPU')}. {cause}."
     f"{advice} The fewest IPUs that would do is {fewest}.",
     fewest,
   )

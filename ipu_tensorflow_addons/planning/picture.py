@@ -8,6 +8,7 @@ from typing import Any
 import matplotlib
 import numpy as np
 from matplotlib import figure, ticker
+from matplotlib.axes import Axes
 
 from ipu_tensorflow_addons.planning import formats, report
 
@@ -29,7 +30,8 @@ def _colour(ipu: int) -> str:
   return f"C{ipu % 10}"
 
 
-def _along_layers(axes: Any, values: list[float], cuts: list[int]) -> None:
+def _plot_layers(axes: Axes, values: list[float], cuts: list[int]) -> None:
+  """Plots a value for each layer, in the colour of its IPU."""
   for ipu, (start, end) in enumerate(zip(cuts, cuts[1:])):
     edges = np.arange(start, end + 1)
     axes.stairs(values[start:end], edges, fill=True, color=_colour(ipu))
@@ -39,7 +41,8 @@ def _along_layers(axes: Any, values: list[float], cuts: list[int]) -> None:
   axes.set_xlim(0, cuts[-1])
 
 
-def _name_cuts(axes: Any, plan: dict[str, Any]) -> None:
+def _label_cuts(axes: Axes, plan: report.Plan) -> None:
+  """Writes the name of each stage's first layer beside its cut."""
   axes.xaxis.set_major_locator(ticker.MaxNLocator(integer=True))
   axes.set_xlabel("Layer calls, in order")
   if len(plan["stages"]) <= _MOST_NAMED_STAGES:
@@ -57,16 +60,18 @@ def _name_cuts(axes: Any, plan: dict[str, Any]) -> None:
       )
 
 
-def _stage_cycles(axes: Any, assessed: dict[str, Any], title: str) -> None:
-  for ipu, stage in enumerate(assessed["stages"]):
+def _plot_stage_cycles(axes: Axes, split: report.Plan, title: str) -> None:
+  """Plots each stage's compute and transfer, under the cycles of a batch."""
+  for ipu, stage in enumerate(split["stages"]):
     axes.bar(ipu, stage["compute"], color=_colour(ipu))
     axes.bar(ipu, stage["transfer"], bottom=stage["compute"], color="0.75")
-  axes.axhline(assessed["cycles"], color="black", linestyle="--", linewidth=1)
-  axes.set_title(f"{title}: {assessed['cycles']:,} cycles a batch")
+  axes.axhline(split["cycles"], color="black", linestyle="--", linewidth=1)
+  axes.set_title(f"{title}: {split['cycles']:,} cycles a batch")
   axes.yaxis.set_major_formatter(ticker.EngFormatter())
 
 
-def _stage_memory(axes: Any, plan: dict[str, Any]) -> None:
+def _plot_stage_memory(axes: Axes, plan: report.Plan) -> None:
+  """Plots each stage's memory, under the limit."""
   for ipu, stage in enumerate(plan["stages"]):
     axes.bar(ipu, stage["memory"] / 2**20, color=_colour(ipu))
   limit = plan["memoryLimit"] / 2**20
@@ -75,9 +80,9 @@ def _stage_memory(axes: Any, plan: dict[str, Any]) -> None:
 
 
 def draw(
-  plan: dict[str, Any], profile: formats.ModelInfo, title: str, kind: str
+  plan: report.Plan, profile: formats.ModelInfo, title: str, kind: str
 ) -> bytes:
-  """Returns the content of a file. `kind` is one of matplotlib's formats."""
+  """Returns a picture of a plan, in `kind`, one of matplotlib's formats."""
   layers, cuts = profile["layerInfo"], plan["partition"]
   with matplotlib.rc_context(_STYLE):
     page = figure.Figure((10, 7.5), layout="constrained")
@@ -86,21 +91,21 @@ def draw(
       [["compute"] * 3, ["sent"] * 3, ["best", "even", "memory"]]
     )
     cycles: list[float] = [layer["cycle"]["forward"] for layer in layers]
-    _along_layers(axes["compute"], cycles, cuts)
+    _plot_layers(axes["compute"], cycles, cuts)
     axes["compute"].set_title("Cycles of each layer")
     axes["compute"].set_xticks([])
     axes["compute"].yaxis.set_major_formatter(ticker.EngFormatter())
 
     sent = [layer["memory"]["outputs"] / 2**20 for layer in layers]
-    _along_layers(axes["sent"], sent, cuts)
+    _plot_layers(axes["sent"], sent, cuts)
     axes["sent"].set_title("MiB that a cut after each layer would send")
-    _name_cuts(axes["sent"], plan)
+    _label_cuts(axes["sent"], plan)
 
     axes["even"].sharey(axes["best"])
-    _stage_cycles(axes["best"], plan, "This plan")
-    _stage_cycles(axes["even"], plan["even"], "Even split")
+    _plot_stage_cycles(axes["best"], plan, "This plan")
+    _plot_stage_cycles(axes["even"], plan["even"], "Even split")
     axes["best"].set_ylabel("Compute, and transfer in grey")
-    _stage_memory(axes["memory"], plan)
+    _plot_stage_memory(axes["memory"], plan)
     for name in ("best", "even", "memory"):
       axes[name].set_xlabel("IPU")
       axes[name].xaxis.set_major_locator(

@@ -3,12 +3,17 @@
 from __future__ import annotations
 
 import re
-from typing import Any, Iterator, Sequence
+from typing import Any, Dict, Iterator, Sequence
+
+import numpy as np
 
 from ipu_tensorflow_addons.planning import costs, formats, search
 
 VERSION = 1
 UNKNOWN = "unknown"
+
+# What `ipu-addons plan --json` prints. docs/planner.md describes its fields.
+Plan = Dict[str, Any]
 
 _MAKES_A_MASK = re.compile(r'mask_zero\W+true|"Masking"', re.IGNORECASE)
 
@@ -24,7 +29,8 @@ def _assess(
   cluster: formats.IPUClusterInfo,
   limit: int,
   partition: list[int],
-) -> dict[str, Any]:
+) -> Plan:
+  """Returns the part of a plan that describes one partition."""
   stages: list[dict[str, Any]] = [
     {
       "layers": profile["layerName"][start:end],
@@ -37,7 +43,7 @@ def _assess(
     )
   ]
   bottleneck = {
-    part: max(range(len(stages)), key=[s[part] for s in stages].__getitem__)
+    part: int(np.argmax([stage[part] for stage in stages]))
     for part in ("compute", "transfer")
   }
   return {
@@ -66,12 +72,13 @@ def plan(
   profile: formats.ModelInfo,
   cluster: formats.IPUClusterInfo,
   proportion: float,
-) -> dict[str, Any]:
-  """Returns what `ipu-addons plan --json` prints."""
+) -> Plan:
+  """Searches for the best partition, and returns it as a plan."""
   limit = costs.memory_limit(cluster, proportion)
   cuts = search.best_partition(profile, cluster, limit)
   even_cuts = search.even_partition(profile, len(cuts) - 1)
-  best, even = (_assess(profile, cluster, limit, c) for c in (cuts, even_cuts))
+  best = _assess(profile, cluster, limit, cuts)
+  even = _assess(profile, cluster, limit, even_cuts)
   return {
     "version": VERSION,
     "source": formats.ESTIMATED,
@@ -86,11 +93,13 @@ def plan(
   }
 
 
-def source(plan: dict[str, Any]) -> str:
+def source(plan: Plan) -> str:
+  """Returns a sentence that says where a plan's figures come from."""
   return _SOURCES[plan["profileSource"]]
 
 
-def comparison(plan: dict[str, Any]) -> str:
+def comparison(plan: Plan) -> str:
+  """Returns a sentence that compares a plan with an even split."""
   even = plan["even"]
   if not even["fits"]:
     largest = max(stage["memory"] for stage in even["stages"]) / 2**20
@@ -102,13 +111,14 @@ def comparison(plan: dict[str, Any]) -> str:
 
 
 def _table(rows: Sequence[Sequence[str]]) -> Iterator[str]:
-  """Aligns each column but the last to the right."""
+  """Yields a table's lines, with each column but the last aligned right."""
   widths = [max(map(len, column)) for column in zip(*rows)]
   for *numbers, last in rows:
     yield "  ".join([*map(str.rjust, numbers, widths), last])
 
 
-def lines(plan: dict[str, Any]) -> Iterator[str]:
+def lines(plan: Plan) -> Iterator[str]:
+  """Yields the lines that `ipu-addons plan` prints."""
   stages, limit = plan["stages"], plan["memoryLimit"]
   rows = [["IPU", "Layers", "Compute", "Transfer", "MiB", "Full", "From, to"]]
   for ipu, stage in enumerate(stages):
@@ -121,7 +131,7 @@ def lines(plan: dict[str, Any]) -> Iterator[str]:
         f"{stage['transfer']:,}",
         f"{stage['memory'] / 2**20:,.1f}",
         f"{stage['memory'] / max(limit, 1):.0%}",
-        ", ".join(names[:1] + names[1:][-1:]),
+        names[0] if len(names) == 1 else f"{names[0]}, {names[-1]}",
       ]
     )
   yield source(plan)
@@ -133,9 +143,10 @@ def lines(plan: dict[str, Any]) -> Iterator[str]:
     f"Compute and transfer are in cycles. A stage may use {limit / 2**20:,.1f} "
     f"of {plan['cluster']['memory']:,.1f} MiB."
   )
+  bottleneck = plan["bottleneck"]
   yield (
-    "Bottleneck: IPU {compute}'s compute plus IPU {transfer}'s transfer, "
-    "{0:,} cycles a batch."
-  ).format(plan["cycles"], **plan["bottleneck"])
+    f"Bottleneck: IPU {bottleneck['compute']}'s compute plus IPU "
+    f"{bottleneck['transfer']}'s transfer, {plan['cycles']:,} cycles a batch."
+  )
   yield comparison(plan)
   yield f"Partition: {plan['partition']}"

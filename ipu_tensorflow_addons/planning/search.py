@@ -26,6 +26,8 @@ class _Solution(NamedTuple):
 
 
 class _Problem:
+  """The search for the least compute, under a cap on each stage's transfer."""
+
   def __init__(
     self,
     profile: formats.ModelInfo,

@@ -160,7 +160,7 @@ def reserved(ipus: Iterable[int], pod: Path | None = None) -> set[int]:
 def _best_fit(
   size: int, free: Sequence[Device], preferred: int | None
 ) -> Device | None:
-  """Returns the preferred device, or else the one in the tightest free group."""
+  """Returns the preferred device, or else that in the tightest free group."""
 
   def widest_group_around(device: Device) -> int:
     return max(len(g.ipus) for g in free if device.ipus[0] in g.ipus)

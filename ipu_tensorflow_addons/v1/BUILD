@@ -9,6 +9,7 @@ ipu_py_library(
         exclude = ["**/*_test.py"],
     ),
     deps = [
+        "//ipu_tensorflow_addons:_typing",
         "//ipu_tensorflow_addons/compat",
         "//ipu_tensorflow_addons/ops",
     ],

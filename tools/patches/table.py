@@ -26,8 +26,8 @@ root of the repository:
 | In the tables | Meaning |
 |---|---|
 | `keras.NAME` | A public name in `tf.keras` |
-| `keras.src.MODULE:NAME` | A private name of Keras. `compat/keras_internals.py` finds its module in each release |
-| `tf_internals.NAME` | A private name of TensorFlow, listed in `compat/tf_internals.py` |
+| `keras.src.MODULE:NAME` | A private name, from `compat/keras_internals.py` |
+| `tf_internals.NAME` | A private name, listed in `compat/tf_internals.py` |
 | new | The patch creates this name. A test fails if any other target has gone |
 | Keras | The releases that may get the patch |
 """
@@ -35,7 +35,8 @@ root of the repository:
 _ON_IMPORT = """\
 ## Applied by importing the package
 
-Importing `ipu_tensorflow_addons.keras` applies these for the rest of the process.
+Importing `ipu_tensorflow_addons.keras` applies these for the rest of the
+process.
 """
 _TEMPORARY = """\
 ## Applied for a moment

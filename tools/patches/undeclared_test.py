@@ -7,14 +7,19 @@ import pytest
 
 from tools.patches import declarations, sources
 
-# The modules that make changes on behalf of patches, and their functions for it.
-TOOLS = ("compat/patching.py", "ipu_model/modules.py")
+# The modules that make changes on behalf of patches, and their functions.
+TOOLS = (
+  "compat/patching.py",
+  "ipu_model/modules.py",
+  "ipu_model/unmodelled.py",
+)
 CHANGERS = (
   "modules.module",
   "modules.provide",
   "patching.on_subclass",
   "patching.wrap",
   "patching.wrapped",
+  "unmodelled.module",
 )
 # Functions that change their first argument.
 SETTERS = ("delattr", "mock.patch.multiple", "mock.patch.object", "setattr")

@@ -75,7 +75,8 @@ def named_directory(arguments: Sequence[str]) -> Path | None:
 def prepare(directory: Path) -> Path:
   """Makes a report's directory, checks that it can be written, and returns it.
 
-  Call it before the work, so that a long run does not end with nowhere to write.
+  Call it before the work, so that a long run does not end with nowhere to
+  write.
   """
   try:
     directory.mkdir(parents=True, exist_ok=True)

@@ -17,7 +17,7 @@ from pathlib import Path
 
 
 def _name_and_parent(pid: int) -> tuple[str, int]:
-  """Returns a name that no other process will ever have, and its parent's id."""
+  """Returns a name that no other process will have, and its parent's id."""
   stat = Path(f"/proc/{pid}/stat").read_bytes()
   # These are the fields after the program's name, which may hold spaces.
   fields = stat.rpartition(b")")[2].split()

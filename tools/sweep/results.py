@@ -94,7 +94,7 @@ class Result:
 
 
 def record(event: Event, results: Mapping[str, Result]) -> Result | None:
-  """Adds an event to its result, and returns the result if that concludes it."""
+  """Adds an event to its result, and returns the result if it is complete."""
   ((kind, subject),) = event["id"].items()
   result = results.get(subject.get("label"))
   if result is None or result.status:

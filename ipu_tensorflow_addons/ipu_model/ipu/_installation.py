@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import pkgutil
+import sys
 from types import ModuleType
 from typing import Iterator
 
@@ -40,18 +41,25 @@ _UNMODELLED = {
 
 def patch_modules() -> list[ModuleType]:
   """Returns the modules that declare the patches which `ipu` needs."""
-  return [_patches, placement, replicas]
+  return [sys.modules[__name__], _patches, placement, replicas]
 
 
 def install() -> None:
   """Provides `tensorflow.python.ipu`, and patches TensorFlow to suit it."""
+  patching.apply(*patch_modules())
+
+
+@patching.changes(
+  adding=("tensorflow.python.ipu", "tensorflow.compiler.plugin.poplar.ops")
+)
+def provide_ipu_modules() -> None:
+  """Programs, and our Poplar back end, import IPU TensorFlow by these names."""
   unmodelled.module(_IPU, outlined_function=functional_ops.outlined_function)
   for name, module in _public_modules(ipu):
     _provide(name, module)
   for feature, names in _UNMODELLED.items():
     for name in names:
       unmodelled.module(name, feature)
-  patching.apply(*patch_modules())
 
 
 def _public_modules(package: ModuleType) -> Iterator[tuple[str, ModuleType]]:

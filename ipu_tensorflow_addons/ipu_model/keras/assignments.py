@@ -95,7 +95,7 @@ CLASSES = (
 
 
 def get_pipeline_stage_assignment(model: Model) -> list[Assignment]:
-  """Returns an assignment for each call of a layer, in the order of the calls."""
+  """Returns an assignment for each call of a layer, in order."""
   return [_assignment(model, call) for call in pipelines.staged_calls(model)]
 
 
@@ -155,7 +155,7 @@ def _assignment(model: Model, call: call_graph.Call) -> Assignment:
 def _read_stages(
   calls: Sequence[call_graph.Call], assignments: list[Assignment]
 ) -> call_graph.Stages:
-  """Returns the stages in the assignments, once they are seen to fit the calls."""
+  """Checks that the assignments fit the calls, and returns their stages."""
   if not isinstance(assignments, list):
     raise ValueError(
       f"`pipeline_stage_assignment` needs to be a list, but is {assignments!r}."

@@ -70,7 +70,7 @@ def stages_of(calls: Sequence[Call]) -> Stages:
 
 
 def set_stages(calls: Sequence[Call], stages: Stages | int | None) -> None:
-  """Gives the calls a list of stages as from `stages_of`, or one for them all."""
+  """Gives the calls their stages, from a list or from one for them all."""
   if not isinstance(stages, list):
     stages = [stages] * len(calls)
   if len(stages) != len(calls):

@@ -37,7 +37,7 @@ def attach_settings(
 def refuse_partly_staged_graph(
   init: Callable[..., None], model: Model, /, *args: Any, **kwargs: Any
 ) -> None:
-  """IPU Keras refuses a functional model in which only some layers have stages."""
+  """IPU Keras refuses a functional model that is only partly staged."""
   init(model, *args, **kwargs)
   # Keras 2 calls this twice, and the first call makes no graph.
   has_graph = hasattr(model, "_nodes_by_depth")
@@ -52,7 +52,7 @@ def refuse_partly_staged_graph(
 def exempt_graph_of_sequential(
   build: Callable[..., None], model: Model, /, *args: Any, **kwargs: Any
 ) -> None:
-  """A Sequential ignores `PipelineStage` scopes, but holds a functional model."""
+  """A Sequential ignores stage scopes, but holds a functional model."""
   token = _is_building_sequential.set(True)
   try:
     build(model, *args, **kwargs)

@@ -176,7 +176,7 @@ class Feed:
     self.inputs = keras.utils.unpack_x_y_sample_weight(self.spec)[0]
 
   def iterator(self, batches_used: int) -> Iterator[Nest]:
-    """Returns the iterator for an epoch, given how many batches the last used."""
+    """Returns an epoch's iterator, given how many batches the last used."""
     if self._iterator is None or (self._restarts and not self._is_arrays):
       self._iterator = infeeds.host_iterator(self._dataset)
     elif self._restarts:

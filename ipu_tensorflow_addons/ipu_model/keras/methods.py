@@ -1,4 +1,4 @@
-"""Adds the methods of IPU Keras to models, and replaces those that it changes."""
+"""Adds the methods of IPU Keras to models, and replaces those it changes."""
 
 from __future__ import annotations
 
@@ -170,7 +170,7 @@ def _run_loop(
   "keras.Model.predict_on_batch",
 )
 def check_single_batches() -> None:
-  """These methods stay Keras's own, so they refuse what they would get wrong."""
+  """These stay Keras's own, so they must refuse what they would get wrong."""
   for mode in ("train", "test", "predict"):
     wrapper = functools.partial(_checked_batch, mode)
     patching.wrap(keras.Model, f"{mode}_on_batch", wrapper)

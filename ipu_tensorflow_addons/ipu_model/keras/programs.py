@@ -29,7 +29,7 @@ from ipu_tensorflow_addons.ipu_model.runtime import (
 
 @contextlib.contextmanager
 def _withheld_gradients(optimizer: Optimizer) -> Iterator[list[Nest]]:
-  """Yields a list that gets the optimizer's gradients, in place of an update."""
+  """Yields a list that collects the gradients, which are then not applied."""
   pairs: list[Nest] = []
 
   def collect(grads_and_vars: Nest, *args: object, **kwargs: object) -> None:
@@ -98,8 +98,8 @@ class Program:
   def _build_loss_scale(self) -> bool:
     """Builds an unbuilt `LossScaleOptimizer`, and returns whether it did.
 
-    If so, the step must be traced again: until Keras 3 has built the optimizer, a
-    step takes the scale for a constant.
+    If so, the step must be traced again: until Keras 3 has built the optimizer,
+    a step takes the scale for a constant.
     """
     optimizer: Optimizer = self._model.optimizer if self._weights else None
     if not hasattr(optimizer, "inner_optimizer") or getattr(
@@ -117,8 +117,8 @@ class Program:
   def _trace(self, spec: Nest) -> replicas.ConcreteFunction:
     """Traces one replica's step, short of the update.
 
-    The function takes a batch and the state of the replica's metrics. It returns
-    the gradients, the outputs or logs, and the next state.
+    The function takes a batch and the state of the replica's metrics. It
+    returns the gradients, the outputs or logs, and the next state.
     """
     model, mode = self._model, self._config.mode
     step = replicas.with_autograph(getattr(model, f"{mode}_step"))
@@ -150,7 +150,7 @@ class Program:
   def _store(
     self, replica: int | tf.Tensor, outputs: Nest, states: Sequence[tf.Tensor]
   ) -> None:
-    """Writes a replica's outputs and the state of its metrics into their rows."""
+    """Writes a replica's outputs and its metrics' state into their rows."""
     rows = [*tf.nest.flatten(self._results), *self._states]
     for variable, value in zip(rows, [*tf.nest.flatten(outputs), *states]):
       variable[replica].assign(value)
@@ -158,7 +158,7 @@ class Program:
   def _run_replicas(
     self, iterator: Iterator[Nest]
   ) -> tuple[list[tf.Tensor], Nest]:
-    """Runs a step on each replica. Returns the summed gradients and the outputs."""
+    """Steps each replica, and returns the summed gradients and the outputs."""
     count = self._config.replicas
     if count == 1:
       gradients, outputs, _ = self._step(next(iterator), [])

@@ -41,7 +41,7 @@ _OUTFEED_KEYWORDS = ("buffer_depth", "optimise_latency")
 
 _ATTRIBUTE = "_ipu_settings"
 
-# The version of what `to_config` returns, and the fields that it holds as they are.
+# The version of what `to_config` returns, and the fields that it copies.
 _FORMAT = 1
 _SAVED = (
   "accumulation_steps",

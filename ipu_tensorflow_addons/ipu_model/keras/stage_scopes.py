@@ -58,7 +58,7 @@ def stage_made_in(*layers_or_nodes: object) -> int | None:
 
 @contextlib.contextmanager
 def suspended() -> Iterator[None]:
-  """Closes the open scope for a while, so that a nested model can open its own."""
+  """Closes the open scope for a while, so a nested model can open its own."""
   stage, _scope.stage = _scope.stage, None
   try:
     yield

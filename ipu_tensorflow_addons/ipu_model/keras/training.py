@@ -1,4 +1,4 @@
-"""Runs `fit`, `evaluate` and `predict`, and calls callbacks as IPU Keras does."""
+"""Runs `fit`, `evaluate` and `predict`, with the callbacks of IPU Keras."""
 
 from __future__ import annotations
 
@@ -48,7 +48,7 @@ class _Loop:
   def callback_list(
     self, given: Callbacks, verbose: int | str, epochs: int = 1
   ) -> CallbackList:
-    """Returns the callbacks, with a history and a progress bar if they are due."""
+    """Returns the callbacks, with any history and progress bar added."""
     if isinstance(given, CallbackList):
       return given
     verbose = 1 if verbose == "auto" else verbose
@@ -79,7 +79,7 @@ class _Loop:
     }
 
   def run_epoch(self, callbacks: CallbackList) -> list[Logs]:
-    """Runs an epoch. Returns every step's logs for predict, and else the last."""
+    """Runs an epoch, and returns its last logs, or all of them for predict."""
     config, model = self.config, self._model
     begin = getattr(callbacks, f"on_{config.mode}_batch_begin")
     end = getattr(callbacks, f"on_{config.mode}_batch_end")
@@ -234,7 +234,7 @@ def predict(
   steps: int | None = None,
   callbacks: Callbacks = None,
 ) -> Nest:
-  """Returns a model's outputs, with the arguments of Keras 2's `Model.predict`."""
+  """Returns a model's outputs, as Keras 2's `Model.predict` does."""
   loop = _Loop(
     model, "predict", feeds.Feed(x, batch_size=batch_size, steps=steps)
   )

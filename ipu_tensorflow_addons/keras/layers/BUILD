@@ -12,6 +12,7 @@ ipu_py_library(
         exclude = ["**/*_test.py"],
     ),
     deps = [
+        "//ipu_tensorflow_addons:_typing",
         "//ipu_tensorflow_addons/compat",
         "//ipu_tensorflow_addons/ops",
     ],
@@ -27,6 +28,7 @@ ipu_py_test(
             "effective_transformer_test.py",
         ],
     ),
+    exhaustive = "some",
     deps = [
         ":layers",
         "//ipu_tensorflow_addons/compat",
@@ -34,6 +36,7 @@ ipu_py_test(
         "//ipu_tensorflow_addons/testing",
         "//ipu_tensorflow_addons/testing:arrays",
         "//ipu_tensorflow_addons/testing:device",
+        "//ipu_tensorflow_addons/testing:marks",
         "//ipu_tensorflow_addons/testing:properties",
         "//ipu_tensorflow_addons/testing:reference",
     ],
@@ -44,7 +47,6 @@ ipu_py_test(
     size = "medium",
     deps = [
         ":layers",
-        "//ipu_tensorflow_addons/compat",
         "//ipu_tensorflow_addons/testing:arrays",
         "//ipu_tensorflow_addons/testing:device",
         "//ipu_tensorflow_addons/testing:properties",

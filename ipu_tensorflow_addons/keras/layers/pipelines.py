@@ -69,8 +69,8 @@ def _check_current_run() -> None:
   graph = tf.compat.v1.get_default_graph()
   if graph in _checked_graphs:
     return
-  # The check traces the model again. A new thread is outside this trace's graph,
-  # device and Keras call, and its own context has no current run.
+  # The check traces the model again. A new thread is outside this trace's
+  # graph, device and Keras call, and its own context has no current run.
   thread = concurrent.futures.ThreadPoolExecutor(1)
   with layer_calls.inline_tf_functions.applied(), thread:
     thread.submit(contextvars.Context().run, _refuse_lost_masks, run).result()

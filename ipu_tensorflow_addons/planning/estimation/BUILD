@@ -9,7 +9,9 @@ ipu_py_library(
         exclude = ["**/*_test.py"],
     ),
     deps = [
+        "//ipu_tensorflow_addons:_typing",
         "//ipu_tensorflow_addons/compat",
+        "//ipu_tensorflow_addons/ops",
         "//ipu_tensorflow_addons/planning",
     ],
 )

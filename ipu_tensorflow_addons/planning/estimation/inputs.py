@@ -7,6 +7,7 @@ from typing import Any, Sequence, Union
 import tensorflow as tf
 from tensorflow import keras
 
+from ipu_tensorflow_addons._typing import Model, Nest
 from ipu_tensorflow_addons.compat import KERAS_3, keras_internals
 from ipu_tensorflow_addons.planning.checks import FormatError
 
@@ -14,7 +15,8 @@ from ipu_tensorflow_addons.planning.checks import FormatError
 Shapes = Sequence[Union[Sequence[int], tf.TensorSpec]]
 
 
-def _declared(model: Any, shapes: Shapes | None) -> Any:
+def _declared(model: Model, shapes: Shapes | None) -> Nest:
+  """Returns the inputs that a model knows of, or else one for each shape."""
   nest = (
     None
     if keras_internals.is_subclassed(model)
@@ -32,7 +34,8 @@ def _declared(model: Any, shapes: Shapes | None) -> Any:
   return unknown[0] if len(unknown) == 1 else unknown
 
 
-def _completed(model: Any, x: Any, name: str, given: Any) -> tf.TensorSpec:
+def _completed(model: Model, x: Any, name: str, given: Any) -> tf.TensorSpec:
+  """Returns an input's spec, with its open sizes taken from `given`."""
   shape, dtype = tf.TensorShape(x.shape), x.dtype
   if isinstance(given, tf.TensorSpec):
     given, dtype = given.shape.as_list(), given.dtype
@@ -54,8 +57,8 @@ def _completed(model: Any, x: Any, name: str, given: Any) -> tf.TensorSpec:
   return tf.TensorSpec(shape, dtype)
 
 
-def specs(model: Any, batch_size: int | None, shapes: Shapes | None) -> Any:
-  """Returns a nest of TensorSpecs. With no `batch_size`, an open one is 1."""
+def specs(model: Model, batch_size: int | None, shapes: Shapes | None) -> Nest:
+  """Returns the TensorSpecs on which to trace. An open batch size is 1."""
   if not isinstance(model, keras.Model):
     raise TypeError(f"Expected a Keras model, but got {model!r}.")
   nest = _declared(model, shapes)
@@ -81,11 +84,13 @@ def specs(model: Any, batch_size: int | None, shapes: Shapes | None) -> Any:
       sizes[0] = batch_size or sizes[0] or 1
     return tf.TensorSpec(sizes, whole.dtype)
 
-  return tf.nest.pack_sequence_as(nest, [spec(*x) for x in enumerate(flat)])
+  return tf.nest.pack_sequence_as(
+    nest, [spec(index, x) for index, x in enumerate(flat)]
+  )
 
 
-def notes(model: Any, shapes: Shapes | None) -> list[str]:
-  """Says what `specs` has had to assume."""
+def notes(model: Model, shapes: Shapes | None) -> list[str]:
+  """Returns a sentence for each thing that `specs` has to assume."""
   lacks_dtypes = keras_internals.is_subclassed(model) and (
     KERAS_3 or keras_internals.input_specs(model) is None
   )

@@ -10,28 +10,33 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from ipu_tensorflow_addons._typing import Layer
 
-def is_tensor_like(value: Any) -> bool:
+
+def is_tensor_like(value: object) -> bool:
+  """Returns whether a value has a shape and a dtype, as any tensor does."""
   return hasattr(value, "shape") and hasattr(value, "dtype")
 
 
-def _changes_no_work(key: Any) -> bool:
+def _changes_no_work(key: object) -> bool:
+  """Returns whether a config's key has no effect on a layer's cost."""
   ignored = ("name", "shared_object_id", "trainable")
   return key in ignored or str(key).endswith("initializer")
 
 
-def _plain(value: Any, batch_size: int) -> Any:
+def _to_json(value: Any, batch_size: int) -> Any:
+  """Returns a value as JSON can hold it, with a tensor's spec for its data."""
   if value is None or isinstance(value, (str, int, float)):
     return value
   if isinstance(value, abc.Mapping):
     return {
-      str(key): _plain(item, batch_size)
+      str(key): _to_json(item, batch_size)
       for key, item in value.items()
       # A policy's name is its dtype.
       if not _changes_no_work(key) or len(value) == 1
     }
   if isinstance(value, (list, tuple)):
-    return [_plain(item, batch_size) for item in value]
+    return [_to_json(item, batch_size) for item in value]
   if isinstance(value, (np.ndarray, np.generic)):
     digest = hashlib.sha256(value.tobytes()).hexdigest()
     return [value.shape, value.dtype.name, digest]
@@ -45,7 +50,7 @@ def _plain(value: Any, batch_size: int) -> Any:
 
 
 def describe(
-  layer: Any, arguments: tuple[Any, dict[str, Any]], batch_size: int
+  layer: Layer, arguments: tuple[Any, dict[str, Any]], batch_size: int
 ) -> str:
   """Returns key-sorted JSON of the class, arguments, weights and config."""
   args, kwargs = arguments
@@ -65,4 +70,4 @@ def describe(
     "weight": list(getattr(layer, "weights", ())),
     "config": config,
   }
-  return json.dumps(_plain(description, batch_size), sort_keys=True)
+  return json.dumps(_to_json(description, batch_size), sort_keys=True)

@@ -7,12 +7,17 @@ import math
 from typing import Any, NamedTuple, Sequence
 
 import tensorflow as tf
-from tensorflow.python.framework import smart_cond
 
+from ipu_tensorflow_addons.compat import layer_calls, tf_internals
 from ipu_tensorflow_addons.planning import ipus
-from ipu_tensorflow_addons.planning.estimation import products, tracing
+from ipu_tensorflow_addons.planning.estimation import products
 
-# They give another name or shape to their input of the same index.
+# TensorFlow exports none of these classes.
+FuncGraph = Any
+FunctionName = Any  # The value of an attribute that names a function.
+TensorRef = Any  # What `tensor.ref()` returns.
+
+# These operations give another name or shape to their input of the same index.
 _VIEWS = {
   "Bitcast",
   "EnsureShape",
@@ -26,7 +31,7 @@ _VIEWS = {
 }
 _STORED = {"Placeholder", "ReadVariableOp"}
 _SHAPES = {"Rank", "Shape", "ShapeN", "Size"}
-# They touch only the part of their input that they return.
+# These touch only the part of their input that they return.
 _SELECTIONS = {
   "GatherNd",
   "GatherV2",
@@ -47,7 +52,14 @@ PYTHON_CODE = "Python code, which no IPU runs, was not counted"
 
 @dataclasses.dataclass
 class Cost:
-  """`peak` is the most bytes alive at once. `guesses` says what is unsure."""
+  """The cost of some operations.
+
+  Attributes:
+    cycles: How long they take.
+    flops: The arithmetic in their matrix products and convolutions.
+    peak: The most bytes that they keep alive at once.
+    guesses: A clause for each thing that had to be assumed.
+  """
 
   cycles: float = 0
   flops: int = 0
@@ -78,16 +90,19 @@ def _is_handle(tensor: tf.Tensor) -> bool:
   return tensor.dtype in (tf.resource, tf.variant)
 
 
-def _function(op: tf.Operation, attribute: Any) -> Any:
+def _function(op: tf.Operation, attribute: FunctionName) -> FuncGraph:
   return op.graph._get_function(attribute.name).graph
 
 
 class Estimator:
-  """Give it each operation after those that make its inputs."""
+  """Estimates operations, and remembers the sizes of their results.
+
+  Give it each operation after those that make its inputs.
+  """
 
   def __init__(self, ipu: ipus.Ipu) -> None:
     self._ipu = ipu
-    self._values: dict[Any, _Value] = {}
+    self._values: dict[TensorRef, _Value] = {}
 
   def _value(self, tensor: tf.Tensor) -> _Value:
     default = _Value(_known_elements(tensor), False, tensor)
@@ -97,12 +112,13 @@ class Estimator:
     return self._value(tensor).elements
 
   def size(self, tensor: tf.Tensor) -> int:
+    """Returns a tensor's bytes."""
     return (
       0 if _is_handle(tensor) else self._elements(tensor) * tensor.dtype.size
     )
 
   def _guess_elements(self, op: tf.Operation, tensor: tf.Tensor) -> int:
-    """Has a tensor's unknown axes be as long as those of the inputs."""
+    """Returns a result's elements, with unknown axes as long as the inputs'."""
     known = _known_elements(tensor)
     if tensor.shape.is_fully_defined() or _is_handle(tensor):
       return known
@@ -115,7 +131,7 @@ class Estimator:
       return known * max(unknown)
     return max([known, *map(self._elements, op.inputs)])
 
-  def _note_outputs(self, op: tf.Operation) -> None:
+  def _record_outputs(self, op: tf.Operation) -> None:
     inputs = [self._value(tensor) for tensor in op.inputs]
     is_constant = op.type in _SHAPES or (
       not (op.type in _STORED or op.op_def.is_stateful)
@@ -130,49 +146,54 @@ class Estimator:
         value = _Value(self._guess_elements(op, tensor), is_constant, tensor)
       self._values[tensor.ref()] = value
 
-  def _bind(self, graph: Any, arguments: Sequence[tf.Tensor]) -> None:
+  def _bind(self, graph: FuncGraph, arguments: Sequence[tf.Tensor]) -> None:
+    """Gives a function's parameters what is known of its arguments."""
     for parameter, argument in zip(graph.inputs, arguments):
       self._values[parameter.ref()] = self._value(argument)
 
-  def _body(self, graph: Any) -> Cost:
-    needed = tracing.ancestors(graph.outputs, {x.op for x in graph.inputs})
+  def _graph_cost(self, graph: FuncGraph) -> Cost:
+    needed = layer_calls.ancestors(
+      (y.op for y in graph.outputs), known={x.op for x in graph.inputs}
+    )
     operations = [op for op in graph.get_operations() if op in needed]
     return self.cost(operations, graph.outputs)
 
-  def _call(
-    self, op: tf.Operation, name: Any, arguments: Sequence[tf.Tensor]
+  def _call_cost(
+    self, op: tf.Operation, name: FunctionName, arguments: Sequence[tf.Tensor]
   ) -> Cost:
     graph = _function(op, name)
     self._bind(graph, arguments)
-    cost = self._body(graph)
+    cost = self._graph_cost(graph)
     for result, inner in zip(op.outputs, graph.outputs):
       self._values[result.ref()] = self._value(inner)._replace(origin=result)
     return cost
 
-  def _number(self, tensor: tf.Tensor) -> float | None:
-    value = smart_cond.smart_constant_value(self._value(tensor).origin)
+  def _constant_scalar(self, tensor: tf.Tensor) -> float | None:
+    value = tf_internals.smart_cond.smart_constant_value(
+      self._value(tensor).origin
+    )
     return None if value is None or tensor.shape.rank else float(value)
 
-  def _steps(self, loop: tf.Operation) -> int | None:
-    """Reads the bounds of the form `counter < limit` in a loop's condition."""
+  def _loop_steps(self, loop: tf.Operation) -> int | None:
+    """Returns a loop's steps, if its condition has `counter < limit`."""
     condition = _function(loop, loop.get_attr("cond"))
     self._bind(condition, loop.inputs)
-    self._body(condition)
+    self._graph_cost(condition)
     bounds = []
     for op in condition.get_operations():
       if op.type in ("Less", "LessEqual"):
-        start, limit = map(self._number, op.inputs)
+        start, limit = map(self._constant_scalar, op.inputs)
         if start is not None and limit is not None and limit >= start:
           bounds.append(math.ceil(limit - start) + (op.type == "LessEqual"))
     return min(bounds, default=None)
 
-  def _loop(self, op: tf.Operation) -> Cost:
-    steps, body = self._steps(op), _function(op, op.get_attr("body"))
+  def _loop_cost(self, op: tf.Operation) -> Cost:
+    steps, body = self._loop_steps(op), _function(op, op.get_attr("body"))
     for parameter, first in zip(body.inputs, op.inputs):
       self._values[parameter.ref()] = _Value(
         self._elements(first), False, parameter
       )
-    cost = self._body(body)
+    cost = self._graph_cost(body)
     for result, first in zip(op.outputs, op.inputs):
       self._values[result.ref()] = _Value(self._elements(first), False, result)
     if steps is None:
@@ -181,13 +202,14 @@ class Estimator:
       cost, cycles=cost.cycles * steps, flops=cost.flops * steps
     )
 
-  def _branches(self, op: tf.Operation) -> Cost:
+  def _branch_cost(self, op: tf.Operation) -> Cost:
+    """Returns the cost of the slowest branch, with the largest peak of any."""
     names = (
       op.get_attr("branches")
       if op.type.endswith("Case")
       else [op.get_attr("then_branch"), op.get_attr("else_branch")]
     )
-    costs = [self._call(op, name, op.inputs[1:]) for name in names]
+    costs = [self._call_cost(op, name, op.inputs[1:]) for name in names]
     slowest = max(costs, key=lambda cost: cost.cycles)
     return dataclasses.replace(slowest, peak=max(cost.peak for cost in costs))
 
@@ -201,8 +223,9 @@ class Estimator:
       self._value(tensor).is_constant for tensor in op.outputs
     )
 
-  def _kernel(self, op: tf.Operation) -> Cost:
-    self._note_outputs(op)
+  def _kernel_cost(self, op: tf.Operation) -> Cost:
+    """Returns a plain operation's cost: a sync, an exchange and compute."""
+    self._record_outputs(op)
     if self._is_free(op):
       return Cost()
     results, flops = self._results(op), products.flops(op, self._elements)
@@ -223,18 +246,20 @@ class Estimator:
       cost.guesses.add(UNKNOWN_SIZES)
     return cost
 
-  def _operation(self, op: tf.Operation) -> Cost:
+  def _operation_cost(self, op: tf.Operation) -> Cost:
     if op.type in _CALLS:
-      return self._call(op, op.get_attr("f"), op.inputs)
+      return self._call_cost(op, op.get_attr("f"), op.inputs)
     if op.type in _LOOPS:
-      return self._loop(op)
-    return self._branches(op) if op.type in _BRANCHES else self._kernel(op)
+      return self._loop_cost(op)
+    return (
+      self._branch_cost(op) if op.type in _BRANCHES else self._kernel_cost(op)
+    )
 
   def cost(
     self, operations: Sequence[tf.Operation], outputs: Sequence[tf.Tensor]
   ) -> Cost:
-    """Returns the cost of these in turn. Their inputs take no memory."""
-    costs = [self._operation(op) for op in operations]
+    """Returns the cost of operations in turn. Their inputs take no memory."""
+    costs = [self._operation_cost(op) for op in operations]
     last_use = {
       self._value(tensor).origin.ref(): step
       for step, tensors in enumerate(
@@ -249,8 +274,9 @@ class Estimator:
       total.flops += cost.flops
       total.guesses |= cost.guesses
       total.peak = max(total.peak, alive + cost.peak)
-      for tensor in self._results(op) if cost.cycles else ():
-        alive += self.size(tensor)
-        freed[last_use.get(tensor.ref(), step)] += self.size(tensor)
+      if cost.cycles:  # A free operation makes no tensor of its own.
+        for tensor in self._results(op):
+          alive += self.size(tensor)
+          freed[last_use.get(tensor.ref(), step)] += self.size(tensor)
       alive -= freed[step]
     return total

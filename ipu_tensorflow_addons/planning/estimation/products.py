@@ -15,6 +15,7 @@ def _product(sizes: tf.TensorShape) -> int:
 
 
 def _einsum_terms(op: tf.Operation) -> int:
+  """Returns how many terms each element of an einsum's result sums."""
   operands, result = op.get_attr("equation").decode().split("->")
   sizes: dict[str, int] = {}
   for letters, operand in zip(operands.split(","), op.inputs):
@@ -26,7 +27,7 @@ def _einsum_terms(op: tf.Operation) -> int:
 
 
 def flops(op: tf.Operation, elements: Elements) -> int:
-  """Returns 0 for any other operation."""
+  """Returns an operation's FLOPs, or 0 if it is not a product."""
   kind, inputs = op.type, op.inputs
   if kind.startswith(("MatMul", "BatchMatMul")):
     transposed = op.get_attr("transpose_b" if kind == "MatMul" else "adj_y")

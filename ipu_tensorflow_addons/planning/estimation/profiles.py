@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import collections
 import math
-from typing import Any, NamedTuple, Sequence
+from typing import NamedTuple, Sequence
 
 import numpy as np
 import tensorflow as tf
 
+from ipu_tensorflow_addons._typing import Model, Nest
 from ipu_tensorflow_addons.compat import masks, models
 from ipu_tensorflow_addons.planning import formats, ipus
 from ipu_tensorflow_addons.planning.estimation import inputs as model_inputs
@@ -30,21 +31,22 @@ class _Intermediates(NamedTuple):
 def _intermediates(
   trace: tracing.Trace, estimator: operations.Estimator
 ) -> _Intermediates:
-  count = len(trace.calls)
-  made_by = {tensor.ref(): -1 for tensor in trace.inputs}
-  last_use: dict[Any, int] = {}
-  for index, call in enumerate(trace.calls):
-    for tensor in call.made:
-      made_by[tensor.ref()] = index
-    last_use.update((tensor.ref(), index) for tensor in call.taken)
-    for tensor in call.outputs:  # They leave, whether or not they are used.
+  """Returns the bytes of the tensors that are alive at each call."""
+  count = len(trace.segments)
+  producers = {tensor.ref(): -1 for tensor in trace.inputs}
+  last_use: dict[operations.TensorRef, int] = {}
+  for index, segment in enumerate(trace.segments):
+    for tensor in segment.produced:
+      producers[tensor.ref()] = index
+    last_use.update((tensor.ref(), index) for tensor in segment.consumed)
+    for tensor in segment.outputs:  # They leave, whether or not they are used.
       last_use[tensor.ref()] = index
   last_use.update((tensor.ref(), count) for tensor in trace.outputs)
 
   result = _Intermediates(*np.zeros((3, count), np.int64))
   for key, last in last_use.items():
-    if key in made_by:
-      first, size = made_by[key], estimator.size(key.deref())
+    if key in producers:
+      first, size = producers[key], estimator.size(key.deref())
       result.carried[first + 1 : last] += size
       result.inputs[first + 1 : last + 1] += size
       result.outputs[max(first, 0) : max(last, first + 1)] += size
@@ -52,7 +54,7 @@ def _intermediates(
 
 
 def _variables(trace: tracing.Trace) -> list[dict[int, tf.Variable]]:
-  """Returns those that each call owns or reads, by their handles' ids."""
+  """Returns the variables that each call owns or reads, by handle id."""
   by_handle = {id(v.handle): v for v in trace.graph.variables}
   read_by = {
     inner.op: by_handle[id(handle)]
@@ -60,27 +62,28 @@ def _variables(trace: tracing.Trace) -> list[dict[int, tf.Variable]]:
     if id(handle) in by_handle
   }
   result = []
-  for call in trace.calls:
-    owned = map(models.variable, getattr(call.layer, "weights", ()))
-    sources = (tensor.op for op in call.operations for tensor in op.inputs)
+  for segment in trace.segments:
+    owned = map(models.variable, getattr(segment.layer, "weights", ()))
+    sources = (tensor.op for op in segment.operations for tensor in op.inputs)
     read = (read_by[op] for op in sources if op in read_by)
     result.append({id(v.handle): v for v in (*owned, *read)})
   return result
 
 
-def _names(calls: Sequence[tracing.Call]) -> list[str]:
+def _names(segments: Sequence[tracing.Segment]) -> list[str]:
   """Returns names that are equal only for calls of the same layer."""
   names: dict[int, str] = {}
   uses: collections.Counter[str] = collections.Counter()
-  for call in calls:
-    if id(call.layer) not in names:
-      uses[call.path] += 1
-      suffix = f" ({uses[call.path]})" if uses[call.path] > 1 else ""
-      names[id(call.layer)] = call.path + suffix
-  return [names[id(call.layer)] for call in calls]
+  for segment in segments:
+    if id(segment.layer) not in names:
+      uses[segment.path] += 1
+      suffix = f" ({uses[segment.path]})" if uses[segment.path] > 1 else ""
+      names[id(segment.layer)] = segment.path + suffix
+  return [names[id(segment.layer)] for segment in segments]
 
 
 def _notes(names: Sequence[str], costs: Sequence[operations.Cost]) -> list[str]:
+  """Returns a sentence for each kind of guess, naming the layers affected."""
   notes = []
   for guess in sorted(set().union(*(cost.guesses for cost in costs))):
     first, *others = (n for n, c in zip(names, costs) if guess in c.guesses)
@@ -90,40 +93,50 @@ def _notes(names: Sequence[str], costs: Sequence[operations.Cost]) -> list[str]:
 
 
 def _masked_layers(
-  model: Any, specs: Any, calls: Sequence[tracing.Call]
+  model: Model, specs: Nest, segments: Sequence[tracing.Segment]
 ) -> list[list[int]]:
   """Returns the pairs of calls between which a needed Keras mask passes."""
-  if all(masks.mask_of(y) is None for call in calls for y in call.outputs):
+  if all(
+    masks.mask_of(y) is None for segment in segments for y in segment.outputs
+  ):
     return []
-  last = len(calls) - 1  # The loss is in its stage.
+  last = len(segments) - 1  # The loss is in its stage.
   pairs = {
     (source, last if target is None else target)
-    for source, target in masks.links(model, specs, [c.layer for c in calls])
+    for source, target in masks.links(model, specs, [s.layer for s in segments])
   }
   return sorted([source, target] for source, target in pairs if source < target)
 
 
 def estimate(
-  model: Any,
+  model: Model,
   batch_size: int | None,
   ipu: str = ipus.DEFAULT,
   input_shapes: model_inputs.Shapes | None = None,
 ) -> formats.ModelInfo:
-  """Returns the profile of a model's inference. It runs nothing."""
+  """Returns the profile of a model's inference, without running it.
+
+  Args:
+    model: A Keras model.
+    batch_size: The first size of the inputs, unless the model fixes it.
+    ipu: One of `ipus.IPUS`.
+    input_shapes: The sizes that the model leaves open.
+  """
   assumed = model_inputs.notes(model, input_shapes)
   specs = model_inputs.specs(model, batch_size, input_shapes)
   trace = tracing.trace(model, specs)
   batches = [x.shape[0] for x in trace.inputs if x.shape.rank]
   if batch_size is None or batch_size not in batches:
-    batch_size = (*batches, 1)[0]
+    batch_size = batches[0] if batches else 1
   estimator = operations.Estimator(ipus.IPUS[ipu])
   costs = [
-    estimator.cost(call.operations, call.outputs) for call in trace.calls
+    estimator.cost(segment.operations, segment.outputs)
+    for segment in trace.segments
   ]
   carried, inputs, outputs = (
     sizes.tolist() for sizes in _intermediates(trace, estimator)
   )
-  names = _names(trace.calls)
+  names = _names(trace.segments)
 
   users: dict[int, list[int]] = collections.defaultdict(list)
   layers: list[formats.LayerInfo] = []
@@ -138,7 +151,7 @@ def estimate(
       "parameter": sum(math.prod(v.shape) * v.dtype.size for v in new),
       "constant": sum(
         estimator.size(op.outputs[0])
-        for op in trace.calls[index].operations
+        for op in trace.segments[index].operations
         if op.type in ("Const", "Placeholder")
       ),
     }
@@ -156,7 +169,12 @@ def estimate(
         },
       }
     )
-  ties = {tuple(g) for g in users.values() if len({names[n] for n in g}) > 1}
+  # Calls of one layer have one name, which ties them already.
+  ties = {
+    tuple(indices)
+    for indices in users.values()
+    if len({names[index] for index in indices}) > 1
+  }
   return {
     "version": formats.VERSION,
     "source": formats.ESTIMATED,
@@ -165,12 +183,12 @@ def estimate(
     "notes": assumed + _notes(names, costs),
     "layerName": names,
     "layerType": [
-      layer_types.describe(call.layer, call.arguments, batch_size)
-      for call in trace.calls
+      layer_types.describe(segment.layer, segment.arguments, batch_size)
+      for segment in trace.segments
     ],
     "layerInfo": layers,
     "layerFlops": [cost.flops for cost in costs],
     "layerParameters": parameters,
     "tiedLayers": sorted(map(list, ties)),
-    "maskedLayers": _masked_layers(model, specs, trace.calls),
+    "maskedLayers": _masked_layers(model, specs, trace.segments),
   }

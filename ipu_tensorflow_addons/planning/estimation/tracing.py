@@ -125,7 +125,7 @@ def _fill_segments(trace: Trace) -> None:
   def claim(
     segment: Segment, tensors: Sequence[tf.Tensor]
   ) -> list[tf.Operation]:
-    """Gives a segment what the tensors need and no other has, and returns it."""
+    """Gives a segment the unclaimed operations that the tensors need."""
     needed = layer_calls.ancestors((x.op for x in tensors), known=claimed)
     operations = sorted(needed, key=order.__getitem__)
     claimed.update(operations)

@@ -78,7 +78,7 @@ def note_onnx_conversion(
 
 
 class _Tf2onnxFinder:
-  """Patches tf2onnx if a program imports it. To import it here would be slow."""
+  """Patches tf2onnx if a program imports it. Importing it here is slow."""
 
   def find_spec(
     self,

@@ -6,6 +6,7 @@ import itertools
 import warnings
 from typing import Any, Callable, Mapping, NamedTuple, Sequence
 
+from ipu_tensorflow_addons._typing import Model
 from ipu_tensorflow_addons.keras.experimental.auto_pipeline.prediction import (
   partition,
   partition_evaluate,
@@ -29,9 +30,12 @@ def get_pipeline_cost(
   return int(slowest * len(pipeline_profile) / checks.batch_size(batch_size))
 
 
-def _try(
-  settings: dict[str, Any], arguments: Any, create_model: Callable[[], Any]
+def _run_trial(
+  settings: dict[str, Any],
+  arguments: Mapping[str, Any] | None,
+  create_model: Callable[[], Model],
 ) -> list[_Trial]:
+  """Plans for one choice of settings. Returns the trial, or [] if it fails."""
   if arguments is None:
     print(f"{settings}: unworkable, by create_args.")
     return []
@@ -86,8 +90,8 @@ def search_for_max_throughput(
   binary_search_configs: Mapping[str, Sequence[Any]],
   grid_search_configs: Mapping[str, Sequence[Any]],
   create_args: Callable[..., Mapping[str, Any] | None],
-  create_model: Callable[[], Any],
-  create_dataset: Any = None,
+  create_model: Callable[[], Model],
+  create_dataset: object = None,
 ) -> tuple[dict[str, Any], list[int]]:
   """Returns the best settings and their partition, or `({}, [])` if none work.
 
@@ -113,7 +117,9 @@ def search_for_max_throughput(
     trials += _bisect(
       list(binary_search_configs.items()),
       dict(zip(grid_search_configs, values)),
-      lambda settings: _try(settings, create_args(**settings), create_model),
+      lambda settings: _run_trial(
+        settings, create_args(**settings), create_model
+      ),
     )
   best = min(trials, key=lambda trial: trial.cost, default=_Trial(INF, {}, []))
   return best.settings, best.partition

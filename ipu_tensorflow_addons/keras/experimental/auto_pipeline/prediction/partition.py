@@ -10,11 +10,12 @@ import bisect
 import contextlib
 import sys
 import warnings
-from typing import Any, Callable, Sequence
+from typing import Callable, Sequence
 
 import numpy as np
 import tensorflow as tf
 
+from ipu_tensorflow_addons._typing import Model
 from ipu_tensorflow_addons.compat import stages
 from ipu_tensorflow_addons.keras.experimental.auto_pipeline.utils import (
   pva_utils,
@@ -27,10 +28,10 @@ parse_layer_profile = pva_utils.left_out("parse_layer_profile")
 
 
 def create_model_profile(
-  create_model: Callable[[], Any],
+  create_model: Callable[[], Model],
   batch_size: int,
   autopipe_config: formats.AutoPipelineConfiguration,
-  ipu_cfg: Any = None,
+  ipu_cfg: object = None,
   *,
   input_shapes: inputs.Shapes | None = None,
 ) -> formats.ModelInfo:
@@ -119,7 +120,7 @@ def get_transfer_cost_matrix(
   return cycles
 
 
-def apply_partition(model: Any, partition: Sequence[int]) -> None:
+def apply_partition(model: Model, partition: Sequence[int]) -> None:
   """Assigns a model's layers to stages. With one stage, it is not pipelined.
 
   Args:

@@ -29,6 +29,7 @@ def estimate_pipelined_model_profile(
     partition, len(profile["layerName"]), len(cluster["connection"])
   )
   stages = costs.stages(profile, cluster, cuts)
-  for stage in stages if "source" in profile else ():
-    stage["source"] = formats.ESTIMATED
+  if "source" in profile:
+    for stage in stages:
+      stage["source"] = formats.ESTIMATED
   return stages

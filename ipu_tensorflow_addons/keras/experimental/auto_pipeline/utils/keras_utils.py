@@ -8,7 +8,8 @@ from typing import Any, Callable
 import numpy as np
 import tensorflow as tf
 
-from ipu_tensorflow_addons.compat import keras_internals
+from ipu_tensorflow_addons._typing import Model, Nest
+from ipu_tensorflow_addons.compat import keras_internals, stages
 from ipu_tensorflow_addons.planning.estimation import layer_types, profiles
 
 
@@ -28,8 +29,8 @@ def tf_tensor_size(x: Any, batch_size: int) -> int:
 
 
 def tf_nested_map_structure_tensor(
-  tensor_func: Callable[[Any], Any], struct: Any
-) -> Any:
+  tensor_func: Callable[[Any], Any], struct: Nest
+) -> Nest:
   """Maps the symbolic Keras tensors in a nest, and keeps its other leaves."""
   return tf.nest.map_structure(
     lambda x: (
@@ -40,8 +41,8 @@ def tf_nested_map_structure_tensor(
 
 
 def tf_nested_map_structure_all_tensor(
-  tensor_func: Callable[[Any], Any], struct: Any
-) -> Any:
+  tensor_func: Callable[[Any], Any], struct: Nest
+) -> Nest:
   """Maps each leaf that has a `shape` and a `dtype`, and keeps the others."""
   return tf.nest.map_structure(
     lambda x: tensor_func(x) if layer_types.is_tensor_like(x) else x, struct
@@ -49,7 +50,7 @@ def tf_nested_map_structure_all_tensor(
 
 
 def parse_model_intermediate(
-  model: Any, batch_size: int
+  model: Model, batch_size: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
   """Returns the bytes that pass by, reach and leave each call of a layer."""
   layers = profiles.estimate(model, batch_size)["layerInfo"]
@@ -61,7 +62,9 @@ def parse_model_intermediate(
   return carried, inputs, outputs
 
 
-def get_assignment_layer_type(assignment: Any, batch_size: int) -> str:
+def get_assignment_layer_type(
+  assignment: stages.Assignment, batch_size: int
+) -> str:
   """Returns a text that is equal for equivalent calls.
 
   Args:

@@ -7,7 +7,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from ipu_tensorflow_addons.compat import keras_internals
+from ipu_tensorflow_addons.compat import keras_internals, stages
 from ipu_tensorflow_addons.keras.experimental.auto_pipeline.utils import (
   keras_utils,
 )
@@ -15,7 +15,7 @@ from ipu_tensorflow_addons.keras.experimental.auto_pipeline.utils import (
 
 def create_strategy(
   n_ipu: int, report_helper: Any, compile_only: bool = True, cfg: Any = None
-) -> Any:
+) -> tf.distribute.Strategy:
   """Configures IPUs to write reports, and returns their strategy.
 
   Args:
@@ -50,7 +50,10 @@ def create_strategy(
 
 
 def profile_layer_from_assignment(
-  assignment: Any, batch_size: int, strategy: Any, report_helper: Any
+  assignment: stages.Assignment,
+  batch_size: int,
+  strategy: tf.distribute.Strategy,
+  report_helper: Any,
 ) -> str:
   """Runs one call of a layer on zeros, and returns the path of its report."""
   arguments = keras_internals.assigned_arguments(assignment)

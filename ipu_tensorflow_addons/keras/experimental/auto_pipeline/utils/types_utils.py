@@ -88,7 +88,7 @@ def compare_pipelined_model_profile(
   for ipu, stages in enumerate(zip(estimated_profile, actual_profile)):
     estimates, actuals = map(_figures, stages)
     source = stages[1].get("source")
-    title = f"IPU {ipu}" + (f" (actual is {source})" if source else "")
+    title = f"IPU {ipu} (actual is {source})" if source else f"IPU {ipu}"
     print(
       f"{title:<34}{'Actual':>12}{'Estimate':>12}{'Difference':>12}{'%':>9}"
     )
