@@ -10,7 +10,7 @@ from typing import Any, Callable
 import numpy as np
 
 from ipu_tensorflow_addons._typing import Config
-from ipu_tensorflow_addons.planning import checks, costs, ipus, search
+from ipu_tensorflow_addons.planning import checks, costs, formats, ipus, search
 
 _MIB = 2**20
 
@@ -45,15 +45,19 @@ def _profile(kind: str, layers: int) -> Config:
   }
 
 
-def _ours(profile: Config, cluster: Config, limit: int) -> list[int]:
+def _ours(
+  profile: Config, cluster: formats.IPUClusterInfo, limit: int
+) -> list[int]:
   return search.best_partition(checks.profile(profile), cluster, limit)
 
 
-def _every_cap(profile: Config, cluster: Config, limit: int) -> int:
+def _every_cap(
+  profile: Config, cluster: formats.IPUClusterInfo, limit: int
+) -> int:
   """Returns the least cost, by the method of Graphcore's package."""
-  profile = checks.profile(profile)
-  compute = costs.stage_cycles(profile, limit)
-  receive, send = costs.transfers(profile, cluster)
+  checked = checks.profile(profile)
+  compute = costs.stage_cycles(checked, limit)
+  receive, send = costs.transfers(checked, cluster)
   transfers = receive[:, :, None] + send[:, None]
   sums = []
   for cap in np.unique(transfers[:, compute < costs.INF]):

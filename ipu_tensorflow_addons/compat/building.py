@@ -16,14 +16,14 @@ def after_build(
   layer: _typing.Layer, action: Callable[[_typing.Layer], Any]
 ) -> None:
   """Has `action(layer)` called once, when the layer has made its weights."""
-  actions = vars(layer).setdefault(_ACTIONS, [])
+  actions = layer.__dict__.setdefault(_ACTIONS, [])
   if action not in actions:
     actions.append(action)
 
 
 def run_actions(layer: _typing.Layer) -> None:
   """Calls what `after_build` was given. A layer's `_post_build` calls this."""
-  for action in vars(layer).pop(_ACTIONS, ()):
+  for action in layer.__dict__.pop(_ACTIONS, ()):
     action(layer)
 
 

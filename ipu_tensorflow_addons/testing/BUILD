@@ -64,6 +64,16 @@ ipu_py_library(
 # What starts each test. Every test depends on whatever this does.
 ipu_py_library(
     name = "runner",
+    deps = [
+        ":placement",
+        ":runner_parts",
+        "//ipu_tensorflow_addons/_support",
+        "//ipu_tensorflow_addons/sdk",
+    ],
+)
+
+ipu_py_library(
+    name = "runner_parts",
     # Not in deps: //ipu_tensorflow_addons/ipu_model, since ipu_py_test adds it.
     srcs = [
         "bazel_session.py",
@@ -71,7 +81,6 @@ ipu_py_library(
         "ipu_use.py",
         "live_output.py",
         "plugin.py",
-        "runner.py",
         "selection.py",
         "sharding.py",
         "suites.py",
@@ -117,6 +126,7 @@ ipu_py_test(
         ":properties",
         ":reservation",
         ":runner",
+        ":runner_parts",
         "//ipu_tensorflow_addons/pod",
         "//ipu_tensorflow_addons/sdk",
         "//tools/rules:sample_tests",

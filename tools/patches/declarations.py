@@ -75,8 +75,10 @@ def _declaration(
 ) -> Declaration:
   keywords = {keyword.arg: keyword.value for keyword in call.keywords}
   targets = _strings(module, *call.args)
+  new_targets: tuple[str, ...]
   if sources.dotted_name(call.func) == "patching.adds":
-    targets, new_targets = (), targets
+    new_targets = targets
+    targets = ()
   else:
     new_targets = _strings(module, keywords.get("adding", ast.Tuple([])))
   when = keywords.get("when", ast.Constant(True))

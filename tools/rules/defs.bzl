@@ -124,7 +124,7 @@ def ipu_py_test(
       tensorflow: False for tests that never import TensorFlow. The built-in IPU
         model is then not among their files, so no change to it reruns them.
       **kwargs: `data`, Bazel's common attributes for tests, and `runner`, a
-        library to run in place of testing/runner.py.
+        library of one module to run in place of testing/runner.py.
     """
     _check_test(name, ipus, exhaustive, tags)
     if not srcs:

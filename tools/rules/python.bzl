@@ -130,7 +130,7 @@ def _test_impl(ctx):
     # Poplar's variables come by --test_env, where users can override them.
     _write_launcher(
         ctx,
-        module = _module(ctx.files.runner[0]),
+        module = _module(ctx.file.runner),
         test_files = ":".join(paths),
         ipus = str(ctx.attr.ipus),
         scheduled_device = scheduled_device,
@@ -190,7 +190,11 @@ python_test = rule(
         ipus = attr.int(),
         model = attr.label_list(default = ["//ipu_tensorflow_addons/ipu_model"]),
         pytest_files = attr.label_list(allow_files = True),
-        runner = attr.label(default = "//ipu_tensorflow_addons/testing:runner"),
+        # One file, since any other module of a library would run no test, and pass.
+        runner = attr.label(
+            default = "//ipu_tensorflow_addons/testing:runner",
+            allow_single_file = [".py"],
+        ),
         _all_pytest_files = attr.label(default = "//tools/rules:all_pytest_files"),
         _digest = attr.label(default = "//tools/configure:environment_digest"),
         _reservation = attr.label(default = "//ipu_tensorflow_addons/testing:reservation"),

@@ -87,7 +87,7 @@ def _is_in_safe_package(value: object) -> bool:
   return module.startswith((_OUR_PACKAGE, *packages))
 
 
-def _with_subclasses(cls: type) -> Iterator[type]:
+def _with_subclasses(cls: type[object]) -> Iterator[type]:
   """Yields a class and all of its descendants that have been defined."""
   yield cls
   for subclass in cls.__subclasses__():

@@ -82,11 +82,11 @@ def aggregating(optimizer: _typing.Optimizer, enabled: bool) -> Iterator[None]:
     yield
     return
   # Keras 3's optimizers would try to track an ordinary attribute.
-  vars(optimizer)["_skips_aggregation"] = True
+  optimizer.__dict__["_skips_aggregation"] = True
   try:
     yield
   finally:
-    vars(optimizer)["_skips_aggregation"] = False
+    optimizer.__dict__["_skips_aggregation"] = False
 
 
 def refuse_uncalled_overrides(optimizer: _typing.Optimizer, base: type) -> None:

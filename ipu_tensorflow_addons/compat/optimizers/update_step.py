@@ -25,7 +25,7 @@ class _Step(NamedTuple):
   apply_state: ApplyState
 
 
-def _is_enabled(clip: _typing.TensorLike | None) -> bool:
+def _is_enabled(clip: float | tf.Tensor | None) -> bool:
   return clip is not None and (tf.is_tensor(clip) or clip > 0)
 
 
@@ -196,11 +196,11 @@ class WithHooks(hyperparameters.WithHypers):
   def _during(self, step: _Step) -> Iterator[None]:
     """Makes `step` the step under way, out of sight of Keras's tracking."""
     outer = self._step
-    vars(self)["_step"] = step
+    self.__dict__["_step"] = step
     try:
       yield
     finally:
-      vars(self)["_step"] = outer
+      self.__dict__["_step"] = outer
 
   def _prepare_step(
     self, rate: _typing.TensorLike, variables: Sequence[tf.Variable]

@@ -113,7 +113,7 @@ def restore(
     return False
   if has_stepped:  # The state that is newer than the file starts again.
     assign(unsaved, [np.zeros(tuple(variable.shape)) for variable in unsaved])
-  vars(optimizer)["_lost_state"] = None
+  optimizer.__dict__["_lost_state"] = None
   return True
 
 
@@ -125,7 +125,7 @@ def restore_in_order(
     return restore(optimizer, model, [Entry(values[0])])
   _create_variables(optimizer, model, [])
   if assign(optimizer.weights, values):
-    vars(optimizer)["_lost_state"] = None
+    optimizer.__dict__["_lost_state"] = None
     return True
 
   # Perhaps every layer was trained, and some have been frozen since.
@@ -146,7 +146,7 @@ def restore_in_order(
 
 def refuse_to_train(optimizer: Optimizer) -> None:
   """Makes the optimizer's next step an error. The model can still predict."""
-  vars(optimizer)["_lost_state"] = lost_state_message(optimizer)
+  optimizer.__dict__["_lost_state"] = lost_state_message(optimizer)
 
 
 def lost_state_message(optimizer: Optimizer) -> str:

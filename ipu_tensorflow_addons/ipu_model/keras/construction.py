@@ -67,4 +67,4 @@ def remember_input_shape(
   """Listing a subclassed model's calls needs the shape that Keras 2 forgets."""
   build(model, input_shape)
   if settings.of(model):
-    vars(model)["_build_input_shape"] = input_shape
+    model.__dict__["_build_input_shape"] = input_shape

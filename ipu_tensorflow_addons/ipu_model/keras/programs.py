@@ -36,12 +36,12 @@ def _withheld_gradients(optimizer: Optimizer) -> Iterator[list[Nest]]:
     pairs.extend(grads_and_vars)
 
   if optimizer is not None:
-    vars(optimizer)["apply_gradients"] = collect
+    optimizer.__dict__["apply_gradients"] = collect
   try:
     yield pairs
   finally:
     if optimizer is not None:
-      del vars(optimizer)["apply_gradients"]
+      del optimizer.__dict__["apply_gradients"]
 
 
 def _repeat(

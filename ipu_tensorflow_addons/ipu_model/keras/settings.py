@@ -222,4 +222,4 @@ def required(model: Model) -> Settings:
 
 def attach(model: Model, strategy: ipu_strategy.IPUStrategyV1) -> None:
   """Gives a model the default settings, unless it has some."""
-  vars(model).setdefault(_ATTRIBUTE, Settings(strategy))
+  model.__dict__.setdefault(_ATTRIBUTE, Settings(strategy))

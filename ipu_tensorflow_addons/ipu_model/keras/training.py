@@ -18,8 +18,9 @@ from ipu_tensorflow_addons.ipu_model.keras import (
 )
 
 Logs = Dict[str, Any]
-CallbackList = keras.callbacks.CallbackList
-Callbacks = Union[CallbackList, Sequence[keras.callbacks.Callback], None]
+Callbacks = Union[
+  keras.callbacks.CallbackList, Sequence[keras.callbacks.Callback], None
+]
 Hook = Callable[..., None]
 
 # By name, how a metric's values on the replicas become the one that is logged.
@@ -47,15 +48,15 @@ class _Loop:
 
   def callback_list(
     self, given: Callbacks, verbose: int | str, epochs: int = 1
-  ) -> CallbackList:
+  ) -> keras.callbacks.CallbackList:
     """Returns the callbacks, with any history and progress bar added."""
-    if isinstance(given, CallbackList):
+    if isinstance(given, keras.callbacks.CallbackList):
       return given
     verbose = 1 if verbose == "auto" else verbose
     steps = self.config.steps
     if self.config.asynchronous:
       steps *= self.config.replicas
-    return CallbackList(
+    return keras.callbacks.CallbackList(
       given,
       add_history=self.config.mode == "train",
       add_progbar=verbose != 0,
@@ -78,7 +79,7 @@ class _Loop:
       )
     }
 
-  def run_epoch(self, callbacks: CallbackList) -> list[Logs]:
+  def run_epoch(self, callbacks: keras.callbacks.CallbackList) -> list[Logs]:
     """Runs an epoch, and returns its last logs, or all of them for predict."""
     config, model = self.config, self._model
     begin = getattr(callbacks, f"on_{config.mode}_batch_begin")
@@ -127,7 +128,7 @@ def _require_compiled(model: Model) -> None:
     )
 
 
-def _run_test(loop: _Loop, callbacks: CallbackList) -> Logs:
+def _run_test(loop: _Loop, callbacks: keras.callbacks.CallbackList) -> Logs:
   callbacks.on_test_begin()
   logs = loop.run_epoch(callbacks)[-1]
   callbacks.on_test_end(logs)

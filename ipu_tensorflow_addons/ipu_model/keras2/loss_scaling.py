@@ -17,7 +17,7 @@ _Scaler = keras.optimizers.LossScaleOptimizer
 _NEVER = 2**62
 
 
-def _current_scale(optimizer: _Scaler) -> tf.Tensor:
+def _current_scale(optimizer: _typing.Optimizer) -> tf.Tensor:
   if optimizer.built:
     return tf.convert_to_tensor(optimizer.dynamic_scale)
   return tf.convert_to_tensor(float(optimizer.initial_scale))
@@ -32,7 +32,7 @@ def _multiply(value: interface.Gradient, factor: tf.Tensor) -> tf.Tensor | None:
 @patching.wraps("keras.optimizers.LossScaleOptimizer.__init__", when=KERAS_3)
 def accept_fixed_scale(
   init: patching.Function,
-  optimizer: _Scaler,
+  optimizer: _typing.Optimizer,
   inner_optimizer: keras.Optimizer,
   *args: Any,
   **kwargs: Any,
@@ -62,7 +62,7 @@ def add_loss_scale() -> None:
 @patching.adds(
   "keras.optimizers.LossScaleOptimizer.get_scaled_loss", when=KERAS_3
 )
-def get_scaled_loss(optimizer: _Scaler, loss: tf.Tensor) -> tf.Tensor:
+def get_scaled_loss(optimizer: _typing.Optimizer, loss: tf.Tensor) -> tf.Tensor:
   """A Keras 2 program's own training loop scales the loss with this."""
   return _multiply(loss, _current_scale(optimizer))
 
@@ -71,10 +71,10 @@ def get_scaled_loss(optimizer: _Scaler, loss: tf.Tensor) -> tf.Tensor:
   "keras.optimizers.LossScaleOptimizer.get_unscaled_gradients", when=KERAS_3
 )
 def get_unscaled_gradients(
-  optimizer: _Scaler, grads: Sequence[interface.Gradient]
+  optimizer: _typing.Optimizer, grads: Sequence[interface.Gradient]
 ) -> list[interface.Gradient]:
   """A Keras 2 program's own training loop unscales the gradients with this."""
-  vars(optimizer)["_gradients_are_unscaled"] = True
+  optimizer.__dict__["_gradients_are_unscaled"] = True
   return [_multiply(grad, 1 / _current_scale(optimizer)) for grad in grads]
 
 
@@ -82,13 +82,13 @@ def get_unscaled_gradients(
   "keras.optimizers.LossScaleOptimizer.apply_gradients", when=KERAS_3
 )
 def apply_unscaled_gradients(
-  optimizer: _Scaler,
+  optimizer: _typing.Optimizer,
   grads_and_vars: Iterable[tuple[interface.Gradient, _typing.Variable]],
   *args: Any,
   **kwargs: Any,
 ) -> Any:
   """Keras 3 would unscale the results of `get_unscaled_gradients` again."""
-  if vars(optimizer).pop("_gradients_are_unscaled", False):
+  if optimizer.__dict__.pop("_gradients_are_unscaled", False):
     scale = _current_scale(optimizer)
     grads_and_vars = [(_multiply(g, scale), v) for g, v in grads_and_vars]
   return keras.optimizers.Optimizer.apply_gradients(
@@ -98,7 +98,7 @@ def apply_unscaled_gradients(
 
 @patching.adds("keras.optimizers.LossScaleOptimizer.minimize", when=KERAS_3)
 def minimize_scaled_loss(
-  optimizer: _Scaler,
+  optimizer: _typing.Optimizer,
   loss: interface.Loss,
   var_list: _typing.Nest,
   **kwargs: Any,

@@ -47,7 +47,7 @@ def reset_states(metric: keras.Metric) -> None:
   # subclass's `reset_state`, which must therefore not be called again.
   for cls in type(metric).__mro__:
     if "reset_state" in vars(cls) and "reset_states" not in vars(cls):
-      cls.reset_state(metric)
+      vars(cls)["reset_state"](metric)
       return
   keras.metrics.Metric.reset_state(metric)
 

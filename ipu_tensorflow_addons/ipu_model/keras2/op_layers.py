@@ -95,7 +95,7 @@ def turn_calls_into_layers() -> None:
   """Keras 2 lets TensorFlow's functions take a functional model's tensors."""
 
   # TensorFlow offers it each call whose arguments a function has refused.
-  class Dispatcher(tf_internals.dispatch.GlobalOpDispatcher):  # type: ignore[name-defined]
+  class Dispatcher(tf_internals.dispatch.GlobalOpDispatcher):
     def handle(
       self, op: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]
     ) -> _typing.Nest:

@@ -281,7 +281,7 @@ class LayerNormalization(legacy_h5.NeedsAxisCopy, GroupNormalization):
       trainable=trainable,
       **kwargs,
     )
-    self.axis = axis
+    self.axis: Any = axis  # `build` makes it a list.
     self.beta_regularizer = keras.regularizers.get(beta_regularizer)
     self.gamma_regularizer = keras.regularizers.get(gamma_regularizer)
     self.beta_constraint = keras.constraints.get(beta_constraint)

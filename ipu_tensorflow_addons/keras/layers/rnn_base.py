@@ -94,8 +94,8 @@ class RecurrentLayer(bidirectional.Wrappable, ipu_layer.IPULayer):
     self._zero_output_for_mask = zero_output_for_mask
     # `__setattr__` checks each of these.
     self.units = units
-    self.activation = activation
-    self.recurrent_activation = recurrent_activation
+    self.activation: Any = activation  # It becomes a name.
+    self.recurrent_activation: Any = recurrent_activation
     self.use_bias = use_bias
     self.kernel_initializer = kernel_initializer
     self.recurrent_initializer = recurrent_initializer

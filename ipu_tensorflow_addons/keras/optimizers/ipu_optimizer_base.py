@@ -70,7 +70,7 @@ class IpuOptimizerBase(base.Optimizer):
     **kwargs: Any,
   ) -> None:
     super().__init__(name=name, **kwargs)
-    self.opt_dtypes = optimizer_compute_precisions
+    self.opt_dtypes: Sequence[tf.DType] = optimizer_compute_precisions
     self.outline_apply_gradients = outline_apply_gradients
     self.outline_apply_gradients_kwargs = dict(
       outline_apply_gradients_kwargs or {}
