@@ -38,6 +38,15 @@ LOWERED = {
 }
 
 
+SLOW = {
+  "CTCInferenceLayer",
+  "CTCLoss",
+  "CTCPredictionsLayer",
+  "EffectiveTransformer",
+  "PopnnGRU",
+}
+
+
 def uses_poplar(trace):
   """Returns what `trace` does, and whether it called one of the lowerings."""
   profile = cProfile.Profile(subcalls=False, builtins=False)
@@ -53,7 +62,11 @@ def test_the_lowered_layers_are_in_the_table():
 @suites.each(
   "case",
   table.LAYERS,
-  quick=[case for case in table.KERAS_LAYERS if not case.variant],
+  quick=[
+    case
+    for case in table.KERAS_LAYERS
+    if not case.variant and str(case) not in SLOW
+  ],
 )
 def test_layers(case):
   # Once a stock layer has read the learning phase, Keras 2 calls every layer

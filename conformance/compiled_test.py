@@ -244,6 +244,7 @@ def test_saving():
   check_serialization(sequence_model(), arrays.normal(2, 5, 3))
 
 
+@marks.exhaustive
 def test_an_exported_model_needs_no_xla(tmp_path):
   model = sequence_model()
   model(arrays.normal(2, 5, 3))
@@ -325,6 +326,7 @@ def test_optimizers(optimizer, reference):
   assert_all_close(train(), expected)
 
 
+@marks.exhaustive
 def test_weight_decay_that_is_turned_on_after_compiling():
   start, gradient = arrays.normal(4, 3), arrays.normal(4, 3, seed=1)
   weight, optimizer = tf.Variable(start), optimizers.LAMBIpuOptimizer(0.0)

@@ -11,6 +11,7 @@ from ipu_tensorflow_addons.keras.experimental.auto_pipeline.prediction import (
   partition,
 )
 from ipu_tensorflow_addons.planning import report
+from ipu_tensorflow_addons.testing import marks
 
 CONFIG = {"memoryProportion": 0.85}
 
@@ -47,6 +48,7 @@ def profile_of(model):
   )
 
 
+@marks.exhaustive
 @pytest.mark.parametrize(
   "kind, name",
   [

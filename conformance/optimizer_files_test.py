@@ -82,6 +82,7 @@ def with_slots_of(case, dtype):
   return case.make(**{name: dtype for name in names if name.endswith("_dtype")})
 
 
+@marks.exhaustive
 @every_optimizer
 @every_format
 def test_with_slots_of_another_dtype_and_loss_scaling(case, name, tmp_path):
@@ -245,6 +246,7 @@ def test_a_file_that_has_no_layout(frozen, tmp_path):
   np.testing.assert_array_equal(train(copy), train(model))
 
 
+@marks.exhaustive
 def test_a_state_that_does_not_fit_allows_only_inference(tmp_path):
   model, path = new_model(optimizers.AdamIpuOptimizer()), str(tmp_path / "a.h5")
   train(model)

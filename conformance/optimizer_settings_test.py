@@ -114,6 +114,7 @@ def test_setting_an_attribute_is_like_giving_the_argument(case, name):
   np.testing.assert_array_equal(trained(later), given)
 
 
+@marks.exhaustive
 @needs_keras_3
 @every_optimizer
 @pytest.mark.parametrize("settings", KERAS_3_SETTINGS, ids=str)

@@ -40,7 +40,7 @@ def train(case, mode, dtype, gradients, as_gradient=tf.identity):
   return weight.numpy()
 
 
-@suites.each("mode", MODES, quick=["eager", "device"])
+@suites.each("mode", MODES, quick=["device"])
 @pytest.mark.parametrize(
   ("dtype", "tolerance"), [("float32", 1e-6), ("float16", 4e-3)]
 )

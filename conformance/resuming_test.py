@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from ipu_tensorflow_addons.compat import KERAS_3
 from ipu_tensorflow_addons.keras import layers, optimizers
-from ipu_tensorflow_addons.testing import arrays
+from ipu_tensorflow_addons.testing import arrays, marks
 
 X, Y = arrays.normal(4, 5, 3), arrays.normal(4, 2, seed=1)
 
@@ -64,6 +64,7 @@ def test_weights_keep_a_changed_rate(tmp_path):
   assert float(fresh.optimizer.learning_rate) == 0.5
 
 
+@marks.exhaustive
 def test_a_stateful_model_with_tensorflows_own_functions(tmp_path):
   model = trained(
     layers.GRU(

@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from conformance import masked_models
 from conformance.masked_models import CHAINS, KINDS
+from ipu_tensorflow_addons.testing import marks
 
 REFUSAL = "mask does not cross a pipeline stage"
 # With an open batch size, nothing is lowered to Poplar, which the mock lacks.
@@ -77,7 +78,10 @@ def is_refused(run):
 @pytest.mark.parametrize(
   "kind, name",
   [
-    *((masked_models.functional, name) for name in CHAINS),
+    *(
+      pytest.param(masked_models.functional, name, marks=marks.exhaustive)
+      for name in CHAINS
+    ),
     *((kind, "stock_user") for kind in KINDS),
   ],
 )
@@ -100,18 +104,16 @@ def test_a_model_that_runs_whole_keeps_its_mask():
   assert is_refused(model.predict)
 
 
-def test_a_trace_that_only_ipu_keras_has_on_its_stack():
-  def make_function(self):
-    return trace(lambda x: parts[0](x))
-
-  parts, trace = CHAINS["stock_user"](), trace_on_ipu
+@pytest.mark.parametrize(
+  "method", ["evaluate", "train_on_batch", "export_for_ipu_serving"]
+)
+def test_a_trace_in_any_method_that_runs_the_pipeline(method):
+  parts = CHAINS["stock_user"]()
   model = pipelined(masked_models.functional(parts), parts, 1)
-  inside = types.FunctionType(
-    make_function.__code__,
-    {"__name__": "keras.ipu.extensions.extensions_base"},
-    closure=make_function.__closure__,
-  )
-  assert is_refused(lambda: inside(model))
+  methods = {method: lambda self: trace_on_ipu(lambda x: parts[0](x))}
+  extension = type("Extension", (type(model),), methods)
+  object.__setattr__(model, "__class__", extension)
+  assert is_refused(getattr(model, method))
 
 
 @pytest.mark.parametrize("cut, expected", [(1, True), (2, False)])

@@ -104,6 +104,7 @@ def test_any_other_failure_is_one_line_from_a_command(packages):
   assert "(TypeError: Descriptors). Run `ipu-addons doctor`" in result.stderr
 
 
+@marks.exhaustive
 @pytest.mark.parametrize(
   "command",
   [

@@ -134,7 +134,7 @@ def test_imports_go_one_way(part):
   for module in modules_of(part):
     for name in imports(module):
       top, *path = name.split(".")
-      if top == PACKAGE.name:
+      if top == PACKAGE.name and path:
         assert part_of("/".join(path)) in allowed, f"{module} imports {name}"
       if name.startswith(IPU_MODULES):
         assert module.startswith(MAY_IMPORT_IPU_MODULES), f"{module}: {name}"

@@ -27,6 +27,7 @@ ipu_py_test(
         ["**/*_test.py"],
         exclude = ["keras2/**"],
     ) + ["ipu/test_utils.py"],
+    exhaustive = "some",
     deps = [
         ":ipu_model",
         "//conformance:fixtures",
@@ -34,6 +35,7 @@ ipu_py_test(
         "//ipu_tensorflow_addons/pod",
         "//ipu_tensorflow_addons/sdk",
         "//ipu_tensorflow_addons/testing:arrays",
+        "//ipu_tensorflow_addons/testing:marks",
         "//ipu_tensorflow_addons/testing:properties",
         "//ipu_tensorflow_addons/testing:reference",
     ],
@@ -43,12 +45,14 @@ ipu_py_test(
     name = "keras2_test",
     size = "medium",
     srcs = glob(["keras2/**/*_test.py"]),
+    exhaustive = "some",
     deps = [
         "//conformance:fixtures",
         "//ipu_tensorflow_addons/compat",
         "//ipu_tensorflow_addons/keras/layers",
         "//ipu_tensorflow_addons/keras/optimizers",
         "//ipu_tensorflow_addons/testing:arrays",
+        "//ipu_tensorflow_addons/testing:marks",
     ],
 )
 

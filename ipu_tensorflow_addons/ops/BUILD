@@ -30,7 +30,10 @@ alias(
 ipu_py_test_files(
     name = "tests",
     srcs = glob(["**/*_test.py"]),
-    deps = [":ops"],
+    deps = [
+        ":ops",
+        "//ipu_tensorflow_addons/testing:marks",
+    ],
 )
 
 ipu_package()

@@ -9,6 +9,7 @@ import pytest
 import tensorflow as tf
 
 from ipu_tensorflow_addons.ops import dropout, normalization
+from ipu_tensorflow_addons.testing import marks
 
 X = np.ones((2, 3, 4), np.float32)
 
@@ -103,6 +104,7 @@ def test_a_graph_on_an_ipu_device_goes_to_poplar(poplar):
   poplar.popnn_group_norm_training.assert_called_once()
 
 
+@marks.exhaustive
 def test_everything_else_stays_portable(poplar):
   x = tf.constant(X)
   results = [layer_norm(x), tf.function(layer_norm)(x)]

@@ -121,8 +121,10 @@ ipu_py_test(
         ["*_test.py"],
         exclude = ["runner_on_model_test.py"],
     ),
+    exhaustive = "some",
     tensorflow = False,
     deps = [
+        ":marks",  # The sample tests import it.
         ":properties",
         ":reservation",
         ":runner",

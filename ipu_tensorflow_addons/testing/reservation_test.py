@@ -9,7 +9,7 @@ import pytest
 
 from ipu_tensorflow_addons.pod import locks, sweep_protocol
 from ipu_tensorflow_addons.sdk import hardware
-from ipu_tensorflow_addons.testing import reservation
+from ipu_tensorflow_addons.testing import marks, reservation
 
 
 @pytest.fixture
@@ -56,6 +56,7 @@ def test_the_scheduled_device_is_recorded_beside_the_cases(start, tmp_path):
   assert "<testcase" in (tmp_path / "test.xml").read_text()
 
 
+@marks.exhaustive
 def test_waiting_is_no_part_of_the_timeout(start, tmp_path):
   # Two IPUs are free, but in different pairs.
   devices = hardware.aligned_devices(4)

@@ -40,6 +40,7 @@ def test_skips(): ipu.test_utils.skip_if_not_enough_ipus(None, 16)
 """
 
 
+@marks.exhaustive
 def test_a_test_is_kept_to_its_reserved_ipus(workspace):
   result = workspace.run(
     ON_A_POD,

@@ -22,6 +22,7 @@ ipu_py_test_files(
     deps = [
         ":v1",
         "//ipu_tensorflow_addons/testing:arrays",
+        "//ipu_tensorflow_addons/testing:marks",
         "//ipu_tensorflow_addons/testing:reference",
     ],
 )

@@ -200,6 +200,7 @@ def test_it_resumes_only_an_unfinished_run_of_the_same_job(project, number):
   assert len(runs.read_text()) == 7
 
 
+@marks.exhaustive
 def test_a_new_failure_is_shown_beside_the_versions_that_changed(project):
   arguments = "toy", "--test", "python -c 'import toy; exit(toy.ANSWER != 42)'"
   project.run(*arguments, "--report", "old")

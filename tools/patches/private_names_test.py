@@ -71,8 +71,8 @@ def test_the_list_has_just_the_names_that_are_used():
     for module in sources.modules()
     for node in ast.walk(module.tree)
   }
-  for patch in declarations.in_package():
-    used.update(patch.targets)
+  for module in sources.modules():
+    used.update(name.split("compat.")[-1] for name in names_used(module))
   asked_for = {
     name.split(".")[1] for name in used if name.startswith("tf_internals.")
   }

@@ -21,6 +21,8 @@ CHANGERS = (
   "patching.wrapped",
   "unmodelled.module",
 )
+# The page names this one apart, since it must work with no Keras.
+RUNNER = "testing/ipu_use.py"
 # Functions that change their first argument.
 SETTERS = ("delattr", "mock.patch.multiple", "mock.patch.object", "setattr")
 # Functions that return a part of a library.
@@ -94,7 +96,11 @@ def scan(code):
 
 
 def test_every_change_is_in_a_declared_patch():
-  modules = [module for module in sources.modules() if module.path not in TOOLS]
+  modules = [
+    module
+    for module in sources.modules()
+    if module.path not in (*TOOLS, RUNNER)
+  ]
   assert modules
   places = [place for module in modules for place in undeclared_changes(module)]
   assert not places, "Declare these with a decorator from compat/patching.py."

@@ -115,7 +115,8 @@ class Workspace:
     cases = {}
     if xml.exists():
       for case in ElementTree.parse(xml).iter("testcase"):
-        cases[case.attrib["name"]] = [part.tag for part in case]
+        # pytest leaves a case with no name if it is made to exit during one.
+        cases[case.get("name", "")] = [part.tag for part in case]
     return Result(status, log.read_text(), cases)
 
 

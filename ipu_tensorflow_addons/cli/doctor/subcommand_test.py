@@ -68,6 +68,7 @@ def install(tmp_path):
   return install
 
 
+@marks.exhaustive
 def test_this_environment_is_healthy(doctor):
   result = doctor(TF_IPU_COUNT="4")
   assert result.returncode == 0, result.stdout

@@ -86,13 +86,8 @@ def worker():
     yield worker
 
 
-@pytest.mark.parametrize(
-  "op",
-  [
-    op if op == "embedding_lookup" else pytest.param(op, marks=marks.exhaustive)
-    for op in catalogue.OPERATIONS
-  ],
-)
+@marks.exhaustive
+@pytest.mark.parametrize("op", catalogue.OPERATIONS)
 def test_values_and_gradients(worker, op, tmp_path):
   sets.generate(worker, tmp_path, op, 123456)
   manifest = json.loads((tmp_path / "manifest.json").read_text())

@@ -15,6 +15,7 @@ from ipu_tensorflow_addons.cli.plan import (
 from ipu_tensorflow_addons.compat import KERAS_3, models, pure_functions
 from ipu_tensorflow_addons.keras import layers
 from ipu_tensorflow_addons.planning.estimation import profiles
+from ipu_tensorflow_addons.testing import marks
 
 
 def saved(directory, *parts):
@@ -310,6 +311,7 @@ def test_limits_on_a_config(tmp_path, monkeypatch):
     plan(write(tmp_path / "m.keras", "{}", zipfile.ZIP_BZIP2))
 
 
+@marks.exhaustive
 def test_limits_on_memory_and_time(tmp_path, monkeypatch):
   unrolled = keras.layers.SimpleRNN(1, unroll=True)
   path, config, last = list(with_a_config(tmp_path, unrolled))[-1]

@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from conformance import fixtures
 from conformance.fixtures import ipu
+from ipu_tensorflow_addons.testing import marks
 
 keras = tf.keras
 Dense, Stage = keras.layers.Dense, keras.ipu.PipelineStage
@@ -241,6 +242,7 @@ def test_one_batch_is_no_update_of_several():
       each.train_on_batch(X, X)
 
 
+@marks.exhaustive
 def test_a_model_can_be_made_at_the_top_level_of_a_script():
   script = """
 import conformance.fixtures

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextvars
+import functools
 from typing import Any, Callable
 
 from tensorflow import keras
@@ -48,16 +49,22 @@ def refuse_partly_staged_graph(
     pipelines.check_all_staged(call_graph.calls_of(model))
 
 
-@patching.wraps("keras.Sequential.build", when=KERAS_3)
-def exempt_graph_of_sequential(
-  build: Callable[..., None], model: Model, /, *args: Any, **kwargs: Any
-) -> None:
+@patching.changes("keras.Sequential.build", when=KERAS_3)
+def exempt_graph_of_sequential() -> None:
   """A Sequential ignores stage scopes, but holds a functional model."""
-  token = _is_building_sequential.set(True)
-  try:
-    build(model, *args, **kwargs)
-  finally:
-    _is_building_sequential.reset(token)
+  stock_build = keras.Sequential.build
+
+  # Keras wraps each layer's `build` again, and reads its parameters. It would
+  # find `self` among them if the method had come from `patching.wrap`.
+  @functools.wraps(stock_build)
+  def build(self: Model, input_shape: Nest = None) -> None:
+    token = _is_building_sequential.set(True)
+    try:
+      stock_build(self, input_shape)
+    finally:
+      _is_building_sequential.reset(token)
+
+  keras.Sequential.build = build
 
 
 @patching.wraps("keras.Model.build", when=not KERAS_3)

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from conformance import fixtures
 from conformance.fixtures import ipu
-from ipu_tensorflow_addons.testing import arrays, properties
+from ipu_tensorflow_addons.testing import arrays, marks, properties
 
 keras = tf.keras
 X, Y, START = (
@@ -53,6 +53,21 @@ def fit(model, **arguments):
   return model.fit(X, Y, shuffle=False, **{**QUIET, **arguments}).history
 
 
+def check_gradients(replicas, group, method):
+  model = linear(replicas, steps=4)
+  model.set_gradient_accumulation_options(group, method)
+  history = fit(model)
+  weights, losses = by_hand(replicas, group, method != "sum")
+  np.testing.assert_allclose(model.get_weights()[0], weights, atol=1e-5)
+  assert history["loss"] == pytest.approx([losses[:, -1].mean()], rel=1e-4)
+  assert model.optimizer.iterations.numpy() == 16 // (replicas * group)
+
+
+def test_gradients_are_summed_over_two_replicas_and_averaged_over_two_steps():
+  check_gradients(replicas=2, group=2, method="MEAN")
+
+
+@marks.exhaustive
 @properties.quick
 @given(
   replicas=st.sampled_from([1, 2, 4]),
@@ -62,13 +77,7 @@ def fit(model, **arguments):
 def test_gradients_are_summed_over_replicas_and_combined_over_steps(
   replicas, group, method
 ):
-  model = linear(replicas, steps=4)
-  model.set_gradient_accumulation_options(group, method)
-  history = fit(model)
-  weights, losses = by_hand(replicas, group, method != "sum")
-  np.testing.assert_allclose(model.get_weights()[0], weights, atol=1e-5)
-  assert history["loss"] == pytest.approx([losses[:, -1].mean()], rel=1e-4)
-  assert model.optimizer.iterations.numpy() == 16 // (replicas * group)
+  check_gradients(replicas, group, method)
 
 
 def test_clipping_and_transformers_follow_the_sums():
@@ -88,6 +97,7 @@ def test_clipping_and_transformers_follow_the_sums():
     )
 
 
+@marks.exhaustive
 @pytest.mark.parametrize(
   "wrap",
   [
@@ -107,6 +117,7 @@ def test_other_kinds_of_optimizer(wrap):
   np.testing.assert_allclose(model.get_weights()[0], by_hand(2)[0], atol=1e-5)
 
 
+@marks.exhaustive
 @pytest.mark.parametrize("replicas", [1, 2])
 def test_a_loss_scale_that_changes_leaves_the_gradients_alone(replicas):
   model = linear(
@@ -177,10 +188,10 @@ def test_a_pipeline_trains_with_the_same_arithmetic():
 @pytest.mark.parametrize(
   ("method", "reduce"),
   [
-    ("none", lambda x: x[-1]),
     ("list", list),
-    ("sum", np.sum),
-    ("mean", np.mean),
+    pytest.param("none", lambda x: x[-1], marks=marks.exhaustive),
+    pytest.param("sum", np.sum, marks=marks.exhaustive),
+    pytest.param("mean", np.mean, marks=marks.exhaustive),
   ],
 )
 def test_metrics_are_by_replica_and_reset(method, reduce):
@@ -259,6 +270,7 @@ def test_epochs_carry_on_through_a_dataset_of_float64():
   np.testing.assert_allclose(model.get_weights()[0], by_hand(2)[0], atol=1e-5)
 
 
+@marks.exhaustive
 def test_seeded_runs_repeat_exactly():
   def run(seed):
     tf.random.set_seed(seed)

@@ -6,6 +6,7 @@ import tensorflow as tf
 
 from conformance import fixtures  # noqa: F401
 from ipu_tensorflow_addons.compat import KERAS_3
+from ipu_tensorflow_addons.testing import marks
 
 keras = tf.keras
 X = np.ones((2, 1), np.float32)
@@ -112,6 +113,7 @@ def test_keras_2s_slots_are_restored(tmp_path, compiles_first):
   assert model.get_weights()[0].item() == 8
 
 
+@marks.exhaustive
 @pytest.mark.parametrize("is_built", [True, False])
 def test_layers_in_containers_are_saved_and_train_on(tmp_path, is_built):
   model, copy, path = Nested(), Nested(), str(tmp_path / "c")
@@ -127,6 +129,7 @@ def test_layers_in_containers_are_saved_and_train_on(tmp_path, is_built):
   np.testing.assert_allclose(copy(X), model(X), rtol=1e-6)
 
 
+@marks.exhaustive
 def test_layers_in_containers_are_saved_with_no_optimizer(
   tmp_path, monkeypatch
 ):

@@ -86,6 +86,8 @@ def test_our_recurrent_layers_states_are_not_weights():
 
 @pytest.mark.skipif(not KERAS_3, reason="Keras 2 counts them as weights")
 def test_a_stock_layers_own_statistics_are_not_weights():
-  layer = keras.layers.IntegerLookup(output_mode="tf_idf")
+  layer = keras.layers.IntegerLookup(
+    vocabulary=[7], idf_weights=[0.5], output_mode="tf_idf"
+  )
   assert isinstance(layer.idf_weights, tf.Variable)
   assert layer.weights == []

@@ -8,7 +8,7 @@ import tensorflow as tf
 from conformance import fixtures
 from ipu_tensorflow_addons.compat import KERAS_3
 from ipu_tensorflow_addons.keras import optimizers
-from ipu_tensorflow_addons.testing import arrays
+from ipu_tensorflow_addons.testing import arrays, marks
 
 keras = tf.keras
 X, Y = arrays.normal(4, 3), arrays.normal(4, 3, seed=1)
@@ -48,6 +48,7 @@ def test_resuming_from_h5(make, steps, tmp_path):
   )
 
 
+@marks.exhaustive
 def test_resuming_from_a_directory_on_an_ipu(tmp_path):
   def fit(model):
     model.fit(X, Y, batch_size=2, shuffle=False, verbose=0)

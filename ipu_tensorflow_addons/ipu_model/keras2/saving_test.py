@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from conformance import fixtures  # noqa: F401
 from ipu_tensorflow_addons.compat import KERAS_3
+from ipu_tensorflow_addons.testing import marks
 
 keras = tf.keras
 X = np.ones((2, 1), np.float32)
@@ -68,6 +69,7 @@ def test_the_optimizer_can_be_left_out(tmp_path, name):
   assert factor_of(loaded) == 3 and model.optimizer is not None
 
 
+@marks.exhaustive
 @pytest.mark.parametrize("name", ["model", "model.h5", "model.keras"])
 @pytest.mark.parametrize("method", ["save", "save_weights"])
 def test_overwrite_is_heeded(tmp_path, monkeypatch, method, name):
@@ -113,6 +115,7 @@ def test_an_hdf5_file_keeps_several_axes(tmp_path):
   np.testing.assert_allclose(loaded(np.ones((1, 2, 2))), 0.25, rtol=1e-6)
 
 
+@marks.exhaustive
 @pytest.mark.parametrize("only_weights", [False, True])
 @pytest.mark.parametrize("name", ["saved", "saved.h5"])
 def test_checkpoints_take_any_path(tmp_path, name, only_weights):

@@ -45,10 +45,12 @@ ipu_py_test(
 ipu_py_test(
     name = "effective_transformer_test",
     size = "medium",
+    exhaustive = "some",
     deps = [
         ":layers",
         "//ipu_tensorflow_addons/testing:arrays",
         "//ipu_tensorflow_addons/testing:device",
+        "//ipu_tensorflow_addons/testing:marks",
         "//ipu_tensorflow_addons/testing:properties",
         "//ipu_tensorflow_addons/testing:reference",
     ],

@@ -52,6 +52,7 @@ def test_any_target_even_empty_or_impossible(
   np.testing.assert_allclose(result, expected, atol=1e-5)
 
 
+@marks.exhaustive
 @pytest.mark.parametrize(
   "from_logits", [True, pytest.param(False, marks=marks.exhaustive)]
 )
@@ -74,6 +75,7 @@ def test_long_sequences_agree_with_tensorflow(from_logits):
   )
 
 
+@marks.exhaustive
 def test_an_impossible_target_spoils_no_gradient():
   labels, logits = ints([1, 1], [1, 2]), arrays.normal(2, 2, 3)
   loss, both = loss_and_gradient(
@@ -144,6 +146,7 @@ def test_fewer_labellings_than_paths():
     np.testing.assert_allclose(result, value, atol=1e-6)
 
 
+@marks.exhaustive
 def test_one_trace_serves_any_batch_and_length():
   def both(labels, data, label_length, length):
     return (

@@ -9,7 +9,7 @@ from ipu_tensorflow_addons.keras.layers.f8_convert import (
   ConvertToF8,
 )
 from ipu_tensorflow_addons.ops import f8_ops
-from ipu_tensorflow_addons.testing import arrays, device
+from ipu_tensorflow_addons.testing import arrays, device, marks
 from ipu_tensorflow_addons.testing.reference import f8 as reference
 
 X = arrays.normal(2, 3, 5)
@@ -180,6 +180,7 @@ def reorder_as_graphcore_does(path):
       group.attrs["weight_names"] = list(map(tf.compat.as_bytes, names))
 
 
+@marks.exhaustive
 @pytest.mark.parametrize("is_graphcores", [False, True])
 def test_an_h5_file_loads_in_either_order(is_graphcores, tmp_path):
   path, model = str(tmp_path / "model.h5"), f8_model(0)

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from ipu_tensorflow_addons.keras.layers.effective_transformer import (
   EffectiveTransformer,
 )
-from ipu_tensorflow_addons.testing import arrays, device, properties
+from ipu_tensorflow_addons.testing import arrays, device, marks, properties
 from ipu_tensorflow_addons.testing.reference import attention as reference
 
 HEADS = 2
@@ -50,6 +50,7 @@ class IPUEffectiveTransformerLayerTest(tf.test.TestCase):
       with self.assertRaisesRegex(ValueError, words):
         layer(inputs)
 
+  @marks.exhaustive
   @properties.quick
   @given(
     lengths=st.lists(

@@ -71,7 +71,14 @@ def output_and_gradients(function, weights, states):
   return [output, *tape.gradient(output, [states, *weights], upstream)]
 
 
-@pytest.mark.parametrize("mode", ["eager", "device", "xla"])
+@pytest.mark.parametrize(
+  "mode",
+  [
+    "eager",
+    pytest.param("device", marks=marks.exhaustive),
+    pytest.param("xla", marks=marks.exhaustive),
+  ],
+)
 def test_it_equals_a_block_of_stock_layers_in_values_and_gradients(mode):
   stock = keras.layers
   parts = attend, norm, expand, contract, last_norm = (
@@ -124,6 +131,7 @@ def block_for_any_size():
   return block, run
 
 
+@marks.exhaustive
 @properties.quick
 @given(
   st.integers(1, 19), st.integers(1, 6), st.floats(0, 1), st.integers(0, 9)
@@ -179,6 +187,7 @@ def masked_model(blocks):
   )
 
 
+@marks.exhaustive
 def test_a_keras_mask_goes_through_a_stack_of_blocks():
   model = masked_model(2)
   arrays.randomize_weights(model)
@@ -210,6 +219,7 @@ def test_a_model_with_a_keras_mask_is_saved():
   check_serialization(masked_model(1), IDS)
 
 
+@marks.exhaustive
 def test_it_trains():
   model, targets = masked_model(1), STATES[LENGTHS > 0, 0]
   model.compile(keras.optimizers.SGD(0.05), "mse")
@@ -217,6 +227,7 @@ def test_it_trains():
   assert losses[-1] < 0.9 * losses[0]
 
 
+@marks.exhaustive
 def test_attending_to_other_sequences():
   others, lengths = arrays.normal(len(STATES), 3, 6, seed=2), LENGTHS[::-1] % 4
   inputs = [STATES, LENGTHS, others, lengths]

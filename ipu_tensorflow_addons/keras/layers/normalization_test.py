@@ -12,7 +12,7 @@ from ipu_tensorflow_addons.keras.layers.normalization import (
   InstanceNormalization,
   LayerNormalization,
 )
-from ipu_tensorflow_addons.testing import arrays, device, properties
+from ipu_tensorflow_addons.testing import arrays, device, marks, properties
 from ipu_tensorflow_addons.testing.reference import normalization as reference
 
 NORMS = [GroupNormalization, InstanceNormalization, LayerNormalization]
@@ -23,6 +23,7 @@ def with_random_weights(layer, x):
   return arrays.randomize_weights(layer)
 
 
+@marks.exhaustive
 @properties.quick
 @given(
   data=st.data(), shape=st.lists(st.integers(1, 4), min_size=1, max_size=4)
@@ -40,6 +41,7 @@ def test_layer_norm_over_any_axes(data, shape):
   np.testing.assert_allclose(device.run(layer, x), expected, atol=1e-5)
 
 
+@marks.exhaustive
 @properties.quick
 @given(
   groups=st.sampled_from([1, 2, 3, 6]),

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ipu_tensorflow_addons.keras.layers import rnn
-from ipu_tensorflow_addons.testing import arrays, device, properties
+from ipu_tensorflow_addons.testing import arrays, device, marks, properties
 from ipu_tensorflow_addons.testing.reference import recurrent as reference
 
 stock = tf.keras.layers
@@ -81,6 +81,7 @@ def test_bidirectional(kind, return_sequences):
   assert_same(ours(X, **arguments), theirs(X, **arguments))
 
 
+@marks.exhaustive
 @each_kind
 def test_masks_flow_through_a_model_that_saves(kind, tmp_path):
   def model(module):

@@ -23,6 +23,7 @@ ipu_py_test_files(
         ":optimizers",
         "//ipu_tensorflow_addons/compat",
         "//ipu_tensorflow_addons/testing:arrays",
+        "//ipu_tensorflow_addons/testing:marks",
         "//ipu_tensorflow_addons/testing:properties",
         "//ipu_tensorflow_addons/testing:reference",
     ],

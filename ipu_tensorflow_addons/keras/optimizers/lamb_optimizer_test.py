@@ -5,7 +5,7 @@ import tensorflow as tf
 from ipu_tensorflow_addons.keras.optimizers.lamb_optimizer import (
   LAMBIpuOptimizer,
 )
-from ipu_tensorflow_addons.testing import arrays
+from ipu_tensorflow_addons.testing import arrays, marks
 from ipu_tensorflow_addons.testing.reference import optimizers as reference
 
 
@@ -69,6 +69,7 @@ def test_refusals(arguments, words):
     LAMBIpuOptimizer(**arguments)
 
 
+@marks.exhaustive
 @pytest.mark.parametrize("under_xla", [False, True])
 def test_only_xla_gets_a_choice_between_whole_directions(under_xla):
   weight, optimizer = tf.Variable(tf.ones(7)), LAMBIpuOptimizer()

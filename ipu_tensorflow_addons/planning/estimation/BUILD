@@ -23,6 +23,7 @@ ipu_py_test_files(
     deps = [
         ":estimation",
         "//ipu_tensorflow_addons/compat",
+        "//ipu_tensorflow_addons/testing:marks",
     ],
 )
 

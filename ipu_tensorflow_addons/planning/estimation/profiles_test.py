@@ -10,6 +10,7 @@ from tensorflow import keras
 
 from ipu_tensorflow_addons.compat import KERAS_3
 from ipu_tensorflow_addons.planning.estimation import profiles
+from ipu_tensorflow_addons.testing import marks
 
 layers = keras.layers
 
@@ -42,6 +43,7 @@ class Custom(layers.Layer):
     return shape
 
 
+@marks.exhaustive
 def test_resnet_50():
   profile = profiles.estimate(keras.applications.ResNet50(weights=None), 1)
   assert sum(profile["layerParameters"]) == 25_636_712  # Keras's table.
@@ -51,6 +53,7 @@ def test_resnet_50():
   assert json.loads(json.dumps(profile)) == profile
 
 
+@marks.exhaustive
 def test_bert_base():
   zeros = {"kernel_initializer": "zeros"}  # Random ones would be slow.
   inputs = [keras.Input((128,), dtype="int32") for _ in range(3)]

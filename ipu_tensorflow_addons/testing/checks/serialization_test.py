@@ -59,6 +59,7 @@ def test_a_gradient_that_is_left_out_of_a_saved_model(check, monkeypatch):
   assert "lost or replaced" in complaints(check, layer, formats=["export"])
 
 
+@marks.exhaustive
 @pytest.mark.parametrize(
   ("make", "words"),
   [
@@ -68,11 +69,7 @@ def test_a_gradient_that_is_left_out_of_a_saved_model(check, monkeypatch):
     ),
     (lambda: users_layers.ForgetsItsScale(1.001), "h5: The outputs differ"),
     (lambda: users_layers.ForgetsItsMomentum(momentum=0.5), "moving_mean"),
-    pytest.param(
-      lambda: users_layers.CrashesOnLoading(2),
-      "died of signal 6",
-      marks=marks.exhaustive,
-    ),
+    (lambda: users_layers.CrashesOnLoading(2), "died of signal 6"),
   ],
 )
 def test_planted_faults(check, make, words):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from ipu_tensorflow_addons.testing import arrays
+from ipu_tensorflow_addons.testing import arrays, marks
 from ipu_tensorflow_addons.testing.reference import recurrent as reference
 from ipu_tensorflow_addons.v1.layers import rnn_ops
 
@@ -24,6 +24,7 @@ def variables():
   return {v.op.name: v.shape.as_list() for v in tf1.global_variables()}
 
 
+@marks.exhaustive
 def test_variables_follow_scopes_and_reuse():
   with tf1.variable_scope("model"):
     rnn_ops.PopnnLSTM(2)(tf.constant(X))
@@ -70,6 +71,7 @@ def test_augrus_variables(session, initializer, starts):
   ] == starts
 
 
+@marks.exhaustive
 def test_augru_trains_and_restores(session, tmp_path):
   inputs = tf1.placeholder(tf.float32, [None, None, 4])
   layer = rnn_ops.PopnnAUGRU(2, seed=1)

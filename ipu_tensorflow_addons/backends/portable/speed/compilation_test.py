@@ -50,6 +50,7 @@ def count_compiled_calls_of_a_correct_step():
   return sum("_XlaMustCompile" in op.node_def.attr for op in operations)
 
 
+@marks.exhaustive
 def test_kernels_are_compiled_without_the_names_that_tune_them(monkeypatch):
   monkeypatch.setattr(tf_internals, "optimization_barrier", None)
   monkeypatch.setattr(tf_internals, "is_onednn_enabled", None)
