@@ -17,11 +17,6 @@ TABLE_TESTS = [
     "saving_test.py",
 ]
 
-OPTIMIZER_TESTS = glob(
-    ["optimizer*_test.py"],
-    exclude = MODEL_TESTS,
-)
-
 KERNEL_TESTS = [
     "compiled_test.py",
     "derivatives_test.py",
@@ -149,26 +144,6 @@ ipu_py_test(
 )
 
 ipu_py_test(
-    name = "optimizers_test",
-    size = "large",
-    srcs = OPTIMIZER_TESTS,
-    exhaustive = "some",
-    deps = [
-        ":suites",
-        ":table",
-        ":users_optimizer",
-        "//ipu_tensorflow_addons/_support",
-        "//ipu_tensorflow_addons/compat",
-        "//ipu_tensorflow_addons/keras/optimizers",
-        "//ipu_tensorflow_addons/testing:arrays",
-        "//ipu_tensorflow_addons/testing:device",
-        "//ipu_tensorflow_addons/testing:marks",
-        "//ipu_tensorflow_addons/testing:placement",
-        "//ipu_tensorflow_addons/testing:reference",
-    ],
-)
-
-ipu_py_test(
     name = "kernels_test",
     size = "large",
     srcs = KERNEL_TESTS,
@@ -194,7 +169,7 @@ ipu_py_test(
     size = "large",
     srcs = glob(
         ["*_test.py"],
-        exclude = ["*_hardware_test.py"] + KERNEL_TESTS + MODEL_TESTS + OPTIMIZER_TESTS + TABLE_TESTS,
+        exclude = ["*_hardware_test.py"] + KERNEL_TESTS + MODEL_TESTS + TABLE_TESTS,
     ),
     exhaustive = "some",
     deps = [
@@ -202,6 +177,7 @@ ipu_py_test(
         ":masked_models",
         ":suites",
         ":table",
+        ":users_optimizer",
         "//ipu_tensorflow_addons/_support",
         "//ipu_tensorflow_addons/compat",
         "//ipu_tensorflow_addons/keras/experimental",
@@ -211,6 +187,8 @@ ipu_py_test(
         "//ipu_tensorflow_addons/testing:arrays",
         "//ipu_tensorflow_addons/testing:device",
         "//ipu_tensorflow_addons/testing:marks",
+        "//ipu_tensorflow_addons/testing:placement",
+        "//ipu_tensorflow_addons/testing:reference",
     ],
 )
 

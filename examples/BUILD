@@ -1,4 +1,4 @@
-load("//tools/rules:defs.bzl", "ipu_package", "ipu_py_binary", "ipu_py_library", "ipu_py_test", "ipu_py_test_files")
+load("//tools/rules:defs.bzl", "ipu_package", "ipu_py_binary", "ipu_py_library", "ipu_py_test_files")
 
 # The files that import conformance.fixtures, which installs the built-in model.
 MODEL_TESTS = ["ipu_digits_test.py"]
@@ -29,14 +29,13 @@ ipu_py_library(
     ],
 )
 
-ipu_py_test(
-    name = "examples_test",
-    size = "medium",
+# Run by //ipu_tensorflow_addons:host_test.
+ipu_py_test_files(
+    name = "tests",
     srcs = glob(
         ["*_test.py"],
         exclude = MODEL_TESTS,
     ),
-    exhaustive = "some",
     deps = [
         ":digit_strips",
         ":digits",

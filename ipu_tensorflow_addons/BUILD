@@ -39,14 +39,16 @@ ipu_py_test(
 # Importing TensorFlow takes longer than these folders' tests, so they share it.
 ipu_py_test(
     name = "host_test",
-    size = "medium",
+    size = "large",
     include = [
+        "//examples:tests",
         "//ipu_tensorflow_addons/backends:tests",
         "//ipu_tensorflow_addons/compat:tests",
         "//ipu_tensorflow_addons/keras/experimental:tests",
         "//ipu_tensorflow_addons/keras/optimizers:tests",
         "//ipu_tensorflow_addons/ops:tests",
         "//ipu_tensorflow_addons/planning/estimation:tests",
+        "//ipu_tensorflow_addons/testing:tests",
         "//ipu_tensorflow_addons/v1:tests",
     ],
     exhaustive = "some",

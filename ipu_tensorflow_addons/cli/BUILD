@@ -25,33 +25,18 @@ ipu_py_library(
 
 ipu_py_test(
     name = "cli_test",
-    size = "medium",
-    srcs = glob(
-        ["**/*_test.py"],
-        exclude = ["goldens/**"],
-    ),
+    size = "large",
+    srcs = glob(["**/*_test.py"]),
     exhaustive = "some",
     deps = [
         ":cli",
         "//ipu_tensorflow_addons:__main__",  # The tests start it.
         "//ipu_tensorflow_addons:base",
+        "//ipu_tensorflow_addons/_support",
         "//ipu_tensorflow_addons/compat",
         "//ipu_tensorflow_addons/keras/layers",
         "//ipu_tensorflow_addons/planning/estimation",
         "//ipu_tensorflow_addons/sdk",
-        "//ipu_tensorflow_addons/testing:marks",
-    ],
-)
-
-ipu_py_test(
-    name = "goldens_test",
-    size = "medium",
-    srcs = glob(["goldens/*_test.py"]),
-    exhaustive = "some",
-    deps = [
-        ":cli",
-        "//ipu_tensorflow_addons:__main__",  # The tests start it.
-        "//ipu_tensorflow_addons/_support",
         "//ipu_tensorflow_addons/testing:marks",
         "//ipu_tensorflow_addons/testing:reference",
     ],

@@ -22,37 +22,21 @@ ipu_py_library(
 # test_utils.py is named like a test, so pytest looks in it too.
 ipu_py_test(
     name = "ipu_model_test",
-    size = "medium",
-    srcs = glob(
-        ["**/*_test.py"],
-        exclude = ["keras2/**"],
-    ) + ["ipu/test_utils.py"],
+    size = "large",
+    srcs = glob(["**/*_test.py"]) + ["ipu/test_utils.py"],
     exhaustive = "some",
     deps = [
         ":ipu_model",
         "//conformance:fixtures",
+        "//ipu_tensorflow_addons/compat",
         "//ipu_tensorflow_addons/keras/layers",
+        "//ipu_tensorflow_addons/keras/optimizers",
         "//ipu_tensorflow_addons/pod",
         "//ipu_tensorflow_addons/sdk",
         "//ipu_tensorflow_addons/testing:arrays",
         "//ipu_tensorflow_addons/testing:marks",
         "//ipu_tensorflow_addons/testing:properties",
         "//ipu_tensorflow_addons/testing:reference",
-    ],
-)
-
-ipu_py_test(
-    name = "keras2_test",
-    size = "medium",
-    srcs = glob(["keras2/**/*_test.py"]),
-    exhaustive = "some",
-    deps = [
-        "//conformance:fixtures",
-        "//ipu_tensorflow_addons/compat",
-        "//ipu_tensorflow_addons/keras/layers",
-        "//ipu_tensorflow_addons/keras/optimizers",
-        "//ipu_tensorflow_addons/testing:arrays",
-        "//ipu_tensorflow_addons/testing:marks",
     ],
 )
 

@@ -1,4 +1,4 @@
-load("//tools/rules:defs.bzl", "NEEDS_BUILT_IN_MODEL", "ipu_package", "ipu_py_library", "ipu_py_test")
+load("//tools/rules:defs.bzl", "NEEDS_BUILT_IN_MODEL", "ipu_package", "ipu_py_library", "ipu_py_test", "ipu_py_test_files")
 
 package(default_visibility = ["//visibility:public"])
 
@@ -96,11 +96,10 @@ ipu_py_library(
     ],
 )
 
-ipu_py_test(
-    name = "checks_test",
-    size = "medium",
+# Run by //ipu_tensorflow_addons:host_test.
+ipu_py_test_files(
+    name = "tests",
     srcs = glob(["checks/*_test.py"]),
-    exhaustive = "some",
     deps = [
         ":arrays",
         ":marks",

@@ -281,7 +281,7 @@ class LayerNormalization(legacy_h5.NeedsAxisCopy, GroupNormalization):
       trainable=trainable,
       **kwargs,
     )
-    self.axis: Any = axis  # `build` makes it a list.
+    self.axis = axis
     self.beta_regularizer = keras.regularizers.get(beta_regularizer)
     self.gamma_regularizer = keras.regularizers.get(gamma_regularizer)
     self.beta_constraint = keras.constraints.get(beta_constraint)
@@ -337,7 +337,7 @@ class LayerNormalization(legacy_h5.NeedsAxisCopy, GroupNormalization):
       self._as_float(inputs),
       self.gamma,
       self.beta,
-      self.axis,
+      tf.nest.flatten(self.axis),
       self.epsilon,
       layer.mask_of(inputs, mask),
     )
