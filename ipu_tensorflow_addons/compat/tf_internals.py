@@ -46,10 +46,14 @@ REQUIRED = {
 
 # Only Keras 3 needs these, and TensorFlow 2.6 lacks some of them.
 REQUIRED_BY_KERAS_3 = {
+  "autotrackable": "python.trackable.autotrackable",
   "checkpoint": "python.checkpoint.checkpoint",
+  "data_structures": "python.trackable.data_structures",
+  "gen_training_ops": "python.ops.gen_training_ops",
   "maybe_merge_call": (
     "compat.v2.__internal__.distribute.interim:maybe_merge_call"
   ),
+  "trackable_base": "python.trackable.base",
 }
 
 # These only serve speed. Each is None if TensorFlow lacks it.

@@ -138,7 +138,7 @@ ipu_py_test(
 ipu_py_test(
     name = "runner_on_model_test",
     size = "medium",
-    exhaustive = "some",
+    exhaustive = "all",
     target_compatible_with = NEEDS_BUILT_IN_MODEL,
     deps = [
         ":marks",

@@ -17,13 +17,21 @@ from ipu_tensorflow_addons.compat import (
 from ipu_tensorflow_addons.ipu_model import modules
 from ipu_tensorflow_addons.ipu_model.keras2 import namespaces
 
-# Each module's name in TensorFlow 2.6, and its name in `tf_internals`.
+# By each module's name in TensorFlow 2.6, a function that finds it today.
 _TRAINING_MODULES = {
-  "tensorflow.python.training.training_ops": "gen_training_ops",
-  "tensorflow.python.training.tracking.base": "trackable_base",
-  "tensorflow.python.training.tracking.data_structures": "data_structures",
-  "tensorflow.python.training.tracking.tracking": "autotrackable",
-  "tensorflow.python.training.tracking.util": "checkpoint",
+  "tensorflow.python.training.training_ops": lambda: (
+    tf_internals.gen_training_ops
+  ),
+  "tensorflow.python.training.tracking.base": lambda: (
+    tf_internals.trackable_base
+  ),
+  "tensorflow.python.training.tracking.data_structures": lambda: (
+    tf_internals.data_structures
+  ),
+  "tensorflow.python.training.tracking.tracking": lambda: (
+    tf_internals.autotrackable
+  ),
+  "tensorflow.python.training.tracking.util": lambda: tf_internals.checkpoint,
 }
 
 
@@ -43,9 +51,9 @@ def _is_missing(module: str) -> bool:
 )
 def provide_training_modules() -> None:
   """Programs import these modules from where TensorFlow 2.6 had them."""
-  for old_name, name in _TRAINING_MODULES.items():
+  for old_name, find in _TRAINING_MODULES.items():
     if _is_missing(old_name):
-      modules.provide(old_name, getattr(tf_internals, name))
+      modules.provide(old_name, find())
 
 
 @patching.changes(
