@@ -30,7 +30,7 @@ _TENSORFLOW_PACKAGES = (
 # The model's entry point imports no TensorFlow, but the modules below it do.
 _MODEL_PREFIX = "ipu_tensorflow_addons.ipu_model."
 # With no SDK, these do not exist until the model has provided them.
-_SDK_PACKAGES = ("popdist", "pva")
+_SDK_PACKAGES = ("libpvti", "popdist", "pva")
 
 _callbacks: list[Callable[[], object]] = []
 
@@ -94,7 +94,10 @@ class _Finder:
     if not is_trigger(name):
       return None
     for finder in sys.meta_path:
-      if finder is not self and (spec := finder.find_spec(name, path, target)):
+      # An old finder, such as that of `six`, has no such method.
+      if finder is self or not hasattr(finder, "find_spec"):
+        continue
+      if spec := finder.find_spec(name, path, target):
         spec = copy.copy(spec)
         spec.loader = _Loader(spec.loader)  # type: ignore[assignment]
         return spec

@@ -112,7 +112,7 @@ def _note_runs_of(cls: type) -> None:
   if not callable(getattr(cls, "get_pipeline_stage_assignment", None)):
     return
   for name, mode in _MODES.items():
-    if hasattr(cls, name):
+    if callable(getattr(cls, name, None)):
       patching.wrap(cls, name, functools.partial(_as_current_run, mode))
 
 

@@ -15,7 +15,7 @@ from ipu_tensorflow_addons.testing import arrays, marks
 
 X = arrays.normal(2, 3, 4)
 
-pytestmark = pytest.mark.skipif(
+needs_quick_xla = pytest.mark.skipif(
   not compilation.HAS_QUICK_XLA,
   reason="Kernels are compiled from TensorFlow 2.16 on.",
 )
@@ -51,6 +51,7 @@ def count_compiled_calls_of_a_correct_step():
 
 
 @marks.exhaustive
+@needs_quick_xla
 def test_kernels_are_compiled_without_the_names_that_tune_them(monkeypatch):
   monkeypatch.setattr(tf_internals, "optimization_barrier", None)
   monkeypatch.setattr(tf_internals, "is_onednn_enabled", None)
@@ -62,6 +63,7 @@ def test_nothing_is_compiled_if_numerics_may_be_being_checked(monkeypatch):
   assert count_compiled_calls_of_a_correct_step() == 0
 
 
+@needs_quick_xla
 def test_nothing_is_compiled_while_that_is_disabled():
   @tf.function(autograph=False)
   def decisions():
