@@ -15,7 +15,7 @@ ipu_py_library(
     ],
 )
 
-# Names for single modules, which BUILD files elsewhere may use.
+# Public labels of single modules, which the BUILD files of users' layers name.
 alias(
     name = "layer",
     actual = ":compat",

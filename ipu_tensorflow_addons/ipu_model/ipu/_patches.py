@@ -13,6 +13,7 @@ from ipu_tensorflow_addons.ipu_model.ipu import ipu_infeed_queue, ipu_strategy
 from ipu_tensorflow_addons.ipu_model.runtime import infeeds, system
 
 _HAS_SPLIT_DATASET = hasattr(keras.utils, "split_dataset")  # From Keras 2.10.
+_HAS_DATASET_SAVE = hasattr(tf.data.Dataset, "save")  # From TensorFlow 2.10.
 _HAS_FEATURE_SPACE = hasattr(keras.utils, "FeatureSpace")  # From Keras 2.12.
 
 
@@ -94,5 +95,14 @@ def split_datasets_on_the_host(
   read: Function, *args: Any, **kwargs: Any
 ) -> Any:
   """`split_dataset` reads a dataset on the host, not by an infeed."""
+  with infeeds.reading_on_host():
+    return read(*args, **kwargs)
+
+
+@patching.wraps(
+  "tensorflow.compat.v2.data.Dataset.save", when=_HAS_DATASET_SAVE
+)
+def save_datasets_on_the_host(read: Function, *args: Any, **kwargs: Any) -> Any:
+  """Saving a dataset reads it on the host, not by an infeed."""
   with infeeds.reading_on_host():
     return read(*args, **kwargs)

@@ -279,3 +279,12 @@ def test_other_refusals():
   with pytest.raises(RuntimeError, match="mode ALL"):
     iter(Outfeed(ipu.ipu_outfeed_queue.IPUOutfeedMode.LAST))
   assert Outfeed().dequeue() == []
+
+
+@pytest.mark.skipif(not hasattr(tf.data.Dataset, "save"), reason="new in 2.10")
+def test_a_dataset_with_a_partial_batch_is_saved_from_the_host(tmp_path):
+  checkpoints = {"directory": str(tmp_path / "checkpoints"), "max_to_keep": 1}
+  path = str(tmp_path / "data")
+  with fixtures.strategy().scope():
+    tf.data.Dataset.range(3).batch(2).save(path, checkpoint_args=checkpoints)
+  assert [len(batch) for batch in tf.data.Dataset.load(path)] == [2, 1]

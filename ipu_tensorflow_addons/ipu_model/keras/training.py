@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import concurrent.futures
-from typing import Any, Callable, Container, Dict, Sequence, Union
+from typing import Any, Callable, Container, Dict, Sequence
 
 import numpy as np
 import tensorflow as tf
@@ -18,9 +18,8 @@ from ipu_tensorflow_addons.ipu_model.keras import (
 )
 
 Logs = Dict[str, Any]
-Callbacks = Union[
-  keras.callbacks.CallbackList, Sequence[keras.callbacks.Callback], None
-]
+# A sequence of callbacks, a `CallbackList` or None.
+Callbacks = Any
 Hook = Callable[..., None]
 
 # By name, how a metric's values on the replicas become the one that is logged.

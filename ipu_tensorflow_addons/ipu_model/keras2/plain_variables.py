@@ -6,12 +6,15 @@ would not train, save or reset these.
 
 from __future__ import annotations
 
+import functools
+import inspect
 from typing import Any, Iterator
 
 import keras
 import tensorflow as tf
 
 from ipu_tensorflow_addons.compat import KERAS_3, keras_internals, patching
+from ipu_tensorflow_addons.ipu_model.keras2 import shapes
 
 # Keras's lookup layers save these variables themselves, beside their weights.
 _LOOKUP_STATISTICS = ("idf_weights", "num_documents")
@@ -29,6 +32,20 @@ def _variables_in(value: Any) -> Iterator[tf.Variable]:
   elif isinstance(value, (dict, list, tuple)):
     for item in value.values() if isinstance(value, dict) else value:
       yield from _variables_in(item)
+
+
+@functools.lru_cache(maxsize=None)
+def _library_attributes(cls: type[object]) -> frozenset[str]:
+  """Returns the attributes in which a library's layer may keep a variable.
+
+  These are not weights, and the layer's saved files have no place for them.
+  """
+  names: set[str] = set()
+  if cls.__module__.startswith(shapes.WRITTEN_FOR_KERAS_3):
+    names.update(inspect.signature(cls.__init__).parameters)
+  if issubclass(cls, _IndexLookup):
+    names.update(_LOOKUP_STATISTICS)
+  return frozenset(names)
 
 
 def _as_keras_variable(variable: tf.Variable, name: str) -> keras.Variable:
@@ -62,7 +79,7 @@ def track_variables_of_layers(
 ) -> None:
   """Keras 2 trains and saves a `tf.Variable` that is a layer's attribute."""
   set_attribute(layer, name, value)
-  if name in _LOOKUP_STATISTICS and isinstance(layer, _IndexLookup):
+  if name in _library_attributes(type(layer)):
     return
   for weight in _new_weights(layer, name, value):
     layer._track_variable(weight)

@@ -91,3 +91,19 @@ def test_a_stock_layers_own_statistics_are_not_weights():
   )
   assert isinstance(layer.idf_weights, tf.Variable)
   assert layer.weights == []
+
+
+@pytest.mark.skipif(not KERAS_3, reason="Keras 2 counts some as weights")
+@pytest.mark.parametrize(
+  "make",
+  [
+    lambda v: keras.layers.Lambda(lambda x, k: x * k, arguments={"k": v}),
+    keras.layers.Rescaling,
+    layers.Dropout,
+  ],
+)
+def test_an_argument_of_a_librarys_layer_is_not_a_weight(make):
+  layer = make(tf.Variable(0.5))
+  assert layer.weights == []
+  layer.temperature = tf.Variable(1.0)
+  assert len(layer.weights) == 1

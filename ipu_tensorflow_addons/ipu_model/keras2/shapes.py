@@ -16,7 +16,7 @@ from ipu_tensorflow_addons.compat import KERAS_3, keras_internals, patching
 _tree = keras_internals.module("tree")
 
 # The layers that these packages define are written for Keras 3 already.
-_WRITTEN_FOR_KERAS_3 = ("keras.", "ipu_tensorflow_addons.keras.")
+WRITTEN_FOR_KERAS_3 = ("keras.", "ipu_tensorflow_addons.keras.")
 
 
 @_tree.register_tree_node_class
@@ -35,6 +35,9 @@ class Shape(tuple):
   def __getitem__(self, index: Any) -> Any:
     part = super().__getitem__(index)
     return Shape(part) if isinstance(index, slice) else part
+
+  def __reduce__(self) -> tuple[type, tuple[object]]:
+    return tuple, (list(self),)  # So a pickle loads without this package.
 
   # With these two, `keras.tree` looks inside a Shape as it does any tuple.
 
@@ -69,6 +72,25 @@ def give_symbolic_tensors_tensor_shapes() -> None:
   )
 
 
+@patching.changes(
+  "keras.src.engine.functional:Functional.input_shape",
+  "keras.src.engine.functional:Functional.output_shape",
+  when=KERAS_3,
+)
+def keep_shapes_of_models_plain() -> None:
+  """A model's own shapes are plain tuples, in Keras 2 as in Keras 3."""
+  for name in ("input_shape", "output_shape"):
+    stock = getattr(keras_internals.Functional, name)
+    setattr(keras_internals.Functional, name, _with_tuples(stock))
+
+
+def _with_tuples(shapes: Any) -> property:
+  """Returns a property like `shapes`, with a tuple in place of each `Shape`."""
+  return shapes.getter(
+    lambda model: keras.tree.map_shape_structure(tuple, shapes.fget(model))
+  )
+
+
 @patching.changes("keras.layers.Layer.build", when=KERAS_3)
 def build_as_in_keras_2() -> None:
   """A program's `build` expects a `TensorShape`, and to run outside graphs.
@@ -84,7 +106,7 @@ def build_as_in_keras_2() -> None:
 
   def wrap_build(cls: Any) -> None:
     if "build" in vars(cls) and not cls.__module__.startswith(
-      _WRITTEN_FOR_KERAS_3
+      WRITTEN_FOR_KERAS_3
     ):
       patching.wrap(cls, "build", build)
       # Keras would copy it, `self` and all, to its wrapper of the bound method.

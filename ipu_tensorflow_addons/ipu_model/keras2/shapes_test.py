@@ -54,3 +54,10 @@ def test_keras_still_takes_such_a_shape_for_a_tuple():
   first = keras.layers.Lambda(lambda x: x[:, :1], output_shape=(1,))
   assert list(first.compute_output_shape(x.shape)) == [2, 1]
   assert first(x).shape.as_list() == [2, 1]
+
+
+def test_the_shapes_of_a_model_are_plain_tuples():
+  inputs = [keras.Input(3), keras.Input(())]
+  model = keras.Model(inputs, keras.layers.Dense(2)(inputs[0]))
+  tf.nest.assert_same_structure(model.output_shape, (None, 2))
+  tf.nest.assert_same_structure(model.input_shape, [(None, 3), (None,)])
