@@ -47,6 +47,9 @@ class Checkout:
     for file in self.files:
       (self.path / file).parent.mkdir(parents=True, exist_ok=True)
       shutil.copy(ROOT / file, self.path / file)
+    with open(self.path / ".bazelrc", "a") as options:
+      # These servers do not live long enough to repay Java's second compiler.
+      print("startup --host_jvm_args=-XX:TieredStopAtLevel=1", file=options)
     self._variables = {
       **os.environ,
       "IPU_ADDONS_BAZEL_VERSION": bazel_version,

@@ -69,7 +69,7 @@ def test_a_file_with_no_target_fails(checkout):
       "scratch/deep/down/test_x.py": "",
     }
   )
-  log = checkout.run("bazel test $ALL --test_size_filters=small", status=3)
+  log = checkout.run("bazel test $ALL --test_tag_filters=layout", status=3)
   stray.unlink()
   assert "addons/stray_test.py has no target" in log
   assert "scratch/lost.py has no target" in log

@@ -114,7 +114,7 @@ def ipu_package(name = "all_tests", subpackages = [], other_tests = [], other_ex
     _test_libraries()
     problems = _layout_problems(subpackages)
     if problems:
-        complaint_test(name = "layout_test", size = "small", problems = problems)
+        complaint_test(name = "layout_test", size = "small", problems = problems, tags = ["layout"])
 
     children = ["//" + _from_root(child) for child in subpackages]
     _suite(
