@@ -68,8 +68,8 @@ def page(patches: list[declarations.Declaration]) -> str:
     parts.append(section)
     members = [patch for patch in patches if _section(patch) == section]
     for path, group in itertools.groupby(members, lambda patch: patch.path):
-      header = f"### `{path}`\n\n| Patch | Target | Reason | Keras |\n"
-      parts.append(header + "|---|---|---|---|\n" + "".join(map(_row, group)))
+      header = f"### `{path}`\n\n| Patch, reason and targets | Keras |\n"
+      parts.append(header + "|---|---|\n" + "".join(map(_row, group)))
   return "\n".join(parts)
 
 
@@ -82,13 +82,14 @@ def _section(patch: declarations.Declaration) -> str:
 def _row(patch: declarations.Declaration) -> str:
   targets = [f"`{target}`" for target in patch.targets]
   targets += [f"`{target}` (new)" for target in patch.new_targets]
-  cells = [
-    f"`{patch.name}`",
-    ", ".join(targets),
+  # They share a cell, since long targets would squeeze a column of reasons.
+  lines = [
+    f"**{patch.name}**",
     patch.reason.replace("|", "\\|"),
-    _KERAS_LABELS.get(patch.generations, ", ".join(patch.generations)),
+    ", ".join(targets),
   ]
-  return f"| {' | '.join(cells)} |\n"
+  keras = _KERAS_LABELS.get(patch.generations, ", ".join(patch.generations))
+  return f"| {'<br>'.join(lines)} | {keras} |\n"
 
 
 if __name__ == "__main__":

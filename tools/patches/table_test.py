@@ -42,8 +42,8 @@ def test_a_row_has_every_part_of_its_declaration():
       """
   ''')
   assert (
-    "| `mend` | `keras.c`, `keras.d`, `keras.a` (new), `keras.b` (new) "
-    "| One \\| two lines. | All |\n"
+    "| **mend**<br>One \\| two lines.<br>"
+    "`keras.c`, `keras.d`, `keras.a` (new), `keras.b` (new) | All |\n"
   ) in table.page(patches)
 
 
@@ -64,7 +64,7 @@ def test_a_row_says_which_keras_may_get_the_patch(when, label):
     @patching.wraps("keras.a", when=_NEEDED)
     def mend(): "Why."
   """)
-  assert f"| Why. | {label} |" in table.page(patches)
+  assert f"`keras.a` | {label} |" in table.page(patches)
 
 
 @pytest.mark.parametrize(
@@ -78,7 +78,7 @@ def test_a_row_says_which_keras_may_get_the_patch(when, label):
 def test_a_row_is_under_what_applies_it(path, temporary, heading):
   code = f"@patching.wraps('keras.a', temporary={temporary})\ndef mend(): pass"
   sections = table.page(declared(code, path)).split("\n## ")
-  (section,) = (section for section in sections if "`mend`" in section)
+  (section,) = (section for section in sections if "**mend**" in section)
   assert section.startswith(heading)
 
 
