@@ -60,4 +60,7 @@ def undeclared_requirements(tensorflow: str) -> list[str]:
     requirements.append(f"keras{keras_for(version)}")
   elif "numpy<2" in requirements:
     requirements.append("keras<3.16")  # It saves no weights without NumPy 2.
+  elif release <= (2, 22):
+    # TensorFlow sets an attribute on np.issubdtype, which NumPy 2.6 has in C.
+    requirements.append("numpy<2.6")
   return requirements
