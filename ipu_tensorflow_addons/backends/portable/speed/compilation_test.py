@@ -79,11 +79,11 @@ def test_the_layers_import_and_train_with_no_optional_name():
   code = """
 from ipu_tensorflow_addons.compat import tf_internals
 vars(tf_internals).update(dict.fromkeys(tf_internals.OPTIONAL))
-from ipu_tensorflow_addons.backends.portable.speed import compilation_test
-print(compilation_test.count_compiled_calls_of_a_correct_step())
+import runpy, sys
+print(runpy.run_path(sys.argv[1])["count_compiled_calls_of_a_correct_step"]())
 """
   environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
   printed = subprocess.check_output(
-    [sys.executable, "-c", code], env=environment
+    [sys.executable, "-c", code, __file__], env=environment
   )
   assert printed.split() == [b"0"]
