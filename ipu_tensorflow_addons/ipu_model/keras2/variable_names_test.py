@@ -30,7 +30,10 @@ def test_keras_3_can_name_its_slots_after_weights():
   assert "adafactor/kernel:0" in [slot.name for slot in optimizer.variables]
 
 
-@pytest.mark.skipif(not KERAS_3, reason="Keras 2.6 has no weight decay")
+@pytest.mark.skipif(
+  not hasattr(keras.optimizers.Optimizer, "_is_excluded_from_weight_decay"),
+  reason="Before 3.16, stock Keras matches the name of TensorFlow's variable",
+)
 def test_keras_3s_exclusions_from_weight_decay_match_the_bare_name():
   weights = small_model().trainable_weights
   for weight in weights:
