@@ -79,7 +79,8 @@ def track_variables_of_layers(
 ) -> None:
   """Keras 2 trains and saves a `tf.Variable` that is a layer's attribute."""
   set_attribute(layer, name, value)
-  if name in _library_attributes(type(layer)):
+  cls: type = type(layer)
+  if name in _library_attributes(cls):
     return
   for weight in _new_weights(layer, name, value):
     layer._track_variable(weight)
