@@ -11,7 +11,7 @@ from conformance import suites, table
 from ipu_tensorflow_addons.compat import KERAS_3
 from ipu_tensorflow_addons.compat.optimizers import base
 from ipu_tensorflow_addons.keras import optimizers
-from ipu_tensorflow_addons.testing import device, placement
+from ipu_tensorflow_addons.testing import device, marks, placement
 
 keras = tf.keras
 every_optimizer = suites.each(
@@ -74,6 +74,7 @@ def train(make, mode, constraint=None, dtypes=("float32", "float32")):
   return float(weights[0].numpy())
 
 
+@marks.exhaustive
 @every_optimizer
 @pytest.mark.parametrize("mode", ["eager", "device", "fit", "loss scaling"])
 def test_each_function_runs_once_in_a_step(case, mode):

@@ -6,6 +6,7 @@ import tensorflow as tf
 
 from conformance import fixtures
 from ipu_tensorflow_addons.compat import KERAS_3
+from ipu_tensorflow_addons.testing import marks
 
 keras = tf.keras
 
@@ -20,6 +21,7 @@ def trained(make):
   return model.get_weights()[0].item()
 
 
+@marks.exhaustive
 @pytest.mark.parametrize(
   ("base", "options"),
   [

@@ -6,6 +6,7 @@ import tensorflow as tf
 
 from conformance import fixtures
 from ipu_tensorflow_addons.compat import KERAS_3
+from ipu_tensorflow_addons.testing import marks
 
 keras = tf.keras
 X = np.arange(4, dtype=np.float32)[:, None]
@@ -23,6 +24,7 @@ def test_evaluate_gives_the_losses_first():
   assert results == pytest.approx([13, 4, 9, 2])
 
 
+@marks.exhaustive
 def test_a_programs_own_metrics():
   class Count(keras.metrics.Metric):
     def __init__(self):

@@ -198,6 +198,7 @@ def test_a_keras_mask_goes_through_a_stack_of_blocks():
   assert_close(model.predict(ids, verbose=0), states.sum(1) / [[2], [4]])
 
 
+@marks.exhaustive
 def test_lengths_go_through_a_stack_of_blocks():
   states, lengths = keras.Input(STATES.shape[1:]), keras.Input(())
   first, second = new_block(), new_block()

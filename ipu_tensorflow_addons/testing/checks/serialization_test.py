@@ -90,6 +90,7 @@ def compiled(*parts, loss=None):
   return model
 
 
+@marks.exhaustive
 def test_an_optimizer_that_loses_a_setting(check, monkeypatch):
   model = compiled()
   config = {**model.optimizer.get_config(), "beta_1": 0.5}

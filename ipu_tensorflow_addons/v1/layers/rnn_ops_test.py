@@ -41,6 +41,7 @@ def test_variables_follow_scopes_and_reuse():
   }
 
 
+@marks.exhaustive
 def test_a_custom_getter_applies(session):
   def zeroed(getter, *args, **kwargs):
     return 0 * getter(*args, **kwargs)
