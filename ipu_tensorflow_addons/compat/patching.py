@@ -25,7 +25,7 @@ from typing import Any, Callable, Iterator
 import tensorflow as tf
 from tensorflow import keras
 
-from ipu_tensorflow_addons.compat import keras_internals, tf_internals
+from ipu_tensorflow_addons.compat import KERAS_3, keras_internals, tf_internals
 
 Function = Callable[..., Any]
 
@@ -216,11 +216,12 @@ def wrap(owner: Any, attribute: str, wrapper: Function) -> None:
   def patched(*args: Any, **kwargs: Any) -> Any:
     return wrapper(original, *args, **kwargs)
 
-  # AutoGraph does not convert a function that has `autograph_info__`. Keras
-  # reads `__signature__` to learn which arguments a method takes.
-  vars(patched).update(
-    autograph_info__=None, __signature__=inspect.signature(original)
-  )
+  # AutoGraph does not convert a function that has this attribute.
+  vars(patched)["autograph_info__"] = None
+  # Keras reads this one to learn which arguments a method takes. But Keras 3
+  # would copy it, `self` and all, to its own wrapper of the bound `build`.
+  if not (KERAS_3 and attribute == "build"):
+    vars(patched)["__signature__"] = inspect.signature(original)
   if is_on_class and isinstance(stored, (classmethod, staticmethod)):
     setattr(owner, attribute, type(stored)(patched))
   else:

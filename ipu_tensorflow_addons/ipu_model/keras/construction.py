@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextvars
-import functools
 from typing import Any, Callable
 
 from tensorflow import keras
@@ -49,22 +48,16 @@ def refuse_partly_staged_graph(
     pipelines.check_all_staged(call_graph.calls_of(model))
 
 
-@patching.changes("keras.Sequential.build", when=KERAS_3)
-def exempt_graph_of_sequential() -> None:
+@patching.wraps("keras.Sequential.build", when=KERAS_3)
+def exempt_graph_of_sequential(
+  build: Callable[..., None], model: Model, input_shape: Nest = None
+) -> None:
   """A Sequential ignores stage scopes, but holds a functional model."""
-  stock_build = keras.Sequential.build
-
-  # Keras wraps each layer's `build` again, and reads its parameters. It would
-  # find `self` among them if the method had come from `patching.wrap`.
-  @functools.wraps(stock_build)
-  def build(self: Model, input_shape: Nest = None) -> None:
-    token = _is_building_sequential.set(True)
-    try:
-      stock_build(self, input_shape)
-    finally:
-      _is_building_sequential.reset(token)
-
-  keras.Sequential.build = build
+  token = _is_building_sequential.set(True)
+  try:
+    build(model, input_shape)
+  finally:
+    _is_building_sequential.reset(token)
 
 
 @patching.wraps("keras.Model.build", when=not KERAS_3)

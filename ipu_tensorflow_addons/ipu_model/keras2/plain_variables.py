@@ -38,11 +38,15 @@ def _variables_in(value: Any) -> Iterator[tf.Variable]:
 def _library_attributes(cls: type[object]) -> frozenset[str]:
   """Returns the attributes in which a library's layer may keep a variable.
 
-  These are not weights, and the layer's saved files have no place for them.
+  These are not weights, and the layer's saved files have no place for them. A
+  program's subclass has those of the layer that it extends.
   """
   names: set[str] = set()
-  if cls.__module__.startswith(shapes.WRITTEN_FOR_KERAS_3):
-    names.update(inspect.signature(cls.__init__).parameters)
+  bases: tuple[Any, ...] = cls.__mro__
+  for base in bases:
+    if base.__module__.startswith(shapes.WRITTEN_FOR_KERAS_3):
+      names.update(inspect.signature(base.__init__).parameters)
+      break
   if issubclass(cls, _IndexLookup):
     names.update(_LOOKUP_STATISTICS)
   return frozenset(names)

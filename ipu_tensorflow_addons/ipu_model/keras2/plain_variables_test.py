@@ -100,6 +100,7 @@ def test_a_stock_layers_own_statistics_are_not_weights():
     lambda v: keras.layers.Lambda(lambda x, k: x * k, arguments={"k": v}),
     keras.layers.Rescaling,
     layers.Dropout,
+    type("MyRescaling", (keras.layers.Rescaling,), {"__module__": "program"}),
   ],
 )
 def test_an_argument_of_a_librarys_layer_is_not_a_weight(make):

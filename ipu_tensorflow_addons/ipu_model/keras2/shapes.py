@@ -109,7 +109,5 @@ def build_as_in_keras_2() -> None:
       WRITTEN_FOR_KERAS_3
     ):
       patching.wrap(cls, "build", build)
-      # Keras would copy it, `self` and all, to its wrapper of the bound method.
-      del cls.build.__signature__
 
   patching.on_subclass(keras.layers.Layer, wrap_build)
