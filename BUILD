@@ -8,7 +8,10 @@ ipu_py_test(
         "//ipu_tensorflow_addons/ipu_model:__init__.py",
     ],
     tensorflow = False,
-    deps = ["//ipu_tensorflow_addons/testing:marks"],
+    deps = [
+        "//ipu_tensorflow_addons/testing:marks",
+        "//ipu_tensorflow_addons/testing:plugin",
+    ],
 )
 
 ipu_py_test(

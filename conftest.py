@@ -19,7 +19,10 @@ import pytest
 from ipu_tensorflow_addons.sdk import stack
 from ipu_tensorflow_addons.testing import bazel_session, placement
 
-pytest_plugins = ["ipu_tensorflow_addons.testing.plugin"]
+pytest_plugins = [
+  "ipu_tensorflow_addons.testing.plugin",
+  "ipu_tensorflow_addons.testing.tensorflow_plugin",
+]
 
 collect_ignore_glob = ["*_hardware_test.py"]
 

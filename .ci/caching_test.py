@@ -63,8 +63,8 @@ def test_a_broken_library_is_no_cached_pass(user, home):
 
 
 @pytest.mark.parametrize("bazel_version", ["9.0.0"])
-def test_another_status_command_is_refused_with_a_fix_that_works(user):
-  command = 'bazel test //scratch:user_test --workspace_status_command="$MINE"'
-  log = user.run(command, status=1, MINE="echo STABLE_MINE 1")
-  fix = log.partition("Add this line to yours: ")[2].splitlines()[0]
-  user.run(command, MINE=f"echo STABLE_MINE 1; {fix}")
+def test_so_it_is_with_the_users_own_status_command(user, home):
+  command = "bazel test //scratch:user_test --workspace_status_command=true"
+  user.run(command)
+  (home / "path/on_the_path.py").write_text("# A change.")
+  assert "(cached)" not in user.run(command)

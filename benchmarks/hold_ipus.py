@@ -9,14 +9,13 @@ from __future__ import annotations
 import sys
 import time
 
-from ipu_tensorflow_addons.pod import locks
+from ipu_tensorflow_addons.pod import locks, steering
 from ipu_tensorflow_addons.sdk import hardware
-from ipu_tensorflow_addons.testing import reservation
 
 
 def main() -> None:
   ipus, seconds = int(sys.argv[2]), float(sys.argv[3])
-  devices = reservation.reserved_devices() or hardware.devices()
+  devices = steering.held_devices() or hardware.devices()
   fitting = [device for device in devices if len(device.ipus) == ipus]
   with locks.Locks("attached") as held:
     if not locks.attach(fitting, held, patience=0, poll=0):

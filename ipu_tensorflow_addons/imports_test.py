@@ -29,7 +29,14 @@ MAY_IMPORT = {
   "backends": [],
   "backends/poplar": ["backends", "compat"],
   "backends/portable": ["backends", "compat"],
-  "cli": ["cli/doctor", "cli/goldens", "cli/plan", "ipu_model", "sdk"],
+  "cli": [
+    "cli/doctor",
+    "cli/goldens",
+    "cli/plan",
+    "ipu_model",
+    "sdk",
+    "startup",
+  ],
   "cli/doctor": ["cli", "sdk"],
   "cli/goldens": [
     "backends",
@@ -84,9 +91,11 @@ MAY_IMPORT = {
   "ops": ["backends", "backends/poplar", "backends/portable", "compat"],
   "planning": [],
   "planning/estimation": ["compat", "ops", "planning"],
-  "pod": ["sdk"],
+  "pod": ["reporting", "sdk"],
+  "reporting": [],
   "sdk": [],
-  "testing": ["compat", "ipu_model", "pod", "sdk"],
+  "startup": ["ipu_model", "pod", "sdk"],
+  "testing": ["compat", "ipu_model", "pod", "reporting", "sdk", "startup"],
   "v1": ["compat", "ops"],
 }
 IPU_MODULES = ("tensorflow.python.ipu", "tensorflow.compiler.plugin.poplar")
@@ -94,8 +103,10 @@ MAY_IMPORT_IPU_MODULES = (
   "backends/poplar",
   "cli/goldens/device.py",
   "keras/experimental/auto_pipeline/utils/profiler.py",
+  "startup/hooks.py",
+  "testing/configurations.py",
   "testing/device.py",
-  "testing/ipu_use.py",
+  "testing/ipus_mark.py",
 )
 # What some parts must not import from outside the package.
 TENSORFLOW = {"keras", "tensorflow"}
@@ -155,7 +166,7 @@ def python(code, *flags, cwd=PACKAGE.parent):
 
 
 @pytest.mark.parametrize(
-  "module", ["testing.runner", "cli.main", "planning.report"]
+  "module", ["testing.runner", "testing.plugin", "cli.main", "planning.report"]
 )
 def test_what_must_start_at_once_imports_no_tensorflow(module):
   result = python(

@@ -14,7 +14,6 @@ ipu_package(subpackages = [
     "configure",
     "evaluate",
     "patches",
-    "reporting",
     "rules",
     "sweep",
     "toolbox",

@@ -24,6 +24,7 @@ def fake_bazel(path, name):
 def launch(tmp_path):
   workspace = tmp_path / "work space"
   (workspace / "tools/toolbox").mkdir(parents=True)
+  (workspace / "WORKSPACE").touch()
   for name in ("bazel", "toolbox/cache.sh"):
     shutil.copy(TOOLS / name, workspace / "tools" / name)
   script(

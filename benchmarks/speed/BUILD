@@ -21,7 +21,7 @@ ipu_py_library(
         ":report",
         ":workloads",
         "//ipu_tensorflow_addons/_support",
-        "//tools/reporting",
+        "//ipu_tensorflow_addons/reporting",
     ],
 )
 

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from benchmarks.speed import race, report, workloads
 from ipu_tensorflow_addons._support import command, files
-from tools.reporting import writing
+from ipu_tensorflow_addons.reporting import writing
 
 _PYTORCH = "torch==2.13.0"
 

@@ -1,13 +1,16 @@
-"""Keeps a child process from outliving the command that started it."""
+"""Keeps child processes from outliving the command that started them."""
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import os
 import signal
-from typing import Callable
+from pathlib import Path
+from typing import Callable, Iterator
 
 _PR_SET_PDEATHSIG = 1
+_PR_SET_CHILD_SUBREAPER = 36
 
 
 def end_with_parent() -> Callable[[], None]:
@@ -24,3 +27,32 @@ def end_with_parent() -> Callable[[], None]:
       os._exit(1)
 
   return ask_for_signal
+
+
+@contextlib.contextmanager
+def ending_descendants() -> Iterator[None]:
+  """Kills whatever the block has started and left running, however indirectly.
+
+  Linux hands an orphan to this process in place of `init`, so each descendant
+  becomes a child once its own parent has ended.
+  """
+  ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1)
+  try:
+    yield
+  finally:
+    with contextlib.suppress(ChildProcessError):  # There are none left.
+      while True:
+        if not os.waitpid(-1, os.WNOHANG)[0]:
+          for child in _children():
+            os.kill(child, signal.SIGKILL)
+          os.wait()
+
+
+def _children() -> Iterator[int]:
+  """Yields the ids of this process's children."""
+  for stat in Path("/proc").glob("[0-9]*/stat"):
+    with contextlib.suppress(OSError):  # It has ended.
+      # These are the fields after the program's name, which may hold spaces.
+      fields = stat.read_bytes().rpartition(b")")[2].split()
+      if int(fields[1]) == os.getpid():
+        yield int(stat.parent.name)

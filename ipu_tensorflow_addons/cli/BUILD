@@ -20,6 +20,7 @@ ipu_py_library(
         "//ipu_tensorflow_addons/planning",
         "//ipu_tensorflow_addons/planning/estimation",
         "//ipu_tensorflow_addons/sdk",
+        "//ipu_tensorflow_addons/startup",
     ],
 )
 

@@ -3,15 +3,22 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
 import functools
 import os
 import runpy
 import sys
+from importlib import machinery, util
+from typing import Iterator
 
 from ipu_tensorflow_addons import ipu_model
 from ipu_tensorflow_addons._support import command
 from ipu_tensorflow_addons.cli import common
 from ipu_tensorflow_addons.sdk import flags, stack
+from ipu_tensorflow_addons.startup import children
+
+# The modules whose frames come before the program's in a traceback.
+_LAUNCHERS = (__name__, "runpy")
 
 
 def add_to(subcommands: common.Subcommands) -> None:
@@ -19,7 +26,7 @@ def add_to(subcommands: common.Subcommands) -> None:
   parser = subcommands.add_parser(
     "run",
     help="run a program on the IPU model",
-    description="Runs SCRIPT as `python SCRIPT ARGS` would, with a model of "
+    description="Runs a script or a module as Python would, with a model of "
     "IPU TensorFlow in place of a Poplar SDK.",
   )
   parser.add_argument(
@@ -27,6 +34,12 @@ def add_to(subcommands: common.Subcommands) -> None:
     type=command.count_of("IPUs"),
     metavar="N",
     help="refuse a program that asks for more IPUs (default: no limit)",
+  )
+  parser.add_argument(
+    "-m",
+    action="store_true",
+    dest="is_module",
+    help="SCRIPT is the name of a module, as for `python -m`",
   )
   parser.add_argument(
     "program", nargs=argparse.REMAINDER, metavar="SCRIPT [ARGS]"
@@ -42,26 +55,46 @@ def _run(
     program = program[1:]
   if not program:
     parser.error("give the SCRIPT to run")
-  script = program[0]
-  if not os.path.exists(script):
-    raise command.UserError(f"There is no script at {script}.")
+  name = program[0]
+  if not arguments.is_module and not os.path.exists(name):
+    raise command.UserError(f"There is no script at {name}.")
 
   sys.argv = program
-  # Python put our own directory first on the path, and would put the script's.
+  # Python put our own directory first on the path, and would put the program's.
   del sys.path[0]
+  if arguments.is_module and not _is_importable(name.partition(".")[0]):
+    raise command.UserError(
+      f"There is no module named {name}, here or on Python's path."
+    )
   try:
     _use_ipu_model(arguments.ipus)
   except (flags.FlagsError, ImportError) as error:
     raise command.UserError(error) from None
-  sys.path.insert(0, os.path.dirname(os.path.realpath(script)))
-  _run_script(script)
+  with _showing_errors_as_python_would():
+    if arguments.is_module:
+      sys.path.insert(0, os.getcwd())
+      runpy.run_module(name, run_name="__main__", alter_sys=True)
+    else:
+      sys.path.insert(0, os.path.dirname(os.path.realpath(name)))
+      runpy.run_path(name, run_name="__main__")
+
+
+def _is_importable(name: str) -> bool:
+  """Returns whether `python -m` would find a module that is in no package."""
+  is_here = machinery.PathFinder.find_spec(name, [os.getcwd()])
+  return bool(name and (is_here or util.find_spec(name)))
 
 
 def _use_ipu_model(ipus: int | None) -> None:
-  """Selects Poplar's IPU Model if there is an SDK, and else installs ours."""
+  """Selects Poplar's IPU Model if there is an SDK, and else installs ours.
+
+  Any Python that the program starts gets the same.
+  """
   flags.from_environment()  # Refuses the flags that an SDK would abort on.
   if stack.has_sdk():
     os.environ[flags.VARIABLE] = flags.with_ipu_model()
+  else:
+    os.environ.update(children.with_model(ipus))
   command.say(
     f"ipu-addons: running on {stack.describe_ipu_model()}, not on IPUs "
     f"({stack.describe()})."
@@ -69,13 +102,16 @@ def _use_ipu_model(ipus: int | None) -> None:
   ipu_model.install(ipus)
 
 
-def _run_script(script: str) -> None:
-  """Runs a script. As under Python, a traceback starts at its own frame."""
+@contextlib.contextmanager
+def _showing_errors_as_python_would() -> Iterator[None]:
+  """Prints a program's traceback from the program's own first frame."""
   try:
-    runpy.run_path(script, run_name="__main__")
+    yield
   except Exception as error:
     frames = error.__traceback__
-    while frames and frames.tb_frame.f_code.co_filename != script:
+    while frames and frames.tb_frame.f_globals.get("__name__") in _LAUNCHERS:
       frames = frames.tb_next
+    if not frames and isinstance(error, ImportError):
+      raise command.UserError(f"{error}.") from None
     sys.excepthook(type(error), error.with_traceback(frames), frames)
     sys.exit(1)

@@ -79,12 +79,34 @@ def test_an_exception_shows_the_programs_frames(command):
   assert "Unsupported number of IPUs requested" in result.stderr
 
 
+PARENT = """
+import subprocess, sys
+print(__name__, sys.argv[1:], flush=True)
+child = [sys.executable, "my code/program.py", "8"]
+sys.exit(subprocess.call(child))
+"""
+
+
+@marks.needs_built_in_model
+@marks.exhaustive
+def test_a_module_and_the_python_that_it_starts(command, tmp_path):
+  (tmp_path / "package").mkdir()
+  (tmp_path / "package/__main__.py").write_text(PARENT)
+  result = command("run", "--ipus", "4", "-m", "package", "-m", "--", "x")
+  assert result.stdout.splitlines() == [
+    "__main__ ['-m', '--', 'x']",
+    "__main__ ['my code/program.py', '8']",
+  ]
+  assert "Unsupported number of IPUs requested" in result.stderr
+
+
 @pytest.mark.parametrize(
   ("arguments", "flags", "words"),
   [
     ([], "", "required: COMMAND"),
     (["run"], "", "give the SCRIPT"),
     (["run", "absent.py"], "", "no script at absent.py"),
+    (["run", "-m", "absent.module"], "", "no module named absent"),
     (
       ["run", "--ipus", "0", "my code/program.py"],
       "",

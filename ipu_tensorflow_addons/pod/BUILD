@@ -6,9 +6,22 @@ ipu_py_library(
     name = "pod",
     srcs = glob(
         ["**/*.py"],
-        exclude = ["**/*_test.py"],
+        exclude = [
+            "**/*_test.py",
+            "report.py",
+        ],
     ),
     deps = ["//ipu_tensorflow_addons/sdk"],
+)
+
+# Apart from the rest, on which every test depends.
+ipu_py_library(
+    name = "report",
+    data = ["index.html.jinja"],
+    deps = [
+        ":pod",
+        "//ipu_tensorflow_addons/reporting",
+    ],
 )
 
 ipu_py_test(

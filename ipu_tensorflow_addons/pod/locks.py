@@ -1,10 +1,10 @@
 """Shares a pod's IPUs between the processes of one machine.
 
 Everything is a lock on a file, so a process that is killed leaves nothing held.
-`reserve` is an agreement between sweeps, on real IPUs or simulated ones.
+`reserve` is an agreement between tests, on real IPUs or simulated ones.
 `attach` is the simulated pod's driver. The locks are of these kinds:
 
-  reserved-N    A sweep's test has IPU N.
+  reserved-N    A test has IPU N.
   promised-N    A test that is waiting is next on IPU N.
   promised-any  Some test has a promise. Only one may at a time.
   attached-N    A process is attached to IPU N of the simulated pod.
@@ -69,6 +69,8 @@ class Locks(contextlib.ExitStack):
           fcntl.flock(descriptor, operation)
         except BlockingIOError:
           return False
+        # Closing would not free it while a forked child had the file open.
+        taken.callback(_unlock, descriptor, os.getpid())
       self.push(taken.pop_all())
     return True
 
@@ -79,6 +81,12 @@ class Locks(contextlib.ExitStack):
     # Reading is enough to lock a file, so users can lock each other's.
     flags = os.O_RDONLY | os.O_CREAT | os.O_NOFOLLOW
     return os.open(self._directory / f"{self._kind}-{key}", flags, 0o644)
+
+
+def _unlock(descriptor: int, owner: int) -> None:
+  """Frees a lock, unless this is a fork of the process that took it."""
+  if os.getpid() == owner:
+    fcntl.flock(descriptor, fcntl.LOCK_UN)
 
 
 def attach(
@@ -110,7 +118,10 @@ def attach(
 
 @contextlib.contextmanager
 def reserve(
-  size: int, devices: Sequence[Device], preferred: int | None = None
+  size: int,
+  devices: Sequence[Device],
+  preferred: int | None = None,
+  pod: Path | None = None,
 ) -> Iterator[Device]:
   """Waits for a device of `size` IPUs, and keeps other reservations off it.
 
@@ -122,15 +133,16 @@ def reserve(
     devices: The devices that may be used.
     preferred: The id of the device to take if it is free. Otherwise it is the
       one that leaves the widest groups whole.
+    pod: The pod's `directory`, if it is not this process's.
   """
   ipus = {ipu for device in devices for ipu in device.ipus}
   candidates = [device for device in devices if len(device.ipus) == size]
   promised: tuple[int, ...] = ()
-  with Locks("reserved") as held, Locks("promised") as promise:
+  with Locks("reserved", pod) as held, Locks("promised", pod) as promise:
     while True:
-      with _own_turn():
-        busy = _locked("reserved", ipus)
-        busy |= _locked("promised", ipus.difference(promised))
+      with _own_turn(pod):
+        busy = _locked("reserved", ipus, pod)
+        busy |= _locked("promised", ipus.difference(promised), pod)
         free = [device for device in devices if busy.isdisjoint(device.ipus)]
         chosen = _best_fit(size, free, preferred)
         if chosen is not None:

@@ -26,16 +26,34 @@ def read_record(results: ElementTree.Element) -> dict[str, Any] | None:
   return None if found is None else json.loads(found.attrib["value"])
 
 
-def write_record(path: Path, record: dict[str, Any]) -> None:
-  """Adds a record to a test's XML file, which is made if need be."""
+def write_record(
+  path: Path, record: dict[str, Any], label: str, passed: bool
+) -> None:
+  """Adds a record to a test's XML file.
+
+  Args:
+    path: The file. If the test wrote none, it gets one case, as under Bazel.
+    record: What `read_record` is to return.
+    label: The test's label, which names that case.
+    passed: Whether the test passed.
+  """
   try:
     results = ElementTree.parse(path).getroot()
-  except (OSError, ElementTree.ParseError):  # The test did not get that far.
-    results = ElementTree.Element("testsuites")
-    ElementTree.SubElement(results, "testsuite")
+  except (OSError, ElementTree.ParseError):
+    results = ElementTree.Element("testsuite", name=label, tests="1")
+    case = ElementTree.SubElement(results, "testcase", name=label)
+    if not passed:
+      results.set("errors", "1")
+      ElementTree.SubElement(case, "error", message="See the test's log.")
+  if results.tag != "testsuites":
+    only_suite, results = results, ElementTree.Element("testsuites")
+    results.append(only_suite)
+  suite = results.find("testsuite")
+  if suite is None:
+    suite = ElementTree.SubElement(results, "testsuite")
   properties = ElementTree.Element("properties")
   ElementTree.SubElement(
     properties, "property", name=_PROPERTY, value=json.dumps(record)
   )
-  results[0].insert(0, properties)
+  suite.insert(0, properties)
   ElementTree.ElementTree(results).write(path, "utf-8")

@@ -11,11 +11,13 @@ import os
 import re
 import shutil
 import subprocess
-from typing import Mapping, NamedTuple
+from typing import Mapping, NamedTuple, Sequence
 
 # The variables that give the size of a simulated pod, and the SDK's own count.
 SIMULATED_IPUS = "IPU_ADDONS_SIMULATED_IPUS"
 IPU_COUNT = "TF_IPU_COUNT"
+
+MAX_SIMULATED_IPUS = 256
 
 HOW_TO_GET_IPUS = (
   "On a machine with IPUs, set TF_POPLAR_BASE to the SDK, run `bash configure` "
@@ -93,6 +95,11 @@ def parse_listing(text: str) -> list[Device]:
     own_id, *members = (int(match[1]) for match in matches if match)
     found.append(Device(own_id, tuple(sorted(members or [own_id]))))
   return found
+
+
+def has_group(size: int, found: Sequence[Device]) -> bool:
+  """Returns whether any of the devices has exactly `size` IPUs."""
+  return any(len(device.ipus) == size for device in found)
 
 
 def within(ipus: tuple[int, ...], found: list[Device]) -> list[Device]:

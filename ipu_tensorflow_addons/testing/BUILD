@@ -56,8 +56,25 @@ ipu_py_library(
     name = "reservation",
     deps = [
         "//ipu_tensorflow_addons:base",  # The package's __init__.py runs first.
+        "//ipu_tensorflow_addons/_support",
         "//ipu_tensorflow_addons/pod",
         "//ipu_tensorflow_addons/sdk",
+        "//ipu_tensorflow_addons/startup",
+    ],
+)
+
+# The wheel's plugin for plain pytest.
+ipu_py_library(
+    name = "plugin",
+    srcs = [
+        "configurations.py",
+        "hardware_cases.py",
+        "hardware_summary.py",
+        "plugin.py",
+    ],
+    deps = [
+        ":runner_parts",
+        "//ipu_tensorflow_addons/pod:report",
     ],
 )
 
@@ -77,14 +94,16 @@ ipu_py_library(
     # Not in deps: //ipu_tensorflow_addons/ipu_model, since ipu_py_test adds it.
     srcs = [
         "bazel_session.py",
-        "import_hook.py",
         "ipu_use.py",
+        "ipus_mark.py",
+        "line_coverage.py",
         "live_output.py",
-        "plugin.py",
+        "pytest_files.py",
         "selection.py",
         "sharding.py",
         "suites.py",
         "supervisor.py",
+        "tensorflow_plugin.py",
     ],
     deps = [
         ":__init__",  # It runs first.
@@ -118,7 +137,10 @@ ipu_py_test(
     size = "medium",
     srcs = glob(
         ["*_test.py"],
-        exclude = ["runner_on_model_test.py"],
+        exclude = [
+            "plugin_test.py",
+            "runner_on_model_test.py",
+        ],
     ),
     exhaustive = "some",
     tensorflow = False,
@@ -131,6 +153,20 @@ ipu_py_test(
         "//ipu_tensorflow_addons/pod",
         "//ipu_tensorflow_addons/sdk",
         "//tools/rules:sample_tests",
+    ],
+)
+
+ipu_py_test(
+    name = "plugin_test",
+    size = "medium",
+    exhaustive = "some",
+    deps = [
+        ":device",  # A sample imports it.
+        ":marks",
+        ":plugin",
+        "//ipu_tensorflow_addons/pod",
+        "//ipu_tensorflow_addons/sdk",
+        "//tools/configure:mock_sdk",
     ],
 )
 

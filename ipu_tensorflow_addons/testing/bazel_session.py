@@ -15,8 +15,8 @@ from typing import Any, Generator, Sequence
 
 import pytest
 
+from ipu_tensorflow_addons._support import import_hook
 from ipu_tensorflow_addons.testing import (
-  import_hook,
   placement,
   selection,
   sharding,
@@ -96,10 +96,9 @@ class BazelSession:
       config.option.numprocesses = 0
     return (yield)
 
-  @pytest.hookimpl(tryfirst=True)  # Before the model asks to be installed.
   def pytest_configure(self, config: pytest.Config) -> None:
     if config.option.without_tensorflow:
-      import_hook.before_tensorflow(self._refuse_tensorflow)
+      import_hook.before_tensorflow(self._refuse_tensorflow, first=True)
 
   def _refuse_tensorflow(self) -> None:
     self._problem = (

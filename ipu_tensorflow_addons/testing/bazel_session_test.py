@@ -2,7 +2,7 @@
 
 import pytest
 
-from ipu_tensorflow_addons.testing import runner
+from ipu_tensorflow_addons.testing import pytest_files
 from tools.rules import sample_tests
 
 
@@ -117,5 +117,5 @@ def test_one_file_can_be_picked(workspace, arguments, test_filter):
 def test_each_file_needs_the_conftest_of_its_folder(workspace):
   workspace.write({"listing": "b/conftest.py\n"})
   files = {"a/a_test.py": PASSES, "b/b_test.py": PASSES}
-  result = workspace.run(files, **{runner.PYTEST_FILES: "listing"})
+  result = workspace.run(files, **{pytest_files.VARIABLE: "listing"})
   assert result.status == 1 and "b/conftest.py applies" in result.log

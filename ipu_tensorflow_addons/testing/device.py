@@ -11,9 +11,15 @@ from ipu_tensorflow_addons._typing import Nest
 from ipu_tensorflow_addons.testing import placement
 
 
-@functools.lru_cache(maxsize=None)
 def strategy() -> tf.distribute.Strategy:
   """Returns an IPU strategy if tests have an IPU device, else the default."""
+  return _configure(placement.resets())
+
+
+@functools.lru_cache(maxsize=1)
+def _configure(resets: int) -> tf.distribute.Strategy:
+  """Configures the device, once for each value of `resets`."""
+  del resets
   if not placement.on_ipu():
     return tf.distribute.get_strategy()
   from tensorflow.python import ipu

@@ -40,7 +40,7 @@ def test_callbacks_run_once_and_find_whole_modules(workspace, first):
   )
   source = f"""
 import sys
-from ipu_tensorflow_addons.testing import import_hook
+from ipu_tensorflow_addons._support import import_hook
 
 def test_a():
   sys.events = events = []
@@ -66,7 +66,7 @@ def test_a():
 def test_a_module_that_only_the_model_provides_can_come_first(workspace):
   source = """
 import sys, types
-from ipu_tensorflow_addons.testing import import_hook
+from ipu_tensorflow_addons._support import import_hook
 
 provided = types.ModuleType("popdist")
 import_hook.before_tensorflow(lambda: sys.modules.update(popdist=provided))

@@ -73,3 +73,14 @@ def test_a_target_with_no_ipus_never_attaches(workspace, flags, status):
   result = workspace.run(ATTACHES, TF_POPLAR_FLAGS=flags)
   assert result.status == status
   assert ("its target has `ipus = 0`" in result.log) == bool(status)
+
+
+@pytest.mark.parametrize(
+  ("ipus", "words"),
+  [(0, "needs 2 IPUs, but its target"), (2, "1 passed"), (4, "up to 2 IPUs")],
+)
+def test_a_mark_must_agree_with_the_target(workspace, ipus, words):
+  workspace.fake_sdk()
+  source = "import pytest\n@pytest.mark.ipus(2)\ndef test_a(): pass"
+  result = workspace.run(source, ipus=ipus, TF_IPU_COUNT="16")
+  assert words in result.log and (result.status == 0) == (ipus == 2)

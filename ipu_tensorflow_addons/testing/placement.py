@@ -6,20 +6,23 @@ This module does not import TensorFlow.
 
 from __future__ import annotations
 
-import os
-
 from ipu_tensorflow_addons._support import command
 from ipu_tensorflow_addons.sdk import flags, hardware, stack
 
 _claimed_ipus = 0
+_resets = 0
 
 
 class NoHardwareError(Exception):
   """A test needs IPUs that it cannot have."""
 
 
-def claim_ipus(count: int) -> None:
+def claim_ipus(count: int, advice: str = hardware.HOW_TO_GET_IPUS) -> None:
   """Puts this process's tests on `count` IPUs, real or simulated.
+
+  Args:
+    count: How many they need.
+    advice: What to tell a user who has neither an SDK nor a simulated pod.
 
   Raises:
     NoHardwareError: If there are not that many, with the cause and the fix.
@@ -33,7 +36,7 @@ def claim_ipus(count: int) -> None:
     )
   if not simulated and not stack.has_sdk():
     raise NoHardwareError(
-      f"{needs} this TensorFlow has no Poplar SDK. {hardware.HOW_TO_GET_IPUS}"
+      f"{needs} this TensorFlow has no Poplar SDK. {advice}"
     )
   if simulated and stack.has_sdk():
     raise NoHardwareError(
@@ -44,20 +47,37 @@ def claim_ipus(count: int) -> None:
   if available < count and simulated:
     raise NoHardwareError(
       f"{needs} found {available} simulated ones. Raise TF_IPU_COUNT if it is "
-      "set, or else configure's --simulate-ipus."
+      "set, or else --simulate-ipus."
     )
   if available < count:
     raise NoHardwareError(
       f"{needs} found {available}. Check `gc-info -l` and the IPUOF_* "
       "variables, or set TF_IPU_COUNT."
     )
-  # The SDK's decorators skip every hardware test unless this is set.
-  os.environ[hardware.IPU_COUNT] = str(available)
   _claimed_ipus = count
+  note_reset()
+
+
+def release_ipus() -> None:
+  """Undoes `claim_ipus`."""
+  global _claimed_ipus
+  _claimed_ipus = 0
+  note_reset()
+
+
+def note_reset() -> None:
+  """Records that the device has to be configured again."""
+  global _resets
+  _resets += 1
+
+
+def resets() -> int:
+  """Returns a number that changes whenever that is so."""
+  return _resets
 
 
 def claimed_ipus() -> int:
-  """Returns the `ipus` of this test's target, which is 0 for most tests."""
+  """Returns the IPUs of this test's target or mark. Most tests have 0."""
   return _claimed_ipus
 
 
@@ -84,4 +104,7 @@ def _describe_device() -> str:
     return f"IPU hardware {share}"
   if on_ipu():
     return f"{stack.describe_ipu_model()}, on the host"
+  if hardware.simulated_ipus():
+    pod = f"a simulated pod ({command.plural(hardware.count_ipus(), 'IPU')})"
+    return f"host, and {pod} for the tests that need IPUs"
   return "host, portable back end"

@@ -1,63 +1,131 @@
-"""A pytest plugin for absl's and TensorFlow's tests, and for the IPU model.
+"""The pytest plugin that the wheel installs, for tests that need IPUs.
 
-Bazel's runner always loads it. Under plain pytest, a `conftest.py` names it in
-`pytest_plugins`.
+pytest loads it for every project in the environment. So it changes nothing
+until an option, a variable or a test asks for the IPU model or for IPUs, and it
+keeps to hooks that pytest 6 has.
+
+  tensorflow_plugin.py   The header, and absl's and TensorFlow's test cases.
+  hardware_cases.py      Reserves IPUs for each case that is marked.
+  configurations.py      Gives each case a fresh configuration.
+  hardware_summary.py    Counts those cases, and writes the report.
 """
 
 from __future__ import annotations
 
-import sys
+import argparse
+import os
+from typing import Iterator
 
 import pytest
 
-from ipu_tensorflow_addons.sdk import flags, stack
-from ipu_tensorflow_addons.testing import import_hook, placement
+from ipu_tensorflow_addons._support import command, import_hook
+from ipu_tensorflow_addons.sdk import flags, hardware, stack
+from ipu_tensorflow_addons.startup import children, hooks
+from ipu_tensorflow_addons.testing import (
+  configurations,
+  hardware_cases,
+  hardware_summary,
+  ipus_mark,
+  tensorflow_plugin,
+)
 
 
-def pytest_configure(config: pytest.Config) -> None:
-  config.addinivalue_line(
-    "markers", "exhaustive: runs in exhaustive_tests, and not in all_tests"
+def pytest_addoption(parser: pytest.Parser) -> None:
+  add = parser.getgroup("ipu", "tests for IPUs").addoption
+  add(
+    "--ipu-model",
+    action="store_true",
+    help="run on the IPU model. Cases that need IPUs are counted as not run.",
   )
-  try:
-    flags.check()
-  except flags.FlagsError as error:
-    raise pytest.UsageError(str(error)) from None
-  wants_model = flags.use_ipu_model() or placement.on_simulated_pod()
-  if wants_model and not stack.has_sdk():
-    import_hook.before_tensorflow(_install_model)
-
-
-def pytest_report_header() -> list[str]:
-  return placement.header()
+  add(
+    "--simulate-ipus",
+    type=command.count_of("IPUs", hardware.MAX_SIMULATED_IPUS),
+    metavar="N",
+    help="run the cases that need IPUs on a simulated pod of N.",
+  )
+  add(
+    "--ipu-report",
+    type=command.path,
+    metavar="DIR",
+    help="write a sweep's report on the cases that need IPUs.",
+  )
 
 
 @pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
-  items[:] = [item for item in items if not _is_tensorflow_helper(item)]
-
-  # absltest.main() would have done this. Until then, reading a flag raises.
-  absl_flags = sys.modules.get("absl.flags")
-  if absl_flags:
-    absl_flags.FLAGS.mark_as_parsed()
+def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
+  """Prepares the device before any conftest.py can import TensorFlow."""
+  _start(early_config, early_config.known_args_namespace)
 
 
-def _install_model() -> None:
-  """Installs the built-in IPU model, or fails the test.
+@pytest.hookimpl(tryfirst=True)
+def pytest_configure(config: pytest.Config) -> None:
+  config.addinivalue_line("markers", ipus_mark.DESCRIPTION)
+  _start(config, config.option)  # In case a conftest.py has named this plugin.
+  inventory = hardware_summary.Inventory(config)
+  config.pluginmanager.register(inventory)
+  if not hasattr(config, "workerinput"):  # As pytest-xdist's workers have.
+    summary = hardware_summary.HardwareSummary(config, inventory)
+    config.pluginmanager.register(summary)
+  if flags.use_ipu_model() or hardware.simulated_ipus():
+    config.pluginmanager.import_plugin(tensorflow_plugin.__name__)
 
-  This runs within a test's `import`. A test that caught an ImportError there
-  would go on to pass on the host, under a header that names the model.
-  """
+
+@pytest.hookimpl(hookwrapper=True, tryfirst=True)
+def pytest_collection_modifyitems(items: list[pytest.Item]) -> Iterator[None]:
+  if any(map(ipus_mark.is_on, items)):
+    tensorflow_plugin.pytest_collection_modifyitems(items)
+  yield
+
+
+def _start(config: pytest.Config, options: argparse.Namespace) -> None:
+  """Chooses the device and adds the plugins for it, unless that is done."""
+  if config.pluginmanager.has_plugin(hardware_cases.__name__):
+    return
   try:
-    # Bazel leaves the model out of a target that has `tensorflow = False`.
-    from ipu_tensorflow_addons import ipu_model
+    _choose_device(options)
+    is_simulated = hardware.simulated_ipus() > 0 and not flags.use_ipu_model()
+  except ValueError as error:
+    raise pytest.UsageError(str(error)) from None
 
-    ipu_model.install(simulated_pod=placement.on_simulated_pod())
-  except Exception as error:
-    pytest.fail(f"The built-in IPU model could not be installed: {error}")
+  cases = hardware_cases.HardwareCases()
+  fresh = configurations.FreshConfigurations(
+    cases.steer, is_on=options.ipu_model or is_simulated
+  )
+  config.pluginmanager.register(fresh)
+  config.pluginmanager.register(cases, hardware_cases.__name__)
+
+  has_sdk = stack.has_sdk()
+  if not has_sdk and (is_simulated or flags.use_ipu_model()):
+    import_hook.before_tensorflow(
+      lambda: hooks.install_model(simulated_pod=is_simulated)
+    )
+  if has_sdk or is_simulated or flags.use_ipu_model():
+    import_hook.before_tensorflow(ipus_mark.add_to_decorators)
+    import_hook.before_tensorflow(fresh.watch)
 
 
-def _is_tensorflow_helper(item: pytest.Item) -> bool:
-  """Returns whether this is `tf.test.TestCase.test_session`, a mere helper."""
-  if item.name != "test_session" or not isinstance(item, pytest.Function):
-    return False
-  return bool(item.function.__module__.startswith("tensorflow."))
+def _choose_device(options: argparse.Namespace) -> None:
+  """Sets the variables that the options stand for, which children inherit.
+
+  Raises:
+    ValueError: The options cannot be used together, or with this TensorFlow.
+  """
+  if options.simulate_ipus:
+    if options.ipu_model or flags.use_ipu_model():
+      raise ValueError(
+        "--simulate-ipus cannot be used with --ipu-model, or with "
+        "--use_ipu_model in TF_POPLAR_FLAGS. Choose one."
+      )
+    if stack.has_sdk():
+      raise ValueError(
+        "--simulate-ipus needs stock TensorFlow, and this is a Poplar SDK's. "
+        "Leave it out, or use --ipu-model."
+      )
+    os.environ[hardware.SIMULATED_IPUS] = str(options.simulate_ipus)
+    os.environ.update(children.with_model())
+  elif options.ipu_model:
+    os.environ[flags.VARIABLE] = flags.with_ipu_model()
+    # The SDK's decorators refuse the model while this claims hardware.
+    os.environ.pop(hardware.IPU_COUNT, None)
+    if not stack.has_sdk():
+      os.environ.update(children.with_model())

@@ -45,12 +45,12 @@ def finish(process, directory):
 
 def test_the_scheduled_device_is_recorded_beside_the_cases(start, tmp_path):
   script = """
-    echo $IPU_ADDONS_RESERVED_IPUS, $TEST_TIMEOUT
+    echo $IPU_ADDONS_IPU_IDS $IPU_ADDONS_DEVICE_ID $TEST_TIMEOUT
     echo '<testsuites><testsuite><testcase/></testsuite></testsuites>' \
       >"$XML_OUTPUT_FILE"
   """
   status, log, held = finish(start(script, scheduled="9"), tmp_path)
-  assert (status, log) == (0, "2 3, 60\n")
+  assert (status, log) == (0, "2,3 9 60\n")
   assert (held["ipu_ids"], held["pod_ipus"]) == ([2, 3], [0, 1, 2, 3])
   assert held["simulated"]
   assert "<testcase" in (tmp_path / "test.xml").read_text()
@@ -77,6 +77,23 @@ def test_a_test_that_does_not_finish_fails(start, tmp_path, script, timed_out):
   status, log, held = finish(start(script, timeout=1), tmp_path)
   assert (status, held["timed_out"]) == (1, timed_out)
   assert ("Timed out" if timed_out else "signal 9") in log.splitlines()[-1]
+
+
+def test_what_a_test_leaves_running_ends_before_its_ipus_are_free(
+  start, tmp_path
+):
+  script = "setsid sh -c 'sleep 600 & echo $!; wait' & sleep 0.2"
+  status, log, _ = finish(start(script), tmp_path)
+  assert status == 0
+  assert not Path("/proc", str(int(log))).exists()
+
+
+@pytest.mark.parametrize(
+  "xml", ["", "<testsuites/>", "<testsuite><testcase/></testsuite>"]
+)
+def test_the_record_survives_any_rules_xml(start, tmp_path, xml):
+  script = f"echo '{xml}' >$XML_OUTPUT_FILE"
+  assert finish(start(script), tmp_path)[2]["ipu_ids"] == [0, 1]
 
 
 def test_a_test_that_can_never_fit_does_not_wait(start):

@@ -18,18 +18,17 @@ from typing import Sequence
 import pytest
 
 from ipu_tensorflow_addons._support import isolation
-from ipu_tensorflow_addons.sdk import flags, stack
+from ipu_tensorflow_addons.sdk import flags, hardware, stack
 from ipu_tensorflow_addons.testing import (
   bazel_session,
   ipu_use,
+  line_coverage,
   live_output,
   placement,
-  plugin,
+  pytest_files,
   supervisor,
+  tensorflow_plugin,
 )
-
-# Names a list of the workspace's conftest.py, ini and __init__.py files.
-PYTEST_FILES = "IPU_ADDONS_PYTEST_FILES"
 
 # These hold in any repository, whatever its ini file says. A module is named
 # by its path from the workspace's root, as it is in Bazel's libraries.
@@ -37,37 +36,14 @@ _PYTEST_OPTIONS = (
   "--rootdir=.",
   "--import-mode=importlib",
   "--override-ini=consider_namespace_packages=true",
+  # A target holds its IPUs throughout, so the wheel's plugin has no part here.
+  "-pno:ipu_tensorflow_addons.testing.plugin",
+  f"-p{tensorflow_plugin.__name__}",
   "--verbose",
   "--no-header",
   "--tb=short",
   "-rs",
 )
-
-
-def _unlisted_pytest_files(test_files: Sequence[str]) -> list[Path]:
-  """Returns the files that pytest would read, but Bazel has left out."""
-  if PYTEST_FILES not in os.environ:
-    return []
-  listing = os.fsdecode(Path(os.environ[PYTEST_FILES]).read_bytes())
-  folders = {folder for file in test_files for folder in Path(file).parents}
-  return [
-    path
-    for path in map(Path, listing.splitlines())
-    if path.parent in folders and not path.exists()
-  ]
-
-
-def _ask_to_list(path: Path) -> str:
-  """Returns a message that says how to give the test a file that it lacks."""
-  fault = (
-    f"{path} applies to this test under pytest, but is not among its files."
-  )
-  if path.name == "__init__.py":
-    return f"{fault} List its library in the target's `deps`."
-  return (
-    f"{fault} List it in the target's `data`. If {path.parent}/BUILD ends with "
-    f'ipu_package(), add "//{path.parent}:pytest_files".'
-  )
 
 
 def run(
@@ -81,12 +57,14 @@ def run(
     flags.check()
     if ipus:
       placement.claim_ipus(ipus)
+      # The SDK's decorators skip every hardware test unless this is set.
+      os.environ[hardware.IPU_COUNT] = str(hardware.count_ipus())
   except (placement.NoHardwareError, ValueError) as error:
     print(f"stack: {stack.describe()}\ndevice: none", flush=True)
     return str(error)
   print(*placement.header(), sep="\n", flush=True)
-  if unlisted := _unlisted_pytest_files(test_files):
-    return "\n".join(map(_ask_to_list, unlisted))
+  if problems := pytest_files.provide(test_files):
+    return "\n".join(problems)
 
   options = list(_PYTEST_OPTIONS)
   if "XML_OUTPUT_FILE" in os.environ:
@@ -94,9 +72,10 @@ def run(
   if "TEST_TMPDIR" in os.environ:
     options.append(f"--basetemp={os.environ['TEST_TMPDIR']}/pytest")
   session = bazel_session.BazelSession(test_files, journal)
-  plugins = [plugin, live_output, session, ipu_use.IpuUse(ipus)]
+  plugins = [live_output, session, ipu_use.IpuUse(ipus)]
   gc.set_threshold(isolation.GC_THRESHOLD)
-  status = pytest.main([*options, *test_files, *arguments], plugins)
+  with line_coverage.measuring():
+    status = pytest.main([*options, *test_files, *arguments], plugins)
   gc.freeze()  # Or Python takes a second to collect TensorFlow as it exits.
   return session.verdict(status)
 

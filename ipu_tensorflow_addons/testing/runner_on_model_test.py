@@ -46,7 +46,7 @@ def test_a_test_is_kept_to_its_reserved_ipus(workspace):
     ON_A_POD,
     ipus=4,
     IPU_ADDONS_POD=str(workspace.path),
-    IPU_ADDONS_RESERVED_IPUS="4 5 6 7",
+    IPU_ADDONS_IPU_IDS="4,5,6,7",
     IPU_ADDONS_SIMULATED_IPUS="8",
   )
   assert "device: simulated pod (4 of 8 IPUs)" in result.log
@@ -78,7 +78,7 @@ def test_any_first_import_installs_the_model(workspace, first):
 MODULES_THAT_THE_MODEL_IMPORTS = """
 import sys
 import tensorflow
-from ipu_tensorflow_addons.testing import import_hook
+from ipu_tensorflow_addons._support import import_hook
 
 def test_each_is_under_a_trigger():
   for name, module in list(sys.modules.items()):

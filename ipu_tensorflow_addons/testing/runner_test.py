@@ -1,8 +1,10 @@
 """Checks what the runner runs and reports, and that pytest's settings apply."""
 
+import base64
+
 import pytest
 
-from ipu_tensorflow_addons.testing import runner
+from ipu_tensorflow_addons.testing import pytest_files
 from tools.rules import sample_tests
 
 
@@ -136,14 +138,29 @@ def test_what_configures_pytest_applies(workspace, files, source):
 )
 def test_a_conftest_that_bazel_left_out_fails(workspace, listed, status):
   workspace.write({"listing": f"{listed}\n"})
-  result = workspace.run(GOOD, **{runner.PYTEST_FILES: "listing"})
+  result = workspace.run(GOOD, **{pytest_files.VARIABLE: "listing"})
   assert result.status == status
   assert ("List it in the target's `data`" in result.log) == bool(status)
 
 
+def test_the_top_conftest_needs_no_listing(workspace):
+  conftest = base64.b64encode(
+    b"import pytest\n@pytest.fixture\ndef one(): return 1"
+  )
+  workspace.write(
+    {"listing": f"conftest.py\t{conftest.decode()}\n", "a/data": "1"}
+  )
+  files = {
+    "a/a_test.py": "def test(one): assert open('a/data').read() == str(one)"
+  }
+  result = workspace.run(files, **{pytest_files.VARIABLE: "listing"})
+  assert (result.status, result.cases) == (0, {"test": []})
+  assert not (workspace.path / "conftest.py").exists()
+
+
 def test_an_init_that_bazel_left_out_fails(workspace):
   workspace.write({"listing": "__init__.py\n"})
-  result = workspace.run(GOOD, **{runner.PYTEST_FILES: "listing"})
+  result = workspace.run(GOOD, **{pytest_files.VARIABLE: "listing"})
   assert result.status == 1 and "the target's `deps`" in result.log
 
 

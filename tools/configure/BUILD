@@ -1,10 +1,17 @@
-load("//tools/rules:defs.bzl", "ipu_package", "ipu_py_library", "ipu_py_test")
-load("//tools/rules:python.bzl", "python_probe")
+load("//tools/rules:defs.bzl", "ipu_package", "ipu_py_binary", "ipu_py_library", "ipu_py_test")
+load("//tools/rules:probe.bzl", "python_probe")
 
 package(default_visibility = ["//:__subpackages__"])
 
-ipu_py_library(
+ipu_py_binary(
     name = "configure",
+    srcs = ["main.py"],
+    toolbox = True,
+    deps = [":library"],
+)
+
+ipu_py_library(
+    name = "library",
     srcs = glob(
         ["*.py"],
         exclude = [
@@ -12,8 +19,9 @@ ipu_py_library(
             "mock_sdk.py",
         ],
     ),
-    data = glob(["stacks/*"]),
+    data = glob(["stacks/*"]) + ["//tools/rules:tests.bazelrc"],
     deps = [
+        "//ipu_tensorflow_addons:base",
         "//ipu_tensorflow_addons/_support",
         "//ipu_tensorflow_addons/sdk",
         "//tools/toolbox:cache",
@@ -31,7 +39,7 @@ ipu_py_test(
     exhaustive = "some",
     tensorflow = False,
     deps = [
-        ":configure",  # The tests start it.
+        ":library",  # The tests start it.
         ":mock_sdk",
         "//ipu_tensorflow_addons/_support",
         "//ipu_tensorflow_addons/testing:marks",

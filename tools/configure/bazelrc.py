@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Iterable
 
 from ipu_tensorflow_addons._support import files
-from ipu_tensorflow_addons._support.command import UserError
+from ipu_tensorflow_addons._support.command import UserError, say
 
 _BEGIN = "# BEGIN configure (format 1): rewritten by each run of configure."
 _END = "# END configure: add your own lines below. They override those above."
@@ -23,8 +23,8 @@ _GRAPHCORE_PATHS = re.compile(
 )
 
 
-def option(name: str, value: str) -> str:
-  """Returns the line that gives Bazel `--name=value`, whatever `value` is."""
+def quote(value: str) -> str:
+  """Returns any text as one word of an rc file."""
   if re.search(r"[\r\n]", value):
     raise UserError(
       f"A Bazel rc file cannot hold the line break in {value!r}. Remove it."
@@ -32,9 +32,14 @@ def option(name: str, value: str) -> str:
   if not re.fullmatch(r"[\w@%+=:,./-]+", value, re.ASCII):
     # Unlike a shell, Bazel reads backslashes as escapes in single quotes too.
     value = "'" + re.sub(r"([\\'])", r"\\\1", value) + "'"
+  return value
+
+
+def option(name: str, value: str) -> str:
+  """Returns the line that gives Bazel `--name=value`, whatever `value` is."""
   # Bazel applies `test` lines after all `build` lines, wherever they stand, so
   # only a `build` line can be overridden by both.
-  return f"build --{name}={value}"
+  return f"build --{name}={quote(value)}"
 
 
 def users_text(path: Path) -> str:
@@ -72,3 +77,26 @@ def update(path: Path, lines: Iterable[str]) -> None:
   content = text.encode("utf-8", "surrogateescape")
   if not path.exists() or path.read_bytes() != content:
     files.write_atomically(path, content)
+
+
+def is_imported(workspace: Path, name: str) -> bool:
+  """Returns whether a workspace's `.bazelrc` imports the file of this name."""
+  path = workspace / ".bazelrc"
+  text = path.read_text("utf-8", "replace") if path.is_file() else ""
+  return bool(re.search(rf"(?m)^[^#\n]*import .*{re.escape(name)}\b", text))
+
+
+def ensure_imported(workspace: Path, name: str) -> None:
+  """Has `.bazelrc` import a file beside it, unless it already does.
+
+  The line goes first, so that the workspace's own options override ours.
+  """
+  path = workspace / ".bazelrc"
+  if not is_imported(workspace, name):
+    line = f"try-import %workspace%/{name}"
+    content = path.read_bytes() if path.exists() else b""
+    text = content.decode("utf-8-sig", "surrogateescape")
+    files.write_atomically(
+      path, f"{line}\n{text}".encode("utf-8", "surrogateescape")
+    )
+    say(f"Added this line to {path}: {line}")

@@ -24,10 +24,11 @@ class Workspace:
   def __init__(self, directory):
     self.path = directory / "my [work] space"
     self.path.mkdir()
+    (self.path / "MODULE.bazel").touch()
     self.rc = self.path / ".bazelrc.user"
     self.sdk = mock_sdk.build(directory / 'the "sdk"')
 
-    index = directory / "index"
+    self.index = index = directory / "index"
     for requirement in project.workspace_requirements():
       name = Requirement(requirement).name.replace("-", "_")
       mock_sdk.wheel(index / f"{name}-99-py3-none-any.whl", {})
@@ -44,9 +45,11 @@ class Workspace:
       "UV_CONFIG_FILE": str(settings),
     }
 
-  def start(self, *arguments, **variables):
+  def start(self, *arguments, venv="venv", **variables):
+    if venv:
+      arguments = ("--venv-path", venv, *arguments)
     return subprocess.Popen(
-      [sys.executable, "-Bm", "tools.configure.main", self.path, *arguments],
+      [sys.executable, "-Bm", "tools.configure.main", *arguments],
       cwd=self.path,
       env={**self.variables, **variables},
       stderr=subprocess.PIPE,
@@ -137,6 +140,44 @@ def test_stock_wheels_and_no_rc_file(workspace):
   subprocess.run(
     [workspace.path / "venv/bin/python", "-c", "import keras"], check=True
   )
+
+
+def test_another_workspace_gets_all_that_it_needs(workspace, tmp_path):
+  (workspace.path / ".bazelrc").write_text("build --jobs=1")
+  (workspace.path / "venv").write_text("The user's own.")
+  for _ in range(2):
+    workspace.configure(venv=None, IPU_ADDONS_CACHE=str(tmp_path / "shared"))
+  workspace.assert_works()
+  assert (workspace.path / ".bazelrc").read_text() == (
+    "try-import %workspace%/.bazelrc.user\nbuild --jobs=1"
+  )
+  assert "--test_tag_filters=-hw_poplar_test" in workspace.rc.read_text()
+  assert len(list(workspace.path.iterdir())) == 4
+
+
+def test_requirements_never_replace_an_sdks_tensorflow(workspace):
+  for name in ("tensorflow", "tensorflow_cpu", "keras"):
+    stock = {"tensorflow/__init__.py": "raise SystemExit('It is stock.')"}
+    mock_sdk.wheel(workspace.index / f"{name}-9-py3-none-any.whl", stock)
+  for version in (1, 2):
+    mock_sdk.wheel(
+      workspace.index / f"mine-{version}-py3-none-any.whl",
+      {"mine.py": f"print({version})"},
+      ["Requires-Dist: tensorflow-cpu", "Requires-Dist: keras>=9"],
+    )
+  (workspace.path / "my needs.txt").write_text(
+    "TensorFlow==9\r\n-r more.txt\r\n", encoding="utf-16"
+  )
+  identities = set()
+  for version in (1, 2):
+    (workspace.path / "more.txt").write_text(f"mine=={version}")
+    log = workspace.configure("-r", "my needs.txt")
+    assert "on tensorflow were left out" in log
+    workspace.assert_works()
+    python = workspace.path / "venv/bin/python"
+    assert int(subprocess.check_output([python, "-m", "mine"])) == version
+    identities.add(workspace.settings("define")["ipu_addons_identity"])
+  assert len(identities) == 2
 
 
 def test_a_rerun_changes_nothing(workspace):
@@ -268,6 +309,7 @@ def test_a_remote_service_gets_a_python_outside_the_checkout(
     (["one.whl"], {}, 2, "expected two wheels"),
     (["a", "b", "--stack", "tf2.6"], {}, 2, "not both"),
     (["--stack", "tf1"], {}, 2, "invalid choice"),
+    (["-r", "absent.txt"], {}, 1, "is not a requirements file"),
     (["--env", "A"], {}, 2, "expected NAME=VALUE"),
     (["--env", "A=1\n2"], {}, 1, "line break"),
     (["--simulate-ipus", "0"], {}, 2, "expected a number from 1 to 256"),
@@ -284,4 +326,4 @@ def test_bad_arguments_get_one_line_and_change_nothing(
   log = workspace.configure(*arguments, status=status, **variables)
   (line,) = log.splitlines()
   assert line.startswith("configure: error: ") and words in line
-  assert list(workspace.path.iterdir()) == []
+  assert list(workspace.path.iterdir()) == [workspace.path / "MODULE.bazel"]

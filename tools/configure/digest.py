@@ -1,6 +1,6 @@
 """Prints a digest of all that this Python can import.
 
-Usage: digest.py STATE
+Usage: digest.py STATE [IGNORED...]
 
 Bazel runs it in every build of a test, with the configured Python, and the
 digest is an input of the test. So a library that is installed, removed or

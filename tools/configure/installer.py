@@ -7,11 +7,13 @@ import re
 import subprocess
 import tempfile
 from pathlib import Path
+from typing import Iterator
 
 import uv
 
 from ipu_tensorflow_addons._support.command import UserError, say
 from ipu_tensorflow_addons.sdk import flags, poplar
+from tools.configure import requirements
 from tools.configure.recipe import Recipe
 
 _LINES_OF_EVIDENCE = 8
@@ -22,16 +24,50 @@ def install(recipe: Recipe, venv: Path) -> None:
   if not (venv / "pyvenv.cfg").exists():
     options = ["--quiet", "--no-project", "--allow-existing"]
     _uv("venv", *options, "--python", recipe.python.path, venv)
-  with tempfile.TemporaryDirectory() as scratch:
-    # uv splits the path of a requirement file at spaces, so this one has none.
-    Path(scratch, "requirements.txt").write_text(recipe.requirements)
-    options = [f"--directory={scratch}", "--requirement=requirements.txt"]
-    for wheel in recipe.wheels:
-      Path(scratch, wheel.standard_name).symlink_to(wheel.path)
-      options += [wheel.standard_name, f"--reinstall-package={wheel.project}"]
+  # uv splits the path of a requirements file at spaces, so ours have none.
+  with tempfile.TemporaryDirectory(dir="/tmp") as folder:
+    scratch = Path(folder)
+
+    def option(name: str, text: str) -> str:
+      """Returns the option that gives uv a file with this text."""
+      with tempfile.NamedTemporaryFile(dir=scratch, delete=False) as file:
+        file.write(os.fsencode(text))
+      return f"--{name}={file.name}"
+
     # Sandboxed tests cannot write bytecode, and would compile on every import.
-    options.append("--compile-bytecode")
-    _uv("pip", "install", "--python", venv / "bin/python", *options)
+    command = ["pip", "install", "--compile-bytecode"]
+    command += [f"--python={venv}/bin/python"]
+    command += [option("requirement", recipe.requirements)]
+    for wheel in recipe.wheels:
+      (scratch / wheel.standard_name).symlink_to(wheel.path)
+      command.append(str(scratch / wheel.standard_name))
+
+    first = [f"--reinstall-package={wheel.project}" for wheel in recipe.wheels]
+    if recipe.lock_file:
+      kind = "requirement" if recipe.is_for_our_workspace else "constraint"
+      first.append(option(kind, recipe.locked_versions))
+    _uv(*command, *first)
+
+    # uv keeps the versions that it finds installed, wherever the user's allow.
+    if recipe.users.files:
+      includes = "\n".join(f"-r {path}" for path in recipe.users.files)
+      _uv(
+        *command,
+        option("requirement", includes),
+        option("override", "\n".join(_fixed_frameworks(recipe, scratch))),
+      )
+
+
+def _fixed_frameworks(recipe: Recipe, wheel_folder: Path) -> Iterator[str]:
+  """Yields the lines that replace every requirement on TensorFlow or Keras."""
+  chosen = [
+    f"{wheel.project} @ {(wheel_folder / wheel.standard_name).as_uri()}"
+    for wheel in recipe.wheels
+  ]
+  chosen += recipe.locked_versions.splitlines()
+  for name in requirements.FRAMEWORKS:
+    lines = [line for line in chosen if requirements.project_name(line) == name]
+    yield from lines or [f"{name} ; sys_platform == 'none'"]
 
 
 def probe(recipe: Recipe, venv: Path) -> None:

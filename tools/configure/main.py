@@ -1,17 +1,22 @@
-"""Installs an environment, and records it for Bazel. `configure` runs this.
-
-Usage: main WORKSPACE [ARGUMENTS]
-"""
+"""Installs an environment, and records it for Bazel. `configure` runs this."""
 
 from __future__ import annotations
 
 import argparse
+import dataclasses
 import os
 import sys
 from pathlib import Path
 
 from ipu_tensorflow_addons._support import command
-from tools.configure import bazelrc, environment, options
+from tools.configure import (
+  bazelrc,
+  environment,
+  offline,
+  options,
+  requirements,
+  workspaces,
+)
 from tools.configure.recipe import Recipe, choose_recipe
 
 
@@ -73,17 +78,37 @@ def _environment_options(
   return lines
 
 
+def _find_workspace(arguments: argparse.Namespace) -> workspaces.Workspace:
+  """Returns the workspace that this is run in, or else our own."""
+  found = workspaces.around(Path.cwd())
+  if not found and arguments.requirements:
+    raise command.UserError(
+      f"{Path.cwd()} is in no Bazel workspace. Run this in yours, once it has "
+      "a MODULE.bazel or a WORKSPACE."
+    )
+  return found or workspaces.ours()
+
+
 def main() -> None:
-  workspace, arguments = Path(sys.argv[1]), options.parse(sys.argv[2:])
-  rc_file = workspace / ".bazelrc.user"
-  venv_path = _absolute(arguments.venv_path or workspace / "venv")
+  arguments = options.parse(sys.argv[1:])
+  workspace = _find_workspace(arguments)
+  rc_file = workspace.root / ".bazelrc.user"
+  venv_path = _absolute(arguments.venv_path or workspace.default_venv)
 
   # Refuse all that can be refused before installing anything.
   users_options = _users_options(arguments)
   if not arguments.no_user_bazelrc:
     bazelrc.users_text(rc_file)
+  if arguments.offline and not offline.has_stand_ins():
+    raise command.UserError(
+      "--offline needs a checkout. Run `bash PATH/TO/configure --offline`."
+    )
   venv = environment.at(venv_path, rc_file, rebuild=arguments.rm_venv)
-  recipe = choose_recipe(arguments.wheels, arguments.stack, venv.python())
+  recipe = dataclasses.replace(
+    choose_recipe(arguments.wheels, arguments.stack, venv.python()),
+    is_for_our_workspace=workspace.is_ours,
+    users=requirements.read(arguments.requirements),
+  )
   if recipe.poplar and arguments.simulate_ipus:
     raise command.UserError(
       "--simulate-ipus needs stock TensorFlow, but a Poplar SDK was found. "
@@ -92,11 +117,20 @@ def main() -> None:
 
   def record(built: Path) -> None:
     if not arguments.no_user_bazelrc:
-      lines = _environment_options(recipe, built, arguments) + users_options
+      lines = workspace.options_for_tests()
+      lines += _environment_options(recipe, built, arguments) + users_options
       bazelrc.update(rc_file, lines)
+      bazelrc.ensure_imported(workspace.root, rc_file.name)
 
   venv.provide(recipe, record)
+  if arguments.offline:
+    bazelrc.ensure_imported(workspace.root, offline.RC_FILE)
+  offline.refresh(workspace.root)
+
+  if names := recipe.users.frameworks:
+    command.say(f"The requirements on {', '.join(names)} were left out.")
   command.say(f"Configured {recipe}, with {recipe.poplar or 'no Poplar SDK'}.")
+  command.say(f"The workspace is {workspace.root}")
   command.say(f"The environment is {venv_path}")
   if arguments.simulate_ipus:
     command.say(f"Hardware tests get {arguments.simulate_ipus} simulated IPUs.")

@@ -43,7 +43,9 @@ if found != "{package_hash}":
 # What the test runner uses of tensorflow.python.ipu.
 IPU_MODULES = {
   "__init__.py": "",
-  "config.py": "def configure_ipu_system(config): pass",
+  "config.py": "current = None\n"
+  "def configure_ipu_system(config): globals().update(current=config)\n"
+  "def reset_ipu_configuration(): globals().update(current=None)",
   "test_utils.py": "def test_uses_ipus(num_ipus): return lambda test: test",
   "utils.py": "",
 }

@@ -8,12 +8,12 @@ import sys
 from typing import Callable, Sequence
 
 from ipu_tensorflow_addons._support import command
-
-_MAX_SIMULATED_IPUS = 256
+from ipu_tensorflow_addons.sdk.hardware import MAX_SIMULATED_IPUS
 
 _DESCRIPTION = """\
 Installs TensorFlow and Keras into a virtual environment, checks that they
-import, and records the environment in .bazelrc.user for Bazel's tests.
+import, and records the environment in .bazelrc.user for Bazel's tests. It
+works on the Bazel workspace that it is run in.
 """
 
 _EPILOG = """\
@@ -26,6 +26,7 @@ examples:
   bash configure                        current TensorFlow, with Keras 3
   bash configure --stack tf2.6          stock TensorFlow 2.6, with Keras 2.6
   bash configure TF_WHEEL KERAS_WHEEL   stock wheels of your choice
+  bash configure -r requirements.txt    your own libraries too
   TF_POPLAR_BASE=DIR bash configure     an SDK, with the wheels that fit
   TF_POPLAR_BASE=DIR bash configure TF_WHEEL KERAS_WHEEL
 """
@@ -49,9 +50,9 @@ def _variable_names(text: str) -> list[str]:
 
 
 def _pod_size(text: str) -> int:
-  if not text.isdecimal() or not 1 <= int(text) <= _MAX_SIMULATED_IPUS:
+  if not text.isdecimal() or not 1 <= int(text) <= MAX_SIMULATED_IPUS:
     raise argparse.ArgumentTypeError(
-      f"expected a number from 1 to {_MAX_SIMULATED_IPUS}, not {text!r}"
+      f"expected a number from 1 to {MAX_SIMULATED_IPUS}, not {text!r}"
     )
   return int(text)
 
@@ -94,12 +95,23 @@ def _parser() -> command.Parser:
     choices=["current", "tf2.6"],
     help="locked stock versions, in place of wheels or an SDK",
   )
+  add(
+    "-r",
+    "--requirement",
+    type=command.path,
+    action="append",
+    default=[],
+    dest="requirements",
+    metavar="FILE",
+    help="your own requirements, less TensorFlow and Keras; may be repeated",
+  )
 
   add = parser.add_argument_group("the virtual environment").add_argument
   add(
     "--venv-path",
     metavar="PATH",
-    help="where it goes (default: venv); one of your own is reused",
+    help="where it goes (default: venv in our checkout, and otherwise in your "
+    "cache); one of your own is reused",
   )
   add("--rm-venv", action="store_true", help="build it again from nothing")
 
@@ -140,6 +152,13 @@ def _parser() -> command.Parser:
     help="a remote cache to share results through",
   )
   add("--no-user-bazelrc", action="store_true", help="leave the file alone")
+
+  add = parser.add_argument_group("with no network").add_argument
+  add(
+    "--offline",
+    action="store_true",
+    help="give Bazel stand-ins for the modules that it would download",
+  )
   return parser
 
 

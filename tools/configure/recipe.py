@@ -11,6 +11,7 @@ from packaging.specifiers import SpecifierSet
 
 from ipu_tensorflow_addons._support.command import UserError
 from tools.configure import interpreter, matching, poplar, wheels
+from tools.configure.requirements import Requirements
 from tools.toolbox import project
 
 _STACKS = Path(__file__).parent / "stacks"
@@ -30,12 +31,16 @@ class Recipe:
     lock_file: That of the stack, if there are no wheels.
     wheels: Those of TensorFlow and Keras, if there is no lock file.
     poplar: The SDK that the wheels need, if any.
+    is_for_our_workspace: Whether to add what only our own targets need.
+    users: The user's own requirements.
   """
 
   python: interpreter.Interpreter
   lock_file: Path | None = None
   wheels: Sequence[wheels.Wheel] = ()
   poplar: poplar.Poplar | None = None
+  is_for_our_workspace: bool = True
+  users: Requirements = dataclasses.field(default_factory=Requirements)
 
   def __str__(self) -> str:
     if self.lock_file:
@@ -44,10 +49,18 @@ class Recipe:
 
   @property
   def requirements(self) -> str:
-    """What to install beside the wheels, as a requirements file's text."""
+    """What we need beside the wheels, as a requirements file's text."""
+    lines = project.runner_requirements()
+    if self.is_for_our_workspace:
+      lines = project.workspace_requirements()
     if self.lock_file:
-      return self.lock_file.read_text()
-    return "\n".join(project.workspace_requirements())
+      lines.append(self.lock_file.with_suffix(".in").read_text())
+    return "\n".join(lines)
+
+  @property
+  def locked_versions(self) -> str:
+    """The lock file's text, or nothing."""
+    return self.lock_file.read_text() if self.lock_file else ""
 
   @property
   def identity(self) -> str:
@@ -55,6 +68,8 @@ class Recipe:
     return digest(
       self.python,
       self.requirements,
+      self.locked_versions,
+      self.users.fingerprint,
       *(wheel.fingerprint for wheel in self.wheels),
       self.poplar and self.poplar.fingerprint,
     )

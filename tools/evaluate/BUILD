@@ -7,7 +7,7 @@ ipu_py_binary(
     deps = [
         ":library",  # It has the other modules, and the template.
         "//ipu_tensorflow_addons/_support",
-        "//tools/reporting",
+        "//ipu_tensorflow_addons/reporting",
     ],
 )
 
@@ -20,9 +20,9 @@ ipu_py_library(
     data = glob(["*.jinja"]),
     deps = [
         "//ipu_tensorflow_addons/_support",
+        "//ipu_tensorflow_addons/reporting",
         "//ipu_tensorflow_addons/sdk",
-        "//tools/configure",
-        "//tools/reporting",
+        "//tools/configure:library",
         "//tools/toolbox:project",
         "//tools/wheel:build_pip_package",
     ],

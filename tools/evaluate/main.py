@@ -16,11 +16,11 @@ from typing import NoReturn, Sequence
 
 from ipu_tensorflow_addons._support import command
 from ipu_tensorflow_addons._support.command import UserError
+from ipu_tensorflow_addons.reporting import writing
 from tools.evaluate import cells, options, report, trial
 from tools.evaluate.cells import Cell
 from tools.evaluate.job import Job, prepare_job
 from tools.evaluate.shell import Interrupted, Shell
-from tools.reporting import writing
 
 
 def _compare(old_path: Path, new_path: Path) -> NoReturn:

@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Iterator, Sequence
 
 from ipu_tensorflow_addons._support.command import UserError
+from ipu_tensorflow_addons.reporting import writing
 from tools.evaluate import cells
 from tools.evaluate.cells import Cell
-from tools.reporting import writing
 
 _VERSION = 1
 _MAX_BYTES = 256 * 2**20

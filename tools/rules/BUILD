@@ -1,8 +1,12 @@
 load("//tools/rules:defs.bzl", "ipu_package", "ipu_py_library", "ipu_py_test")
-load(":python.bzl", "python_probe")
-load(":sdk.bzl", "has_sdk_flag")
+load(":configured.bzl", "has_sdk_flag")
+load(":probe.bzl", "python_probe")
 
-exports_files(["launcher.sh"])
+exports_files([
+    "launcher.sh",
+    "merge_coverage.sh",
+    "tests.bazelrc",
+])
 
 constraint_setting(name = "availability")
 

@@ -1,18 +1,21 @@
-"""Everything that a BUILD file in this workspace loads."""
+"""Everything that a BUILD file loads, in this workspace or in another."""
 
 load(":complaint.bzl", "complaint_test")
-load(":files.bzl", "pytest_files")
+load(":files.bzl", "pytest_files", "test_files")
 load(":package.bzl", "EXHAUSTIVE_TAG", "TEST_FILES_TAG", _ipu_package = "ipu_package")
+load(":package_parts.bzl", "package_for_programs", "package_for_tests")
 load(":python.bzl", "python_binary", "python_library", "python_test")
 
 ipu_package = _ipu_package
 
 IPU_COUNTS = [1, 2, 4, 8, 16]
 
+_SH_TEST_ATTRIBUTES = ["args", "env", "env_inherit", "exec_properties", "flaky", "local", "shard_count", "size", "timeout", "visibility"]
+
 # The `target_compatible_with` of what needs the built-in IPU model. With an SDK,
 # Bazel lists each test that has this, or depends on what has, as SKIPPED.
 NEEDS_BUILT_IN_MODEL = select({
-    "//tools/rules:sdk": ["//tools/rules:stock_tensorflow"],
+    str(Label("//tools/rules:sdk")): [Label("//tools/rules:stock_tensorflow")],
     "//conditions:default": [],
 })
 
@@ -22,7 +25,7 @@ def ipu_py_library(name, srcs = None, **kwargs):
     Args:
       name: The target's name.
       srcs: The modules; NAME.py by default.
-      **kwargs: `deps`, `data` and Bazel's common attributes.
+      **kwargs: `deps`, `data`, `imports` and Bazel's common attributes.
     """
     python_library(
         name = name,
@@ -36,10 +39,15 @@ def ipu_py_binary(name, srcs = None, **kwargs):
     Args:
       name: The target's name.
       srcs: The modules, main one first; NAME.py by default.
-      **kwargs: `deps`, `data`, Bazel's common attributes, and `toolbox = True`
-        for a program that must run without `configure`.
+      **kwargs: `deps`, `data`, `imports`, Bazel's common attributes, and
+        `toolbox = True` for a program that must run without `configure`.
     """
-    python_binary(name = name, srcs = srcs or [name + ".py"], **kwargs)
+    python_binary(
+        name = name,
+        srcs = srcs or [name + ".py"],
+        package = package_for_programs(),
+        **kwargs
+    )
 
 def ipu_py_test_files(name, srcs, deps = [], data = [], visibility = ["//:__subpackages__"]):
     """Test files for an `ipu_py_test` of another package to `include`.
@@ -71,11 +79,23 @@ def _list_as_not_run(name, tags, size):
         size = size,
         problems = [name + " needs IPUs."],
         tags = tags + ["needs_ipus"],
-        target_compatible_with = ["//tools/rules:never"],
+        target_compatible_with = [Label("//tools/rules:never")],
     )
 
     # Bazel refuses that test by name, so tools/bazel asks for it through this.
     native.test_suite(name = name + ".not_run", tests = [name + ".needs_ipus"])
+
+def _in_sh_test(name, tags, **kwargs):
+    """Defines an `sh_test` that starts a `python_test`'s program."""
+    outer = {key: kwargs.pop(key) for key in _SH_TEST_ATTRIBUTES if key in kwargs}
+    python_test(name = name + ".program", tags = ["manual"], **kwargs)
+    getattr(native, "sh_test")(
+        name = name,
+        srcs = [name + ".program"],
+        data = kwargs.get("data", []) + [name + ".program"],
+        tags = tags,
+        **outer
+    )
 
 def _test(name, ipus, tags, **kwargs):
     if ipus:
@@ -84,8 +104,14 @@ def _test(name, ipus, tags, **kwargs):
         # Bazel cannot see the hardware change, so no result may be reused.
         tags = tags + ["external", "no-cache"]
         tags += ["hw_poplar_test", "hw_poplar_test_{}_ipus".format(ipus)]
+        tags.append("reserves_ipus")  # So a sweep need not do that for it.
         kwargs["exec_properties"] = dict(kwargs.get("exec_properties", {}), ipus = str(ipus))
-    python_test(name = name, ipus = ipus, tags = tags, **kwargs)
+
+    # Before Bazel 6, only a built-in rule can inherit variables.
+    if kwargs.get("env_inherit") and not hasattr(native, "package_relative_label"):
+        _in_sh_test(name, ipus = ipus, tags = tags, **kwargs)
+    else:
+        python_test(name = name, ipus = ipus, tags = tags, **kwargs)
 
 def _check_test(name, ipus, exhaustive, tags):
     for tag in tags:
@@ -100,6 +126,7 @@ def ipu_py_test(
         name,
         ipus = 0,
         srcs = None,
+        main = None,
         include = [],
         deps = [],
         tags = [],
@@ -112,8 +139,9 @@ def ipu_py_test(
     Args:
       name: The target's name.
       ipus: How many IPUs the tests need, which makes them hardware tests.
-      srcs: The modules; NAME.py by default. The first is a test file, and so is
-        any other that is named `*_test.py` or `test_*.py`.
+      srcs: The modules; NAME.py by default. The test files among them are the
+        first, NAME.py, and any that is named `*_test.py` or `test_*.py`.
+      main: The one test file, if the other `srcs` are only to be imported.
       include: Further test files, as targets of `ipu_py_test_files`.
       deps: The libraries that `srcs` import.
       tags: Tags besides those that `ipus` and `exhaustive` imply.
@@ -123,23 +151,27 @@ def ipu_py_test(
         NAME does. That target is in `exhaustive_tests`, and not in `all_tests`.
       tensorflow: False for tests that never import TensorFlow. The built-in IPU
         model is then not among their files, so no change to it reruns them.
-      **kwargs: `data`, Bazel's common attributes for tests, and `runner`, a
-        library of one module to run in place of testing/runner.py.
+      **kwargs: `data`, `env`, `env_inherit` and `imports`, as for `py_test`,
+        Bazel's common attributes for tests, and `runner`, a library of one module
+        to run in place of testing/runner.py.
     """
     _check_test(name, ipus, exhaustive, tags)
     if not srcs:
-        srcs = [] if include else [name + ".py"]
+        srcs = [] if include else [main or name + ".py"]
     kwargs.update(
         srcs = srcs,
+        test_files = [main] if main else test_files(name, srcs),
         include = include,
         deps = deps + [label + ".deps" for label in include],
         pytest_files = pytest_files(),
     )
-    if "runner" in kwargs:
-        kwargs["model"] = []  # It is our runner that installs it.
-    elif not tensorflow:
-        kwargs["model"] = []
-        args = args + ["--without-tensorflow"]
+
+    # It is our runner that installs the model.
+    if "runner" not in kwargs:
+        if tensorflow:
+            kwargs["package"] = package_for_tests()
+        else:
+            args = args + ["--without-tensorflow"]
 
     # testing/suites.py explains each share.
     exhaustive_tags = tags + [EXHAUSTIVE_TAG]

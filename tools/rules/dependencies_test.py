@@ -11,4 +11,4 @@ def test_a_test_without_tensorflow_has_no_model_and_no_kernels():
   runfiles = Path(os.environ["TEST_SRCDIR"], os.environ["TEST_WORKSPACE"])
   package = runfiles / "ipu_tensorflow_addons"
   folders = {path.name for path in package.iterdir() if path.is_dir()}
-  assert folders == {"_support", "pod", "sdk", "testing"}
+  assert folders == {"_support", "pod", "sdk", "startup", "testing"}

@@ -28,9 +28,11 @@ def is_named_like_a_test(path):
     name = path.rpartition("/")[2].rpartition(":")[2]
     return name.endswith("_test.py") or (name.startswith("test_") and name.endswith(".py"))
 
-def test_files(srcs):
-    """Returns those of a test's `srcs`, given as strings, whose cases it runs."""
-    return srcs[:1] + [path for path in srcs[1:] if is_named_like_a_test(path)]
+def test_files(name, srcs):
+    """Returns those of a test's `srcs` whose cases it runs, the main one first."""
+    main = [path for path in srcs if path in (name + ".py", ":" + name + ".py")]
+    others = srcs[:1] + [path for path in srcs[1:] if is_named_like_a_test(path)]
+    return main + [path for path in others if path not in main]
 
 def pytest_files():
     """Returns each conftest.py of the package, and whatever may be an ini file."""

@@ -19,7 +19,9 @@ def test_shards_have_one_hash_seed(tmp_path, variables, seed):
     "import os; print(os.environ.get('PYTHONHASHSEED'))"
   )
   template = Path(__file__).with_name("launcher.sh").read_text()
-  settings = f"python='{sys.executable}' module=show test_files=a_test.py"
+  settings = (
+    f"python='{sys.executable}' module=show test_files=a_test.py imports=."
+  )
   printed = subprocess.check_output(
     ["/bin/bash", "-c", template.replace("# {settings}", settings)],
     env={"TEST_SRCDIR": str(tmp_path), **variables},

@@ -1,7 +1,8 @@
 """Collects a package's tests and modules, and checks that none is left out."""
 
 load(":complaint.bzl", "complaint_test")
-load(":files.bzl", "find", "is_named_like_a_test", "pytest_files", "test_files")
+load(":files.bzl", "find", "is_named_like_a_test", "pytest_files")
+load(":package_parts.bzl", "package_for_tests")
 load(":python.bzl", "python_library", "python_test")
 
 # A test with this tag is in `exhaustive_tests`, and not in `all_tests`.
@@ -10,8 +11,8 @@ EXHAUSTIVE_TAG = "exhaustive_test"
 # The tag of what `ipu_py_test_files` defines.
 TEST_FILES_TAG = "test_files"
 
-def _srcs(rule):
-    return [label.lstrip(":") for label in rule.get("srcs", [])]
+def _srcs(rule, attribute = "srcs"):
+    return [label.lstrip(":") for label in rule.get(attribute, [])]
 
 def _from_root(path):
     return (native.package_name() + "/" + path).lstrip("/")
@@ -23,7 +24,7 @@ def _tested_files():
     """Returns the files that this package's tests run, or that it offers to others."""
     offers = [rule for rule in _rules("filegroup") if TEST_FILES_TAG in rule["tags"]]
     return (
-        [file for rule in _rules("python_test") for file in test_files(_srcs(rule))] +
+        [file for rule in _rules("python_test") for file in _srcs(rule, "test_files")] +
         [file for rule in offers for file in _srcs(rule)]
     )
 
@@ -31,7 +32,7 @@ def _files_that_tests_run():
     """Returns labels for every file that a test of this package runs, each once."""
     labels = []
     for rule in _rules("python_test"):
-        labels += [file for file in test_files(_srcs(rule)) if ":" not in file]
+        labels += [file for file in _srcs(rule, "test_files") if ":" not in file]
         labels += list(rule["include"])
     return depset(labels).to_list()
 
@@ -44,7 +45,8 @@ def _test_libraries():
         if owners and file not in tested:
             python_test(
                 name = file[:-len(".py")] + ".cases",
-                srcs = [file],
+                test_files = [file],
+                package = package_for_tests(),
                 args = ["--library"],
                 pytest_files = pytest_files(),
                 tags = ["layout"],

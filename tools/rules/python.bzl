@@ -1,24 +1,44 @@
 """Rules that run Python in the environment that `configure` made."""
 
-load(":files.bzl", "test_files")
+load(":configured.bzl", "configured")
+load(":imports.bzl", "import_folders", "imported_sources", "imports_aspect", "repository_folder")
 
 def _quote(text):
     """Returns the text as one word of the shell's."""
     return "'" + text.replace("'", "'\\''") + "'"
 
+def _path_in_repository(file):
+    path = file.short_path
+    return path.split("/", 2)[2] if path.startswith("../") else path
+
 def _module(file):
-    return file.short_path[:-len(".py")].replace("/", ".")
+    return _path_in_repository(file)[:-len(".py")].replace("/", ".")
 
 def _runfiles(ctx, extra = []):
     """Returns the target's files, with those of its dependencies and `extra`."""
-    runfiles = ctx.runfiles(files = ctx.files.srcs + ctx.files.data)
+    runfiles = ctx.runfiles(ctx.files.srcs + ctx.files.data, imported_sources(ctx))
     for target in ctx.attr.deps + ctx.attr.data + extra:
         runfiles = runfiles.merge(target[DefaultInfo].default_runfiles)
     return runfiles
 
-def _write_launcher(ctx, **settings):
+def _instrumented_files(ctx):
+    return coverage_common.instrumented_files_info(
+        ctx,
+        source_attributes = ["srcs"],
+        dependency_attributes = ["deps", "data"],
+        extensions = ["py"],
+    )
+
+def _write_launcher(ctx, main, **settings):
     """Writes launcher.sh as the executable, with a variable for each setting."""
-    settings["workspace"] = ctx.workspace_name
+    toolkit = repository_folder(ctx, ctx.attr._template.label)
+    folders = import_folders(ctx) + [repository_folder(ctx, main.owner), toolkit]
+    settings.update(
+        module = _module(main),
+        repository = repository_folder(ctx, ctx.label),
+        toolkit = toolkit,
+        imports = ":".join(depset(folders).to_list()),
+    )
     ctx.actions.expand_template(
         template = ctx.file._template,
         output = ctx.outputs.executable,
@@ -29,86 +49,46 @@ def _write_launcher(ctx, **settings):
         is_executable = True,
     )
 
-def _configured(ctx, name):
-    """Returns what `configure` or a sweep has set with --define, or ""."""
-    return ctx.var.get("ipu_addons_" + name, "")
-
 def _library_impl(ctx):
-    return [DefaultInfo(files = depset(ctx.files.srcs), runfiles = _runfiles(ctx))]
+    return [
+        DefaultInfo(files = depset(ctx.files.srcs), runfiles = _runfiles(ctx)),
+        _instrumented_files(ctx),
+    ]
 
 def _binary_impl(ctx):
-    module = _module(ctx.files.srcs[0])
+    main = ctx.files.srcs[0]
     if ctx.attr.toolbox:
-        _write_launcher(ctx, module = module, toolbox = "yes")
+        _write_launcher(ctx, main, toolbox = "yes")
         return [DefaultInfo(runfiles = _runfiles(ctx, [ctx.attr._toolbox]))]
     _write_launcher(
         ctx,
-        module = module,
-        python = _configured(ctx, "python"),
-        enable_poplar = _configured(ctx, "enable_poplar"),
-        identity = _configured(ctx, "identity"),
+        main,
+        python = configured(ctx, "python"),
+        enable_poplar = configured(ctx, "enable_poplar"),
+        identity = configured(ctx, "identity"),
     )
-    return [DefaultInfo(runfiles = _runfiles(ctx))]
-
-_PROBE = """
-status=$1 python=$2 script=$3 output=$4 state=$5
-if ! grep -q '^STABLE_IPU_ADDONS_BUILD ' "$status"; then
-  echo "Another --workspace_status_command has replaced the one in .bazelrc," \\
-    "so Bazel could reuse results from before a change to the environment." \\
-    "Add this line to yours: date '+STABLE_IPU_ADDONS_BUILD %s.%N'" >&2
-  exit 1
-fi
-mkdir -p "$state"
-# Where there is no environment, it is the launcher that says so.
-if [[ -x $python ]]; then "$python" -B "$script" "$state" "${@:6}"; fi >"$output"
-"""
-
-def _probe_impl(ctx):
-    output = ctx.actions.declare_file(ctx.label.name + ".txt")
-    script = ctx.files.srcs[0]
-
-    # In a test, a relative entry means runfiles, which Bazel watches itself.
-    entries = ctx.configuration.test_env.get("PYTHONPATH", "").split(":")
-    ctx.actions.run_shell(
-        inputs = [ctx.info_file, script],
-        outputs = [output],
-        command = _PROBE,
-        arguments = [
-            ctx.info_file.path,
-            _configured(ctx, "python"),
-            script.path,
-            output.path,
-            "../../ipu_addons/" + ctx.label.name,
-        ] + ctx.attr.arguments,
-        env = {
-            "PATH": "/bin:/usr/bin",
-            "PYTHONPATH": ":".join([entry for entry in entries if entry.startswith("/")]),
-        },
-        execution_requirements = {"local": "", "no-cache": ""},
-        mnemonic = "PythonProbe",
-    )
-    return [DefaultInfo(files = depset([output]), runfiles = ctx.runfiles([output]))]
+    return [DefaultInfo(runfiles = _runfiles(ctx, ctx.attr.package))]
 
 def _resources(ctx, scheduled_ipus):
     """Returns the IPUs for Bazel to count, as execution requirements.
 
     Only a sweep declares those resources, and Bazel refuses an unknown one.
     """
-    if not ctx.attr.ipus or not _configured(ctx, "count_ipus"):
+    if not ctx.attr.ipus or not configured(ctx, "count_ipus"):
         return {}
     amounts = ["ipu:{}".format(ctx.attr.ipus)]
     amounts += ["ipu_{}:1".format(ipu) for ipu in scheduled_ipus]
     return {"resources:" + amount: "" for amount in amounts}
 
 def _pytest_runfiles(ctx, paths):
-    """Returns the conftest.py and ini files that Bazel knows to apply to tests.
+    """Returns the package's conftest.py and ini files that apply to these tests.
 
     The runner looks for the others in the list of the whole workspace's.
     """
     return ctx.runfiles(ctx.files._all_pytest_files + [
         file
-        for file in ctx.files.pytest_files + ctx.files._root_pytest_files
-        if any([path.startswith(file.short_path[:-len(file.basename)]) for path in paths])
+        for file in ctx.files.pytest_files
+        if any([path.startswith(_path_in_repository(file)[:-len(file.basename)]) for path in paths])
     ])
 
 def _schedule(ctx):
@@ -118,43 +98,61 @@ def _schedule(ctx):
 
     # The value is "DEVICE,IPU,IPU...".
     key = "schedule//{}:{}".format(ctx.label.package, ctx.label.name).replace("=", ":")
-    fields = _configured(ctx, key).split(",")
+    fields = configured(ctx, key).split(",")
     return fields[0], fields[1:]
+
+def _environment(ctx):
+    """Returns the provider for `env` and `env_inherit`."""
+    targets = depset(ctx.attr.data + ctx.attr.deps).to_list()
+    variables = {
+        name: ctx.expand_make_variables("env", ctx.expand_location(value, targets), {})
+        for name, value in ctx.attr.env.items()
+    }
+    if ctx.attr.env_inherit:
+        return testing.TestEnvironment(variables, ctx.attr.env_inherit)
+    return testing.TestEnvironment(variables)
 
 def _test_impl(ctx):
     scheduled_device, scheduled_ipus = _schedule(ctx)
-    paths = test_files([file.short_path for file in ctx.files.srcs])
-    paths += [file.short_path for file in ctx.files.include]
+    test_files = ctx.files.test_files + ctx.files.include
+    paths = [_path_in_repository(file) for file in test_files]
 
     # The launcher is an input of the test, so a new `identity` reruns it.
     # Poplar's variables come by --test_env, where users can override them.
     _write_launcher(
         ctx,
-        module = _module(ctx.file.runner),
+        ctx.file.runner,
         test_files = ":".join(paths),
         ipus = str(ctx.attr.ipus),
         scheduled_device = scheduled_device,
-        simulated_ipus = _configured(ctx, "simulated_ipus") if ctx.attr.ipus else "",
-        python = _configured(ctx, "python"),
-        identity = _configured(ctx, "identity"),
+        simulated_ipus = configured(ctx, "simulated_ipus") if ctx.attr.ipus else "",
+        python = configured(ctx, "python"),
+        identity = configured(ctx, "identity"),
     )
 
     # So does a new digest of the libraries. A hardware test always runs.
     digest = [] if ctx.attr.ipus else [ctx.attr._digest]
-    runfiles = _runfiles(ctx, [ctx.attr.runner, ctx.attr._reservation] + ctx.attr.model + digest)
-    runfiles = runfiles.merge(ctx.runfiles(ctx.files.include))
+    runfiles = _runfiles(ctx, [ctx.attr.runner, ctx.attr._reservation] + ctx.attr.package + digest)
+    runfiles = runfiles.merge(ctx.runfiles(test_files))
     return [
         DefaultInfo(runfiles = runfiles.merge(_pytest_runfiles(ctx, paths))),
         testing.ExecutionInfo(_resources(ctx, scheduled_ipus)),
+        _environment(ctx),
+        _instrumented_files(ctx),
     ]
 
 _SOURCES = {
     "data": attr.label_list(allow_files = True),
-    "deps": attr.label_list(),
+    "deps": attr.label_list(aspects = [imports_aspect]),
+    "imports": attr.string_list(),
     "srcs": attr.label_list(allow_files = [".py"]),
 }
 
-_TEMPLATE = attr.label(default = "//tools/rules:launcher.sh", allow_single_file = True)
+_PROGRAM = dict(
+    _SOURCES,
+    package = attr.label_list(doc = "The parts of ours that it gets without asking."),
+    _template = attr.label(default = "//tools/rules:launcher.sh", allow_single_file = True),
+)
 
 python_library = rule(_library_impl, attrs = _SOURCES)
 
@@ -162,43 +160,36 @@ python_binary = rule(
     _binary_impl,
     executable = True,
     attrs = dict(
-        _SOURCES,
+        _PROGRAM,
         toolbox = attr.bool(),
-        _template = _TEMPLATE,
         _toolbox = attr.label(default = "//tools/toolbox"),
     ),
-)
-
-python_probe = rule(
-    _probe_impl,
-    doc = """Runs a script on this machine in every build, and keeps what it prints.
-
-The script imports only the standard library. Its argument is a directory that
-lasts between builds, `ipu_addons/NAME` in the output base.""",
-    attrs = {
-        "arguments": attr.string_list(doc = "Those after the directory."),
-        "srcs": _SOURCES["srcs"],
-    },
 )
 
 python_test = rule(
     _test_impl,
     test = True,
     attrs = dict(
-        _SOURCES,
+        _PROGRAM,
+        env = attr.string_dict(),
+        env_inherit = attr.string_list(),
         include = attr.label_list(),
         ipus = attr.int(),
-        model = attr.label_list(default = ["//ipu_tensorflow_addons/ipu_model"]),
         pytest_files = attr.label_list(allow_files = True),
         # One file, since any other module of a library would run no test, and pass.
         runner = attr.label(
             default = "//ipu_tensorflow_addons/testing:runner",
             allow_single_file = [".py"],
         ),
+        test_files = attr.label_list(allow_files = [".py"]),
         _all_pytest_files = attr.label(default = "//tools/rules:all_pytest_files"),
         _digest = attr.label(default = "//tools/configure:environment_digest"),
+        _lcov_merger = attr.label(
+            default = "//tools/rules:merge_coverage.sh",
+            allow_single_file = True,
+            executable = True,
+            cfg = "exec",
+        ),
         _reservation = attr.label(default = "//ipu_tensorflow_addons/testing:reservation"),
-        _root_pytest_files = attr.label(default = "//:pytest_files"),
-        _template = _TEMPLATE,
     ),
 )

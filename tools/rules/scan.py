@@ -1,6 +1,6 @@
 """Prints the workspace's test files, or the files that configure pytest.
 
-Usage: scan.py STATE_DIRECTORY tests|pytest
+Usage: scan.py STATE_DIRECTORY WORKSPACE tests|pytest
 
 A BUILD file sees nothing beyond its own package. So Bazel runs this in every
 build, to find the files that it would otherwise leave out without a word.
@@ -9,6 +9,7 @@ build, to find the files that it would otherwise leave out without a word.
 from __future__ import annotations
 
 import ast
+import base64
 import os
 import re
 import sys
@@ -100,9 +101,14 @@ def find(workspace: Path, kind: str) -> list[Path]:
 
 
 def main() -> None:
-  workspace = Path(__file__).resolve().parents[2]
-  for path in sorted(find(workspace, sys.argv[2])):
-    sys.stdout.buffer.write(bytes(path.relative_to(workspace)) + b"\n")
+  workspace, kind = Path(sys.argv[2]), sys.argv[3]
+  for path in sorted(find(workspace, kind)):
+    line = bytes(path.relative_to(workspace))
+    # testing/pytest_files.py explains this.
+    is_at_top = path.parent == workspace and path.name != "__init__.py"
+    if kind == "pytest" and is_at_top:
+      line += b"\t" + base64.b64encode(_content(path))
+    sys.stdout.buffer.write(line + b"\n")
 
 
 if __name__ == "__main__":

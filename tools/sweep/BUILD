@@ -1,5 +1,5 @@
 load("//tools/rules:defs.bzl", "ipu_package", "ipu_py_binary", "ipu_py_library", "ipu_py_test")
-load("//tools/rules:python.bzl", "python_probe")
+load("//tools/rules:probe.bzl", "python_probe")
 
 ipu_py_binary(
     name = "sweep",
@@ -7,9 +7,7 @@ ipu_py_binary(
     data = [":record_clients"],
     deps = [
         ":library",
-        "//ipu_tensorflow_addons/_support",
-        "//ipu_tensorflow_addons/sdk",
-        "//tools/reporting",
+        "//ipu_tensorflow_addons:all_modules",  # For the tests of other rules.
     ],
 )
 
@@ -19,12 +17,13 @@ ipu_py_library(
         ["*.py"],
         exclude = ["*_test.py"],
     ),
-    data = glob(["*.jinja"]),
     deps = [
         "//ipu_tensorflow_addons/_support",
         "//ipu_tensorflow_addons/pod",
+        "//ipu_tensorflow_addons/pod:report",
+        "//ipu_tensorflow_addons/reporting",
         "//ipu_tensorflow_addons/sdk",
-        "//tools/reporting",
+        "//ipu_tensorflow_addons/testing:reservation",
         "//tools/rules:scan",
     ],
 )

@@ -16,8 +16,9 @@ from pathlib import Path
 from typing import Sequence
 
 from ipu_tensorflow_addons._support.command import UserError
-from tools.reporting import writing
-from tools.sweep import options, report
+from ipu_tensorflow_addons.pod import report
+from ipu_tensorflow_addons.reporting import writing
+from tools.sweep import options
 
 _NOT_STARTED = "Bazel has not started the sweep. See Bazel's messages."
 

@@ -64,4 +64,4 @@ def recorded(state: Path) -> list[str]:
 
 
 if __name__ == "__main__":
-  record(Path(__file__).resolve().parents[2], Path(sys.argv[1]))
+  record(Path(sys.argv[2]).resolve(), Path(sys.argv[1]))

@@ -19,14 +19,14 @@ class Ipus:
 
   Attributes:
     devices: Each of them, and each of their groups.
-    simulated: Whether they are a simulated pod's.
+    simulated: The size of the simulated pod that they are in, or 0.
     remote: Whether they are workers', in which case `devices` stands for those
       of the largest.
     lock_directory: Where the tests reserve them, if they are this machine's.
   """
 
   devices: list[hardware.Device]
-  simulated: bool = False
+  simulated: int = 0
   remote: bool = False
   lock_directory: Path | None = None
 
@@ -43,7 +43,7 @@ class Ipus:
 
   def why_unfit(self, size: int) -> str:
     """Returns why a test of this size cannot run, or nothing if it can."""
-    if any(len(device.ipus) == size for device in self.devices):
+    if hardware.has_group(size, self.devices):
       return ""
     return f"It needs a group of {size} IPUs, and the sweep has {self}."
 
@@ -58,7 +58,7 @@ def find(survey: Survey, wanted: int | None) -> Ipus:
   try:
     count = wanted or hardware.count_ipus(environment)
     devices = hardware.devices(environment)
-    simulated = bool(hardware.simulated_ipus(environment))
+    simulated = hardware.simulated_ipus(environment)
   except ValueError as error:
     raise UserError(error) from None
 

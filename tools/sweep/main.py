@@ -1,8 +1,8 @@
 """Runs hardware tests of every size at once. See `--help`.
 
 `preparation` asks Bazel for the tests and finds the IPUs, and `schedule` turns
-those into `bazel test` commands. While they run, `results` follows Bazel's
-events, and `progress` and `report` pass the results on.
+those into `bazel test` commands. While they run, `events` turns Bazel's events
+into results, and `progress` and `pod.report` pass those on.
 """
 
 from __future__ import annotations
@@ -16,12 +16,13 @@ from typing import Sequence
 
 from ipu_tensorflow_addons._support import command
 from ipu_tensorflow_addons._support.command import UserError
+from ipu_tensorflow_addons.pod import report, results
+from ipu_tensorflow_addons.pod.results import Result
+from ipu_tensorflow_addons.reporting import writing
 from ipu_tensorflow_addons.sdk import stack
-from tools.reporting import writing
-from tools.sweep import durations, options, origin, preparation, report, results
+from tools.sweep import durations, events, options, origin, preparation
 from tools.sweep.bazel import Event
 from tools.sweep.progress import Progress, show
-from tools.sweep.results import Result
 
 # Bazel did all that it was asked: every test passed (0), or some failed (3).
 _FINISHED_STATUSES = (0, 3)
@@ -41,7 +42,8 @@ def main() -> None:
   draft = report.Draft(_report_directory(asked.report), stack.describe())
   with writing.reporting_problems(draft.write):
     sweep = preparation.prepare(asked, durations.load(workspace))
-    draft.begin(sweep.selected, str(sweep.available), sweep.available.simulated)
+    is_simulated = bool(sweep.available.simulated)
+    draft.begin(sweep.selected, str(sweep.available), is_simulated)
     problem = _run(sweep, flags, draft)
   problem = problem or _why_incomplete(sweep.selected, asked.allow_not_run)
   content = draft.write(problem)
@@ -53,8 +55,7 @@ def main() -> None:
   durations.update(workspace, measured)
 
   where = " on a simulated pod" if content["simulated"] else ""
-  page = draft.directory / writing.HTML
-  show(f"{report.summary(content)}{where}. See {page}")
+  show(f"{report.summary(content)}{where}. See {draft.page}")
   if sweep.bazel.interrupted:
     raise KeyboardInterrupt
   if problem:
@@ -101,9 +102,9 @@ def _run(
   progress = Progress(sweep.selected, sweep.available)
   by_label = {result.label: result for result in sweep.selected}
 
-  def follow(events: Sequence[Event]) -> None:
-    for event in events:
-      if concluded := results.record(event, by_label):
+  def follow(news: Sequence[Event]) -> None:
+    for event in news:
+      if concluded := events.record(event, by_label):
         progress.show_result(concluded)
     progress.refresh()
     draft.refresh()
@@ -113,8 +114,9 @@ def _run(
       progress.show_result(result)
   problem = ""
   for invocation in sweep.invocations:
-    all_flags = [*flags, *invocation.flags]
-    status = sweep.bazel.test(all_flags, invocation.targets, follow)
+    with sweep.flags_for_other_rules(invocation) as more_flags:
+      all_flags = [*flags, *invocation.flags, *more_flags]
+      status = sweep.bazel.test(all_flags, invocation.targets, follow)
     if sweep.bazel.interrupted:
       problem = writing.INTERRUPTED
       break

@@ -39,8 +39,8 @@ for label in sys.argv[sys.argv.index("--") + 1 :]:
   if name == "absent":
     sys.exit("No such <target>.")
   if "--nobuild" in sys.argv:
-    tags = [f"hw_poplar_test_{size}_ipus"]
-    emit("targetConfigured", label, configured={"tag": tags})
+    test = {"tag": [f"hw_poplar_test_{size}_ipus"], "testSize": "SMALL"}
+    emit("targetConfigured", label, configured=test)
   elif name == "hang":
     ipus = open("ipus", "w")
     fcntl.flock(ipus, fcntl.LOCK_EX)
@@ -199,6 +199,8 @@ def test_the_label_may_have_any_spelling(
 
 
 def test_a_package_that_all_tests_misses_is_swept(workspace):
+  (workspace.path / "ipu_tensorflow_addons").mkdir()
+  (workspace.path / "ipu_tensorflow_addons/BUILD").touch()
   for package, rule in [("new", "ipu_py_test"), ("absent", "cc_test")]:
     (workspace.path / package).mkdir()
     (workspace.path / package / "BUILD").write_text(f"{rule}(name = 'a')")

@@ -74,7 +74,7 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
   """Returns the options, with Bazel's in `flags`."""
   own, bazel_flags = split_at_dashes(arguments)
   # argparse would take these targets for options.
-  exclusions = [word for word in own if word.startswith(("-//", "-:"))]
+  exclusions = [word for word in own if word.startswith(("-//", "-:", "-@"))]
   options = _parser().parse_intermixed_args(
     [word for word in own if word not in exclusions]
   )

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import argparse
 import shlex
-from typing import Mapping, NamedTuple
+from typing import ContextManager, Mapping, NamedTuple
 
 from ipu_tensorflow_addons._support.command import UserError
+from ipu_tensorflow_addons.pod import results
+from ipu_tensorflow_addons.pod.results import Result
 from ipu_tensorflow_addons.sdk import stack
-from tools.sweep import ipus, origin, results, schedule, survey, targets
+from tools.sweep import ipus, origin, other_rules, schedule, survey, targets
 from tools.sweep.bazel import Bazel
-from tools.sweep.results import Result
 
 
 class Sweep(NamedTuple):
@@ -21,12 +22,26 @@ class Sweep(NamedTuple):
     selected: A result for each test. Those that cannot run are concluded.
     available: The IPUs that it may use.
     invocations: The commands that run the other tests.
+    found: What Bazel has said about them.
   """
 
   bazel: Bazel
   selected: list[Result]
   available: ipus.Ipus
   invocations: list[schedule.Invocation]
+  found: survey.Survey
+
+  def flags_for_other_rules(
+    self, invocation: schedule.Invocation
+  ) -> ContextManager[list[str]]:
+    """Returns `other_rules.flags` for the tests of one command."""
+    labels = self.found.of_other_rules.intersection(invocation.targets)
+    return other_rules.flags(
+      {label: self.found.sizes[label] for label in labels},
+      invocation.devices,
+      self.available,
+      self.found.option("run_under"),
+    )
 
 
 def prepare(asked: argparse.Namespace, durations: Mapping[str, float]) -> Sweep:
@@ -43,17 +58,30 @@ def prepare(asked: argparse.Namespace, durations: Mapping[str, float]) -> Sweep:
   selected = _select(found, asked)
   available = ipus.find(found, asked.ipus)
   for result in selected:
-    if result.label in found.incompatible:
-      result.conclude(results.NOT_RUN, "It is incompatible with this platform.")
-    elif reason := available.why_unfit(result.ipus):
+    if reason := _why_not_run(result, found, available):
       result.conclude(results.NOT_RUN, reason)
   sizes = {test.label: test.ipus for test in selected if not test.status}
+  if found.of_other_rules.intersection(sizes):
+    other_rules.check(found.option("run_under"))
   invocations = schedule.invocations(sizes, available, found, durations)
 
   print(f"stack: {stack.describe()}\ndevice: {available}")
   for invocation in invocations:
     print(f"Tests: {len(invocation.targets)}, {invocation.method}.", flush=True)
-  return Sweep(bazel, selected, available, invocations)
+  return Sweep(bazel, selected, available, invocations, found)
+
+
+def _why_not_run(
+  test: Result, found: survey.Survey, available: ipus.Ipus
+) -> str:
+  """Returns why a test cannot run, or nothing if it can."""
+  if test.label in found.incompatible:
+    return "It is incompatible with this platform."
+  if not test.ipus:
+    return "No tag says how many IPUs it needs. Add hw_poplar_test_N_ipus."
+  if available.remote and test.label in found.of_other_rules:
+    return "Only an ipu_py_test can reserve IPUs on a remote worker."
+  return available.why_unfit(test.ipus)
 
 
 def print_dry_run(sweep: Sweep, durations: Mapping[str, float]) -> None:
@@ -75,7 +103,7 @@ def _select(found: survey.Survey, asked: argparse.Namespace) -> list[Result]:
     where = " ".join(asked.targets) or "The workspace"
     raise UserError(
       f"{where} has no hardware tests that pass Bazel's filters. A test "
-      "becomes one by setting `ipus`."
+      "becomes one by setting `ipus`, or by the tag hw_poplar_test_N_ipus."
     )
   selected = [
     Result(label, size)

@@ -8,11 +8,10 @@ import sys
 import time
 from typing import Collection
 
-from ipu_tensorflow_addons.pod import locks
-from tools.reporting import writing
-from tools.sweep import report
+from ipu_tensorflow_addons.pod import locks, report
+from ipu_tensorflow_addons.pod.results import Result
+from ipu_tensorflow_addons.reporting import writing
 from tools.sweep.ipus import Ipus
-from tools.sweep.results import Result
 
 _ERASE_LINE = "\r\x1b[K"
 _REFRESH_SECONDS = 0.5

@@ -7,7 +7,8 @@ from xml.etree import ElementTree
 
 import pytest
 
-from tools.sweep import report, results
+from ipu_tensorflow_addons.pod import report, results, sweep_protocol
+from tools.sweep import events
 
 AWKWARD = "<script>alert('&')</script> ]]> {{ 1 + 1 }}"
 LABEL = "//a:<b>_test"
@@ -49,10 +50,10 @@ def summary(status):
   }
 
 
-def result_of(*events):
+def result_of(*news):
   result = results.Result(LABEL, 2)
-  for event in events:
-    results.record(event, {LABEL: result})
+  for event in news:
+    events.record(event, {LABEL: result})
   return result
 
 
@@ -97,6 +98,24 @@ def test_names_and_logs_stay_text(attempt, tmp_path):
   assert suite.find("testcase/failure").text == "\ufffd\ufffd" + AWKWARD
   assert "<script" not in page and "<b>_test" not in page
   assert AWKWARD in html.unescape(page)
+
+
+@pytest.mark.parametrize(
+  ("cases", "status"),
+  [
+    ("<testcase><skipped/></testcase><testcase status='notrun'/>", "not run"),
+    ("<testcase><skipped/></testcase><testcase/>", "passed"),
+  ],
+)
+def test_a_pass_that_skipped_every_case_was_not_run(
+  attempt, tmp_path, cases, status
+):
+  event = attempt("PASSED")
+  xml = tmp_path / "at 100/test.xml"
+  xml.write_text(f"<testsuite>{cases}</testsuite>")
+  record = {"start": 0, "end": 1, "timed_out": False}
+  sweep_protocol.write_record(xml, record, LABEL, passed=True)
+  assert result_of(event, summary("PASSED")).status == status
 
 
 def test_a_long_log_keeps_its_end(attempt):

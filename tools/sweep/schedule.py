@@ -25,11 +25,13 @@ class Invocation(NamedTuple):
     method: Tells the user how it shares out the IPUs.
     targets: The labels of its tests.
     flags: Those that the sweep adds to the user's.
+    devices: The device that is scheduled for each test, if they are.
   """
 
   method: str
   targets: list[str]
   flags: list[str]
+  devices: Mapping[str, Device] = {}
 
 
 def invocations(
@@ -68,7 +70,7 @@ def invocations(
   )
   flags += [_device_flag(test, device) for test, device in devices.items()]
   method = "scheduled from their durations" if devices else "as IPUs come free"
-  return [Invocation(method, list(sizes), flags)]
+  return [Invocation(method, list(sizes), flags, devices)]
 
 
 def _common_flags(ipus: Ipus, survey: Survey) -> list[str]:

@@ -12,7 +12,12 @@ from typing import Sequence
 from ipu_tensorflow_addons._support.command import UserError
 from tools.sweep.bazel import Bazel, Event
 
+_HARDWARE_TAG = "hw_poplar_test"
 _SIZE_TAG = re.compile(r"hw_poplar_test_(\d+)_ipus")
+# Bazel's filters have no patterns, so each size is named.
+_TAG_FILTER = ",".join(
+  [_HARDWARE_TAG, *(f"hw_poplar_test_{n}_ipus" for n in range(1, 257))]
+)
 _DEFAULT_TIMEOUTS = (60, 300, 900, 3600)
 
 
@@ -22,15 +27,17 @@ class Survey:
 
   Attributes:
     version: Bazel's, as (major, minor).
-    sizes: How many IPUs each test needs, by label.
+    sizes: How many IPUs each test needs, by label. It is 0 if no tag says.
     options: Those of the rc files and the command line, as (name, value).
     incompatible: The targets that Bazel skips on this platform.
+    of_other_rules: The tests that do not reserve IPUs for themselves.
   """
 
   version: tuple[int, ...]
   sizes: dict[str, int]
   options: list[tuple[str, str]]
   incompatible: set[str] = dataclasses.field(default_factory=set)
+  of_other_rules: set[str] = dataclasses.field(default_factory=set)
 
   @classmethod
   def from_events(cls, events: Sequence[Event]) -> Survey:
@@ -40,9 +47,10 @@ class Survey:
       if "started" in event:
         numbers = re.findall(r"\d+", event["started"]["buildToolVersion"])
         survey.version = tuple(map(int, numbers[:2]))
-      for tag in event.get("configured", {}).get("tag", []):
-        if size := _SIZE_TAG.fullmatch(tag):
-          survey.sizes[event["id"]["targetConfigured"]["label"]] = int(size[1])
+      configured = event.get("configured", {})
+      if "testSize" in configured:
+        label = event["id"]["targetConfigured"]["label"]
+        survey._note_test(label, configured.get("tag", []))
       target = event["id"].get("targetCompleted")
       if target and event.get("aborted", {}).get("reason") == "SKIPPED":
         survey.incompatible.add(target["label"])
@@ -50,6 +58,14 @@ class Survey:
         name, _, value = option.lstrip("-").partition("=")
         survey.options.append((name, value))
     return survey
+
+  def _note_test(self, label: str, tags: Sequence[str]) -> None:
+    """Adds a test, if its tags make it a hardware test."""
+    sizes = [int(tag[1]) for tag in map(_SIZE_TAG.fullmatch, tags) if tag]
+    if sizes or _HARDWARE_TAG in tags:
+      self.sizes[label] = max(sizes, default=0)
+      if "reserves_ipus" not in tags:
+        self.of_other_rules.add(label)
 
   def option(self, name: str) -> str:
     """Returns an option's last value, or nothing if it was not given."""
@@ -86,7 +102,7 @@ def take(bazel: Bazel, targets: Sequence[str], flags: Sequence[str]) -> Survey:
     UserError: Bazel cannot load or analyse them, or refuses a flag.
   """
   events: list[Event] = []
-  only_tests = ["--build_tests_only", "--test_tag_filters=hw_poplar_test"]
+  only_tests = ["--build_tests_only", f"--test_tag_filters={_TAG_FILTER}"]
   # Even when all is well, this ends with an error: it has run no tests.
   with tempfile.TemporaryFile("w+", errors="replace") as log:
     bazel.test(

@@ -17,11 +17,13 @@ _WILDCARD = re.compile(r".*(\.\.\.|:(all|all-targets|\*))")
 def patterns(asked: Sequence[str], workspace: Path) -> list[str]:
   """Returns what was asked for, or else every package less the exclusions.
 
-  `all_tests` alone would miss a package that no parent lists yet, and `//...`
-  would load the BUILD files of other projects, such as those in an environment.
+  In our own workspace, `all_tests` alone would miss a package that no parent
+  lists yet, and `//...` would load the BUILD files in any environment there.
   """
   if not all(target.startswith("-") for target in asked):
     return list(asked)
+  if not (workspace / "ipu_tensorflow_addons/BUILD").exists():
+    return ["//...", *asked]
   packages = sorted(
     "/".join(path.parent.relative_to(workspace).parts)
     for path in scan.find(workspace, "tests")
@@ -60,5 +62,5 @@ def check_named(
   if dropped := [label for label in bazel.query(tests) if label not in found]:
     raise UserError(
       f"The sweep would not run {', '.join(dropped)}. It runs only tests that "
-      "set `ipus` and pass Bazel's filters. Run others with `tools/bazel test`."
+      "need IPUs and pass Bazel's filters. Run others with `bazel test`."
     )

@@ -17,11 +17,19 @@ else:
 PYPROJECT = Path(__file__).parents[2] / "pyproject.toml"
 
 
+def runner_requirements() -> list[str]:
+  """Returns what anybody's tests and sweeps need, beside TensorFlow."""
+  project = _read()["project"]
+  return [
+    *project["dependencies"],
+    *project["optional-dependencies"]["testing"],
+  ]
+
+
 def package_test_requirements() -> list[str]:
   """Returns what the package's own tests need, beside TensorFlow."""
-  project = _read()["project"]
-  extras = project["optional-dependencies"]
-  return [*project["dependencies"], *extras["testing"], *extras["plot"]]
+  extras = _read()["project"]["optional-dependencies"]
+  return [*runner_requirements(), *extras["plot"]]
 
 
 def workspace_requirements() -> list[str]:

@@ -61,7 +61,8 @@ def _parse_arguments() -> argparse.Namespace:
 def _stage(directory: Path, tf_version: Version | None) -> None:
   """Copies the sources, so that the build leaves nothing in the checkout."""
   sources = [_ROOT / name for name in _PROJECT_FILES]
-  sources += [*(_ROOT / _PACKAGE).rglob("*.py"), _ROOT / _PACKAGE / "py.typed"]
+  for pattern in ("*.py", "*.jinja", "py.typed"):
+    sources += (_ROOT / _PACKAGE).rglob(pattern)
   for source in sources:
     copy = directory / source.relative_to(_ROOT)
     copy.parent.mkdir(parents=True, exist_ok=True)

@@ -1,3 +1,4 @@
+import itertools
 import os
 import subprocess
 import sys
@@ -39,18 +40,20 @@ def test_holds_every_module_and_no_test(wheel):
   names = zipfile.ZipFile(wheel).namelist()
   assert {name for name in names if ".dist-info/" not in name} == {
     path.relative_to(PACKAGE.parent).as_posix()
-    for path in [*PACKAGE.rglob("*.py"), PACKAGE / "py.typed"]
+    for path in itertools.chain(
+      *map(PACKAGE.rglob, ["*.py", "*.jinja", "py.typed"])
+    )
     if not path.name.endswith("_test.py")
   }
   assert any(name.endswith("/LICENSE.txt") for name in names)
 
 
-def test_requires_only_packaging_but_through_extras(wheel):
+def test_requires_only_two_libraries_but_through_extras(wheel):
   path = f"{PACKAGE.name}-{__version__}.dist-info/METADATA"
   lines = zipfile.ZipFile(wheel).read(path).decode().splitlines()
   requirements = [line for line in lines if line.startswith("Requires-Dist")]
   required = [line for line in requirements if "extra ==" not in line]
-  assert required == ["Requires-Dist: packaging"]
+  assert required == ["Requires-Dist: jinja2", "Requires-Dist: packaging"]
 
 
 @marks.exhaustive

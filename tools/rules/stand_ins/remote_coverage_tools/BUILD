@@ -1,5 +1,11 @@
-package(default_visibility = ["//visibility:public"])
-
-filegroup(name = "coverage_report_generator")
-
-filegroup(name = "lcov_merger")
+[
+    alias(
+        name = name,
+        actual = "@ipu_tensorflow_addons//tools/rules:merge_coverage.sh",
+        visibility = ["//visibility:public"],
+    )
+    for name in [
+        "coverage_report_generator",
+        "lcov_merger",
+    ]
+]

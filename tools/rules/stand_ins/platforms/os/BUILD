@@ -8,7 +8,20 @@ constraint_setting(name = "os")
         constraint_setting = ":os",
     )
     for name in [
+        "android",
+        "freebsd",
+        "ios",
         "linux",
+        "openbsd",
+        "osx",
+        "tvos",
+        "visionos",
+        "watchos",
         "windows",
     ]
 ]
+
+alias(
+    name = "macos",
+    actual = ":osx",
+)

@@ -1,7 +1,7 @@
-"""Puts off work that needs TensorFlow until a test is about to import it.
+"""Puts off work that needs TensorFlow until a program is about to import it.
 
-Importing TensorFlow takes seconds, and many tests never use it. So the plugins
-do not set up the IPU model when pytest starts. They register callbacks here.
+Importing TensorFlow takes seconds, and many processes never use it. So the IPU
+model is not set up when Python or pytest starts, but by a callback from here.
 
 The callbacks run just before the import, and import TensorFlow themselves.
 After it would be too late: TensorFlow is often imported by Keras or by one of
@@ -35,15 +35,18 @@ _SDK_PACKAGES = ("libpvti", "popdist", "pva")
 _callbacks: list[Callable[[], object]] = []
 
 
-def before_tensorflow(callback: Callable[[], object]) -> None:
+def before_tensorflow(
+  callback: Callable[[], object], first: bool = False
+) -> None:
   """Calls `callback` when TensorFlow is about to be imported, or now if it is.
 
-  Callbacks run once, in the order in which they were registered.
+  Callbacks run once, in the order in which they were registered, except that
+  one with `first` goes ahead of the others.
   """
   if "tensorflow" in sys.modules:
     callback()
     return
-  _callbacks.append(callback)
+  _callbacks.insert(0 if first else len(_callbacks), callback)
   if _FINDER not in sys.meta_path:
     sys.meta_path.insert(0, _FINDER)
 

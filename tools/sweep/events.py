@@ -3,100 +3,25 @@
 from __future__ import annotations
 
 import contextlib
-import dataclasses
 from pathlib import Path
-from typing import Any, Mapping, Sequence
+from typing import Any, Mapping
 from urllib import parse
 from xml.etree import ElementTree
 
-from ipu_tensorflow_addons.pod import sweep_protocol
-from tools.reporting import writing
+from ipu_tensorflow_addons.pod import results, sweep_protocol
+from ipu_tensorflow_addons.pod.results import FAILED, NOT_RUN, Attempt, Result
+from ipu_tensorflow_addons.reporting import writing
 from tools.sweep.bazel import Event
-
-PASSED, FLAKY, FAILED, NOT_RUN = "passed", "flaky", "failed", "not run"
 
 _MAX_XML_BYTES = 64 * 2**20
 _MAX_NAMED_CASES = 3
-_MAX_REASON_LENGTH = 300
+_ALL_SKIPPED = "Every case was skipped."
 
 
-@dataclasses.dataclass
-class Attempt:
-  """One process: a try at one shard or one run of a test.
-
-  Attributes:
-    passed: Whether it passed.
-    reason: Why it failed.
-    log: The end of its log, if it failed.
-    start: When it got its IPUs, in seconds since 1970.
-    end: When it gave them back.
-    waited: The seconds that it waited for a group, once Bazel had started it.
-    ipu_ids: Its IPUs.
-    pod: Names the machine and the pod.
-    pod_ipus: The IPUs there that the sweep could use.
-    simulated: Whether that is a simulated pod.
-  """
-
-  passed: bool
-  reason: str
-  log: str
-  start: float
-  end: float
-  waited: float = 0
-  ipu_ids: Sequence[int] = ()
-  pod: str = ""
-  pod_ipus: Sequence[int] = ()
-  simulated: bool = False
-
-  @property
-  def seconds(self) -> float:
-    return self.end - self.start
-
-
-@dataclasses.dataclass
-class Result:
-  """What became of one test target.
-
-  Attributes:
-    label: Its label.
-    ipus: How many IPUs it needs.
-    status: PASSED, FLAKY, FAILED or NOT_RUN, or nothing until it is concluded.
-    reason: Why it did not simply pass.
-    attempts: The processes that have run for it.
-  """
-
-  label: str
-  ipus: int
-  status: str = ""
-  reason: str = ""
-  attempts: list[Attempt] = dataclasses.field(default_factory=list)
-
-  @property
-  def seconds(self) -> float:
-    """The seconds of all its attempts together."""
-    return sum(attempt.seconds for attempt in self.attempts)
-
-  @property
-  def longest(self) -> float:
-    """The seconds of its longest shard or run."""
-    return max((attempt.seconds for attempt in self.attempts), default=0)
-
-  def conclude(self, status: str, reason: str = "") -> None:
-    self.status, self.reason = status, reason
-
-  def give_up(self, reason: str) -> None:
-    """Concludes a target that Bazel did not finish."""
-    failures = [a.reason for a in self.attempts if not a.passed]
-    if failures:
-      self.conclude(FAILED, failures[-1])
-    else:
-      self.conclude(NOT_RUN, reason)
-
-
-def record(event: Event, results: Mapping[str, Result]) -> Result | None:
+def record(event: Event, by_label: Mapping[str, Result]) -> Result | None:
   """Adds an event to its result, and returns the result if it is complete."""
   ((kind, subject),) = event["id"].items()
-  result = results.get(subject.get("label"))
+  result = by_label.get(subject.get("label"))
   if result is None or result.status:
     return None
   outcome = event.get("testResult", {})
@@ -120,11 +45,12 @@ def _is_cached(outcome: Event) -> bool:
 def _summarize(result: Result, status: str | None) -> None:
   """Concludes a result by Bazel's overall status, if that is a verdict."""
   failures = [attempt for attempt in result.attempts if not attempt.passed]
-  if status == "PASSED":
-    result.conclude(PASSED)
-  elif status == "FLAKY":
-    tally = f"{len(failures)} of {len(result.attempts)} attempts failed."
-    result.conclude(FLAKY, f"{tally} {failures[0].reason}")
+  if status in ("PASSED", "FLAKY"):
+    passes = [attempt for attempt in result.attempts if attempt.passed]
+    if passes and all(attempt.reason == _ALL_SKIPPED for attempt in passes):
+      result.conclude(NOT_RUN, _ALL_SKIPPED)
+    else:
+      result.conclude_as_passed()
   elif status in ("FAILED", "TIMEOUT") and failures:
     result.conclude(FAILED, failures[-1].reason)
   elif status in ("FAILED_TO_BUILD", "REMOTE_FAILURE"):
@@ -152,10 +78,20 @@ def _attempt(outcome: Event) -> Attempt:
     cases.clear()  # Bazel made these up, so only the log has the cause.
   timed_out = reservation.pop("timed_out")
   if outcome["status"] == "PASSED":
-    return Attempt(True, "", "", **reservation)
+    note = _ALL_SKIPPED if _skipped_every_case(cases) else ""
+    return Attempt(True, note, "", **reservation)
   log = writing.tail(outputs["test.log"]) if "test.log" in outputs else ""
   reason = "It timed out." if timed_out else _why_failed(cases, log)
   return Attempt(False, reason, log, **reservation)
+
+
+def _skipped_every_case(cases: ElementTree.Element) -> bool:
+  """Returns whether a test has cases, and ran none. Most rules pass that."""
+  skipped = [
+    case.find("skipped") is not None or case.get("status") == "notrun"
+    for case in cases.iter("testcase")
+  ]
+  return bool(skipped) and all(skipped)
 
 
 def _bazels_times(outcome: Event) -> dict[str, Any]:
@@ -174,6 +110,8 @@ def _why_failed(cases: ElementTree.Element, log: str) -> str:
     case.get("name", "")
     for case in cases.iter("testcase")
     if any(part.tag in ("error", "failure") for part in case)
+    # One that is named by a label stands for a test that wrote no XML.
+    and not case.get("name", "").startswith(("//", "@"))
   ]
   if failed:
     names = ", ".join(failed[:_MAX_NAMED_CASES])
@@ -181,4 +119,4 @@ def _why_failed(cases: ElementTree.Element, log: str) -> str:
       names += f" and {len(failed) - _MAX_NAMED_CASES} more"
     return f"{names} failed."
   last_line = log.strip().rpartition("\n")[2]
-  return last_line[:_MAX_REASON_LENGTH] or "It failed with no output."
+  return results.shorten(last_line) or "It failed with no output."

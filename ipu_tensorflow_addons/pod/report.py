@@ -9,15 +9,14 @@ import time
 from pathlib import Path
 from typing import Any, Collection, Sequence
 
-from tools.reporting import writing
-from tools.reporting.writing import Report
-from tools.sweep import results
-from tools.sweep.results import Result
+from ipu_tensorflow_addons.pod import results
+from ipu_tensorflow_addons.pod.results import Result
+from ipu_tensorflow_addons.reporting import writing
+from ipu_tensorflow_addons.reporting.writing import Report
 
 _VERSION = 1
 _SECONDS_BETWEEN_DRAFTS = 2
 _TEMPLATE = Path(__file__).with_name("index.html.jinja")
-_STATUSES = (results.PASSED, results.FLAKY, results.FAILED, results.NOT_RUN)
 _JUNIT_OUTCOMES = {
   results.FAILED: writing.FAILURE,
   results.FLAKY: writing.FLAKY_FAILURE,
@@ -72,7 +71,7 @@ def compose(
     "start": start,
     "end": end,
     "utilisation": used_seconds / available_seconds if available_seconds else 0,
-    "counts": {status: counts[status] for status in _STATUSES},
+    "counts": {status: counts[status] for status in results.STATUSES},
     "pods": [
       {"name": name, "ipu_ids": list(a.pod_ipus), "simulated": a.simulated}
       for name, a in sorted(pods.items())
@@ -107,8 +106,14 @@ def summary(report: Report) -> str:
   return f"{counts}, in {report['end'] - report['start']:.1f} s"
 
 
+def _split_label(label: str) -> tuple[str, str]:
+  """Returns a test's package and name, or a case's file and name."""
+  place, _, name = label.partition(":")
+  return place, name.lstrip(":")
+
+
 def _junit_case(target: dict[str, Any]) -> writing.Case:
-  package, _, name = target["label"].partition(":")
+  package, name = _split_label(target["label"])
   outcome = _JUNIT_OUTCOMES.get(target["status"])
   log = "".join(attempt["log"] for attempt in target["attempts"])
   return writing.Case(
@@ -125,7 +130,11 @@ def write(report: Report, directory: Path) -> None:
     report["problem"],
   )
   html = writing.page(
-    _TEMPLATE, **report, summary=summary(report), name_ipus=name_ipus
+    _TEMPLATE,
+    **report,
+    summary=summary(report),
+    name_ipus=name_ipus,
+    split_label=_split_label,
   )
   writing.write(directory, report, xml, html)
 
@@ -135,11 +144,13 @@ class Draft:
 
   Attributes:
     directory: Where the report goes.
+    page: Its index.html.
   """
 
   def __init__(self, directory: Path, stack: str) -> None:
     self.directory = directory
-    self._results: Sequence[Result] = ()
+    self.page = directory / writing.HTML
+    self._results: Collection[Result] = ()
     self._stack = stack
     self._device = ""
     self._simulated = False
@@ -148,7 +159,7 @@ class Draft:
     self._next_draft = 0.0
 
   def begin(
-    self, selected: Sequence[Result], device: str, simulated: bool
+    self, selected: Collection[Result], device: str, simulated: bool
   ) -> None:
     """Notes that the tests are starting. The caller concludes them in place."""
     self._results = selected

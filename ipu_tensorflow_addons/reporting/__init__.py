@@ -1,0 +1,1 @@
+"""Writes the reports of sweeps and of evaluations, in three formats."""

@@ -1,0 +1,29 @@
+"""The variables by which a process has its Python children prepared."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+# Asks for the built-in model. It holds the most IPUs allowed, or 0 for any.
+MODEL_IPUS = "IPU_ADDONS_MODEL_IPUS"
+
+_SITE = str(Path(__file__).absolute().with_name("site"))
+
+
+def with_hooks() -> dict[str, str]:
+  """Returns the variable that makes a Python install `hooks` as it starts."""
+  path = os.environ.get("PYTHONPATH")
+  others = (
+    [entry for entry in path.split(":") if entry != _SITE] if path else []
+  )
+  return {"PYTHONPATH": ":".join([_SITE, *others])}
+
+
+def with_model(ipus: int | None = None) -> dict[str, str]:
+  """Returns the variables that give a Python the built-in model.
+
+  Args:
+    ipus: A configuration that asks for more IPUs than this is refused.
+  """
+  return {**with_hooks(), MODEL_IPUS: str(ipus or 0)}

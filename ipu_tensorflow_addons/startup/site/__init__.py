@@ -1,0 +1,1 @@
+"""A folder for PYTHONPATH, and so for nothing but `sitecustomize`."""

@@ -1,0 +1,3 @@
+load(":toolchain.bzl", "python_on_path")
+
+python_on_path(name = "python_on_path")

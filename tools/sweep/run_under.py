@@ -1,0 +1,37 @@
+"""Reserves IPUs for a test whose rule knows nothing of us, and runs it.
+
+Usage: run_under.py PLAN_FILE COMMAND...
+
+The sweep gives this script to Bazel as --run_under, so it starts every test.
+The plan is JSON: `tests` has the number of IPUs and the scheduled device of
+each one to reserve for, by label, and `variables` has what launcher.sh would
+have set.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+from pathlib import Path
+
+
+def main() -> None:
+  plan_file, *command = sys.argv[1:]
+  plan = json.loads(Path(plan_file).read_bytes())
+  test = plan["tests"].get(os.environ["TEST_TARGET"].lstrip("@"))
+  if test is None:  # It reserves its own.
+    os.execvp(command[0], command)
+
+  # A `py_test` runs the `python3` that it finds, which has to be the configured
+  # one for it to have TensorFlow.
+  os.environ["PATH"] = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+  os.environ.update(plan["variables"])
+  sys.path.insert(0, str(Path(__file__).parents[2]))
+  from ipu_tensorflow_addons.testing import reservation
+
+  reservation.run_in_sweep(test["ipus"], test["device"], command)
+
+
+if __name__ == "__main__":
+  main()
