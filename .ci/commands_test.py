@@ -50,6 +50,7 @@ def test_every_file_has_a_target_and_every_test_is_in_a_suite(checkout):
   labels = checkout.run("bazel query 'kind(\"source file\", deps(//...))'")
   owned = {label[2:].replace(":", "/").lstrip("/") for label in labels.split()}
   python_files = {f for f in checkout.files if re.fullmatch(r"[^.].*\.py", f)}
+  python_files -= {f for f in python_files if "examples/workspace/" in f}
   assert python_files - owned == set()
   strays = checkout.run(
     'bazel query "tests(//...) - tests($ALL) - tests($EXHAUSTIVE) '
@@ -325,7 +326,7 @@ def test_plain_pytest_finds_the_same_files():
   )
   query = """
     let host = tests(//...) - attr(tags, 'hw_poplar_test|layout', //...) in
-    labels(srcs, $host) + labels(srcs, labels(include, $host))
+    labels(test_files, $host) + labels(srcs, labels(include, $host))
   """
   labels = subprocess.check_output(
     ["tools/bazel", "query", query], cwd=ROOT, text=True

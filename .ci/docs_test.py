@@ -90,7 +90,7 @@ def test_the_paths_that_a_page_names_exist(page):
 def shipped_sources():
   """Returns the text of the package and the toolkit, without their tests."""
   paths = subprocess.check_output(
-    ["git", "ls-files", PACKAGE.name, "tools", "configure", ".bazelrc"],
+    ["git", "ls-files", PACKAGE.name, "tools", "configure"],
     cwd=ROOT,
     text=True,
   ).splitlines()

@@ -13,6 +13,8 @@ ROOT = Path(__file__).parents[1]
 DOCS = ROOT / "docs"
 CODE_BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 
+# Its commands share a shell, so workspace_test.py types them.
+YOUR_REPOSITORY = DOCS / "your-repository.md"
 _NEEDS_AN_SDK = DOCS / "sdk.md"
 
 
@@ -45,6 +47,7 @@ def commands(page: Path) -> list[str]:
 
 
 if __name__ == "__main__":
-  for page in [Path(name) for name in sys.argv[1:]] or typed_pages():
+  pages = [page for page in typed_pages() if page != YOUR_REPOSITORY]
+  for page in [Path(name) for name in sys.argv[1:]] or pages:
     for command in commands(page):
       print(command)

@@ -1,0 +1,3 @@
+vocabulary: 10
+width: 16
+learning_rate: 0.05
