@@ -93,3 +93,27 @@ def test_the_model_never_finds_one_of_our_modules_half_imported(workspace):
   source = MODULES_THAT_THE_MODEL_IMPORTS
   result = workspace.run(source, TF_POPLAR_FLAGS="--use_ipu_model")
   assert result.status == 0, result.log
+
+
+TRACED = """\
+import tensorflow as tf
+@tf.function
+def double(x, unless=False):
+  if unless:
+    return x
+  return 2 * x
+"""
+
+
+@marks.exhaustive
+def test_coverage_counts_the_lines_that_autograph_has_traced(workspace):
+  workspace.write({"traced.py": TRACED, "manifest": "traced.py\n"})
+  result = workspace.run(
+    "import traced\ndef test(): assert traced.double(3) == 6",
+    COVERAGE_DIR=str(workspace.path),
+    COVERAGE_MANIFEST="manifest",
+  )
+  assert result.status == 0, result.log
+  report = (workspace.path / "python.dat").read_text()
+  assert "SF:traced.py\n" in report
+  assert re.findall(r"^DA:(\d+),0", report, re.M) == ["5"]
