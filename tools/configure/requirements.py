@@ -84,5 +84,6 @@ def _lines(path: Path) -> list[str]:
   content = path.read_bytes()
   # PowerShell writes `pip freeze > requirements.txt` as UTF-16.
   encoding = "utf-16" if content.startswith(codecs.BOM_UTF16) else "utf-8-sig"
-  text = re.sub(r"(?m)(^|\s)#.*", "", content.decode(encoding, "replace"))
-  return [line.strip() for line in text.splitlines() if line.strip()]
+  lines = content.decode(encoding, "replace").splitlines()
+  stripped = [re.sub(r"(^|\s)#.*", "", line).strip() for line in lines]
+  return [line for line in stripped if line]
