@@ -21,7 +21,8 @@ from tools.configure import bazelrc
 
 RC_FILE = ".bazelrc.offline"
 
-_STAND_INS = Path(__file__).absolute().parents[1] / "rules/stand_ins"
+_CHECKOUT = Path(__file__).absolute().parents[2]
+_STAND_INS = _CHECKOUT / "tools/rules/stand_ins"
 _HEADER = """\
 # Written by ipu_tensorflow_addons, so that Bazel downloads nothing. To turn
 # this off, delete the line of .bazelrc that imports this file."""
@@ -64,7 +65,8 @@ def _lines(workspace: Path) -> Iterator[str]:
 
   defined = _names(r"\w+", _code(workspace.glob("WORKSPACE*")))
   for name, folder in _REPOSITORIES.items():
-    if defined.isdisjoint([name, folder]):
+    # Our own WORKSPACE has them, from stand_ins.bzl.
+    if workspace != _CHECKOUT and defined.isdisjoint([name, folder]):
       yield f"common {_override('repository', name, folder, workspace)}"
 
   yield _IF_BAZEL_HAS_MODULES
@@ -80,7 +82,7 @@ def _lines(workspace: Path) -> Iterator[str]:
 def _override(kind: str, name: str, folder: str, workspace: Path) -> str:
   """Returns the option that replaces a module or a repository."""
   path = _STAND_INS / folder
-  if workspace in path.parents:  # So the file holds in any clone.
+  if workspace == _CHECKOUT:  # So the file holds in any clone.
     path = "%workspace%" / path.relative_to(workspace)
   return f"--override_{kind}={bazelrc.quote(f'{name}={path}')}"
 

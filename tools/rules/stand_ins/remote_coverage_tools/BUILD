@@ -1,7 +1,7 @@
 [
-    alias(
+    filegroup(
         name = name,
-        actual = "@ipu_tensorflow_addons//tools/rules:merge_coverage.sh",
+        srcs = ["merge_coverage.sh"],
         visibility = ["//visibility:public"],
     )
     for name in [
