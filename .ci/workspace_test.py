@@ -104,6 +104,7 @@ def test_with_pytest_alone(team, tmp_path):
 
   log = team.run(activate + section("With pytest alone"))
   assert "0 passed, 0 flaky, 0 failed, 1 not run. Device: the built-in" in log
+  assert "PytestAssertRewriteWarning" not in log
   assert list(team.statuses().values()) == ["passed"]
 
   team.write({"tagger/test_planted.py": PLANTED})
@@ -175,9 +176,12 @@ package(default_visibility = ["//visibility:public"])
 def test_the_arguments_of_py_test_and_coverage(with_bazel):
   team = with_bazel
   rule = "py_library" if team.has_built_in_rules else "ipu_py_library"
-  team.write({**FEATURES, "library/BUILD": LOAD + LIBRARIES.format(rule)})
+  build = LOAD + LIBRARIES.format(rule)
+  if team.has_built_in_rules:
+    build += 'py_test(name = "built_in", srcs = ["built_in.py"])'
+  team.write({**FEATURES, "library/BUILD": build, "library/built_in.py": ""})
   report = team.run(
-    "INHERITED='from the shell' bazel coverage //features --test_output=errors "
+    "INHERITED='from the shell' bazel coverage //features //library:all "
     "--instrumentation_filter=//library --combined_report=lcov\n"
     "cat bazel-out/_coverage/_coverage_report.dat"
   )
@@ -215,6 +219,15 @@ class Test(tf.test.TestCase):
 
 tf.test.main()
 """,  # noqa: E501
+  "others/too_wide.py": """
+import sys, pytest
+
+@pytest.mark.ipus(4)
+def test(): pass
+
+if __name__ == "__main__":
+  sys.exit(pytest.main([__file__]))
+""",
   "others/rule.bzl": """
 def _impl(ctx):
   ctx.actions.expand_template(
@@ -239,6 +252,7 @@ ipu_py_test(name = "on_the_host", srcs = ["test_planted.py"], args = ["-k", "hos
 BUILT_IN = """
 cc_test(name = "hold", srcs = ["hold.cc"], tags = ["hw_poplar_test_4_ipus"])
 py_test(name = "unchanged", srcs = ["unchanged.py"], tags = ["hw_poplar_test_1_ipus"])
+py_test(name = "too_wide", srcs = ["too_wide.py"], tags = ["hw_poplar_test_2_ipus"])
 """  # noqa: E501
 
 
@@ -246,7 +260,9 @@ def test_any_rule_is_swept_and_a_planted_failure_is_red(with_bazel, tmp_path):
   team = with_bazel
   build = SCRIPTS.format("script_test")
   passing = [f"hold_{i}" for i in range(5)]
+  failing = ["fails", "test_planted"]
   if team.has_built_in_rules:
+    failing.append("too_wide")
     build = SCRIPTS.format("sh_test") + BUILT_IN
     passing += ["hold", "unchanged"]
   team.write({**OTHER_RULES, "others/BUILD": LOAD + build})
@@ -256,9 +272,8 @@ def test_any_rule_is_swept_and_a_planted_failure_is_red(with_bazel, tmp_path):
   log = team.run(f"{SWEEP}//others/... -- {flags}", status=1)
   assert team.statuses() == {
     **dict.fromkeys(passing, "passed"),
-    "fails": "failed",
+    **dict.fromkeys(failing, "failed"),
     "no_size": "not run",
-    "test_planted": "failed",
   }, log
   assert re.fullmatch(
     r"It has (\d), as device \1.", team.swept()["fails"]["reason"]

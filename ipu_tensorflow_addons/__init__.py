@@ -1,6 +1,8 @@
 """Keras layers and optimizers for IPUs, which also run on stock TensorFlow.
 
 Importing this package does not import TensorFlow. `keras` and `v1` do.
+
+A child process may import it before pytest starts, hence PYTEST_DONT_REWRITE.
 """
 
 import importlib

@@ -32,6 +32,9 @@ _PARTITION_VARIABLES = (
 )
 _POLL_SECONDS = 0.05
 
+# Those of the lock files that this process has open.
+_descriptors: set[int] = set()
+
 
 def directory(environment: Mapping[str, str] = os.environ) -> Path:
   """Returns where the locks are, for a process with this environment.
@@ -64,13 +67,12 @@ class Locks(contextlib.ExitStack):
     with contextlib.ExitStack() as taken:
       for key in keys:
         descriptor = self._open(key)
-        taken.callback(os.close, descriptor)
+        _descriptors.add(descriptor)
+        taken.callback(_close, descriptor)
         try:
           fcntl.flock(descriptor, operation)
         except BlockingIOError:
           return False
-        # Closing would not free it while a forked child had the file open.
-        taken.callback(_unlock, descriptor, os.getpid())
       self.push(taken.pop_all())
     return True
 
@@ -83,10 +85,19 @@ class Locks(contextlib.ExitStack):
     return os.open(self._directory / f"{self._kind}-{key}", flags, 0o644)
 
 
-def _unlock(descriptor: int, owner: int) -> None:
-  """Frees a lock, unless this is a fork of the process that took it."""
-  if os.getpid() == owner:
-    fcntl.flock(descriptor, fcntl.LOCK_UN)
+def _close(descriptor: int) -> None:
+  _descriptors.remove(descriptor)
+  os.close(descriptor)
+
+
+def _drop_inherited_locks() -> None:
+  """Keeps a forked child from holding its parent's locks after it."""
+  for descriptor in _descriptors:
+    with open(os.devnull) as nothing:
+      os.dup2(nothing.fileno(), descriptor, inheritable=False)
+
+
+os.register_at_fork(after_in_child=_drop_inherited_locks)
 
 
 def attach(

@@ -14,12 +14,14 @@ from ipu_tensorflow_addons.sdk import hardware
 
 DEVICES = hardware.aligned_devices(8)
 HOLDER = """
-import sys
+import os, sys
 from ipu_tensorflow_addons.pod import locks
 from ipu_tensorflow_addons.sdk import hardware
 devices = hardware.aligned_devices(8)
 with locks.reserve(8, devices) as device, locks.Locks("attached") as held:
-  print(locks.attach([device], held, 0, 0).id, flush=True)
+  attached = locks.attach([device], held, 0, 0)
+  if not os.fork():  # This child outlives the holder.
+    print(attached.id, flush=True)
   sys.stdin.read()
 """
 
@@ -44,7 +46,8 @@ def test_a_killed_process_frees_its_ipus():
     assert holder.stdout.readline() == b"14\n"
     assert (locks.reserved(range(8)), attachable()) == (set(range(8)), None)
     holder.kill()
-  assert (locks.reserved(range(8)), attachable()) == (set(), DEVICES[0])
+    holder.wait()
+    assert (locks.reserved(range(8)), attachable()) == (set(), DEVICES[0])
 
 
 def test_narrow_tests_leave_wide_groups_whole():

@@ -24,6 +24,9 @@ HOW_TO_GET_IPUS = (
   "and check `gc-info -l`. With none, run `bash configure --simulate-ipus 16`."
 )
 
+# The reason that the SDK's `test_utils` gives when it skips a case.
+SKIPPED_FOR_TOO_FEW = re.compile(r"Requested (\d+) IPUs, but only")
+
 _ID = re.compile(r"Id: *\[ *(\d+) *\]")
 
 

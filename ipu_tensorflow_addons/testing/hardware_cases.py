@@ -55,20 +55,23 @@ class HardwareCases:
     self._reservation, self._refusal = None, ""
     with self._held:
       need = ipus_mark.read(item)
-      if need and not flags.use_ipu_model():
+      if need and not need.ipus:
+        self._refusal = ipus_mark.MISUSED
+      elif need and flags.use_ipu_model():
+        if not need.allow_ipu_model:
+          ipus = command.plural(need.ipus, "IPU")
+          reason = f"Not run: it needs {ipus}, and this is the IPU model."
+          item.add_marker(pytest.mark.skip(reason=reason))
+      elif need:
         try:
           self._reservation = self._claim(need.ipus)
         except (placement.NoHardwareError, ValueError) as error:
           self._refusal = str(error)
       yield
 
-  def pytest_runtest_setup(self, item: pytest.Item) -> None:
+  def pytest_runtest_setup(self) -> None:
     if self._refusal:
       raise _Refusal
-    need = ipus_mark.read(item)
-    if need and flags.use_ipu_model() and not need.allow_ipu_model:
-      ipus = command.plural(need.ipus, "IPU")
-      pytest.skip(f"Not run: it needs {ipus}, and this is the IPU model.")
 
   @pytest.hookimpl(hookwrapper=True, tryfirst=True)
   def pytest_runtest_makereport(

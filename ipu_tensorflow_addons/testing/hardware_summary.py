@@ -184,7 +184,7 @@ def _conclude(result: results.Result, reports: Sequence[Any]) -> None:
     captured = [text for _, text in failure.sections]
     log = "\n".join([*captured, failure.longreprtext])[-_MAX_LOG_LENGTH:]
     crash = getattr(failure.longrepr, "reprcrash", None)
-    message = crash.message if crash else failure.longreprtext
+    message = crash.message if crash else str(failure.longrepr)
     reason = results.shorten(message.partition("\n")[0])
     result.attempts.append(results.Attempt(False, reason, log, **where))
     result.conclude(results.FAILED, reason)

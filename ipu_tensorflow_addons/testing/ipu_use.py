@@ -44,7 +44,8 @@ class IpuUse:
     config.addinivalue_line("markers", ipus_mark.DESCRIPTION)
 
   def pytest_itemcollected(self, item: pytest.Item) -> None:
-    if need := ipus_mark.read(item):
+    need = ipus_mark.read(item)
+    if need and need.ipus:
       self._marked_counts.append(need.ipus)
 
   def pytest_collection_finish(self) -> None:
@@ -57,6 +58,8 @@ class IpuUse:
 
   def pytest_runtest_call(self, item: pytest.Item) -> None:
     need = ipus_mark.read(item)
+    if need and not need.ipus:
+      pytest.fail(ipus_mark.MISUSED)
     if need and not self._ipus and not need.allow_ipu_model:
       self._fail(f"This case needs {need.ipus} IPUs")
 

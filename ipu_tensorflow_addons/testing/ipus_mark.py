@@ -3,21 +3,23 @@
 from __future__ import annotations
 
 import functools
-import re
 from typing import Any, Callable, NamedTuple
 
 import pytest
+
+from ipu_tensorflow_addons.sdk import hardware
 
 DESCRIPTION = (
   "ipus(count, allow_ipu_model=False): the case needs a group of this many IPUs"
 )
 
-# The reason that the SDK's `test_utils` gives when it skips a case.
-_TOO_FEW_IPUS = re.compile(r"Requested (\d+) IPUs, but only")
+MISUSED = (
+  "The mark `ipus` takes a whole number above 0, as in `@pytest.mark.ipus(2)`."
+)
 
 
 class Need(NamedTuple):
-  """The arguments of a mark."""
+  """The arguments of a mark. If they are wrong, `ipus` is 0."""
 
   ipus: int
   allow_ipu_model: bool
@@ -29,21 +31,14 @@ def is_on(item: pytest.Item) -> bool:
 
 
 def read(item: pytest.Item) -> Need | None:
-  """Returns what a case needs, or None if it has no mark.
-
-  Raises:
-    pytest.UsageError: The mark's arguments are wrong.
-  """
+  """Returns what a case needs, or None if it has no mark."""
   mark = item.get_closest_marker("ipus")
   if mark is None:
     return None
   try:
     return _need(*mark.args, **mark.kwargs)
   except TypeError:
-    raise pytest.UsageError(
-      f"{item.nodeid}: the mark `ipus` takes a whole number above 0, as in "
-      "`@pytest.mark.ipus(2)`."
-    ) from None
+    return Need(0, False)
 
 
 def _need(count: int, allow_ipu_model: bool = False) -> Need:
@@ -73,5 +68,6 @@ def add_to_decorators() -> None:
 
 def ipus_wanted_by_skip(report: pytest.TestReport) -> int:
   """Returns how many IPUs a case wanted, if the SDK skipped it for too few."""
-  found = report.skipped and _TOO_FEW_IPUS.search(str(report.longrepr))
+  reason = str(report.longrepr) if report.skipped else ""
+  found = hardware.SKIPPED_FOR_TOO_FEW.search(reason)
   return int(found[1]) if found else 0

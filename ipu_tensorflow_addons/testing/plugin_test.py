@@ -114,12 +114,13 @@ def test_a_case_that_cannot_have_its_ipus_fails(project):
 def test_a_case_that_fits_no_group_fails(project):
   source = """
 @pytest.mark.parametrize("_", [
-  pytest.param(n, marks=pytest.mark.ipus(n)) for n in (3, 4, 8)
+  pytest.param(n, marks=pytest.mark.ipus(n)) for n in (0, 3, 4, 8)
 ])
 def test(_): pass
 """
   project.run(source, "--simulate-ipus 4 --ipu-report=out", status=1)
   results = project.results()
+  assert "takes a whole number" in results["test[0]"]["reason"]
   assert "have the sizes [1, 2, 4]" in results["test[3]"]["reason"]
   assert results["test[4]"]["ipu_ids"] == [0, 1, 2, 3]
   assert "found 4 simulated" in results["test[8]"]["reason"]
@@ -164,7 +165,7 @@ def test_workers_share_a_pod_and_a_crash_frees_its_ipus(project):
   crash = "@pytest.mark.ipus(4)\ndef test_crash(): os._exit(0)\n"
   project.run(crash + MIX, "--simulate-ipus 4 -n 3 --ipu-report=out", status=1)
   results = project.results()
-  assert results.pop("test_crash")["status"] == "failed"
+  assert "crashed while running" in results.pop("test_crash")["reason"]
   assert [result["status"] for result in results.values()] == 8 * ["passed"]
   assert any(
     a["start"] < b["end"] and b["start"] < a["end"]
@@ -295,16 +296,15 @@ def test_on_a_mock_sdk_no_option_is_needed(project):
 
 
 @pytest.mark.parametrize(
-  ("source", "arguments", "words"),
+  ("arguments", "words"),
   [
-    ("", "--simulate-ipus 0", "expected a number of IPUs"),
-    ("", "--simulate-ipus 2 --ipu-model", "Choose one"),
-    ("", "--ipu-report=test_a.py", "Choose another --ipu-report"),
-    ("@pytest.mark.ipus\ndef test(): pass", "", "takes a whole number"),
+    ("--simulate-ipus 0", "expected a number of IPUs"),
+    ("--simulate-ipus 2 --ipu-model", "Choose one"),
+    ("--ipu-report=test_a.py", "Choose another --ipu-report"),
   ],
 )
-def test_bad_usage_gets_one_message(project, source, arguments, words):
-  log = project.run(source, arguments, status=4)
+def test_bad_usage_gets_one_message(project, arguments, words):
+  log = project.run("", arguments, status=4)
   assert words in log and "Traceback" not in log
 
 

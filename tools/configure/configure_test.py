@@ -166,13 +166,16 @@ def test_requirements_never_replace_an_sdks_tensorflow(workspace):
       ["Requires-Dist: tensorflow-cpu", "Requires-Dist: keras>=9"],
     )
   (workspace.path / "my needs.txt").write_text(
-    "TensorFlow==9\r\n-r more.txt\r\n", encoding="utf-16"
+    "TensorFlow==9\r\n-r more.txt\r\n"
+    "ipu_tensorflow_addons\r\npytest<7\r\ncoverage>7",
+    encoding="utf-16",
   )
   identities = set()
   for version in (1, 2):
     (workspace.path / "more.txt").write_text(f"mine=={version}")
     log = workspace.configure("-r", "my needs.txt")
-    assert "on tensorflow were left out" in log
+    assert "on tensorflow, ipu-tensorflow-addons were left out" in log
+    assert re.findall("runner needs (.*),", log) == ["pytest>=8.1"]
     workspace.assert_works()
     python = workspace.path / "venv/bin/python"
     assert int(subprocess.check_output([python, "-m", "mine"])) == version

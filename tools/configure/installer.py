@@ -17,6 +17,9 @@ from tools.configure import requirements
 from tools.configure.recipe import Recipe
 
 _LINES_OF_EVIDENCE = 8
+_USE_A_MIRROR = (
+  "If the package index is out of reach, set UV_DEFAULT_INDEX to a mirror."
+)
 
 
 def install(recipe: Recipe, venv: Path) -> None:
@@ -54,18 +57,20 @@ def install(recipe: Recipe, venv: Path) -> None:
       _uv(
         *command,
         option("requirement", includes),
-        option("override", "\n".join(_fixed_frameworks(recipe, scratch))),
+        option("override", "\n".join(_overrides(recipe, scratch))),
+        advice="Correct the files of -r, or what they ask for.",
       )
 
 
-def _fixed_frameworks(recipe: Recipe, wheel_folder: Path) -> Iterator[str]:
-  """Yields the lines that replace every requirement on TensorFlow or Keras."""
+def _overrides(recipe: Recipe, wheel_folder: Path) -> Iterator[str]:
+  """Yields the lines that replace the user's requirements where we must."""
+  yield from recipe.users.raised
   chosen = [
     f"{wheel.project} @ {(wheel_folder / wheel.standard_name).as_uri()}"
     for wheel in recipe.wheels
   ]
   chosen += recipe.locked_versions.splitlines()
-  for name in requirements.FRAMEWORKS:
+  for name in requirements.PROVIDED:
     lines = [line for line in chosen if requirements.project_name(line) == name]
     yield from lines or [f"{name} ; sys_platform == 'none'"]
 
@@ -115,10 +120,7 @@ def _evidence(log: str) -> str:
   return "\n".join("  " + line for line in lines[-_LINES_OF_EVIDENCE:])
 
 
-def _uv(*arguments: str | Path) -> None:
+def _uv(*arguments: str | Path, advice: str = _USE_A_MIRROR) -> None:
   """Runs uv, which prints its own progress and errors."""
   if subprocess.run([uv.find_uv_bin(), *arguments], check=False).returncode:
-    raise UserError(
-      "The installation failed, for the reason above. If the package index is "
-      "out of reach, set UV_DEFAULT_INDEX to a mirror."
-    )
+    raise UserError(f"The installation failed, for the reason above. {advice}")

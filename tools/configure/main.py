@@ -127,8 +127,10 @@ def main() -> None:
     bazelrc.ensure_imported(workspace.root, offline.RC_FILE)
   offline.refresh(workspace.root)
 
-  if names := recipe.users.frameworks:
+  if names := recipe.users.provided:
     command.say(f"The requirements on {', '.join(names)} were left out.")
+  for needed in recipe.users.raised:
+    command.say(f"Our test runner needs {needed}, which replaced your version.")
   command.say(f"Configured {recipe}, with {recipe.poplar or 'no Poplar SDK'}.")
   command.say(f"The workspace is {workspace.root}")
   command.say(f"The environment is {venv_path}")

@@ -21,6 +21,7 @@ from tools.configure import bazelrc
 
 RC_FILE = ".bazelrc.offline"
 
+_OUR_MODULE = "ipu_tensorflow_addons"
 _CHECKOUT = Path(__file__).absolute().parents[2]
 _STAND_INS = _CHECKOUT / "tools/rules/stand_ins"
 _HEADER = """\
@@ -38,7 +39,6 @@ _REPOSITORIES = {
   "rules_java_builtin": "rules_java",
   "rules_python": "rules_python",
 }
-_MERGE_COVERAGE = "@ipu_tensorflow_addons//tools/rules:merge_coverage.sh"
 
 
 def has_stand_ins() -> bool:
@@ -71,8 +71,9 @@ def _lines(workspace: Path) -> Iterator[str]:
 
   yield _IF_BAZEL_HAS_MODULES
   # With modules, remote_coverage_tools has no name that every Bazel accepts.
+  merge_coverage = f"@{_our_name(modules)}//tools/rules:merge_coverage"
   for tool in ("coverage_output_generator", "coverage_report_generator"):
-    yield f"build:ipu_addons_modules --{tool}={_MERGE_COVERAGE}"
+    yield f"build:ipu_addons_modules --{tool}={merge_coverage}"
   for path in sorted(_STAND_INS.glob("*/MODULE.bazel")):
     if (name := path.parent.name) not in overridden:
       option = _override("module", name, name, workspace)
@@ -93,6 +94,15 @@ def _code(paths: Iterable[Path]) -> str:
     path.read_text("utf-8", "replace") for path in paths if path.is_file()
   ]
   return re.sub(r"(?m)(^|\s)#.*", "", "\n".join(texts))
+
+
+def _our_name(modules: str) -> str:
+  """Returns the name by which a workspace's MODULE.bazel knows ours."""
+  for call in re.findall(r"bazel_dep\s*\([^)]*", modules):
+    renamed = re.search(r"""repo_name\s*=\s*["']([\w.-]+)""", call)
+    if renamed and _OUR_MODULE in call:
+      return renamed[1]
+  return _OUR_MODULE
 
 
 def _names(function: str, code: str) -> set[str]:

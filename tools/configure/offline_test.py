@@ -50,6 +50,13 @@ def test_a_module_that_is_asked_for_is_not_hidden(overrides, module, expected):
   assert overrides("module", {"MODULE.bazel": module}) == expected
 
 
+def test_we_may_have_another_name(overrides, tmp_path):
+  module = DEPENDENCY.format("ipu_tensorflow_addons")
+  renamed = module.replace('version = "1.0"', 'repo_name = "ipu"')
+  overrides("module", {"MODULE.bazel": renamed})
+  assert "=@ipu//" in (tmp_path / "workspace" / offline.RC_FILE).read_text()
+
+
 def test_nor_is_a_repository(overrides):
   found = overrides("repository", {"WORKSPACE": 'fetch(name = "rules_cc")'})
   assert "rules_python" in found and "rules_cc" not in found

@@ -13,13 +13,16 @@ import re
 from pathlib import Path
 from typing import Sequence
 
+from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from ipu_tensorflow_addons._support.command import UserError
 from ipu_tensorflow_addons.sdk import stack
+from tools.toolbox import project
 
-# A recipe chooses these, whatever the user's files or their packages ask for.
-FRAMEWORKS = (*stack.TENSORFLOW_DISTRIBUTIONS, "keras")
+# A recipe or Bazel provides these, whatever the user's files or their libraries
+# ask for.
+PROVIDED = (*stack.TENSORFLOW_DISTRIBUTIONS, "keras", "ipu-tensorflow-addons")
 
 _INCLUDE = re.compile(r"(?:-[rc]|--requirement|--constraint)[ =]*(.+)")
 _MAX_BYTES = 16 * 2**20
@@ -33,12 +36,15 @@ class Requirements:
     files: Their paths.
     fingerprint: Text that changes with them, with the files that they include,
       and with the archives that they name by a path.
-    frameworks: Those of `FRAMEWORKS` that they name.
+    provided: Those of `PROVIDED` that they name.
+    raised: Our own requirements, such as "pytest>=8.1", on the libraries of
+      which they allow only older versions.
   """
 
   files: Sequence[Path] = ()
   fingerprint: str = ""
-  frameworks: Sequence[str] = ()
+  provided: Sequence[str] = ()
+  raised: Sequence[str] = ()
 
 
 def project_name(line: str) -> str:
@@ -70,8 +76,30 @@ def read(files: Sequence[Path]) -> Requirements:
     if os.path.isfile(archive):
       digest.update(Path(archive).read_bytes())
   named = set(map(project_name, all_lines))
-  frameworks = [name for name in FRAMEWORKS if name in named]
-  return Requirements(files, digest.hexdigest() if files else "", frameworks)
+  return Requirements(
+    files,
+    fingerprint=digest.hexdigest() if files else "",
+    provided=[name for name in PROVIDED if name in named],
+    raised=[
+      ours
+      for ours in project.runner_requirements()
+      if any(_rules_out(line, Requirement(ours)) for line in all_lines)
+    ],
+  )
+
+
+def _rules_out(line: str, ours: Requirement) -> bool:
+  """Returns whether a line allows no version that meets our minimum."""
+  if project_name(line) != ours.name:
+    return False
+  try:
+    theirs = Requirement(re.split(r"\s+--|\\$", line)[0])  # Less any hashes.
+  except InvalidRequirement:  # uv will say what is wrong with it.
+    return False
+  both = theirs.specifier & ours.specifier
+  bounds = [part.version.rstrip(".*") for part in both]
+  candidates = [*bounds, *(f"{bound}.1" for bound in bounds)]
+  return bool(ours.specifier) and not list(both.filter(candidates))
 
 
 def _lines(path: Path) -> list[str]:

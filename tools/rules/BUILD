@@ -4,9 +4,14 @@ load(":probe.bzl", "python_probe")
 
 exports_files([
     "launcher.sh",
-    "merge_coverage.sh",
     "tests.bazelrc",
 ])
+
+filegroup(
+    name = "merge_coverage",
+    srcs = ["merge_coverage.sh"],
+    visibility = ["//visibility:public"],
+)
 
 constraint_setting(name = "availability")
 

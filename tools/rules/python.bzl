@@ -185,8 +185,7 @@ python_test = rule(
         _all_pytest_files = attr.label(default = "//tools/rules:all_pytest_files"),
         _digest = attr.label(default = "//tools/configure:environment_digest"),
         _lcov_merger = attr.label(
-            default = "//tools/rules:merge_coverage.sh",
-            allow_single_file = True,
+            default = "//tools/rules:merge_coverage",
             executable = True,
             cfg = "exec",
         ),

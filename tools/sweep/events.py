@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import re
 from pathlib import Path
 from typing import Any, Mapping
 from urllib import parse
@@ -11,11 +12,18 @@ from xml.etree import ElementTree
 from ipu_tensorflow_addons.pod import results, sweep_protocol
 from ipu_tensorflow_addons.pod.results import FAILED, NOT_RUN, Attempt, Result
 from ipu_tensorflow_addons.reporting import writing
+from ipu_tensorflow_addons.sdk import hardware
 from tools.sweep.bazel import Event
 
 _MAX_XML_BYTES = 64 * 2**20
 _MAX_NAMED_CASES = 3
 _ALL_SKIPPED = "Every case was skipped."
+# The last lines of unittest and of pytest, if that is so.
+_SKIPPED_ALL_IN_LOG = re.compile(
+  r"^Ran (\d+) tests? in .*\s+OK \(skipped=\1\)$"
+  r"|^[= ]*\d+ skipped(, \d+ (deselected|warnings?))* in ",
+  re.MULTILINE,
+)
 
 
 def record(event: Event, by_label: Mapping[str, Result]) -> Result | None:
@@ -46,9 +54,11 @@ def _summarize(result: Result, status: str | None) -> None:
   """Concludes a result by Bazel's overall status, if that is a verdict."""
   failures = [attempt for attempt in result.attempts if not attempt.passed]
   if status in ("PASSED", "FLAKY"):
-    passes = [attempt for attempt in result.attempts if attempt.passed]
-    if passes and all(attempt.reason == _ALL_SKIPPED for attempt in passes):
-      result.conclude(NOT_RUN, _ALL_SKIPPED)
+    notes = {attempt.reason for attempt in result.attempts if attempt.passed}
+    if "" in notes:  # Another shard has run some cases.
+      notes -= {"", _ALL_SKIPPED}
+    if notes:
+      result.conclude(NOT_RUN, min(notes))
     else:
       result.conclude_as_passed()
   elif status in ("FAILED", "TIMEOUT") and failures:
@@ -77,21 +87,24 @@ def _attempt(outcome: Event) -> Attempt:
     reservation = _bazels_times(outcome)
     cases.clear()  # Bazel made these up, so only the log has the cause.
   timed_out = reservation.pop("timed_out")
-  if outcome["status"] == "PASSED":
-    note = _ALL_SKIPPED if _skipped_every_case(cases) else ""
-    return Attempt(True, note, "", **reservation)
   log = writing.tail(outputs["test.log"]) if "test.log" in outputs else ""
+  if outcome["status"] == "PASSED":
+    return Attempt(True, _why_hollow(cases, log), "", **reservation)
   reason = "It timed out." if timed_out else _why_failed(cases, log)
   return Attempt(False, reason, log, **reservation)
 
 
-def _skipped_every_case(cases: ElementTree.Element) -> bool:
-  """Returns whether a test has cases, and ran none. Most rules pass that."""
+def _why_hollow(cases: ElementTree.Element, log: str) -> str:
+  """Returns why a pass does not count, or nothing. Most rules pass a skip."""
+  if too_few := hardware.SKIPPED_FOR_TOO_FEW.search(log):
+    return f"A case was skipped, since it needs {too_few[1]} IPUs."
   skipped = [
     case.find("skipped") is not None or case.get("status") == "notrun"
     for case in cases.iter("testcase")
   ]
-  return bool(skipped) and all(skipped)
+  if (skipped and all(skipped)) or _SKIPPED_ALL_IN_LOG.search(log):
+    return _ALL_SKIPPED
+  return ""
 
 
 def _bazels_times(outcome: Event) -> dict[str, Any]:

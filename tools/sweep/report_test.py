@@ -118,6 +118,21 @@ def test_a_pass_that_skipped_every_case_was_not_run(
   assert result_of(event, summary("PASSED")).status == status
 
 
+@pytest.mark.parametrize(
+  ("log", "status"),
+  [
+    (b"Ran 2 tests in 0.1s\n\nOK (skipped=2)\n", "not run"),
+    (b"Ran 12 tests in 0.1s\n\nOK (skipped=2)\n", "passed"),
+    (b"== 2 skipped, 1 warning in 0.1s ==", "not run"),
+    (b"== 1 passed, 2 skipped in 0.1s ==", "passed"),
+    (b"SKIPPED - Requested 8 IPUs, but only 6 are available.\nOK", "not run"),
+  ],
+)
+def test_the_log_shows_the_skips_of_a_test_with_no_xml(attempt, log, status):
+  event = attempt("PASSED", log=log)
+  assert result_of(event, summary("PASSED")).status == status
+
+
 def test_a_long_log_keeps_its_end(attempt):
   result = result_of(attempt("FAILED", log=b"x" * 300_000 + b"\nThe cause"))
   assert result.attempts[0].log.startswith("[200010 bytes are left out.]")

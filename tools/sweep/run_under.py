@@ -15,6 +15,8 @@ import os
 import sys
 from pathlib import Path
 
+_PLUGIN = "ipu_tensorflow_addons.testing.plugin"
+
 
 def main() -> None:
   plan_file, *command = sys.argv[1:]
@@ -27,6 +29,9 @@ def main() -> None:
   # one for it to have TensorFlow.
   os.environ["PATH"] = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
   os.environ.update(plan["variables"])
+  # If it calls pytest, its marks must count although no wheel is installed.
+  plugins = filter(None, [os.environ.get("PYTEST_PLUGINS"), _PLUGIN])
+  os.environ["PYTEST_PLUGINS"] = ",".join(plugins)
   sys.path.insert(0, str(Path(__file__).parents[2]))
   from ipu_tensorflow_addons.testing import reservation
 
