@@ -3,6 +3,7 @@
 import concurrent.futures
 import itertools
 import json
+import re
 
 import pytest
 from checkout import PLAIN_BAZEL, Checkout
@@ -41,7 +42,7 @@ NEWEST = pytest.mark.parametrize("bazel_version", ["9.0.0"])
 
 
 def prepare(checkout, pod):
-  checkout.run("rm -rf 'a report' .sweep-durations.json")
+  checkout.run("rm -rf 'a report' .sweep-*")
   checkout.use_the_roots_environment()
   with open(checkout.path / ".bazelrc.user", "a") as options:
     print("build --define=ipu_addons_simulated_ipus=8", file=options)
@@ -97,7 +98,7 @@ def test_a_first_sweep_and_a_planned_one(checkout, pod):
   checkout.write(
     {
       "scratch/c, i.bazelrc": f"test --test_env=IPU_ADDONS_POD={pod}/from-rc",
-      ".sweep-durations.json": "{",
+      ".sweep-history.sqlite": "Not a database.",
     }
   )
   run = "--bazelrc='scratch/c, i.bazelrc' run //tools/sweep"
@@ -130,6 +131,50 @@ def test_failures_timeouts_and_flakes(checkout, pod):
     "good": ("passed", ""),
     "hang": ("failed", "It timed out."),
   }, log
+
+
+CHANGES = {
+  "scratch/changes/BUILD": LOAD
+  + """
+ipu_py_library(name = "library", data = glob(["*.txt"]))
+ipu_py_test(name = "user", ipus = 1, deps = [":library"])
+""",
+  "scratch/changes/library.py": "",
+  "scratch/changes/user.py": "def test_a(): pass",
+  "scratch/changes/a.txt": "",
+  "scratch/changes/c.txt": "",
+}
+
+
+def test_changed_since(checkout, pod):
+  checkout.write(CHANGES)
+  sweep = (
+    f"{SWEEP} --changed-since HEAD //scratch/changes:all //scratch/mix:hold_0"
+  )
+
+  def affected(change, options=""):
+    log = checkout.run(f"{change}\n{sweep} --dry-run {options}\ngit checkout .")
+    assert ("Any test may" in log) == ("conftest" in change), log
+    return set(re.findall(r" IPUs  //\S*:(\w+)", log))
+
+  try:
+    checkout.run(
+      "git init -q && git add . && "
+      "git -c user.name=CI -c user.email=ci commit -qm."
+    )
+    assert affected("echo >>README.md") == set()
+    assert affected("echo >>'scratch/changes/a.txt'") == {"user"}
+    assert affected("rm scratch/changes/c.txt") == {"user"}
+    assert affected("echo >>scratch/mix/BUILD") == {"hold_0"}
+    assert affected("echo >>conftest.py") == {"user", "hold_0"}
+    checkout.run(
+      f"echo >>scratch/changes/library.py; {sweep} --exclude-ipus 0,1,3"
+    )
+    assert targets(checkout)["user"]["ipu_ids"] == [2]
+    assert "::test_a" in (checkout.path / "a report/junit.xml").read_text()
+    assert affected("git checkout .", "-- --test_env=A=1") == {"user"}
+  finally:
+    checkout.run("git checkout . && rm -rf .git")
 
 
 @NEWEST

@@ -59,7 +59,7 @@ def _measure(tests: Sequence[Test], pod: int) -> tuple[float, float, float]:
   """Returns the seconds of the runs by size, a first sweep, and a second."""
   targets = (_TARGET.format(i, *test) for i, test in enumerate(tests))
   Path("mix/BUILD").write_text(_LOAD + "".join(targets))
-  Path(".sweep-durations.json").unlink(missing_ok=True)
+  Path(".sweep-history.sqlite").unlink(missing_ok=True)
   _seconds("build", "//mix:all", "//tools/sweep")
   by_size = sum(
     _seconds(

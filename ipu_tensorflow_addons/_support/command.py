@@ -65,6 +65,14 @@ def count_of(things: str, most: int = 2**31) -> Callable[[str], int]:
   return limited_count
 
 
+def ids(text: str) -> list[int]:
+  """Parses whole numbers from 0 up, with commas or spaces between them."""
+  words = text.replace(",", " ").split()
+  if not all(word.isdecimal() for word in words):
+    raise argparse.ArgumentTypeError(f"expected ids such as 0,5, not {text!r}")
+  return [int(word) for word in words]
+
+
 def path_as_given(text: str) -> Path:
   """Parses a path. It expands `~`, since no shell does so in `--name=~`."""
   return Path(text).expanduser()

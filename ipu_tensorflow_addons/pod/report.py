@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import collections
 import copy
-import dataclasses
 import time
 from pathlib import Path
-from typing import Any, Collection, Sequence
+from typing import Any, Collection, Iterator, Sequence
 
-from ipu_tensorflow_addons.pod import results
+from ipu_tensorflow_addons.pod import results, trends
+from ipu_tensorflow_addons.pod.history import Earlier, History
+from ipu_tensorflow_addons.pod.provenance import Provenance
 from ipu_tensorflow_addons.pod.results import Result
 from ipu_tensorflow_addons.reporting import writing
 from ipu_tensorflow_addons.reporting.writing import Report
@@ -43,6 +44,7 @@ def compose(
   device: str,
   simulated: bool,
   problem: str,
+  provenance: Provenance | None = None,
 ) -> Report:
   """Returns the content of report.json.
 
@@ -54,6 +56,7 @@ def compose(
     device: Names the IPUs.
     simulated: Whether this machine's are simulated. A worker's may be too.
     problem: What went wrong with the sweep as a whole, or nothing.
+    provenance: Its commit and command, if they are known.
   """
   attempts = [a for result in outcomes for a in result.attempts if a.pod]
   # Any one attempt on a pod can describe it.
@@ -67,6 +70,7 @@ def compose(
     "stack": stack,
     "device": device,
     "problem": problem,
+    **(provenance or Provenance())._asdict(),
     "simulated": simulated or any(attempt.simulated for attempt in attempts),
     "start": start,
     "end": end,
@@ -76,15 +80,17 @@ def compose(
       {"name": name, "ipu_ids": list(a.pod_ipus), "simulated": a.simulated}
       for name, a in sorted(pods.items())
     ],
+    "changes": None,
+    "flakes": None,
     "targets": [_target_entry(result) for result in outcomes],
   }
 
 
 def _target_entry(result: Result) -> dict[str, Any]:
   """Returns a test's entry in report.json."""
-  attempts = [dataclasses.asdict(attempt) for attempt in result.attempts]
+  attempts = [dict(vars(attempt)) for attempt in result.attempts]
   for attempt in attempts:
-    del attempt["pod_ipus"]
+    del attempt["pod_ipus"], attempt["cases"]
   return {
     "label": result.label,
     "ipus": result.ipus,
@@ -95,6 +101,7 @@ def _target_entry(result: Result) -> dict[str, Any]:
     "seconds": result.seconds,
     "ipu_ids": sorted({ipu for a in attempts for ipu in a["ipu_ids"]}),
     "attempts": attempts,
+    "cases": [case._asdict() for case in result.cases],
   }
 
 
@@ -106,19 +113,42 @@ def summary(report: Report) -> str:
   return f"{counts}, in {report['end'] - report['start']:.1f} s"
 
 
+def describe_changes(report: Report) -> str:
+  """Returns a sentence about the report's `changes`, or nothing."""
+  changes = report["changes"]
+  if not changes:
+    return ""
+  since = f"commit {changes['since'][:10]}" if changes["since"] else ""
+  if not changes["compared"]:
+    return since and f"The history has no sweep of these tests at {since}."
+  tally = trends.summary(changes) or "no change"
+  return f"Since {since or 'the last sweep'}: {tally}."
+
+
 def _split_label(label: str) -> tuple[str, str]:
   """Returns a test's package and name, or a case's file and name."""
   place, _, name = label.partition(":")
   return place, name.lstrip(":")
 
 
-def _junit_case(target: dict[str, Any]) -> writing.Case:
+def _junit_cases(target: dict[str, Any]) -> Iterator[writing.Case]:
+  """Yields an entry for a target, and one for each of its cases."""
   package, name = _split_label(target["label"])
   outcome = _JUNIT_OUTCOMES.get(target["status"])
   log = "".join(attempt["log"] for attempt in target["attempts"])
-  return writing.Case(
+  yield writing.Case(
     package, name, target["seconds"], outcome, target["reason"], log
   )
+  for case in target["cases"]:
+    outcome = _JUNIT_OUTCOMES.get(case["status"])
+    yield writing.Case(
+      target["label"],
+      case["name"],
+      case["seconds"],
+      outcome,
+      case["reason"],
+      "",
+    )
 
 
 def write(report: Report, directory: Path) -> None:
@@ -126,13 +156,15 @@ def write(report: Report, directory: Path) -> None:
   xml = writing.junit(
     "sweep (simulated)" if report["simulated"] else "sweep",
     report["end"] - report["start"],
-    [_junit_case(target) for target in report["targets"]],
+    [case for target in report["targets"] for case in _junit_cases(target)],
     report["problem"],
   )
   html = writing.page(
     _TEMPLATE,
     **report,
     summary=summary(report),
+    date=time.strftime("%Y-%m-%d %H:%M %Z", time.localtime(report["start"])),
+    changes_in_words=describe_changes(report),
     name_ipus=name_ipus,
     split_label=_split_label,
   )
@@ -145,11 +177,16 @@ class Draft:
   Attributes:
     directory: Where the report goes.
     page: Its index.html.
+    provenance: The sweep's commit and command, once the caller has set them.
   """
 
   def __init__(self, directory: Path, stack: str) -> None:
     self.directory = directory
     self.page = directory / writing.HTML
+    self.provenance = Provenance()
+    self._history: History | None = None
+    self._since = ""
+    self._baseline: dict[str, Earlier] = {}
     self._results: Collection[Result] = ()
     self._stack = stack
     self._device = ""
@@ -168,8 +205,20 @@ class Draft:
     self._start = time.time()
     self.write(writing.UNFINISHED)
 
+  def remember_in(self, history: History, since: str = "") -> None:
+    """Has the results saved in a history that has begun, and compared with it.
+
+    Args:
+      history: The history.
+      since: The commit whose results to compare with, if not the latest ones.
+    """
+    self._history, self._since = history, since
+    self._baseline = history.latest(since)
+
   def refresh(self) -> None:
-    """Writes any new results, but not so often as to slow the sweep."""
+    """Saves any new results. It writes them, but not so often as to be slow."""
+    if self._history:
+      self._history.save(self._results)
     concluded = sum(bool(result.status) for result in self._results)
     if concluded > self._concluded and time.monotonic() >= self._next_draft:
       self._concluded = concluded
@@ -190,6 +239,12 @@ class Draft:
       device=self._device,
       simulated=self._simulated,
       problem=problem,
+      provenance=self.provenance,
     )
+    if self._history:
+      self._history.save(self._results)
+      changes = trends.changes(outcomes, self._baseline)
+      content["changes"] = {"since": self._since, **changes}
+      content["flakes"] = trends.flakes(outcomes, self._history)
     write(content, self.directory)
     return content

@@ -4,13 +4,18 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import os
 import platform
 import time
 from typing import Any, Iterator, Sequence
 
+from ipu_tensorflow_addons._support import command
 from ipu_tensorflow_addons.pod import locks, steering
 from ipu_tensorflow_addons.sdk import hardware
 from ipu_tensorflow_addons.sdk.hardware import Device
+
+# The ids of the IPUs that --exclude-ipus leaves out, such as "0,5".
+EXCLUDED_IPUS = "IPU_ADDONS_EXCLUDED_IPUS"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -54,9 +59,19 @@ def devices(count: int) -> list[Device]:
   A process that already holds a group, such as pytest in a target of a sweep,
   has only that group to share out.
   """
-  return steering.held_devices() or hardware.first_ipus(
-    count, hardware.devices()
-  )
+  excluded = command.ids(os.environ.get(EXCLUDED_IPUS, ""))
+  found = steering.held_devices() or hardware.devices()
+  return hardware.first_ipus(count, hardware.without(excluded, found))
+
+
+def check_excluded(excluded: Sequence[int], found: Sequence[Device]) -> None:
+  """Raises UserError unless each id that is to be left out is an IPU's."""
+  ipus = {ipu for device in found for ipu in device.ipus}
+  if unknown := sorted(set(excluded) - ipus):
+    raise command.UserError(
+      f"--exclude-ipus has {unknown[0]}, but the IPUs here have the ids "
+      f"{sorted(ipus)}. Give those of single IPUs."
+    )
 
 
 @contextlib.contextmanager

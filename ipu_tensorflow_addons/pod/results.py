@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from typing import Sequence
+from typing import NamedTuple, Sequence
 
 PASSED, FLAKY, FAILED, NOT_RUN = "passed", "flaky", "failed", "not run"
 STATUSES = (PASSED, FLAKY, FAILED, NOT_RUN)
@@ -14,6 +14,22 @@ _MAX_REASON_LENGTH = 300
 def shorten(reason: str) -> str:
   """Returns as much of a line as fits a table of results."""
   return reason[:_MAX_REASON_LENGTH]
+
+
+class Case(NamedTuple):
+  """One of the cases of a target.
+
+  Attributes:
+    name: Its class or module, if any, and its own name.
+    status: One of `STATUSES`. A case that was skipped was not run.
+    reason: Why it did not pass.
+    seconds: How long it took.
+  """
+
+  name: str
+  status: str
+  reason: str
+  seconds: float
 
 
 @dataclasses.dataclass
@@ -31,6 +47,7 @@ class Attempt:
     pod: Names the machine and the pod.
     pod_ipus: The IPUs there that it could have been given.
     simulated: Whether that is a simulated pod.
+    cases: Those that a target's test.xml lists.
   """
 
   passed: bool
@@ -43,6 +60,7 @@ class Attempt:
   pod: str = ""
   pod_ipus: Sequence[int] = ()
   simulated: bool = False
+  cases: Sequence[Case] = ()
 
   @property
   def seconds(self) -> float:
@@ -76,6 +94,19 @@ class Result:
   def longest(self) -> float:
     """The seconds of its longest shard or run."""
     return max((attempt.seconds for attempt in self.attempts), default=0)
+
+  @property
+  def cases(self) -> list[Case]:
+    """What became of each of its cases, over all its attempts."""
+    latest: dict[str, Case] = {}
+    for attempt in self.attempts:
+      for case in attempt.cases:
+        before = latest.get(case.name)
+        if not before or before.status not in (FAILED, FLAKY):
+          latest[case.name] = case
+        elif case.status == PASSED and self.status == FLAKY:
+          latest[case.name] = before._replace(status=FLAKY)
+    return list(latest.values())
 
   def conclude(self, status: str, reason: str = "") -> None:
     self.status, self.reason = status, reason

@@ -11,7 +11,7 @@ import os
 import re
 import shutil
 import subprocess
-from typing import Mapping, NamedTuple, Sequence
+from typing import Collection, Mapping, NamedTuple, Sequence
 
 # The variables that give the size of a simulated pod, and the SDK's own count.
 SIMULATED_IPUS = "IPU_ADDONS_SIMULATED_IPUS"
@@ -108,6 +108,11 @@ def has_group(size: int, found: Sequence[Device]) -> bool:
 def within(ipus: tuple[int, ...], found: list[Device]) -> list[Device]:
   """Returns the devices in `found` that have no IPU but those in `ipus`."""
   return [device for device in found if set(device.ipus) <= set(ipus)]
+
+
+def without(ipus: Collection[int], found: list[Device]) -> list[Device]:
+  """Returns the devices in `found` that have none of `ipus`."""
+  return [device for device in found if set(ipus).isdisjoint(device.ipus)]
 
 
 def first_ipus(count: int, found: list[Device]) -> list[Device]:

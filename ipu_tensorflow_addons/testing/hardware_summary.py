@@ -13,11 +13,12 @@ from typing import TYPE_CHECKING, Any, Sequence
 import pytest
 
 from ipu_tensorflow_addons._support import command
-from ipu_tensorflow_addons.pod import results
+from ipu_tensorflow_addons.pod import provenance, results
 from ipu_tensorflow_addons.sdk import flags, hardware, stack
 from ipu_tensorflow_addons.testing import ipus_mark
 
 if TYPE_CHECKING:
+  from ipu_tensorflow_addons.pod.history import History
   from ipu_tensorflow_addons.pod.report import Draft
 
 _MAX_LOG_LENGTH = 100_000
@@ -58,6 +59,10 @@ class HardwareSummary:
     self._reports: dict[str, list[pytest.TestReport]] = {}
     self._other_failures: set[str] = set()
     self._draft: Draft | None = None
+    self._history: History | None = None
+    self._root = config.rootpath
+    self._command = ["pytest", *config.invocation_params.args]
+    self._since = ""
 
   def pytest_sessionstart(self, session: pytest.Session) -> None:
     directory = session.config.option.ipu_report
@@ -69,9 +74,12 @@ class HardwareSummary:
 
     try:
       self._draft = report.Draft(writing.prepare(directory), stack.describe())
+      if reference := session.config.option.ipu_compare_with:
+        self._since = provenance.resolve(self._root, reference)
     except command.UserError as error:
       message = str(error).replace("--report", "--ipu-report")
       raise pytest.UsageError(message) from None
+    self._draft.provenance = provenance.of(self._root, self._command)
     self._draft.begin(self._results.values(), _device(), _is_simulated())
 
   def pytest_collection_finish(self) -> None:
@@ -109,8 +117,21 @@ class HardwareSummary:
     is_crash = report.failed and not hasattr(report, "ipus")
     if report.when == "teardown" or is_crash or _is_rerun(report):
       _conclude(self._results[name], self._reports.pop(name))
+      self._remember(self._results[name])
       if self._draft:
         self._draft.refresh()
+
+  def _remember(self, result: results.Result) -> None:
+    """Saves a result in the history, which begins once a case has had IPUs."""
+    if not self._history and any(a.ipu_ids for a in result.attempts):
+      from ipu_tensorflow_addons.pod import history
+
+      self._history = history.History(self._root, "pytest", _is_simulated())
+      self._history.begin(provenance.of(self._root, self._command))
+      if self._draft:
+        self._draft.remember_in(self._history, self._since)
+    if self._history:
+      self._history.save([result])
 
   @pytest.hookimpl(trylast=True)  # After pytest-xdist has heard its workers.
   def pytest_sessionfinish(self, exitstatus: int) -> None:

@@ -19,6 +19,7 @@ from typing import Iterator
 import pytest
 
 from ipu_tensorflow_addons._support import command, import_hook
+from ipu_tensorflow_addons.pod import reservations
 from ipu_tensorflow_addons.sdk import flags, hardware, stack
 from ipu_tensorflow_addons.startup import children, hooks
 from ipu_tensorflow_addons.testing import (
@@ -42,6 +43,17 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     type=command.count_of("IPUs", hardware.MAX_SIMULATED_IPUS),
     metavar="N",
     help="run the cases that need IPUs on a simulated pod of N.",
+  )
+  add(
+    "--exclude-ipus",
+    type=command.ids,
+    metavar="A,B",
+    help="leave out the IPUs with these ids, and every group that has them.",
+  )
+  add(
+    "--ipu-compare-with",
+    metavar="REF",
+    help="report the changes since this commit's run, and not the last one.",
   )
   add(
     "--ipu-report",
@@ -83,8 +95,9 @@ def _start(config: pytest.Config, options: argparse.Namespace) -> None:
     return
   try:
     _choose_device(options)
+    _exclude_ipus(options.exclude_ipus)
     is_simulated = hardware.simulated_ipus() > 0 and not flags.use_ipu_model()
-  except ValueError as error:
+  except (ValueError, command.UserError) as error:
     raise pytest.UsageError(str(error)) from None
 
   cases = hardware_cases.HardwareCases()
@@ -102,6 +115,12 @@ def _start(config: pytest.Config, options: argparse.Namespace) -> None:
   if has_sdk or is_simulated or flags.use_ipu_model():
     import_hook.before_tensorflow(ipus_mark.add_to_decorators)
     import_hook.before_tensorflow(fresh.watch)
+
+
+def _exclude_ipus(ids: list[int] | None) -> None:
+  if ids and not flags.use_ipu_model():
+    reservations.check_excluded(ids, hardware.devices())
+    os.environ[reservations.EXCLUDED_IPUS] = ",".join(map(str, ids))
 
 
 def _choose_device(options: argparse.Namespace) -> None:

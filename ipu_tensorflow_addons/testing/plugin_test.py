@@ -194,6 +194,16 @@ def test_within_a_swept_target_it_shares_out_that_targets_ipus(project):
   assert project.results()["test_pair"]["ipu_ids"] == [4, 5]
 
 
+def test_a_second_run_is_compared_with_the_first(project):
+  project.run(HOST_AND_HARDWARE, "--simulate-ipus 4")
+  broken = HOST_AND_HARDWARE.replace("pair(): pass", "pair(): assert False")
+  project.run(broken, "--simulate-ipus 4 --exclude-ipus 1 --ipu-report=out", 1)
+  assert project.report()["changes"]["newly_failing"] == [
+    "test_a.py::test_pair"
+  ]
+  assert project.results()["test_pair"]["ipu_ids"] == [2, 3]
+
+
 OUTCOMES = """
 pytestmark = pytest.mark.ipus(1)
 

@@ -70,6 +70,11 @@ def configures_pytest(path: Path, workspace: Path) -> bool:
   return bool(_PYTEST_FILE.fullmatch(path.name))
 
 
+def may_configure_pytest(name: str) -> bool:
+  """Returns whether a file of this name could, given the right content."""
+  return name in _SHARED_WITH_OTHER_TOOLS or bool(_PYTEST_FILE.fullmatch(name))
+
+
 def has_tests(path: Path) -> bool:
   """Returns whether this is a test file, or a BUILD file with a test."""
   if path.name in ("BUILD", "BUILD.bazel"):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import json
 import os
+import re
 import signal
 import subprocess
 import tempfile
@@ -25,6 +26,8 @@ _QUIET_FLAGS = (
   "--test_summary=none",
   "--ui_event_filters=-info",
 )
+# Each label is followed by its configuration.
+_EDGE = re.compile(r'"(.*) \(\w+\)" -> "(.*) \(\w+\)"')
 _SIGNALS = (signal.SIGHUP, signal.SIGINT, signal.SIGTERM)
 _POLL_SECONDS = 0.05
 
@@ -47,20 +50,34 @@ class Bazel:
   def __init__(self, program: Sequence[str], flags: Sequence[str]) -> None:
     """Takes Bazel with its startup options, and flags for every command."""
     self._program = list(program)
-    self._command = [*program, "test", *flags]
+    self._flags = list(flags)
     self.interrupted = False
 
   def query(self, expression: str) -> list[str]:
     """Returns the labels of the targets that a query finds."""
+    return self._ask("query", "--output=label", expression).splitlines()
+
+  def edges(
+    self, flags: Sequence[str], expression: str
+  ) -> list[tuple[str, str]]:
+    """Returns each dependency among a query's targets, as a pair of labels.
+
+    The graph is the one that `test` would have with these flags.
+    """
+    output = ["--output=graph", "--nograph:factored", "--graph:node_limit=-1"]
+    graph = self._ask("cquery", *self._flags, *flags, *output, expression)
+    return _EDGE.findall(graph)
+
+  def _ask(self, *arguments: str) -> str:
     result = subprocess.run(
-      [*self._program, "query", "--output=label", expression],
+      [*self._program, *arguments],
       capture_output=True,
       preexec_fn=processes.end_with_parent(),
     )
     if result.returncode:
       log = result.stderr.decode(errors="replace").rstrip()
       raise UserError(f"Bazel cannot list these targets:\n{log}")
-    return os.fsdecode(result.stdout).splitlines()
+    return os.fsdecode(result.stdout)
 
   def test(
     self,
@@ -79,7 +96,9 @@ class Bazel:
     """
     with tempfile.NamedTemporaryFile(prefix="sweep-events-") as events:
       command = [
-        *self._command,
+        *self._program,
+        "test",
+        *self._flags,
         *_QUIET_FLAGS,
         *flags,
         f"--build_event_json_file={events.name}",

@@ -5,18 +5,26 @@ from __future__ import annotations
 import contextlib
 import re
 from pathlib import Path
-from typing import Any, Mapping
+from typing import Any, Mapping, Sequence
 from urllib import parse
 from xml.etree import ElementTree
 
 from ipu_tensorflow_addons.pod import results, sweep_protocol
-from ipu_tensorflow_addons.pod.results import FAILED, NOT_RUN, Attempt, Result
+from ipu_tensorflow_addons.pod.results import (
+  FAILED,
+  NOT_RUN,
+  PASSED,
+  Attempt,
+  Case,
+  Result,
+)
 from ipu_tensorflow_addons.reporting import writing
 from ipu_tensorflow_addons.sdk import hardware
 from tools.sweep.bazel import Event
 
 _MAX_XML_BYTES = 64 * 2**20
 _MAX_NAMED_CASES = 3
+_STATUS_OF_TAG = {"error": FAILED, "failure": FAILED, "skipped": NOT_RUN}
 _ALL_SKIPPED = "Every case was skipped."
 # The last lines of unittest and of pytest, if that is so.
 _SKIPPED_ALL_IN_LOG = re.compile(
@@ -67,7 +75,7 @@ def _summarize(result: Result, status: str | None) -> None:
     result.conclude(FAILED, f"Bazel could not run it: {status}.")
 
 
-def _read_cases(path: Path | None) -> ElementTree.Element:
+def _read_xml(path: Path | None) -> ElementTree.Element:
   """Returns a test's XML, or no cases if what it wrote there is of no use."""
   with contextlib.suppress(OSError, ElementTree.ParseError):
     if path and path.is_file() and path.stat().st_size <= _MAX_XML_BYTES:
@@ -81,30 +89,57 @@ def _attempt(outcome: Event) -> Attempt:
     output["name"]: Path(parse.unquote(parse.urlparse(output["uri"]).path))
     for output in outcome.get("testActionOutput", [])
   }
-  cases = _read_cases(outputs.get("test.xml"))
-  reservation = sweep_protocol.read_record(cases)
-  if reservation is None:
-    reservation = _bazels_times(outcome)
-    cases.clear()  # Bazel made these up, so only the log has the cause.
+  xml = _read_xml(outputs.get("test.xml"))
+  reservation = sweep_protocol.read_record(xml)
+  # With no record, Bazel has made the XML up, so only the log has the cause.
+  cases = _cases(xml) if reservation else []
+  reservation = reservation or _bazels_times(outcome)
   timed_out = reservation.pop("timed_out")
-  log = writing.tail(outputs["test.log"]) if "test.log" in outputs else ""
+  log_file = outputs.get("test.log")
+  log = writing.tail(log_file) if log_file and log_file.is_file() else ""
   if outcome["status"] == "PASSED":
-    return Attempt(True, _why_hollow(cases, log), "", **reservation)
+    return Attempt(
+      True, _why_hollow(cases, log), "", cases=cases, **reservation
+    )
   reason = "It timed out." if timed_out else _why_failed(cases, log)
-  return Attempt(False, reason, log, **reservation)
+  return Attempt(False, reason, log, cases=cases, **reservation)
 
 
-def _why_hollow(cases: ElementTree.Element, log: str) -> str:
+def _why_hollow(cases: Sequence[Case], log: str) -> str:
   """Returns why a pass does not count, or nothing. Most rules pass a skip."""
   if too_few := hardware.SKIPPED_FOR_TOO_FEW.search(log):
     return f"A case was skipped, since it needs {too_few[1]} IPUs."
-  skipped = [
-    case.find("skipped") is not None or case.get("status") == "notrun"
-    for case in cases.iter("testcase")
+  if cases:
+    skipped_all = all(case.status == NOT_RUN for case in cases)
+  else:
+    last_lines = "\n".join(log.splitlines()[-3:])
+    skipped_all = bool(_SKIPPED_ALL_IN_LOG.search(last_lines))
+  return _ALL_SKIPPED if skipped_all else ""
+
+
+def _cases(xml: ElementTree.Element) -> list[Case]:
+  """Returns the cases in a test's XML."""
+  return [
+    _case(element)
+    for element in xml.iter("testcase")
+    # One that is named by a label stands for a test that wrote no XML.
+    if not element.get("name", "").startswith(("//", "@"))
   ]
-  if (skipped and all(skipped)) or _SKIPPED_ALL_IN_LOG.search(log):
-    return _ALL_SKIPPED
-  return ""
+
+
+def _case(element: ElementTree.Element) -> Case:
+  """Returns the case that one of JUnit's `testcase` elements describes."""
+  status = NOT_RUN if element.get("status") == "notrun" else PASSED
+  reason = ""
+  for part in element:
+    if part.tag in _STATUS_OF_TAG and status != FAILED:
+      status = _STATUS_OF_TAG[part.tag]
+      reason = results.shorten(part.get("message", "").partition("\n")[0])
+  seconds = re.fullmatch(r"\d{1,9}(\.\d*)?", element.get("time", ""))
+  name = filter(None, [element.get("classname"), element.get("name")])
+  return Case(
+    "::".join(name), status, reason, float(seconds[0]) if seconds else 0
+  )
 
 
 def _bazels_times(outcome: Event) -> dict[str, Any]:
@@ -117,14 +152,10 @@ def _bazels_times(outcome: Event) -> dict[str, Any]:
   }
 
 
-def _why_failed(cases: ElementTree.Element, log: str) -> str:
+def _why_failed(cases: Sequence[Case], log: str) -> str:
   """Names the cases that failed, or else returns the last line of the log."""
   failed = [
-    case.get("name", "")
-    for case in cases.iter("testcase")
-    if any(part.tag in ("error", "failure") for part in case)
-    # One that is named by a label stands for a test that wrote no XML.
-    and not case.get("name", "").startswith(("//", "@"))
+    case.name.rpartition("::")[2] for case in cases if case.status == FAILED
   ]
   if failed:
     names = ", ".join(failed[:_MAX_NAMED_CASES])

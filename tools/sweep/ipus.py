@@ -5,10 +5,11 @@ from __future__ import annotations
 import dataclasses
 import os
 from pathlib import Path
+from typing import Sequence
 
 from ipu_tensorflow_addons._support import command
 from ipu_tensorflow_addons._support.command import UserError
-from ipu_tensorflow_addons.pod import locks
+from ipu_tensorflow_addons.pod import locks, reservations
 from ipu_tensorflow_addons.sdk import flags, hardware, stack
 from tools.sweep.survey import Survey
 
@@ -23,12 +24,14 @@ class Ipus:
     remote: Whether they are workers', in which case `devices` stands for those
       of the largest.
     lock_directory: Where the tests reserve them, if they are this machine's.
+    excluded: The ids of those that the user has left out.
   """
 
   devices: list[hardware.Device]
   simulated: int = 0
   remote: bool = False
   lock_directory: Path | None = None
+  excluded: Sequence[int] = ()
 
   @property
   def ids(self) -> list[int]:
@@ -48,8 +51,12 @@ class Ipus:
     return f"It needs a group of {size} IPUs, and the sweep has {self}."
 
 
-def find(survey: Survey, wanted: int | None) -> Ipus:
+def find(
+  survey: Survey, wanted: int | None, excluded: Sequence[int] = ()
+) -> Ipus:
   """Returns `wanted` of the IPUs that the tests will see, or else all of them.
+
+  Those whose ids are `excluded` are never among them.
 
   Raises:
     UserError: There are too few, or the tests would not use them.
@@ -70,15 +77,22 @@ def find(survey: Survey, wanted: int | None) -> Ipus:
   if survey.option("remote_executor"):
     if not count:
       raise UserError("Say how many IPUs the largest worker has, with --ipus.")
+    if excluded:
+      raise UserError(
+        "--exclude-ipus cannot say which worker's IPUs it means. Leave it out."
+      )
     return Ipus(hardware.aligned_devices(count), remote=True)
   if not count or not devices or not (simulated or stack.has_sdk()):
     raise UserError(f"No IPUs were found. {hardware.HOW_TO_GET_IPUS}")
+  reservations.check_excluded(excluded, devices)
   found = Ipus(
-    hardware.first_ipus(count, devices),
+    hardware.first_ipus(count, hardware.without(excluded, devices)),
     simulated,
     lock_directory=locks.directory(environment),
+    excluded=excluded,
   )
-  if len(found.ids) < count:
+  # The pod's own count includes those that are left out.
+  if len(found.ids) < (wanted or count - len(set(excluded))):
     source = "--ipus" if wanted else hardware.IPU_COUNT
     raise UserError(
       f"{source} is {count}, but there are only {found}. Lower it, or leave it "

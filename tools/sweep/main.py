@@ -16,11 +16,11 @@ from typing import Sequence
 
 from ipu_tensorflow_addons._support import command
 from ipu_tensorflow_addons._support.command import UserError
-from ipu_tensorflow_addons.pod import report, results
+from ipu_tensorflow_addons.pod import provenance, report, results
 from ipu_tensorflow_addons.pod.results import Result
 from ipu_tensorflow_addons.reporting import writing
 from ipu_tensorflow_addons.sdk import stack
-from tools.sweep import durations, events, options, origin, preparation
+from tools.sweep import events, options, origin, preparation
 from tools.sweep.bazel import Event
 from tools.sweep.progress import Progress, show
 
@@ -32,8 +32,7 @@ def main() -> None:
   asked = _parse(sys.argv[1:])
   workspace = origin.workspace()
   if asked.dry_run:
-    known = durations.load(workspace)
-    preparation.print_dry_run(preparation.prepare(asked, known), known)
+    preparation.print_dry_run(preparation.prepare(asked))
     return
 
   flags = list(asked.flags)
@@ -41,20 +40,24 @@ def main() -> None:
     flags.append(f"--flaky_test_attempts={1 + asked.reruns}")
   draft = report.Draft(_report_directory(asked.report), stack.describe())
   with writing.reporting_problems(draft.write):
-    sweep = preparation.prepare(asked, durations.load(workspace))
+    draft.provenance = provenance.of(workspace, ["sweep", *sys.argv[1:]])
+    since = asked.compare_with and provenance.resolve(
+      workspace, asked.compare_with
+    )
+    sweep = preparation.prepare(asked)
+    sweep.history.begin(draft.provenance, sweep.found.configuration())
+    draft.remember_in(sweep.history, since or "")
     is_simulated = bool(sweep.available.simulated)
     draft.begin(sweep.selected, str(sweep.available), is_simulated)
     problem = _run(sweep, flags, draft)
   problem = problem or _why_incomplete(sweep.selected, asked.allow_not_run)
   content = draft.write(problem)
-  measured = {
-    result.label: round(result.longest, 2)
-    for result in sweep.selected
-    if result.status == results.PASSED
-  }
-  durations.update(workspace, measured)
 
   where = " on a simulated pod" if content["simulated"] else ""
+  if not sweep.selected:
+    show("--changed-since or --failed has left no test to run.")
+  elif line := report.describe_changes(content):
+    show(line)
   show(f"{report.summary(content)}{where}. See {draft.page}")
   if sweep.bazel.interrupted:
     raise KeyboardInterrupt
@@ -133,7 +136,7 @@ def _run(
 def _why_incomplete(selected: Sequence[Result], allow_not_run: bool) -> str:
   """Returns why the tests that were not run fail the sweep, if they do."""
   missed = sum(result.status == results.NOT_RUN for result in selected)
-  if missed == len(selected):
+  if selected and missed == len(selected):
     return "No test ran. Each one's result says why."
   if missed and not allow_not_run:
     return (

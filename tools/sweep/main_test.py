@@ -18,9 +18,9 @@ from tools.sweep import announce
 ROOT = Path(__file__).parents[2]
 
 # A target is //NAME:IPUS, and //NAME:all has one of 1 IPU. The one named "hang"
-# holds a lock, and never ends.
+# holds a lock, and never ends. One fails while there is a file of its NAME.
 BAZEL = """
-import fcntl, json, re, sys, time
+import fcntl, json, os, re, sys, time
 if sys.argv[1] == "query":
   print(*re.findall(r"//\\w+:\\d+", sys.argv[-1]), sep="\\n")
   sys.exit()
@@ -47,8 +47,9 @@ for label in sys.argv[sys.argv.index("--") + 1 :]:
     print("held", file=ipus, flush=True)
     time.sleep(120)
   elif name != "skipped":
-    emit("testResult", label, testResult={"status": "PASSED"})
-    emit("testSummary", label, testSummary={"overallStatus": "PASSED"})
+    status = "FAILED" if os.path.isfile(name) else "PASSED"
+    emit("testResult", label, testResult={"status": status})
+    emit("testSummary", label, testSummary={"overallStatus": status})
 emit("buildFinished", "", finished={})
 """
 
@@ -235,10 +236,31 @@ def test_a_killed_sweep_says_so_and_ends_bazel(workspace, number, problem):
 
 
 @pytest.mark.parametrize("make", [os.mkdir, os.mkfifo])
-def test_the_durations_are_only_a_cache(workspace, make):
-  make(workspace.path / ".sweep-durations.json")
-  log = workspace.sweep("//good:1")
-  assert ".sweep-durations.json" in log and ".new-" not in log
+@pytest.mark.parametrize(
+  "name", [".sweep-durations.json", ".sweep-history.sqlite"]
+)
+def test_a_sweep_needs_no_history(workspace, make, name):
+  make(workspace.path / name)
+  assert name in workspace.sweep("//good:1")
+
+
+def test_failed_repeats_the_failures_until_they_are_fixed(workspace):
+  assert "no earlier sweep" in workspace.sweep("--failed //good:1", status=1)
+  (workspace.path / "broken").touch()
+  workspace.sweep("//good:1 //broken:1", status=1)
+  (workspace.path / "broken").unlink()
+  workspace.sweep("--failed //good:1 //broken:1")
+  assert [t["label"] for t in workspace.report()["targets"]] == ["//broken:1"]
+  assert workspace.report()["changes"]["fixed"] == ["//broken:1"]
+  workspace.sweep("--failed //good:1 //broken:1")
+  assert workspace.report()["targets"] == []
+
+
+def test_ipus_can_be_left_out(workspace):
+  workspace.sweep("--exclude-ipus 0,3 //good:1 //pair:2", status=1)
+  assert workspace.report()["device"] == "2 simulated IPUs"
+  assert "needs a group of 2" in workspace.report()["targets"][1]["reason"]
+  assert "has 4, but" in workspace.sweep("--exclude-ipus 4 //good:1", status=1)
 
 
 def test_the_report_goes_elsewhere_if_the_workspace_cannot_take_it(workspace):

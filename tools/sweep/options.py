@@ -40,6 +40,13 @@ def _parser() -> command.Parser:
     help="how many IPUs to use (default: TF_IPU_COUNT, or all that are found)",
   )
   parser.add_argument(
+    "--exclude-ipus",
+    type=command.ids,
+    default=[],
+    metavar="A,B",
+    help="the ids of IPUs to leave out, with every group that has them",
+  )
+  parser.add_argument(
     "--report",
     type=command.path,
     metavar="DIR",
@@ -50,6 +57,19 @@ def _parser() -> command.Parser:
     type=_counts,
     metavar="A,B",
     help="only the tests that need these numbers of IPUs",
+  )
+  parser.add_argument(
+    "--changed-since",
+    metavar="REF",
+    help="only the tests that the changes since this commit can affect",
+  )
+  parser.add_argument(
+    "--failed", action="store_true", help="only the last sweep's failures"
+  )
+  parser.add_argument(
+    "--compare-with",
+    metavar="REF",
+    help="report the changes since this commit's sweep, and not the last one",
   )
   parser.add_argument(
     "--reruns",

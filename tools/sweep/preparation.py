@@ -4,13 +4,21 @@ from __future__ import annotations
 
 import argparse
 import shlex
-from typing import ContextManager, Mapping, NamedTuple
+from typing import ContextManager, NamedTuple
 
-from ipu_tensorflow_addons._support.command import UserError
 from ipu_tensorflow_addons.pod import results
+from ipu_tensorflow_addons.pod.history import History
 from ipu_tensorflow_addons.pod.results import Result
 from ipu_tensorflow_addons.sdk import stack
-from tools.sweep import ipus, origin, other_rules, schedule, survey, targets
+from tools.sweep import (
+  ipus,
+  origin,
+  other_rules,
+  schedule,
+  selection,
+  survey,
+  targets,
+)
 from tools.sweep.bazel import Bazel
 
 
@@ -23,6 +31,7 @@ class Sweep(NamedTuple):
     available: The IPUs that it may use.
     invocations: The commands that run the other tests.
     found: What Bazel has said about them.
+    history: The earlier sweeps on such IPUs.
   """
 
   bazel: Bazel
@@ -30,6 +39,7 @@ class Sweep(NamedTuple):
   available: ipus.Ipus
   invocations: list[schedule.Invocation]
   found: survey.Survey
+  history: History
 
   def flags_for_other_rules(
     self, invocation: schedule.Invocation
@@ -44,31 +54,32 @@ class Sweep(NamedTuple):
     )
 
 
-def prepare(asked: argparse.Namespace, durations: Mapping[str, float]) -> Sweep:
-  """Returns the sweep that the options ask for, and prints an outline of it.
-
-  Args:
-    asked: The result of `options.parse`.
-    durations: The seconds that each test took in earlier sweeps.
-  """
+def prepare(asked: argparse.Namespace) -> Sweep:
+  """Returns the sweep that `options.parse` asks for, and prints an outline."""
   bazel = Bazel(*origin.find(asked.targets))
   patterns = targets.patterns(asked.targets, origin.workspace())
   found = survey.take(bazel, patterns, asked.flags)
   targets.check_named(bazel, asked.targets, found.sizes)
-  selected = _select(found, asked)
-  available = ipus.find(found, asked.ipus)
+  selected = selection.by_size(found, asked)
+  available = ipus.find(found, asked.ipus, asked.exclude_ipus)
+  history = History(origin.workspace(), "Bazel", bool(available.simulated))
+  selected = selection.by_history(
+    selected, asked, bazel, history, found.configuration()
+  )
   for result in selected:
     if reason := _why_not_run(result, found, available):
       result.conclude(results.NOT_RUN, reason)
   sizes = {test.label: test.ipus for test in selected if not test.status}
   if found.of_other_rules.intersection(sizes):
     other_rules.check(found.option("run_under"))
-  invocations = schedule.invocations(sizes, available, found, durations)
+  invocations = schedule.invocations(
+    sizes, available, found, history.durations()
+  )
 
   print(f"stack: {stack.describe()}\ndevice: {available}")
   for invocation in invocations:
     print(f"Tests: {len(invocation.targets)}, {invocation.method}.", flush=True)
-  return Sweep(bazel, selected, available, invocations, found)
+  return Sweep(bazel, selected, available, invocations, found, history)
 
 
 def _why_not_run(
@@ -84,8 +95,9 @@ def _why_not_run(
   return available.why_unfit(test.ipus)
 
 
-def print_dry_run(sweep: Sweep, durations: Mapping[str, float]) -> None:
+def print_dry_run(sweep: Sweep) -> None:
   """Prints a sweep's tests, and the commands that would run them."""
+  durations = sweep.history.durations()
   for result in sweep.selected:
     line = f"{result.ipus:3} IPUs  {result.label}"
     if result.reason:
@@ -95,24 +107,3 @@ def print_dry_run(sweep: Sweep, durations: Mapping[str, float]) -> None:
     print(line)
   for invocation in sweep.invocations:
     print("bazel test", shlex.join([*invocation.flags, *invocation.targets]))
-
-
-def _select(found: survey.Survey, asked: argparse.Namespace) -> list[Result]:
-  """Returns a blank result for each test of the sizes asked for."""
-  if not found.sizes:
-    where = " ".join(asked.targets) or "The workspace"
-    raise UserError(
-      f"{where} has no hardware tests that pass Bazel's filters. A test "
-      "becomes one by setting `ipus`, or by the tag hw_poplar_test_N_ipus."
-    )
-  selected = [
-    Result(label, size)
-    for label, size in sorted(found.sizes.items())
-    if not asked.sizes or size in asked.sizes
-  ]
-  if not selected:
-    sizes = sorted(set(found.sizes.values()))
-    raise UserError(
-      f"No hardware test matches --sizes. They need {sizes} IPUs."
-    )
-  return selected

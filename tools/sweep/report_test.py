@@ -128,9 +128,32 @@ def test_a_pass_that_skipped_every_case_was_not_run(
     (b"SKIPPED - Requested 8 IPUs, but only 6 are available.\nOK", "not run"),
   ],
 )
-def test_the_log_shows_the_skips_of_a_test_with_no_xml(attempt, log, status):
+def test_the_log_shows_the_skips_of_a_test_with_no_xml(
+  attempt, tmp_path, log, status
+):
   event = attempt("PASSED", log=log)
+  (tmp_path / "at 100/test.xml").unlink()
   assert result_of(event, summary("PASSED")).status == status
+
+
+def test_junit_lists_each_case_as_it_ended(attempt, tmp_path):
+  tries = [attempt("FAILED", start=100), attempt("PASSED", start=110)]
+  for start, flaky in [(100, "<failure message='Once.'/>"), (110, "")]:
+    xml = tmp_path / f"at {start}/test.xml"
+    xml.write_text(
+      f"<testsuite><testcase classname='A' name='b' time='1.5'>{flaky}"
+      "</testcase><testcase name='c' time='?'><skipped/></testcase></testsuite>"
+    )
+    record = {"start": start, "end": start + 2, "timed_out": False}
+    sweep_protocol.write_record(xml, record, LABEL, passed=not flaky)
+  draft = report.Draft(tmp_path, "a stack")
+  draft.begin([result_of(*tries, summary("FLAKY"))], "a pod", True)
+  cases = ElementTree.parse(tmp_path / "junit.xml").iter("testcase")
+  assert [
+    (case.get("name"), case.get("time"), case[0].tag)
+    for case in cases
+    if case.get("classname") == LABEL
+  ] == [("A::b", "1.500", "flakyFailure"), ("c", "0.000", "skipped")]
 
 
 def test_a_long_log_keeps_its_end(attempt):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Mapping, NamedTuple
 
-from ipu_tensorflow_addons.pod import packing, sweep_protocol
+from ipu_tensorflow_addons.pod import packing, reservations, sweep_protocol
 from ipu_tensorflow_addons.sdk.hardware import Device
 from tools.sweep.ipus import Ipus
 from tools.sweep.survey import Survey
@@ -77,12 +77,14 @@ def _common_flags(ipus: Ipus, survey: Survey) -> list[str]:
   """Returns the flags that have every test run, with time to wait for IPUs."""
   patience = _REMOTE_PATIENCE if ipus.remote else _PATIENCE
   timeouts = [str(seconds + patience) for seconds in survey.timeouts()]
+  excluded = ",".join(map(str, ipus.excluded))
   return [
     "--keep_going",
     "--cache_test_results=no",
     "--test_tag_filters=",
     f"--test_env={sweep_protocol.SWEEP_IPUS}={len(ipus.ids)}",
     f"--test_env={sweep_protocol.PATIENCE}={patience}",
+    f"--test_env={reservations.EXCLUDED_IPUS}={excluded}",
     f"--test_timeout={','.join(timeouts)}",
   ]
 

@@ -11,7 +11,7 @@ from ipu_tensorflow_addons._support.command import UserError
 from ipu_tensorflow_addons.pod import packing, sweep_protocol
 from ipu_tensorflow_addons.sdk import hardware
 from ipu_tensorflow_addons.testing import properties
-from tools.sweep import durations, ipus, schedule
+from tools.sweep import ipus, schedule
 from tools.sweep.survey import Survey
 
 POD = ipus.Ipus(hardware.aligned_devices(16))
@@ -132,30 +132,3 @@ def test_the_tests_variables_count_but_do_not_become_ours(tmp_path):
 def test_refusals(options, wanted, words):
   with pytest.raises(UserError, match=words):
     find(*options, wanted=wanted)
-
-
-def test_durations_of_version_1_are_added_to(tmp_path):
-  (tmp_path / ".sweep-durations.json").write_text(
-    '\ufeff{"version": 1,\r\n"seconds": {"//a:a": 1, "//a:b": 2}}', "utf-8"
-  )
-  durations.update(tmp_path, {"//a:b": 3.5})
-  assert durations.load(tmp_path) == {"//a:a": 1, "//a:b": 3.5}
-
-
-@pytest.mark.parametrize(
-  "text",
-  [
-    "",
-    "[]",
-    pytest.param("[" * 100_000, id="nested"),
-    pytest.param(f'{{"version": 1, "seconds": {{"a": {10**400}}}}}', id="huge"),
-    '{"version": 2, "seconds": {}}',
-    '{"version": 1, "seconds": {"a": NaN}}',
-  ],
-)
-def test_other_durations_are_ignored_and_replaced(tmp_path, capsys, text):
-  (tmp_path / ".sweep-durations.json").write_text(text)
-  assert durations.load(tmp_path) == {}
-  assert "is ignored" in capsys.readouterr().err
-  durations.update(tmp_path, {"//a:a": 1})
-  assert durations.load(tmp_path) == {"//a:a": 1}

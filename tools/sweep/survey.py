@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import hashlib
 import itertools
 import os
 import re
@@ -82,6 +83,18 @@ class Survey:
         variable, equals, value = assignment.partition("=")
         variables[variable] = value if equals else os.environ.get(variable, "")
     return variables
+
+  def configuration(self) -> str:
+    """Returns a digest of the environment, and of the tests' variables."""
+    variables = {
+      name: value
+      for name, value in self.assignments("test_env").items()
+      # These choose the IPUs, which differ from one job to the next.
+      if not name.startswith(("IPUOF_", "IPU_ADDONS_POD", "TF_IPU_COUNT"))
+    }
+    identity = self.assignments("define").get("ipu_addons_identity")
+    text = ascii([identity, sorted(variables.items())])
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
 
   def timeouts(self) -> list[int]:
     """Returns the seconds for short, moderate, long and eternal tests."""

@@ -32,7 +32,7 @@ def patterns(asked: Sequence[str], workspace: Path) -> list[str]:
   return [_ALL_TESTS, *(f"//{package}:all" for package in packages), *asked]
 
 
-def _query_set(targets: Sequence[str]) -> str:
+def query_set(targets: Sequence[str]) -> str:
   """Returns an expression of Bazel's query language for these targets."""
   return "set({})".format(" ".join(f'"{target}"' for target in targets))
 
@@ -58,7 +58,7 @@ def check_named(
   if not named:
     return
   # Only Bazel can tell a test from a suite, and spell its label in full.
-  tests = f'kind("_test rule", {_query_set(named)}) - {_query_set(excluded)}'
+  tests = f'kind("_test rule", {query_set(named)}) - {query_set(excluded)}'
   if dropped := [label for label in bazel.query(tests) if label not in found]:
     raise UserError(
       f"The sweep would not run {', '.join(dropped)}. It runs only tests that "
