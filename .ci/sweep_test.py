@@ -3,7 +3,9 @@
 import concurrent.futures
 import itertools
 import json
+import os
 import re
+import tempfile
 
 import pytest
 from checkout import PLAIN_BAZEL, Checkout
@@ -175,6 +177,16 @@ def test_changed_since(checkout, pod):
     assert affected("git checkout .", "-- --test_env=A=1") == {"user"}
   finally:
     checkout.run("git checkout . && rm -rf .git")
+
+
+def test_the_shell_can_name_the_folder_of_locks(checkout, pod):
+  checkout.run("sed -i /IPU_ADDONS_POD/d .bazelrc.user")
+  # A sandbox can write only to /tmp, unless it is told otherwise.
+  with tempfile.TemporaryDirectory(dir="/var/tmp") as folder:
+    checkout.run(
+      f"{SWEEP} //scratch/mix:hold_0", IPU_ADDONS_POD=f"{folder}/pod"
+    )
+    assert os.path.exists(f"{folder}/pod/attached-0")
 
 
 @NEWEST

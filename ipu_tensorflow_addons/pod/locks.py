@@ -21,10 +21,11 @@ import time
 from pathlib import Path
 from typing import Iterable, Iterator, Mapping, Sequence
 
+from ipu_tensorflow_addons._support.command import UserError
 from ipu_tensorflow_addons.sdk import hardware
 from ipu_tensorflow_addons.sdk.hardware import Device
 
-_DIRECTORY_VARIABLE = "IPU_ADDONS_POD"
+DIRECTORY_VARIABLE = "IPU_ADDONS_POD"
 _PARTITION_VARIABLES = (
   "IPUOF_CONFIG_PATH",
   "IPUOF_VIPU_API_HOST",
@@ -41,8 +42,8 @@ def directory(environment: Mapping[str, str] = os.environ) -> Path:
 
   All processes that see the same IPUs get the same directory.
   """
-  if chosen := environment.get(_DIRECTORY_VARIABLE):
-    return Path(chosen)
+  if chosen := environment.get(DIRECTORY_VARIABLE):
+    return Path(chosen).absolute()
   if simulated := hardware.simulated_ipus(environment):
     name = f"simulated-{simulated}"
   else:
@@ -77,12 +78,19 @@ class Locks(contextlib.ExitStack):
     return True
 
   def _open(self, key: int | str) -> int:
-    with contextlib.suppress(FileExistsError):
-      self._directory.mkdir(parents=True)
-      self._directory.chmod(0o777)
     # Reading is enough to lock a file, so users can lock each other's.
     flags = os.O_RDONLY | os.O_CREAT | os.O_NOFOLLOW
-    return os.open(self._directory / f"{self._kind}-{key}", flags, 0o644)
+    try:
+      with contextlib.suppress(FileExistsError):
+        self._directory.mkdir(parents=True)
+        self._directory.chmod(0o777)
+      return os.open(self._directory / f"{self._kind}-{key}", flags, 0o644)
+    except OSError as error:
+      raise UserError(
+        f"Cannot lock IPUs in {self._directory}: {error.strerror}. Set "
+        f"{DIRECTORY_VARIABLE} to a folder that tests can write to. Under a "
+        "plain `bazel test`, one outside /tmp needs --sandbox_writable_path."
+      ) from None
 
 
 def _close(descriptor: int) -> None:

@@ -65,7 +65,11 @@ class HardwareCases:
       elif need:
         try:
           self._reservation = self._claim(need.ipus)
-        except (placement.NoHardwareError, ValueError) as error:
+        except (
+          placement.NoHardwareError,
+          command.UserError,
+          ValueError,
+        ) as error:
           self._refusal = str(error)
       yield
 

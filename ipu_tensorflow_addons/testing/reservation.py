@@ -19,6 +19,7 @@ from pathlib import Path
 from typing import Mapping, NoReturn, Sequence
 
 from ipu_tensorflow_addons._support import processes
+from ipu_tensorflow_addons._support.command import reporting_errors
 from ipu_tensorflow_addons.pod import reservations, steering, sweep_protocol
 from ipu_tensorflow_addons.sdk import hardware
 from ipu_tensorflow_addons.startup import children
@@ -98,4 +99,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-  main()
+  with reporting_errors("reservation"):
+    main()

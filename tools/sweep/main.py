@@ -16,7 +16,7 @@ from typing import Sequence
 
 from ipu_tensorflow_addons._support import command
 from ipu_tensorflow_addons._support.command import UserError
-from ipu_tensorflow_addons.pod import provenance, report, results
+from ipu_tensorflow_addons.pod import locks, provenance, report, results
 from ipu_tensorflow_addons.pod.results import Result
 from ipu_tensorflow_addons.reporting import writing
 from ipu_tensorflow_addons.sdk import stack
@@ -102,6 +102,8 @@ def _run(
   Returns:
     What went wrong with Bazel itself, or nothing.
   """
+  if pod := sweep.available.lock_directory:
+    locks.reserved([], pod)  # This makes the folder, which a sandbox needs.
   progress = Progress(sweep.selected, sweep.available)
   by_label = {result.label: result for result in sweep.selected}
 

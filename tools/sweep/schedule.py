@@ -4,7 +4,12 @@ from __future__ import annotations
 
 from typing import Mapping, NamedTuple
 
-from ipu_tensorflow_addons.pod import packing, reservations, sweep_protocol
+from ipu_tensorflow_addons.pod import (
+  locks,
+  packing,
+  reservations,
+  sweep_protocol,
+)
 from ipu_tensorflow_addons.sdk.hardware import Device
 from tools.sweep.ipus import Ipus
 from tools.sweep.survey import Survey
@@ -52,6 +57,9 @@ def invocations(
     return []
   count = len(ipus.ids)
   flags = _common_flags(ipus, survey)
+  if ipus.lock_directory:
+    flags.append(f"--test_env={locks.DIRECTORY_VARIABLE}={ipus.lock_directory}")
+    flags.append(f"--sandbox_writable_path={ipus.lock_directory}")
   if not ipus.remote and survey.version < _FIRST_BAZEL_WITH_RESOURCES:
     return _one_size_at_a_time(sizes, count, flags)
 
