@@ -63,7 +63,7 @@ def run(
     print(f"stack: {stack.describe()}\ndevice: none", flush=True)
     return str(error)
   print(*placement.header(), sep="\n", flush=True)
-  if problems := pytest_files.provide(test_files):
+  if problems := pytest_files.problems(test_files):
     return "\n".join(problems)
 
   options = list(_PYTEST_OPTIONS)

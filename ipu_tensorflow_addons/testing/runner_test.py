@@ -1,7 +1,5 @@
 """Checks what the runner runs and reports, and that pytest's settings apply."""
 
-import base64
-
 import pytest
 
 from ipu_tensorflow_addons.testing import pytest_files
@@ -141,21 +139,6 @@ def test_a_conftest_that_bazel_left_out_fails(workspace, listed, status):
   result = workspace.run(GOOD, **{pytest_files.VARIABLE: "listing"})
   assert result.status == status
   assert ("List it in the target's `data`" in result.log) == bool(status)
-
-
-def test_the_top_conftest_needs_no_listing(workspace):
-  conftest = base64.b64encode(
-    b"import pytest\n@pytest.fixture\ndef one(): return 1"
-  )
-  workspace.write(
-    {"listing": f"conftest.py\t{conftest.decode()}\n", "a/data": "1"}
-  )
-  files = {
-    "a/a_test.py": "def test(one): assert open('a/data').read() == str(one)"
-  }
-  result = workspace.run(files, **{pytest_files.VARIABLE: "listing"})
-  assert (result.status, result.cases) == (0, {"test": []})
-  assert not (workspace.path / "conftest.py").exists()
 
 
 def test_an_init_that_bazel_left_out_fails(workspace):

@@ -16,8 +16,8 @@ This page lists every change that the package makes to Keras or TensorFlow. Each
 is a function with a decorator from `compat/patching.py`. The function's name is
 the patch's name, and the first paragraph of its docstring is the reason.
 
-Bazel's test runner also watches `configure_ipu_system` and `test_uses_ipus`, to
-hold a test to its IPUs. That is in `testing/ipu_use.py`.
+In tests, `startup/hooks.py` also watches `configure_ipu_system`, and
+`testing/ipus_mark.py` watches `test_uses_ipus`, to hold each test to its IPUs.
 
 The page is made from the declarations. After changing one, run this at the
 root of the repository:

@@ -21,8 +21,8 @@ CHANGERS = (
   "patching.wrapped",
   "unmodelled.module",
 )
-# The page names this one apart, since it must work with no Keras.
-RUNNER = "testing/ipu_use.py"
+# The page names these apart, since they must work with no Keras.
+WATCHERS = ("startup/hooks.py", "testing/ipus_mark.py")
 # Functions that change their first argument.
 SETTERS = ("delattr", "mock.patch.multiple", "mock.patch.object", "setattr")
 # Functions that return a part of a library.
@@ -99,7 +99,7 @@ def test_every_change_is_in_a_declared_patch():
   modules = [
     module
     for module in sources.modules()
-    if module.path not in (*TOOLS, RUNNER)
+    if module.path not in (*TOOLS, *WATCHERS)
   ]
   assert modules
   places = [place for module in modules for place in undeclared_changes(module)]

@@ -3,12 +3,39 @@
 toolbox='' python='' enable_poplar='' test_files='' ipus=0
 # {settings}
 
+# Fills a new folder with links to the runfiles, so that files can be added. The
+# runfiles themselves may be read-only, or shared with other runs.
+mirror_runfiles() (
+  shopt -s dotglob
+  mirror=$1
+  mkdir -p "$mirror/$repository" && ln -s "$runfiles/$repository"/* "$mirror/$repository" || exit
+  for entry in "$runfiles"/*; do
+    [[ -e $mirror/${entry##*/} ]] || ln -s "$entry" "$mirror" || exit
+  done
+)
+
+# Gives the test the workspace's top conftest.py and ini files, which no rule can
+# name. In the list, each is followed by a tab and its content in base 64.
+add_top_pytest_files() {
+  local line name
+  while IFS= read -r line; do
+    name=${line%$'\t'*}
+    [[ $name != "$line" && ! -e $runfiles/$repository/$name ]] || continue
+    if [[ $runfiles == "$TEST_SRCDIR" ]]; then
+      mirror_runfiles "$TEST_TMPDIR/runfiles" || exit
+      runfiles=$TEST_TMPDIR/runfiles
+    fi
+    base64 --decode <<<"${line#*$'\t'}" >"$runfiles/$repository/$name" || exit
+  done <"$IPU_ADDONS_PYTEST_FILES"
+}
+
 if [[ -n $test_files ]]; then
   runfiles=$TEST_SRCDIR
-  cd "$runfiles/$repository" || exit
   if [[ $repository == "${TEST_WORKSPACE:-}" ]]; then
     export IPU_ADDONS_PYTEST_FILES=$runfiles/$toolkit/tools/rules/all_pytest_files.txt
+    add_top_pytest_files
   fi
+  cd "$runfiles/$repository" || exit
   set -- "$test_files" "$ipus" "$@"
 else
   runfiles=$(realpath "$0").runfiles

@@ -5,6 +5,20 @@ from pathlib import Path
 import pytest
 
 
+def launch(folder, code, **variables):
+  """Returns what a test prints, whose runner is `code`."""
+  (folder / "runfiles/main").mkdir(parents=True)
+  (folder / "runfiles/main/show.py").write_text(code)
+  template = Path(__file__).with_name("launcher.sh").read_text()
+  settings = f"python='{sys.executable}' module=show test_files=a_test.py "
+  settings += "repository=main imports=main toolkit=ours"
+  return subprocess.check_output(
+    ["/bin/bash", "-c", template.replace("# {settings}", settings)],
+    env={"TEST_SRCDIR": str(folder / "runfiles"), **variables},
+    text=True,
+  ).strip()
+
+
 @pytest.mark.parametrize(
   ("variables", "seed"),
   [
@@ -15,16 +29,21 @@ import pytest
   ],
 )
 def test_shards_have_one_hash_seed(tmp_path, variables, seed):
-  (tmp_path / "show.py").write_text(
-    "import os; print(os.environ.get('PYTHONHASHSEED'))"
+  code = "import os; print(os.environ.get('PYTHONHASHSEED'))"
+  assert launch(tmp_path, code, **variables) == seed
+
+
+def test_the_top_pytest_files_are_added_outside_the_runfiles(tmp_path):
+  listing = tmp_path / "runfiles/ours/tools/rules/all_pytest_files.txt"
+  listing.parent.mkdir(parents=True)
+  listing.write_text("a/conftest.py\nconftest.py\tMSArIDE=\npytest.ini\t\n")
+  code = """
+import os, pathlib
+assert pathlib.Path(__file__).parent == pathlib.Path.cwd()
+print(sorted(os.listdir()), open("conftest.py").read(), os.listdir("../ours"))
+"""
+  printed = launch(
+    tmp_path, code, TEST_WORKSPACE="main", TEST_TMPDIR=str(tmp_path / "a tmp")
   )
-  template = Path(__file__).with_name("launcher.sh").read_text()
-  settings = (
-    f"python='{sys.executable}' module=show test_files=a_test.py imports=."
-  )
-  printed = subprocess.check_output(
-    ["/bin/bash", "-c", template.replace("# {settings}", settings)],
-    env={"TEST_SRCDIR": str(tmp_path), **variables},
-    text=True,
-  )
-  assert printed.strip() == seed
+  assert printed == "['conftest.py', 'pytest.ini', 'show.py'] 1 + 1 ['tools']"
+  assert not (tmp_path / "runfiles/main/conftest.py").exists()

@@ -109,7 +109,7 @@ def main() -> None:
   workspace, kind = Path(sys.argv[2]), sys.argv[3]
   for path in sorted(find(workspace, kind)):
     line = bytes(path.relative_to(workspace))
-    # testing/pytest_files.py explains this.
+    # launcher.sh gives these to every test.
     is_at_top = path.parent == workspace and path.name != "__init__.py"
     if kind == "pytest" and is_at_top:
       line += b"\t" + base64.b64encode(_content(path))
