@@ -59,11 +59,17 @@ def add_to_decorators() -> None:
     mark = pytest.mark.ipus(num_ipus, given.get("allow_ipu_model", False))
     result = uses_ipus(num_ipus, *args, **kwargs)
     if given.get("func") is not None:
-      return mark(result)
-    return lambda test: mark(result(test))
+      return _with_mark(mark, result)
+    return lambda test: _with_mark(mark, result(test))
 
   marking.__test__ = False  # type: ignore[attr-defined]
   test_utils.test_uses_ipus = marking
+
+
+def _with_mark(mark: pytest.MarkDecorator, test: Any) -> Any:
+  """Marks a test. Calling the mark would take a lambda for an argument."""
+  test.pytestmark = [*getattr(test, "pytestmark", []), mark.mark]
+  return test
 
 
 def ipus_wanted_by_skip(report: pytest.TestReport) -> int:
