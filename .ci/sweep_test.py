@@ -148,6 +148,7 @@ ipu_py_test(name = "user", ipus = 1, deps = [":library"])
 }
 
 
+@NEWEST
 def test_changed_since(checkout, pod):
   checkout.write(CHANGES)
   sweep = (
