@@ -15,7 +15,7 @@ import pytest
 from ipu_tensorflow_addons._support import command
 from ipu_tensorflow_addons.pod import provenance, results
 from ipu_tensorflow_addons.sdk import flags, hardware, stack
-from ipu_tensorflow_addons.testing import ipus_mark
+from ipu_tensorflow_addons.testing import ipus_mark, placement
 
 if TYPE_CHECKING:
   from ipu_tensorflow_addons.pod.history import History
@@ -80,7 +80,9 @@ class HardwareSummary:
       message = str(error).replace("--report", "--ipu-report")
       raise pytest.UsageError(message) from None
     self._draft.provenance = provenance.of(self._root, self._command)
-    self._draft.begin(self._results.values(), _device(), _is_simulated())
+    self._draft.begin(
+      self._results.values(), _device(), placement.has_simulated_pod()
+    )
 
   def pytest_collection_finish(self) -> None:
     self._add_missing_results()
@@ -126,7 +128,9 @@ class HardwareSummary:
     if not self._history and any(a.ipu_ids for a in result.attempts):
       from ipu_tensorflow_addons.pod import history
 
-      self._history = history.History(self._root, "pytest", _is_simulated())
+      self._history = history.History(
+        self._root, "pytest", placement.has_simulated_pod()
+      )
       self._history.begin(provenance.of(self._root, self._command))
       if self._draft:
         self._draft.remember_in(self._history, self._since)
@@ -168,17 +172,13 @@ class HardwareSummary:
       terminalreporter.write_line(f"See {self._draft.page}")
 
 
-def _is_simulated() -> bool:
-  return hardware.simulated_ipus() > 0 and not flags.use_ipu_model()
-
-
 def _device() -> str:
   """Names what the marked cases run on."""
   if flags.use_ipu_model():
     return stack.describe_ipu_model()
-  if not _is_simulated() and not stack.has_sdk():
+  if not placement.has_simulated_pod() and not stack.has_sdk():
     return "none"
-  noun = "simulated IPU" if _is_simulated() else "IPU"
+  noun = "simulated IPU" if placement.has_simulated_pod() else "IPU"
   return command.plural(hardware.count_ipus(), noun)
 
 

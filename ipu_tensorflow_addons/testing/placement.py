@@ -86,6 +86,11 @@ def on_ipu() -> bool:
   return bool(_claimed_ipus) or flags.use_ipu_model()
 
 
+def has_simulated_pod() -> bool:
+  """Returns whether tests that need IPUs would get simulated ones."""
+  return hardware.simulated_ipus() > 0 and not flags.use_ipu_model()
+
+
 def on_simulated_pod() -> bool:
   """Returns whether this is a hardware test whose IPUs are simulated."""
   return bool(_claimed_ipus and hardware.simulated_ipus())

@@ -27,6 +27,7 @@ from ipu_tensorflow_addons.testing import (
   hardware_cases,
   hardware_summary,
   ipus_mark,
+  placement,
   tensorflow_plugin,
 )
 
@@ -96,7 +97,7 @@ def _start(config: pytest.Config, options: argparse.Namespace) -> None:
   try:
     _choose_device(options)
     _exclude_ipus(options.exclude_ipus)
-    is_simulated = hardware.simulated_ipus() > 0 and not flags.use_ipu_model()
+    is_simulated = placement.has_simulated_pod()
   except (ValueError, command.UserError) as error:
     raise pytest.UsageError(str(error)) from None
 
