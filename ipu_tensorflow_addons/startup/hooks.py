@@ -6,7 +6,7 @@ import functools
 import os
 from typing import Any, Callable
 
-from ipu_tensorflow_addons._support import import_hook
+from ipu_tensorflow_addons._support import command, import_hook
 from ipu_tensorflow_addons.pod import steering
 from ipu_tensorflow_addons.pod.steering import IPUConfig
 from ipu_tensorflow_addons.sdk import hardware, stack
@@ -27,6 +27,22 @@ def _prepare_tensorflow() -> None:
     install_model(int(model_ipus) or None)
   if holds_ipus and (hardware.simulated_ipus() or stack.has_sdk()):
     intercept_configurations(steering.confine)
+  if holds_ipus:
+    _log_skips_for_want_of_ipus()
+
+
+def _log_skips_for_want_of_ipus() -> None:
+  """Has unittest print such a skip, which a sweep must not take for a pass."""
+  import unittest  # It is too slow for the start of every Python.
+
+  add_skip = unittest.TestResult.addSkip
+
+  def add_and_print(result: Any, test: Any, reason: str) -> None:
+    if hardware.SKIPPED_FOR_TOO_FEW.search(str(reason)):
+      command.say(f"{test} was skipped: {reason}")
+    add_skip(result, test, reason)
+
+  unittest.TestResult.addSkip = add_and_print  # type: ignore[assignment]
 
 
 def install_model(ipus: int | None = None, simulated_pod: bool = False) -> None:

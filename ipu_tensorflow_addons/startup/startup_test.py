@@ -72,3 +72,19 @@ def test_a_program_lands_on_its_own_ipus_of_a_mock_sdk(python, tmp_path):
     "PATH": f"{mock_sdk.build(tmp_path).poplar}/bin:/usr/bin:/bin",
   }
   assert python(CONFIGURES, variables).stdout == "[6, 18]\n"
+
+
+SKIPS = """
+import unittest, tensorflow
+
+class Test(unittest.TestCase):
+  def test_passes(self): pass
+  def test_wide(self): self.skipTest("Requested 8 IPUs, but only 2 are here.")
+
+unittest.main()
+"""
+
+
+def test_unittest_shows_a_skip_for_want_of_ipus(python):
+  result = python(SKIPS, {**children.with_hooks(), "IPU_ADDONS_IPU_IDS": "0"})
+  assert "Requested 8 IPUs, but only 2" in result.stdout
