@@ -2,13 +2,19 @@ load("//tools/rules:defs.bzl", "ipu_package", "ipu_py_library", "ipu_py_test")
 
 package(default_visibility = ["//:__subpackages__"])
 
-REPORT = [
+# What the sweep's own process needs, and no test's does.
+SWEEP = [
     "database.py",
+    "dispatcher.py",
     "durations_file.py",
+    "health.py",
     "history.py",
+    "inquiry.py",
     "provenance.py",
     "report.py",
+    "results.py",
     "trends.py",
+    "waiting_list.py",
 ]
 
 ipu_py_library(
@@ -17,7 +23,8 @@ ipu_py_library(
         ["**/*.py"],
         exclude = [
             "**/*_test.py",
-        ] + REPORT,
+            "simulated_sweeps.py",
+        ] + SWEEP,
     ),
     deps = [
         "//ipu_tensorflow_addons/_support",
@@ -25,14 +32,22 @@ ipu_py_library(
     ],
 )
 
-# Apart from the rest, on which every test depends.
 ipu_py_library(
-    name = "report",
-    srcs = REPORT,
+    name = "sweep",
+    srcs = SWEEP,
     data = ["index.html.jinja"],
     deps = [
         ":pod",
         "//ipu_tensorflow_addons/reporting",
+        "//ipu_tensorflow_addons/sdk",
+    ],
+)
+
+ipu_py_library(
+    name = "simulated_sweeps",
+    deps = [
+        ":sweep",
+        "//ipu_tensorflow_addons/sdk",
     ],
 )
 
@@ -43,7 +58,8 @@ ipu_py_test(
     tensorflow = False,
     deps = [
         ":pod",
-        ":report",
+        ":simulated_sweeps",
+        ":sweep",
         "//ipu_tensorflow_addons/sdk",
     ],
 )

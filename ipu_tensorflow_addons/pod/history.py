@@ -96,7 +96,9 @@ class History:
           "INSERT INTO attempts VALUES (?, ?, ?, ?, ?, ?, ?)",
           (*key, *where, attempt.passed, attempt.start, attempt.seconds),
         )
-      if result.status not in ("", results.NOT_RUN):
+      if result.status == results.NOT_RUN:  # A failure may have been excused.
+        tables.execute("DELETE FROM results WHERE sweep = ? AND test = ?", key)
+      elif result.status:
         tables.execute(
           "REPLACE INTO results VALUES (?, ?, ?, ?)",
           (*key, result.status, result.longest),
@@ -155,11 +157,13 @@ class History:
     A flake is a failed attempt of a test that passed later in the same sweep.
     """
     rows = self._database.read(
-      "SELECT pod, ipu_ids, sum(NOT passed AND status IS ?), count(*) "
+      "SELECT pod, ipu_ids, sum(NOT passed AND ifnull(status, ?) != ?), "
+      "count(*) "
       "FROM attempts LEFT JOIN results USING (sweep, test) "
       "JOIN sweeps ON sweep = id WHERE kind = ? AND ipu_ids != '' "
       "GROUP BY pod, ipu_ids",
-      results.FLAKY,
+      results.FAILED,
+      results.FAILED,
       self._kind,
     )
     tallies: dict[tuple[str, int], Tally] = {}

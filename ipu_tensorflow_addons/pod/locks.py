@@ -53,6 +53,25 @@ def directory(environment: Mapping[str, str] = os.environ) -> Path:
   return Path(f"/tmp/ipu-addons-pod-{name}")
 
 
+def make_directory(pod: Path) -> None:
+  """Makes a pod's `directory` for every user, unless it is there."""
+  with _writing_in(pod), contextlib.suppress(FileExistsError):
+    pod.mkdir(parents=True)
+    pod.chmod(0o777)
+
+
+@contextlib.contextmanager
+def _writing_in(pod: Path) -> Iterator[None]:
+  try:
+    yield
+  except OSError as error:
+    raise UserError(
+      f"Cannot lock IPUs in {pod}: {error.strerror}. Set "
+      f"{DIRECTORY_VARIABLE} to a folder that tests can write to. Under a "
+      "plain `bazel test`, one outside /tmp needs --sandbox_writable_path."
+    ) from None
+
+
 class Locks(contextlib.ExitStack):
   """Locks of one kind, held until this is closed."""
 
@@ -65,6 +84,7 @@ class Locks(contextlib.ExitStack):
   def take(self, keys: Iterable[int | str], wait: bool = False) -> bool:
     """Takes the locks for all of `keys` or for none, and returns which."""
     operation = fcntl.LOCK_EX if wait else fcntl.LOCK_EX | fcntl.LOCK_NB
+    make_directory(self._directory)
     with contextlib.ExitStack() as taken:
       for key in keys:
         descriptor = self._open(key)
@@ -80,17 +100,8 @@ class Locks(contextlib.ExitStack):
   def _open(self, key: int | str) -> int:
     # Reading is enough to lock a file, so users can lock each other's.
     flags = os.O_RDONLY | os.O_CREAT | os.O_NOFOLLOW
-    try:
-      with contextlib.suppress(FileExistsError):
-        self._directory.mkdir(parents=True)
-        self._directory.chmod(0o777)
+    with _writing_in(self._directory):
       return os.open(self._directory / f"{self._kind}-{key}", flags, 0o644)
-    except OSError as error:
-      raise UserError(
-        f"Cannot lock IPUs in {self._directory}: {error.strerror}. Set "
-        f"{DIRECTORY_VARIABLE} to a folder that tests can write to. Under a "
-        "plain `bazel test`, one outside /tmp needs --sandbox_writable_path."
-      ) from None
 
 
 def _close(descriptor: int) -> None:
@@ -163,7 +174,10 @@ def reserve(
         busy = _locked("reserved", ipus, pod)
         busy |= _locked("promised", ipus.difference(promised), pod)
         free = [device for device in devices if busy.isdisjoint(device.ipus)]
-        chosen = _best_fit(size, free, preferred)
+        favourite = [device for device in candidates if device.id == preferred]
+        chosen = hardware.best_fit(favourite, free) or hardware.best_fit(
+          candidates, free
+        )
         if chosen is not None:
           held.take(chosen.ipus)
           promise.close()
@@ -186,21 +200,6 @@ def reserved(ipus: Iterable[int], pod: Path | None = None) -> set[int]:
   """
   with _own_turn(pod):
     return _locked("reserved", ipus, pod)
-
-
-def _best_fit(
-  size: int, free: Sequence[Device], preferred: int | None
-) -> Device | None:
-  """Returns the preferred device, or else that in the tightest free group."""
-
-  def widest_group_around(device: Device) -> int:
-    return max(len(g.ipus) for g in free if device.ipus[0] in g.ipus)
-
-  fitting = [device for device in free if len(device.ipus) == size]
-  for device in fitting:
-    if device.id == preferred:
-      return device
-  return min(fitting, key=widest_group_around, default=None)
 
 
 @contextlib.contextmanager

@@ -9,30 +9,23 @@ from pathlib import Path
 from typing import Any, Collection, Iterator, Sequence
 
 from ipu_tensorflow_addons.pod import results, trends
+from ipu_tensorflow_addons.pod.health import Evidence
 from ipu_tensorflow_addons.pod.history import Earlier, History
 from ipu_tensorflow_addons.pod.provenance import Provenance
 from ipu_tensorflow_addons.pod.results import Result
 from ipu_tensorflow_addons.reporting import writing
 from ipu_tensorflow_addons.reporting.writing import Report
+from ipu_tensorflow_addons.sdk import hardware
 
 _VERSION = 1
 _SECONDS_BETWEEN_DRAFTS = 2
+_MAX_SHARE_OF_TIME = 0.02
 _TEMPLATE = Path(__file__).with_name("index.html.jinja")
 _JUNIT_OUTCOMES = {
   results.FAILED: writing.FAILURE,
   results.FLAKY: writing.FLAKY_FAILURE,
   results.NOT_RUN: writing.SKIPPED,
 }
-
-
-def name_ipus(ids: Sequence[int]) -> str:
-  """Returns sorted ids in words, such as "IPU 4" or "IPUs 0-3, 6"."""
-  if len(ids) == 1:
-    return f"IPU {ids[0]}"
-  firsts = [ipu for ipu in ids if ipu - 1 not in ids]
-  lasts = [ipu for ipu in ids if ipu + 1 not in ids]
-  runs = (f"{a}-{b}" if a < b else str(a) for a, b in zip(firsts, lasts))
-  return f"IPUs {', '.join(runs)}"
 
 
 def compose(
@@ -45,6 +38,7 @@ def compose(
   simulated: bool,
   problem: str,
   provenance: Provenance | None = None,
+  suspects: Sequence[Evidence] = (),
 ) -> Report:
   """Returns the content of report.json.
 
@@ -57,6 +51,7 @@ def compose(
     simulated: Whether this machine's are simulated. A worker's may be too.
     problem: What went wrong with the sweep as a whole, or nothing.
     provenance: Its commit and command, if they are known.
+    suspects: What an inquiry has found, on the one pod that there then is.
   """
   attempts = [a for result in outcomes for a in result.attempts if a.pod]
   # Any one attempt on a pod can describe it.
@@ -77,8 +72,7 @@ def compose(
     "utilisation": used_seconds / available_seconds if available_seconds else 0,
     "counts": {status: counts[status] for status in results.STATUSES},
     "pods": [
-      {"name": name, "ipu_ids": list(a.pod_ipus), "simulated": a.simulated}
-      for name, a in sorted(pods.items())
+      _pod_entry(attempt, suspects) for _, attempt in sorted(pods.items())
     ],
     "changes": None,
     "flakes": None,
@@ -86,11 +80,33 @@ def compose(
   }
 
 
+def _pod_entry(
+  attempt: results.Attempt, suspects: Sequence[Evidence]
+) -> dict[str, Any]:
+  """Returns the entry in report.json for the pod of an attempt."""
+  return {
+    "name": attempt.pod,
+    "ipu_ids": list(attempt.pod_ipus),
+    "simulated": attempt.simulated,
+    "suspect_ipu_ids": sorted(i for s in suspects for i in s.device.ipus),
+    "suspects": [
+      {
+        "ipu_ids": list(suspect.device.ipus),
+        "failed_runs": len(suspect.strikes),
+        "passed_runs": suspect.passes,
+        "tests": suspect.tests,
+        "evidence": suspect.describe(),
+      }
+      for suspect in suspects
+    ],
+  }
+
+
 def _target_entry(result: Result) -> dict[str, Any]:
   """Returns a test's entry in report.json."""
   attempts = [dict(vars(attempt)) for attempt in result.attempts]
   for attempt in attempts:
-    del attempt["pod_ipus"], attempt["cases"]
+    del attempt["pod_ipus"], attempt["cases"], attempt["part"]
   return {
     "label": result.label,
     "ipus": result.ipus,
@@ -135,7 +151,7 @@ def _junit_cases(target: dict[str, Any]) -> Iterator[writing.Case]:
   """Yields an entry for a target, and one for each of its cases."""
   package, name = _split_label(target["label"])
   outcome = _JUNIT_OUTCOMES.get(target["status"])
-  log = "".join(attempt["log"] for attempt in target["attempts"])
+  log = "".join(a["log"] for a in target["attempts"] if not a["is_excused"])
   yield writing.Case(
     package, name, target["seconds"], outcome, target["reason"], log
   )
@@ -165,7 +181,7 @@ def write(report: Report, directory: Path) -> None:
     summary=summary(report),
     date=time.strftime("%Y-%m-%d %H:%M %Z", time.localtime(report["start"])),
     changes_in_words=describe_changes(report),
-    name_ipus=name_ipus,
+    name_ipus=hardware.name_ipus,
     split_label=_split_label,
   )
   writing.write(directory, report, xml, html)
@@ -178,12 +194,14 @@ class Draft:
     directory: Where the report goes.
     page: Its index.html.
     provenance: The sweep's commit and command, once the caller has set them.
+    suspects: Likewise, what its inquiry has found.
   """
 
   def __init__(self, directory: Path, stack: str) -> None:
     self.directory = directory
     self.page = directory / writing.HTML
     self.provenance = Provenance()
+    self.suspects: Sequence[Evidence] = ()
     self._history: History | None = None
     self._since = ""
     self._baseline: dict[str, Earlier] = {}
@@ -222,8 +240,10 @@ class Draft:
     concluded = sum(bool(result.status) for result in self._results)
     if concluded > self._concluded and time.monotonic() >= self._next_draft:
       self._concluded = concluded
+      start = time.monotonic()
       self.write(writing.UNFINISHED)
-      self._next_draft = time.monotonic() + _SECONDS_BETWEEN_DRAFTS
+      pause = (time.monotonic() - start) / _MAX_SHARE_OF_TIME
+      self._next_draft = start + max(pause, _SECONDS_BETWEEN_DRAFTS)
 
   def write(self, problem: str) -> Report:
     """Writes the report as it would be if the sweep ended now."""
@@ -240,6 +260,7 @@ class Draft:
       simulated=self._simulated,
       problem=problem,
       provenance=self.provenance,
+      suspects=self.suspects,
     )
     if self._history:
       self._history.save(self._results)

@@ -10,7 +10,7 @@ import time
 from typing import Any, Iterator, Sequence
 
 from ipu_tensorflow_addons._support import command
-from ipu_tensorflow_addons.pod import locks, steering
+from ipu_tensorflow_addons.pod import last_failure, locks, steering, turns
 from ipu_tensorflow_addons.sdk import hardware
 from ipu_tensorflow_addons.sdk.hardware import Device
 
@@ -24,33 +24,39 @@ class Reservation:
 
   Attributes:
     device: The group.
-    pod_ipus: The ids of all the IPUs that the test could have been given.
+    pod: The devices that the sweep may use.
+    turn: The terms on which the test has it.
     start: When it got the group, in seconds since 1970.
     waited: The seconds for which it had waited.
   """
 
   device: Device
-  pod_ipus: Sequence[int]
+  pod: Sequence[Device]
+  turn: turns.Turn
   start: float
   waited: float
 
   def variables(self) -> dict[str, str]:
     """Returns the environment variables that the test gets."""
-    # The SDK's decorators skip every hardware test unless they have the count.
-    count = {hardware.IPU_COUNT: str(len(self.pod_ipus))}
-    return {**steering.variables(self.device), **count}
+    return {**steering.variables(self.device), **count_variable(self.pod)}
 
   def record(self) -> dict[str, Any]:
     """Returns where and when it ran, for a `results.Attempt` that ends now."""
     return {
       "pod": f"{platform.node()}:{locks.directory().name}",
-      "pod_ipus": list(self.pod_ipus),
+      "pod_ipus": hardware.ipu_ids(self.pod),
       "simulated": bool(hardware.simulated_ipus()),
       "ipu_ids": list(self.device.ipus),
       "waited": self.waited,
       "start": self.start,
       "end": time.time(),
+      "is_extra": self.turn.is_extra,
     }
+
+
+def count_variable(pod: Sequence[Device]) -> dict[str, str]:
+  """Returns the variable without which the SDK skips every hardware test."""
+  return {hardware.IPU_COUNT: str(len(hardware.ipu_ids(pod)))}
 
 
 def devices(count: int) -> list[Device]:
@@ -76,14 +82,35 @@ def check_excluded(excluded: Sequence[int], found: Sequence[Device]) -> None:
 
 @contextlib.contextmanager
 def reserve(
-  size: int, choices: Sequence[Device], preferred: int | None = None
+  size: int,
+  pod: Sequence[Device],
+  dispatcher: turns.Connection | None = None,
+  test: str = "",
+  part: str = "",
 ) -> Iterator[Reservation]:
-  """Does as `locks.reserve`, and yields a description of the result."""
-  pod = locks.directory()
+  """Waits for a group, and holds it until the block ends.
+
+  Args:
+    size: Its number of IPUs.
+    pod: The devices that the sweep may use.
+    dispatcher: The one that gives the test its turn, if any. The caller tells
+      it how the run has ended.
+    test: The test's label.
+    part: Its shard or repeat, if it has several.
+
+  Raises:
+    turns.NoSoundGroupError: Each group of that size has a suspect IPU.
+  """
+  directory = locks.directory()
   if held := steering.held_ipus():  # An ancestor has the pod's own locks.
-    pod /= f"within-{held[0]}"
-  pod_ipus = [device.id for device in choices if len(device.ipus) == 1]
+    directory /= f"within-{held[0]}"
   asked = time.time()
-  with locks.reserve(size, choices, preferred, pod) as device:
+  if dispatcher:
+    turn = dispatcher.start(test, part, size)
+  else:
+    turn = turns.Turn(last_failure.avoid(test, part, size, pod))
+  with locks.reserve(size, turn.choices, turn.preferred, directory) as device:
+    if dispatcher:
+      dispatcher.hold(device)
     start = time.time()
-    yield Reservation(device, pod_ipus, start, start - asked)
+    yield Reservation(device, pod, turn, start, start - asked)

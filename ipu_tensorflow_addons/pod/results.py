@@ -2,13 +2,20 @@
 
 from __future__ import annotations
 
+import collections
 import dataclasses
-from typing import NamedTuple, Sequence
+from typing import Collection, Iterable, NamedTuple, Sequence, TypeVar
+
+from ipu_tensorflow_addons.pod.health import Trial
 
 PASSED, FLAKY, FAILED, NOT_RUN = "passed", "flaky", "failed", "not run"
 STATUSES = (PASSED, FLAKY, FAILED, NOT_RUN)
 
+ALL_SKIPPED = "Every case was skipped."
+
 _MAX_REASON_LENGTH = 300
+
+_Run = TypeVar("_Run", "Attempt", Trial)
 
 
 def shorten(reason: str) -> str:
@@ -38,7 +45,7 @@ class Attempt:
 
   Attributes:
     passed: Whether it passed.
-    reason: Why it failed.
+    reason: Why it failed, or why its pass does not count.
     log: The end of its log, if it failed.
     start: When it got its IPUs, in seconds since 1970.
     end: When it gave them back.
@@ -48,6 +55,9 @@ class Attempt:
     pod_ipus: The IPUs there that it could have been given.
     simulated: Whether that is a simulated pod.
     cases: Those that a target's test.xml lists.
+    part: Tells a target's shards and runs apart.
+    is_extra: Whether it was run only for the sake of an `inquiry`.
+    is_excused: Whether it failed on a suspect IPU, and so does not count.
   """
 
   passed: bool
@@ -61,10 +71,39 @@ class Attempt:
   pod_ipus: Sequence[int] = ()
   simulated: bool = False
   cases: Sequence[Case] = ()
+  part: str = ""
+  is_extra: bool = False
+  is_excused: bool = False
 
   @property
   def seconds(self) -> float:
     return self.end - self.start
+
+
+def by_part(runs: Iterable[_Run]) -> list[list[_Run]]:
+  """Returns a test's runs, in a list for each of its shards or repeats."""
+  parts = collections.defaultdict(list)
+  for run in runs:
+    parts[run.part].append(run)
+  return list(parts.values())
+
+
+def deciding(runs: Sequence[_Run], suspect_ipus: Collection[int]) -> list[_Run]:
+  """Returns those of a part's runs on which its verdict rests.
+
+  They are as many as the user allowed it. An extra run is among them only in
+  place of a failure on a suspect IPU.
+  """
+  suspect = set(suspect_ipus)
+  fair = [run for run in runs if run.passed or suspect.isdisjoint(run.ipu_ids)]
+  return fair[: sum(not run.is_extra for run in runs)]
+
+
+def is_owed_a_run(runs: Sequence[_Run], suspect_ipus: Collection[int]) -> bool:
+  """Returns whether a part has lost a chance of passing to a suspect IPU."""
+  fair = deciding(runs, suspect_ipus)
+  allowed = sum(not run.is_extra for run in runs)
+  return len(fair) < allowed and not any(run.passed for run in fair)
 
 
 @dataclasses.dataclass
@@ -77,6 +116,7 @@ class Result:
     status: PASSED, FLAKY, FAILED or NOT_RUN, or nothing until it is concluded.
     reason: Why it did not simply pass.
     attempts: Its tries.
+    refusal: Why it, or one of its parts, was given no IPUs.
   """
 
   label: str
@@ -84,6 +124,7 @@ class Result:
   status: str = ""
   reason: str = ""
   attempts: list[Attempt] = dataclasses.field(default_factory=list)
+  refusal: str = ""
 
   @property
   def seconds(self) -> float:
@@ -93,37 +134,82 @@ class Result:
   @property
   def longest(self) -> float:
     """The seconds of its longest shard or run."""
-    return max((attempt.seconds for attempt in self.attempts), default=0)
+    return max((attempt.seconds for attempt in self._unexcused), default=0)
 
   @property
   def cases(self) -> list[Case]:
     """What became of each of its cases, over all its attempts."""
     latest: dict[str, Case] = {}
-    for attempt in self.attempts:
+    for attempt in self._unexcused:
       for case in attempt.cases:
-        before = latest.get(case.name)
-        if not before or before.status not in (FAILED, FLAKY):
+        if case.name not in latest or latest[case.name].status != FAILED:
           latest[case.name] = case
-        elif case.status == PASSED and self.status == FLAKY:
-          latest[case.name] = before._replace(status=FLAKY)
-    return list(latest.values())
+    return [
+      case._replace(status=FLAKY)
+      if (case.status, self.status) == (FAILED, FLAKY)
+      else case
+      for case in latest.values()
+    ]
+
+  @property
+  def _unexcused(self) -> list[Attempt]:
+    return [attempt for attempt in self.attempts if not attempt.is_excused]
 
   def conclude(self, status: str, reason: str = "") -> None:
     self.status, self.reason = status, reason
 
   def conclude_as_passed(self) -> None:
-    """Concludes a test that has passed, which is flaky if it failed first."""
-    failures = [attempt for attempt in self.attempts if not attempt.passed]
-    if failures:
-      tally = f"{len(failures)} of {len(self.attempts)} attempts failed."
+    """Concludes a test that has passed, which is flaky if it also failed."""
+    attempts = self._unexcused
+    notes = {attempt.reason for attempt in attempts if attempt.passed}
+    if "" in notes:  # Another shard has run some cases.
+      notes -= {"", ALL_SKIPPED}
+    failures = [attempt for attempt in attempts if not attempt.passed]
+    if notes:
+      self.conclude(NOT_RUN, min(notes))
+    elif failures:
+      tally = f"{len(failures)} of {len(attempts)} attempts failed."
       self.conclude(FLAKY, f"{tally} {failures[0].reason}")
     else:
       self.conclude(PASSED)
 
   def give_up(self, reason: str) -> None:
     """Concludes a test that did not finish."""
-    failures = [a.reason for a in self.attempts if not a.passed]
+    failures = [a.reason for a in self._unexcused if not a.passed]
     if failures:
       self.conclude(FAILED, failures[-1])
     else:
+      self.conclude(NOT_RUN, self.refusal or reason)
+
+  def review(self, suspect_ipus: Sequence[int], why_unfit: str) -> None:
+    """Concludes a test anew, in the light of an inquiry into its pod.
+
+    Args:
+      suspect_ipus: The ids of the IPUs whose failures do not count.
+      why_unfit: Why it can have no sound group, if that is so.
+    """
+    for attempt in self.attempts:
+      is_suspect = not set(suspect_ipus).isdisjoint(attempt.ipu_ids)
+      attempt.is_excused = is_suspect and not attempt.passed
+    if not any(a.is_extra or a.is_excused for a in self.attempts):
+      return
+    parts = [(p, deciding(p, suspect_ipus)) for p in by_part(self.attempts)]
+    for attempts, fair in parts:
+      if fair and not any(attempt.passed for attempt in fair):
+        self.conclude(FAILED, fair[-1].reason + _hindsight(attempts, fair))
+        return
+    if not self.refusal and all(fair for _, fair in parts):
+      self.conclude_as_passed()
+    else:
+      reason = why_unfit or "It failed on a suspect IPU, and was not rerun."
       self.conclude(NOT_RUN, reason)
+
+
+def _hindsight(attempts: Sequence[Attempt], fair: Sequence[Attempt]) -> str:
+  """Says what the extra runs have shown about a failure, if anything."""
+  if any(attempt.passed for attempt in attempts):
+    return " It passed an extra run, so it is flaky, which reruns would allow."
+  groups = {tuple(a.ipu_ids) for a in attempts if not a.is_excused}
+  if len(groups) > len(fair):
+    return " It fails on other IPUs too."
+  return ""

@@ -100,6 +100,11 @@ def parse_listing(text: str) -> list[Device]:
   return found
 
 
+def ipu_ids(found: Sequence[Device]) -> list[int]:
+  """Returns the ids of the single IPUs among some devices."""
+  return [device.id for device in found if len(device.ipus) == 1]
+
+
 def has_group(size: int, found: Sequence[Device]) -> bool:
   """Returns whether any of the devices has exactly `size` IPUs."""
   return any(len(device.ipus) == size for device in found)
@@ -115,6 +120,16 @@ def without(ipus: Collection[int], found: list[Device]) -> list[Device]:
   return [device for device in found if set(ipus).isdisjoint(device.ipus)]
 
 
+def best_fit(wanted: Sequence[Device], free: Sequence[Device]) -> Device | None:
+  """Returns the one of `wanted` that leaves the widest `free` groups whole."""
+
+  def widest_group_around(device: Device) -> int:
+    return max(len(g.ipus) for g in free if device.ipus[0] in g.ipus)
+
+  candidates = [device for device in wanted if device in free]
+  return min(candidates, key=widest_group_around, default=None)
+
+
 def first_ipus(count: int, found: list[Device]) -> list[Device]:
   """Returns the devices of `count` IPUs, chosen to make the widest groups."""
   chosen: tuple[int, ...] = ()
@@ -123,6 +138,16 @@ def first_ipus(count: int, found: list[Device]) -> list[Device]:
     if has_room and set(chosen).isdisjoint(device.ipus):
       chosen += device.ipus
   return within(chosen, found)
+
+
+def name_ipus(ids: Sequence[int]) -> str:
+  """Returns sorted ids in words, such as "IPU 4" or "IPUs 0-3, 6"."""
+  if len(ids) == 1:
+    return f"IPU {ids[0]}"
+  firsts = [ipu for ipu in ids if ipu - 1 not in ids]
+  lasts = [ipu for ipu in ids if ipu + 1 not in ids]
+  runs = (f"{a}-{b}" if a < b else str(a) for a, b in zip(firsts, lasts))
+  return f"IPUs {', '.join(runs)}"
 
 
 def _whole_number(variable: str, environment: Mapping[str, str]) -> int | None:

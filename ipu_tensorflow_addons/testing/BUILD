@@ -54,6 +54,10 @@ ipu_py_library(name = "properties")
 
 ipu_py_library(
     name = "reservation",
+    srcs = [
+        "handover.py",
+        "reservation.py",
+    ],
     deps = [
         "//ipu_tensorflow_addons:base",  # The package's __init__.py runs first.
         "//ipu_tensorflow_addons/_support",
@@ -67,14 +71,17 @@ ipu_py_library(
 ipu_py_library(
     name = "plugin",
     srcs = [
+        "case_reports.py",
         "configurations.py",
+        "dispatching.py",
         "hardware_cases.py",
         "hardware_summary.py",
         "plugin.py",
+        "withholding.py",
     ],
     deps = [
         ":runner_parts",
-        "//ipu_tensorflow_addons/pod:report",
+        "//ipu_tensorflow_addons/pod:sweep",
     ],
 )
 
@@ -96,6 +103,7 @@ ipu_py_library(
         "bazel_session.py",
         "ipu_use.py",
         "ipus_mark.py",
+        "late_reservation.py",
         "line_coverage.py",
         "live_output.py",
         "pytest_files.py",

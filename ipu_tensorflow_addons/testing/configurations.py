@@ -53,7 +53,8 @@ class FreshConfigurations:
       self._lasting[self._owner] = copy.deepcopy(config)
     return self._steer(config)
 
-  def _reset(self) -> None:
+  def reset(self) -> None:
+    """Drops the configuration in force, if a test has made one."""
     if self._is_on and self._is_configured:
       self._is_configured = False
       hooks.reset_configuration()
@@ -67,7 +68,7 @@ class FreshConfigurations:
 
   def pytest_collection_finish(self, session: pytest.Session) -> None:
     self._is_on |= any(map(ipus_mark.is_on, session.items))
-    self._reset()
+    self.reset()
 
   @pytest.hookimpl(hookwrapper=True)
   def pytest_make_collect_report(
@@ -75,7 +76,7 @@ class FreshConfigurations:
   ) -> Iterator[None]:
     with self._running(collector.nodeid):
       yield
-    self._reset()
+    self.reset()
 
   @pytest.hookimpl(hookwrapper=True)
   def pytest_fixture_setup(self, fixturedef: Any) -> Iterator[None]:
@@ -89,7 +90,7 @@ class FreshConfigurations:
   def pytest_runtest_protocol(self) -> Iterator[None]:
     with self._running(None):
       yield
-    self._reset()
+    self.reset()
 
   def pytest_runtest_setup(self, item: pytest.Item) -> None:
     owners = [node.nodeid for node in item.listchain()]

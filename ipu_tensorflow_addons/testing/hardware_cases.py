@@ -1,7 +1,7 @@
 """A pytest plugin that runs each marked case on a group of IPUs of its own.
 
-A case waits for its group in the process that runs it, by the locks that a
-sweep uses. So pytest-xdist's workers, other runs of pytest and sweeps can all
+A case waits for its turn in the process that runs it, and takes the locks that
+a sweep uses. So pytest-xdist's workers, other runs of pytest and sweeps can all
 share a pod, and a process that crashes leaves nothing held.
 """
 
@@ -9,15 +9,23 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from typing import Any, Generator, Iterator, Sequence
+from pathlib import Path
+from typing import Any, Callable, ContextManager, Generator, Iterator
 
 import pytest
 
 from ipu_tensorflow_addons._support import command
-from ipu_tensorflow_addons.pod import reservations, steering
+from ipu_tensorflow_addons.pod import locks, reservations, steering, turns
 from ipu_tensorflow_addons.sdk import flags, hardware
 from ipu_tensorflow_addons.startup import children, hooks
-from ipu_tensorflow_addons.testing import ipus_mark, placement
+from ipu_tensorflow_addons.testing import (
+  case_reports,
+  dispatching,
+  ipus_mark,
+  placement,
+  withholding,
+)
+from ipu_tensorflow_addons.testing.case_reports import Report
 
 _HOW_TO_GET_IPUS = (
   "Pass --simulate-ipus 16 to simulate a pod, or leave such cases out with "
@@ -33,15 +41,27 @@ class HardwareCases:
   """Reserves IPUs for cases, and notes on their reports what they had.
 
   Each report of such a case gets the attributes `ipus`, the number that it
-  needs, and `reservation`, a record of those that it holds or None.
+  needs, and `reservation`, a record of those that it holds or None. One that
+  suspect IPUs keep from running gets `refusal` too.
   """
 
-  def __init__(self) -> None:
+  def __init__(
+    self,
+    service: dispatching.Dispatching,
+    reset_configuration: Callable[[], None],
+  ) -> None:
+    self._service = service
+    self._reset_configuration = reset_configuration
     self._held = contextlib.ExitStack()
     self._reservation: reservations.Reservation | None = None
     self._unmarked_device: hardware.Device | None = None
     self._refusal = ""
+    self._lacks_sound_group = False
     self._has_marked_cases = False
+    self._dispatcher: turns.Connection | None = None
+    self._reports: list[Report] = []  # Those of the try that is under way.
+    self._is_withheld = False
+    self._is_in_round = False
 
   def pytest_collection_finish(self, session: pytest.Session) -> None:
     self._has_marked_cases = any(map(ipus_mark.is_on, session.items))
@@ -53,7 +73,8 @@ class HardwareCases:
   @pytest.hookimpl(hookwrapper=True, tryfirst=True)
   def pytest_runtest_protocol(self, item: pytest.Item) -> Iterator[None]:
     self._reservation, self._refusal = None, ""
-    with self._held:
+    self._is_withheld = self._is_in_round
+    with self._held, contextlib.ExitStack() as diversion:
       need = ipus_mark.read(item)
       if need and not need.ipus:
         self._refusal = ipus_mark.MISUSED
@@ -63,15 +84,48 @@ class HardwareCases:
           reason = f"Not run: it needs {ipus}, and this is the IPU model."
           item.add_marker(pytest.mark.skip(reason=reason))
       elif need:
-        try:
-          self._reservation = self._claim(need.ipus)
-        except (
-          placement.NoHardwareError,
-          command.UserError,
-          ValueError,
-        ) as error:
-          self._refusal = str(error)
+        self._begin_try(item)
+        if self._dispatcher:
+          log = item.ihook.pytest_runtest_logreport
+          divert = functools.partial(self._divert, item, log)
+          diversion.enter_context(
+            withholding.replacing_hooks(
+              item.session, pytest_runtest_logreport=divert
+            )
+          )
       yield
+      if self._reports:  # It was cut short, as by Ctrl-C.
+        self._end_try(item, log)
+
+  @pytest.hookimpl(hookwrapper=True, trylast=True)
+  def pytest_runtestloop(
+    self, session: pytest.Session
+  ) -> Generator[None, Any, None]:
+    """Makes the inquiry's extra runs, once this process has run its cases."""
+    is_complete = not (yield).excinfo
+    dispatcher = self._dispatcher
+    if not (
+      dispatcher and is_complete and withholding.is_possible(session.config)
+    ):
+      return
+    items = {item.nodeid: item for item in session.items}
+    self._is_in_round = True
+    with locks.Locks(
+      "rounds", Path(self._service.address).parent
+    ) as lock, withholding.replacing_hooks(
+      session,
+      pytest_runtest_logstart=lambda **_: None,
+      pytest_runtest_logfinish=lambda **_: None,
+    ):
+      lock.take(["turn"], wait=True)  # Workers would undo each other's rounds.
+      while names := dispatcher.next_round():
+        for item in (items[name] for name in names if name in items):
+          item.ihook.pytest_runtest_protocol(item=item, nextitem=None)
+    self._is_in_round = False
+
+  def pytest_unconfigure(self) -> None:
+    if self._dispatcher:
+      self._dispatcher.close()
 
   def pytest_runtest_setup(self) -> None:
     if self._refusal:
@@ -85,9 +139,12 @@ class HardwareCases:
     need = ipus_mark.read(item)
     wanted = ipus_mark.ipus_wanted_by_skip(report)
     if call.excinfo and call.excinfo.errisinstance(_Refusal):
-      _make_failure(report, self._refusal)
+      case_reports.make_failure(report, self._refusal)
+      if self._lacks_sound_group:
+        report.refusal = self._refusal
+        report.longrepr = f"Not run: {self._refusal}"
     elif wanted and self._shares_a_pod():
-      _make_failure(
+      case_reports.make_failure(
         report,
         f"{report.longrepr[-1]} Give the case `@pytest.mark.ipus({wanted})`.",
       )
@@ -123,7 +180,9 @@ class HardwareCases:
       self._held.close()
     size = min(len(device.ipus) for device in fitting)
     choices = fitting if ids else self._devices
-    self._unmarked_device = self._reserve(size, choices).device
+    self._unmarked_device = self._hold(
+      reservations.reserve(size, choices)
+    ).device
     self._held.callback(setattr, self, "_unmarked_device", None)
 
   def _shares_a_pod(self) -> bool:
@@ -135,8 +194,54 @@ class HardwareCases:
   def _devices(self) -> list[hardware.Device]:
     return reservations.devices(hardware.count_ipus())
 
-  def _claim(self, ipus: int) -> reservations.Reservation:
+  def _begin_try(self, item: pytest.Item) -> None:
+    """Reserves a marked case's IPUs, or notes why it cannot have them."""
+    self._lacks_sound_group = False
+    try:
+      self._reservation = self._claim(item)
+    except turns.NoSoundGroupError as error:
+      self._refusal, self._lacks_sound_group = str(error), True
+    except (placement.NoHardwareError, command.UserError, ValueError) as error:
+      self._refusal = str(error)
+
+  def _divert(
+    self, item: pytest.Item, log: Callable[..., None], report: Report
+  ) -> None:
+    """Takes a case's reports, and gives each rerun of it other IPUs."""
+    self._reports.append(report)
+    if case_reports.is_last(report):
+      self._end_try(item, log)
+    if case_reports.is_rerun(report):
+      self._begin_try(item)
+
+  def _end_try(self, item: pytest.Item, log: Callable[..., None]) -> None:
+    """Gives back a case's IPUs, and logs its reports or withholds them."""
+    assert self._dispatcher
+    reports, self._reports = self._reports, []
+    had_ipus, self._reservation = bool(self._reservation), None
+    self._reset_configuration()
+    self._held.close()
+    has_failed = bool(case_reports.failures(reports))
+    if had_ipus and has_failed and withholding.is_possible(item.config):
+      self._is_withheld = True
+    is_telling = reports[
+      -1
+    ].when == "teardown" and not case_reports.why_skipped(reports)
+    self._dispatcher.finish(
+      passed=not has_failed if has_failed or is_telling else None,
+      note=withholding.pack(item.config, reports)
+      if self._is_withheld and had_ipus
+      else None,
+    )
+    if not self._is_withheld:
+      for report in reports:
+        log(report=report)
+
+  def _claim(self, item: pytest.Item) -> reservations.Reservation:
     """Waits for a marked case's IPUs, and makes them the tests' device."""
+    need = ipus_mark.read(item)
+    assert need
+    ipus = need.ipus
     placement.claim_ipus(ipus, _HOW_TO_GET_IPUS)
     self._held.callback(placement.release_ipus)
     if not hardware.has_group(ipus, self._devices):
@@ -145,21 +250,20 @@ class HardwareCases:
         f"Not run: this test needs a group of {ipus} IPUs, but the groups here "
         f"have the sizes {sizes}."
       )
-    return self._reserve(ipus, self._devices)
+    if not self._dispatcher and self._service.address:
+      self._dispatcher = turns.Connection(self._service.address)
+    return self._hold(
+      reservations.reserve(ipus, self._devices, self._dispatcher, item.nodeid)
+    )
 
-  def _reserve(
-    self, size: int, devices: Sequence[hardware.Device]
+  def _hold(
+    self, reserving: ContextManager[reservations.Reservation]
   ) -> reservations.Reservation:
     """Holds a group, and tells this process and its children which."""
-    reservation = self._held.enter_context(reservations.reserve(size, devices))
+    reservation = self._held.enter_context(reserving)
     variables = {**reservation.variables(), **children.with_hooks()}
+    variables.update(self._held.enter_context(steering.lease()))
     patch = self._held.enter_context(pytest.MonkeyPatch.context())
     for name, value in variables.items():
       patch.setenv(name, value)
     return reservation
-
-
-def _make_failure(report: Any, reason: str) -> None:
-  """Turns a skip, an error or an expected failure into a plain failure."""
-  report.outcome, report.when, report.longrepr = "failed", "call", reason
-  vars(report).pop("wasxfail", None)

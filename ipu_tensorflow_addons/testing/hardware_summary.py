@@ -7,21 +7,27 @@ of them from their reports, and of the rest from each worker that finishes.
 from __future__ import annotations
 
 import collections
-import time
-from typing import TYPE_CHECKING, Any, Sequence
+from typing import TYPE_CHECKING, Any, Iterator, Sequence
 
 import pytest
 
 from ipu_tensorflow_addons._support import command
 from ipu_tensorflow_addons.pod import provenance, results
 from ipu_tensorflow_addons.sdk import flags, hardware, stack
-from ipu_tensorflow_addons.testing import ipus_mark, placement
+from ipu_tensorflow_addons.testing import (
+  case_reports,
+  dispatching,
+  ipus_mark,
+  placement,
+  withholding,
+)
+from ipu_tensorflow_addons.testing.case_reports import Report
 
 if TYPE_CHECKING:
+  from ipu_tensorflow_addons.pod.health import Evidence
   from ipu_tensorflow_addons.pod.history import History
   from ipu_tensorflow_addons.pod.report import Draft
 
-_MAX_LOG_LENGTH = 100_000
 _WORKER_OUTPUT = "ipu_addons_cases"
 
 
@@ -52,12 +58,22 @@ class Inventory:
 class HardwareSummary:
   """Gives each such case a result, as a sweep gives each target one."""
 
-  def __init__(self, config: pytest.Config, inventory: Inventory) -> None:
+  def __init__(
+    self,
+    config: pytest.Config,
+    inventory: Inventory,
+    service: dispatching.Dispatching,
+  ) -> None:
+    self._config = config
+    self._service = service
     self._only_collects = config.option.collectonly
     self._cases = inventory.cases
     self._results: dict[str, results.Result] = {}
     self._reports: dict[str, list[pytest.TestReport]] = {}
-    self._other_failures: set[str] = set()
+    self._withheld: dict[str, list[list[Report]]] = {}
+    self._is_logging_withheld = False
+    self._suspects: list[Evidence] = []
+    self._other_failures: dict[str, Report] = {}
     self._draft: Draft | None = None
     self._history: History | None = None
     self._root = config.rootpath
@@ -99,29 +115,89 @@ class HardwareSummary:
       if not is_selected:
         result.conclude(results.NOT_RUN, "It was deselected.")
       elif name in self._other_failures:
-        self._other_failures.remove(name)
-        result.conclude(results.FAILED, "It crashed in its fixtures.")
+        # pytest-xdist has made up the report of a crash, with no `ipus`.
+        _conclude(result, [self._other_failures.pop(name)])
 
   def pytest_collectreport(self, report: pytest.CollectReport) -> None:
     if report.failed:
-      self._other_failures.add(report.nodeid)
+      self._other_failures[report.nodeid] = report
 
   def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
     name = report.nodeid
+    if self._is_logging_withheld:
+      return
     if hasattr(report, "ipus"):
       self._results.setdefault(name, results.Result(name, report.ipus))
     if name not in self._results:
       if report.failed:
-        self._other_failures.add(name)
+        self._other_failures[name] = report
       return
     self._reports.setdefault(name, []).append(report)
-    # pytest-xdist makes up the report of a crash, which has no `ipus`.
     is_crash = report.failed and not hasattr(report, "ipus")
-    if report.when == "teardown" or is_crash or _is_rerun(report):
-      _conclude(self._results[name], self._reports.pop(name))
-      self._remember(self._results[name])
-      if self._draft:
-        self._draft.refresh()
+    if case_reports.is_last(report) or is_crash:
+      self._add_try(self._reports.pop(name))
+
+  def pytest_runtest_logfinish(self) -> None:
+    self._take_withheld_tries(is_over=False)
+
+  @pytest.hookimpl(hookwrapper=True, tryfirst=True)  # Around the extra runs.
+  def pytest_runtestloop(self) -> Iterator[None]:
+    yield
+    if not self._service.dispatcher or not (
+      self._results or self._service.dispatcher.notes
+    ):
+      return
+    self._take_withheld_tries(is_over=True)
+    with self._service.dispatcher.inquiry() as inquiry:
+      self._suspects = inquiry.suspects
+      if withholding.is_possible(self._config):
+        for result in self._results.values():
+          inquiry.review(result)
+    self._is_logging_withheld = True
+    for name, tries in self._withheld.items():
+      result = self._results[name]
+      for report in withholding.standing_reports(
+        result, tries, inquiry.suspect_ipus
+      ):
+        self._config.hook.pytest_runtest_logreport(report=report)
+    self._is_logging_withheld = False
+    if self._history:
+      self._history.save(self._results.values())
+
+  def _take_withheld_tries(self, is_over: bool) -> None:
+    """Adds the tries that have come by way of the dispatcher."""
+    dispatcher = self._service.dispatcher
+    while dispatcher and dispatcher.notes:
+      reports = withholding.unpack(self._config, dispatcher.notes[0])
+      name = reports[0].nodeid
+      is_extra = case_reports.attempt(reports).is_extra
+      if is_extra and not is_over:
+        return  # pytest-xdist may have yet to report the case's first try.
+      dispatcher.notes.popleft()
+      self._results.setdefault(name, results.Result(name, reports[0].ipus))
+      if name in self._withheld or not is_extra:
+        self._withheld.setdefault(name, []).append(reports)
+      self._add_try(reports)
+      if not is_extra:
+        self._announce(self._results[name])
+
+  def _announce(self, result: results.Result) -> None:
+    """Tells the user of a failure that pytest will hear of only at the end."""
+    terminal = self._config.pluginmanager.get_plugin("terminalreporter")
+    attempt = result.attempts[-1]
+    if terminal and not attempt.passed:
+      terminal.write("\n")
+      terminal.write_line(
+        f"{result.label} failed on {hardware.name_ipus(attempt.ipu_ids)}. Its "
+        "verdict follows a check of the IPUs."
+      )
+
+  def _add_try(self, reports: Sequence[Report]) -> None:
+    result = self._results[reports[0].nodeid]
+    _conclude(result, reports)
+    self._remember(result)
+    if self._draft:
+      self._draft.refresh()
 
   def _remember(self, result: results.Result) -> None:
     """Saves a result in the history, which begins once a case has had IPUs."""
@@ -144,6 +220,7 @@ class HardwareSummary:
       if not result.status:
         result.give_up("pytest stopped before it had finished.")
     if self._draft:
+      self._draft.suspects = self._suspects
       self._draft.write(self._problem(exitstatus))
 
   def _problem(self, status: int) -> str:
@@ -157,11 +234,19 @@ class HardwareSummary:
     has_failure = any(
       r.status == results.FAILED for r in self._results.values()
     )
+    if (
+      status == pytest.ExitCode.TESTS_FAILED
+      and self._suspects
+      and not has_failure
+    ):
+      return "Some tests were not run, for want of a sound group of IPUs."
     if status == pytest.ExitCode.INTERRUPTED or (status and not has_failure):
       return f"pytest ended with status {int(status)}. See its messages."
     return ""
 
   def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+    for suspect in self._suspects:
+      terminalreporter.write_line(suspect.describe(), red=True)
     if self._results and not self._only_collects:
       counts = collections.Counter(r.status for r in self._results.values())
       tally = ", ".join(f"{counts[s]} {s}" for s in results.STATUSES)
@@ -182,39 +267,18 @@ def _device() -> str:
   return command.plural(hardware.count_ipus(), noun)
 
 
-def _is_rerun(report: Any) -> bool:
-  """Returns whether this is a failure that pytest-rerunfailures will repeat."""
-  return bool(report.outcome == "rerun")
-
-
-def _conclude(result: results.Result, reports: Sequence[Any]) -> None:
+def _conclude(result: results.Result, reports: Sequence[Report]) -> None:
   """Adds one try at a case to its result, given the reports of its phases."""
-  failures = [r for r in reports if r.failed or _is_rerun(r)]
-  # Only a subtest's report has a context, and the case goes on after it.
-  skips = [r for r in reports if r.skipped and not hasattr(r, "context")]
-  if skips and not failures:
-    result.conclude(results.NOT_RUN, _why_skipped(skips[0]))
+  refusals = [r.refusal for r in reports if hasattr(r, "refusal")]
+  reason = refusals[0] if refusals else case_reports.why_skipped(reports)
+  if reason and not result.attempts:
+    result.conclude(results.NOT_RUN, reason)
     return
-
-  records = [r.reservation for r in reports if getattr(r, "reservation", None)]
-  now = time.time()
-  seconds = sum(report.duration for report in reports)
-  where = records[-1] if records else {"start": now - seconds, "end": now}
-  if failures:
-    failure = failures[0]
-    captured = [text for _, text in failure.sections]
-    log = "\n".join([*captured, failure.longreprtext])[-_MAX_LOG_LENGTH:]
-    crash = getattr(failure.longrepr, "reprcrash", None)
-    message = crash.message if crash else str(failure.longrepr)
-    reason = results.shorten(message.partition("\n")[0])
-    result.attempts.append(results.Attempt(False, reason, log, **where))
-    result.conclude(results.FAILED, reason)
-  else:
-    result.attempts.append(results.Attempt(True, "", "", **where))
+  attempt = case_reports.attempt(reports)
+  result.attempts.append(attempt)
+  if attempt.is_extra:
+    return  # The inquiry will review it.
+  if attempt.passed:
     result.conclude_as_passed()
-
-
-def _why_skipped(report: Any) -> str:
-  if hasattr(report, "wasxfail"):
-    return "It failed as expected, which shows nothing about the IPUs."
-  return str(report.longrepr[-1]).replace("Skipped: ", "", 1)
+  else:
+    result.conclude(results.FAILED, attempt.reason)

@@ -14,7 +14,7 @@ from ipu_tensorflow_addons._support import import_hook
 from ipu_tensorflow_addons.pod import steering
 from ipu_tensorflow_addons.sdk import flags, stack
 from ipu_tensorflow_addons.startup import hooks
-from ipu_tensorflow_addons.testing import ipus_mark, placement
+from ipu_tensorflow_addons.testing import handover, ipus_mark, placement
 
 
 class IpuUse:
@@ -80,6 +80,8 @@ class IpuUse:
     needed = steering.ipus_needed(config)
     if needed > self._ipus:
       self._fail(f"This test configures {needed} IPUs")
+    if needed:
+      handover.take_ipus()
     try:
       return steering.confine(config)
     except steering.OverreachError as error:

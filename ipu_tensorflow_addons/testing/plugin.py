@@ -6,6 +6,7 @@ keeps to hooks that pytest 6 has.
 
   tensorflow_plugin.py   The header, and absl's and TensorFlow's test cases.
   hardware_cases.py      Reserves IPUs for each case that is marked.
+  dispatching.py         Orders those cases, and watches for faulty IPUs.
   configurations.py      Gives each case a fresh configuration.
   hardware_summary.py    Counts those cases, and writes the report.
 """
@@ -19,11 +20,12 @@ from typing import Iterator
 import pytest
 
 from ipu_tensorflow_addons._support import command, import_hook
-from ipu_tensorflow_addons.pod import reservations
+from ipu_tensorflow_addons.pod import faults, reservations
 from ipu_tensorflow_addons.sdk import flags, hardware, stack
 from ipu_tensorflow_addons.startup import children, hooks
 from ipu_tensorflow_addons.testing import (
   configurations,
+  dispatching,
   hardware_cases,
   hardware_summary,
   ipus_mark,
@@ -77,7 +79,9 @@ def pytest_configure(config: pytest.Config) -> None:
   inventory = hardware_summary.Inventory(config)
   config.pluginmanager.register(inventory)
   if not hasattr(config, "workerinput"):  # As pytest-xdist's workers have.
-    summary = hardware_summary.HardwareSummary(config, inventory)
+    service = config.pluginmanager.get_plugin(dispatching.__name__)
+    assert service
+    summary = hardware_summary.HardwareSummary(config, inventory, service)
     config.pluginmanager.register(summary)
   if flags.use_ipu_model() or hardware.simulated_ipus():
     config.pluginmanager.import_plugin(tensorflow_plugin.__name__)
@@ -98,13 +102,17 @@ def _start(config: pytest.Config, options: argparse.Namespace) -> None:
     _choose_device(options)
     _exclude_ipus(options.exclude_ipus)
     is_simulated = placement.has_simulated_pod()
+    if is_simulated:
+      faults.read()
   except (ValueError, command.UserError) as error:
     raise pytest.UsageError(str(error)) from None
 
-  cases = hardware_cases.HardwareCases()
+  service = dispatching.Dispatching(config)
+  cases = hardware_cases.HardwareCases(service, lambda: fresh.reset())
   fresh = configurations.FreshConfigurations(
     cases.steer, is_on=options.ipu_model or is_simulated
   )
+  config.pluginmanager.register(service, dispatching.__name__)
   config.pluginmanager.register(fresh)
   config.pluginmanager.register(cases, hardware_cases.__name__)
 

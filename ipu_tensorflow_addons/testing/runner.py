@@ -22,6 +22,7 @@ from ipu_tensorflow_addons.sdk import flags, hardware, stack
 from ipu_tensorflow_addons.testing import (
   bazel_session,
   ipu_use,
+  late_reservation,
   line_coverage,
   live_output,
   placement,
@@ -36,7 +37,7 @@ _PYTEST_OPTIONS = (
   "--rootdir=.",
   "--import-mode=importlib",
   "--override-ini=consider_namespace_packages=true",
-  # A target holds its IPUs throughout, so the wheel's plugin has no part here.
+  # A target's cases share one group, so the wheel's plugin has no part here.
   "-pno:ipu_tensorflow_addons.testing.plugin",
   f"-p{tensorflow_plugin.__name__}",
   "--verbose",
@@ -72,7 +73,13 @@ def run(
   if "TEST_TMPDIR" in os.environ:
     options.append(f"--basetemp={os.environ['TEST_TMPDIR']}/pytest")
   session = bazel_session.BazelSession(test_files, journal)
-  plugins = [live_output, session, ipu_use.IpuUse(ipus)]
+  # Of hooks that go first, pytest calls the last plugin's before the others.
+  plugins = [
+    live_output,
+    session,
+    late_reservation.LateReservation(),
+    ipu_use.IpuUse(ipus),
+  ]
   gc.set_threshold(isolation.GC_THRESHOLD)
   with line_coverage.measuring():
     status = pytest.main([*options, *test_files, *arguments], plugins)

@@ -78,7 +78,8 @@ runpy.run_module(sys.argv.pop(1), run_name="__main__", alter_sys=True)
 if ((ipus)); then
   # A remote worker may have a simulated pod of its own.
   export IPU_ADDONS_SIMULATED_IPUS=${IPU_ADDONS_SIMULATED_IPUS:-$simulated_ipus}
-  exec "${run_module[@]}" ipu_tensorflow_addons.testing.reservation \
-    "$ipus" "$scheduled_device" "${run_module[@]}" "$module" "$@"
+  gate=("$python" -IS "$runfiles/$toolkit/ipu_tensorflow_addons/pod/gate.py" "$ipus")
+  exec ${IPU_ADDONS_DISPATCHER:+"${gate[@]}"} "${run_module[@]}" \
+    ipu_tensorflow_addons.testing.reservation "$ipus" "$module" "$@"
 fi
 exec "${run_module[@]}" "$module" "$@"

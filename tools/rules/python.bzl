@@ -69,17 +69,6 @@ def _binary_impl(ctx):
     )
     return [DefaultInfo(runfiles = _runfiles(ctx, ctx.attr.package))]
 
-def _resources(ctx, scheduled_ipus):
-    """Returns the IPUs for Bazel to count, as execution requirements.
-
-    Only a sweep declares those resources, and Bazel refuses an unknown one.
-    """
-    if not ctx.attr.ipus or not configured(ctx, "count_ipus"):
-        return {}
-    amounts = ["ipu:{}".format(ctx.attr.ipus)]
-    amounts += ["ipu_{}:1".format(ipu) for ipu in scheduled_ipus]
-    return {"resources:" + amount: "" for amount in amounts}
-
 def _pytest_runfiles(ctx, paths):
     """Returns the package's conftest.py and ini files that apply to these tests.
 
@@ -90,16 +79,6 @@ def _pytest_runfiles(ctx, paths):
         for file in ctx.files.pytest_files
         if any([path.startswith(_path_in_repository(file)[:-len(file.basename)]) for path in paths])
     ])
-
-def _schedule(ctx):
-    """Returns the device that a sweep has chosen for this test, and its IPUs."""
-    if ctx.attr.shard_count > 1:
-        return "", []  # On one device, the shards would run one after another.
-
-    # The value is "DEVICE,IPU,IPU...".
-    key = "schedule//{}:{}".format(ctx.label.package, ctx.label.name).replace("=", ":")
-    fields = configured(ctx, key).split(",")
-    return fields[0], fields[1:]
 
 def _environment(ctx):
     """Returns the provider for `env` and `env_inherit`."""
@@ -113,7 +92,6 @@ def _environment(ctx):
     return testing.TestEnvironment(variables)
 
 def _test_impl(ctx):
-    scheduled_device, scheduled_ipus = _schedule(ctx)
     test_files = ctx.files.test_files + ctx.files.include
     paths = [_path_in_repository(file) for file in test_files]
 
@@ -124,7 +102,6 @@ def _test_impl(ctx):
         ctx.file.runner,
         test_files = ":".join(paths),
         ipus = str(ctx.attr.ipus),
-        scheduled_device = scheduled_device,
         simulated_ipus = configured(ctx, "simulated_ipus") if ctx.attr.ipus else "",
         python = configured(ctx, "python"),
         identity = configured(ctx, "identity"),
@@ -136,7 +113,6 @@ def _test_impl(ctx):
     runfiles = runfiles.merge(ctx.runfiles(test_files))
     return [
         DefaultInfo(runfiles = runfiles.merge(_pytest_runfiles(ctx, paths))),
-        testing.ExecutionInfo(_resources(ctx, scheduled_ipus)),
         _environment(ctx),
         _instrumented_files(ctx),
     ]

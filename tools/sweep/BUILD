@@ -20,7 +20,7 @@ ipu_py_library(
     deps = [
         "//ipu_tensorflow_addons/_support",
         "//ipu_tensorflow_addons/pod",
-        "//ipu_tensorflow_addons/pod:report",
+        "//ipu_tensorflow_addons/pod:sweep",
         "//ipu_tensorflow_addons/reporting",
         "//ipu_tensorflow_addons/sdk",
         "//ipu_tensorflow_addons/testing:reservation",

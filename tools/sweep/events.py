@@ -24,8 +24,8 @@ from tools.sweep.bazel import Event
 
 _MAX_XML_BYTES = 64 * 2**20
 _MAX_NAMED_CASES = 3
+_STATUSES_OF_A_RUN = ("PASSED", "FAILED", "TIMEOUT")
 _STATUS_OF_TAG = {"error": FAILED, "failure": FAILED, "skipped": NOT_RUN}
-_ALL_SKIPPED = "Every case was skipped."
 # The last lines of unittest and of pytest, if that is so.
 _SKIPPED_ALL_IN_LOG = re.compile(
   r"^Ran (\d+) tests? in .*\s+OK \(skipped=\1\)$"
@@ -44,13 +44,20 @@ def record(event: Event, by_label: Mapping[str, Result]) -> Result | None:
   build_failure = event.get("completed", {}).get("failureDetail")
   if _is_cached(outcome):
     result.conclude(NOT_RUN, "Bazel had a cached result, which is no new run.")
-  elif outcome.get("status") in ("PASSED", "FAILED", "TIMEOUT"):
-    result.attempts.append(_attempt(outcome))
+  elif outcome.get("status") in _STATUSES_OF_A_RUN:
+    _add_run(result, event)
   elif "testSummary" in event:
     _summarize(result, event["testSummary"].get("overallStatus"))
   elif kind == "targetCompleted" and build_failure is not None:
     result.conclude(FAILED, build_failure["message"])
   return result if result.status else None
+
+
+def record_extra(event: Event, by_label: Mapping[str, Result]) -> None:
+  """Adds an event of an inquiry's round to its result, and concludes nothing."""
+  if event.get("testResult", {}).get("status") in _STATUSES_OF_A_RUN:
+    result = by_label[event["id"]["testResult"]["label"]]
+    _add_run(result, event, is_extra=True)
 
 
 def _is_cached(outcome: Event) -> bool:
@@ -62,15 +69,9 @@ def _summarize(result: Result, status: str | None) -> None:
   """Concludes a result by Bazel's overall status, if that is a verdict."""
   failures = [attempt for attempt in result.attempts if not attempt.passed]
   if status in ("PASSED", "FLAKY"):
-    notes = {attempt.reason for attempt in result.attempts if attempt.passed}
-    if "" in notes:  # Another shard has run some cases.
-      notes -= {"", _ALL_SKIPPED}
-    if notes:
-      result.conclude(NOT_RUN, min(notes))
-    else:
-      result.conclude_as_passed()
-  elif status in ("FAILED", "TIMEOUT") and failures:
-    result.conclude(FAILED, failures[-1].reason)
+    result.conclude_as_passed()
+  elif status in ("FAILED", "TIMEOUT") and (failures or result.refusal):
+    result.give_up(result.refusal)
   elif status in ("FAILED_TO_BUILD", "REMOTE_FAILURE"):
     result.conclude(FAILED, f"Bazel could not run it: {status}.")
 
@@ -83,14 +84,19 @@ def _read_xml(path: Path | None) -> ElementTree.Element:
   return ElementTree.Element("testsuites")
 
 
-def _attempt(outcome: Event) -> Attempt:
-  """Returns the attempt that a `testResult` event describes."""
+def _add_run(result: Result, event: Event, is_extra: bool = False) -> None:
+  """Adds the attempt that a `testResult` event describes, or its refusal."""
+  outcome, subject = event["testResult"], event["id"]["testResult"]
   outputs = {
     output["name"]: Path(parse.unquote(parse.urlparse(output["uri"]).path))
     for output in outcome.get("testActionOutput", [])
   }
   xml = _read_xml(outputs.get("test.xml"))
   reservation = sweep_protocol.read_record(xml)
+  if reservation and "refusal" in reservation:
+    if not is_extra:
+      result.refusal = reservation["refusal"]
+    return
   # With no record, Bazel has made the XML up, so only the log has the cause.
   cases = _cases(xml) if reservation else []
   reservation = reservation or _bazels_times(outcome)
@@ -98,11 +104,13 @@ def _attempt(outcome: Event) -> Attempt:
   log_file = outputs.get("test.log")
   log = writing.tail(log_file) if log_file and log_file.is_file() else ""
   if outcome["status"] == "PASSED":
-    return Attempt(
-      True, _why_hollow(cases, log), "", cases=cases, **reservation
-    )
-  reason = "It timed out." if timed_out else _why_failed(cases, log)
-  return Attempt(False, reason, log, cases=cases, **reservation)
+    attempt = Attempt(True, _why_hollow(cases, log), "", **reservation)
+  else:
+    reason = "It timed out." if timed_out else _why_failed(cases, log)
+    attempt = Attempt(False, reason, log, **reservation)
+  attempt.cases, attempt.is_extra = cases, is_extra
+  attempt.part = f"shard {subject.get('shard', 1)}, run {subject.get('run', 1)}"
+  result.attempts.append(attempt)
 
 
 def _why_hollow(cases: Sequence[Case], log: str) -> str:
@@ -114,7 +122,7 @@ def _why_hollow(cases: Sequence[Case], log: str) -> str:
   else:
     last_lines = "\n".join(log.splitlines()[-3:])
     skipped_all = bool(_SKIPPED_ALL_IN_LOG.search(last_lines))
-  return _ALL_SKIPPED if skipped_all else ""
+  return results.ALL_SKIPPED if skipped_all else ""
 
 
 def _cases(xml: ElementTree.Element) -> list[Case]:

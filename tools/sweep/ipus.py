@@ -9,7 +9,7 @@ from typing import Sequence
 
 from ipu_tensorflow_addons._support import command
 from ipu_tensorflow_addons._support.command import UserError
-from ipu_tensorflow_addons.pod import locks, reservations
+from ipu_tensorflow_addons.pod import faults, locks, reservations
 from ipu_tensorflow_addons.sdk import flags, hardware, stack
 from tools.sweep.survey import Survey
 
@@ -36,7 +36,7 @@ class Ipus:
   @property
   def ids(self) -> list[int]:
     """The ids of the single IPUs."""
-    return [device.id for device in self.devices if len(device.ipus) == 1]
+    return hardware.ipu_ids(self.devices)
 
   def __str__(self) -> str:
     count = len(self.ids)
@@ -85,6 +85,7 @@ def find(
   if not count or not devices or not (simulated or stack.has_sdk()):
     raise UserError(f"No IPUs were found. {hardware.HOW_TO_GET_IPUS}")
   reservations.check_excluded(excluded, devices)
+  faults.read(environment)
   found = Ipus(
     hardware.first_ipus(count, hardware.without(excluded, devices)),
     simulated,

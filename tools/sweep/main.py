@@ -1,8 +1,8 @@
 """Runs hardware tests of every size at once. See `--help`.
 
-`preparation` asks Bazel for the tests and finds the IPUs, and `schedule` turns
-those into `bazel test` commands. While they run, `events` turns Bazel's events
-into results, and `progress` and `pod.report` pass those on.
+`preparation` asks Bazel for the tests and finds the IPUs, and `schedule` makes
+the flags for `bazel test`, which `running` starts. Meanwhile `events` turns
+Bazel's events into results, and `progress` and `pod.report` pass those on.
 """
 
 from __future__ import annotations
@@ -16,16 +16,12 @@ from typing import Sequence
 
 from ipu_tensorflow_addons._support import command
 from ipu_tensorflow_addons._support.command import UserError
-from ipu_tensorflow_addons.pod import locks, provenance, report, results
+from ipu_tensorflow_addons.pod import provenance, report, results
 from ipu_tensorflow_addons.pod.results import Result
 from ipu_tensorflow_addons.reporting import writing
 from ipu_tensorflow_addons.sdk import stack
-from tools.sweep import events, options, origin, preparation
-from tools.sweep.bazel import Event
-from tools.sweep.progress import Progress, show
-
-# Bazel did all that it was asked: every test passed (0), or some failed (3).
-_FINISHED_STATUSES = (0, 3)
+from tools.sweep import options, origin, preparation, running
+from tools.sweep.progress import show
 
 
 def main() -> None:
@@ -49,7 +45,7 @@ def main() -> None:
     draft.remember_in(sweep.history, since or "")
     is_simulated = bool(sweep.available.simulated)
     draft.begin(sweep.selected, str(sweep.available), is_simulated)
-    problem = _run(sweep, flags, draft)
+    problem = running.Run(sweep, flags, draft).complete()
   problem = problem or _why_incomplete(sweep.selected, asked.allow_not_run)
   content = draft.write(problem)
 
@@ -58,6 +54,8 @@ def main() -> None:
     show("--changed-since or --failed has left no test to run.")
   elif line := report.describe_changes(content):
     show(line)
+  for suspect in draft.suspects:
+    show(suspect.describe())
   show(f"{report.summary(content)}{where}. See {draft.page}")
   if sweep.bazel.interrupted:
     raise KeyboardInterrupt
@@ -92,47 +90,6 @@ def _report_directory(named: Path | None) -> Path:
       f"This one goes in {state / options.REPORT}"
     )
     return writing.prepare(state / options.REPORT)
-
-
-def _run(
-  sweep: preparation.Sweep, flags: Sequence[str], draft: report.Draft
-) -> str:
-  """Runs the tests, and concludes every result.
-
-  Returns:
-    What went wrong with Bazel itself, or nothing.
-  """
-  if pod := sweep.available.lock_directory:
-    locks.reserved([], pod)  # This makes the folder, which a sandbox needs.
-  progress = Progress(sweep.selected, sweep.available)
-  by_label = {result.label: result for result in sweep.selected}
-
-  def follow(news: Sequence[Event]) -> None:
-    for event in news:
-      if concluded := events.record(event, by_label):
-        progress.show_result(concluded)
-    progress.refresh()
-    draft.refresh()
-
-  for result in sweep.selected:
-    if result.status:
-      progress.show_result(result)
-  problem = ""
-  for invocation in sweep.invocations:
-    with sweep.flags_for_other_rules(invocation) as more_flags:
-      all_flags = [*flags, *invocation.flags, *more_flags]
-      status = sweep.bazel.test(all_flags, invocation.targets, follow)
-    if sweep.bazel.interrupted:
-      problem = writing.INTERRUPTED
-      break
-    if status not in _FINISHED_STATUSES:
-      problem = f"Bazel ended with status {status}. See its messages."
-  for result in sweep.selected:
-    if not result.status:
-      result.give_up(problem or "Bazel skipped it.")
-      progress.show_result(result)
-  progress.clear()
-  return problem
 
 
 def _why_incomplete(selected: Sequence[Result], allow_not_run: bool) -> str:

@@ -12,7 +12,6 @@ from typing import Iterator, Mapping
 
 from ipu_tensorflow_addons._support.command import UserError
 from ipu_tensorflow_addons.sdk import hardware
-from ipu_tensorflow_addons.sdk.hardware import Device
 from tools.sweep.ipus import Ipus
 
 _SCRIPT = Path(__file__).absolute().with_name("run_under.py")
@@ -30,7 +29,6 @@ def check(users_run_under: str) -> None:
 @contextlib.contextmanager
 def flags(
   sizes: Mapping[str, int],
-  devices: Mapping[str, Device],
   ipus: Ipus,
   users_run_under: str,
 ) -> Iterator[list[str]]:
@@ -38,20 +36,13 @@ def flags(
 
   Args:
     sizes: The number of IPUs that each such test needs, by label.
-    devices: The device that is scheduled for a test, if one is.
     ipus: Those that the tests may use.
     users_run_under: The user's own value of that option, or nothing.
   """
   if not sizes:
     yield []
     return
-  tests = {
-    label.lstrip("@"): {
-      "ipus": size,
-      "device": devices[label].id if label in devices else None,
-    }
-    for label, size in sizes.items()
-  }
+  tests = {label.lstrip("@"): size for label, size in sizes.items()}
   variables = (
     {hardware.SIMULATED_IPUS: str(ipus.simulated)} if ipus.simulated else {}
   )

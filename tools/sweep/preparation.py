@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import argparse
 import shlex
-from typing import ContextManager, NamedTuple
+from typing import ContextManager, NamedTuple, Sequence
 
 from ipu_tensorflow_addons.pod import results
 from ipu_tensorflow_addons.pod.history import History
@@ -29,7 +29,8 @@ class Sweep(NamedTuple):
     bazel: The Bazel that runs it.
     selected: A result for each test. Those that cannot run are concluded.
     available: The IPUs that it may use.
-    invocations: The commands that run the other tests.
+    targets: The labels of the others.
+    flags: Those that the sweep adds to the user's, to run them.
     found: What Bazel has said about them.
     history: The earlier sweeps on such IPUs.
   """
@@ -37,18 +38,18 @@ class Sweep(NamedTuple):
   bazel: Bazel
   selected: list[Result]
   available: ipus.Ipus
-  invocations: list[schedule.Invocation]
+  targets: list[str]
+  flags: list[str]
   found: survey.Survey
   history: History
 
   def flags_for_other_rules(
-    self, invocation: schedule.Invocation
+    self, tests: Sequence[str]
   ) -> ContextManager[list[str]]:
     """Returns `other_rules.flags` for the tests of one command."""
-    labels = self.found.of_other_rules.intersection(invocation.targets)
+    labels = self.found.of_other_rules.intersection(tests)
     return other_rules.flags(
       {label: self.found.sizes[label] for label in labels},
-      invocation.devices,
       self.available,
       self.found.option("run_under"),
     )
@@ -69,17 +70,28 @@ def prepare(asked: argparse.Namespace) -> Sweep:
   for result in selected:
     if reason := _why_not_run(result, found, available):
       result.conclude(results.NOT_RUN, reason)
-  sizes = {test.label: test.ipus for test in selected if not test.status}
-  if found.of_other_rules.intersection(sizes):
+  labels = [test.label for test in selected if not test.status]
+  if found.of_other_rules.intersection(labels):
     other_rules.check(found.option("run_under"))
-  invocations = schedule.invocations(
-    sizes, available, found, history.durations()
-  )
+  flags = schedule.flags(len(labels), available, found)
 
   print(f"stack: {stack.describe()}\ndevice: {available}")
-  for invocation in invocations:
-    print(f"Tests: {len(invocation.targets)}, {invocation.method}.", flush=True)
-  return Sweep(bazel, selected, available, invocations, found, history)
+  if labels:
+    print(
+      f"Tests: {len(labels)}, {_order(labels, available, history)}.", flush=True
+    )
+  return Sweep(bazel, selected, available, labels, flags, found, history)
+
+
+def _order(
+  labels: Sequence[str], available: ipus.Ipus, history: History
+) -> str:
+  """Tells the user how the tests will take their turns."""
+  if available.remote:
+    return "as the service routes them"
+  if history.durations().keys().isdisjoint(labels):
+    return "as IPUs come free"
+  return "scheduled from their durations"
 
 
 def _why_not_run(
@@ -96,7 +108,7 @@ def _why_not_run(
 
 
 def print_dry_run(sweep: Sweep) -> None:
-  """Prints a sweep's tests, and the commands that would run them."""
+  """Prints a sweep's tests, and the command that would run them."""
   durations = sweep.history.durations()
   for result in sweep.selected:
     line = f"{result.ipus:3} IPUs  {result.label}"
@@ -105,5 +117,5 @@ def print_dry_run(sweep: Sweep) -> None:
     elif result.label in durations:
       line += f"  took {durations[result.label]:.1f} s"
     print(line)
-  for invocation in sweep.invocations:
-    print("bazel test", shlex.join([*invocation.flags, *invocation.targets]))
+  if sweep.targets:
+    print("bazel test", shlex.join([*sweep.flags, *sweep.targets]))

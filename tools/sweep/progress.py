@@ -8,9 +8,11 @@ import sys
 import time
 from typing import Collection
 
-from ipu_tensorflow_addons.pod import locks, report
+from ipu_tensorflow_addons._support import command
+from ipu_tensorflow_addons.pod import locks
 from ipu_tensorflow_addons.pod.results import Result
 from ipu_tensorflow_addons.reporting import writing
+from ipu_tensorflow_addons.sdk import hardware
 from tools.sweep.ipus import Ipus
 
 _ERASE_LINE = "\r\x1b[K"
@@ -41,13 +43,24 @@ class Progress:
   def show_result(self, result: Result) -> None:
     """Counts a test that has been concluded, and prints its line."""
     self._done += 1
-    line = f"[{self._done}/{self._total}] {result.status:<7} {result.label}"
-    if result.attempts:
-      last = result.attempts[-1]
-      line += f" in {result.seconds:.1f} s"
+    self._show(f"[{self._done}/{self._total}]", result)
+
+  def show_revision(self, result: Result) -> None:
+    """Prints the line of a test whose result an inquiry has changed."""
+    self._show("[revised]", result)
+
+  def show_round(self, count: int) -> None:
+    self.clear()
+    show(f"Checking the IPUs, with {command.plural(count, 'extra run')}.")
+
+  def _show(self, heading: str, result: Result) -> None:
+    line = f"{heading} {result.status:<7} {result.label}"
+    if attempts := [a for a in result.attempts if not a.is_excused]:
+      last = attempts[-1]
+      line += f" in {sum(a.seconds for a in attempts):.1f} s"
       if last.ipu_ids:
         line += " on simulated " if last.simulated else " on "
-        line += report.name_ipus(last.ipu_ids)
+        line += hardware.name_ipus(last.ipu_ids)
     if result.reason:
       line += f": {writing.printable(result.reason)}"
     self.clear()

@@ -3,9 +3,8 @@
 Usage: run_under.py PLAN_FILE COMMAND...
 
 The sweep gives this script to Bazel as --run_under, so it starts every test.
-The plan is JSON: `tests` has the number of IPUs and the scheduled device of
-each one to reserve for, by label, and `variables` has what launcher.sh would
-have set.
+The plan is JSON: `tests` has the number of IPUs to reserve for each one, by
+label, and `variables` has what launcher.sh would have set.
 """
 
 from __future__ import annotations
@@ -21,8 +20,8 @@ _PLUGIN = "ipu_tensorflow_addons.testing.plugin"
 def main() -> None:
   plan_file, *command = sys.argv[1:]
   plan = json.loads(Path(plan_file).read_bytes())
-  test = plan["tests"].get(os.environ["TEST_TARGET"].lstrip("@"))
-  if test is None:  # It reserves its own.
+  size = plan["tests"].get(os.environ["TEST_TARGET"].lstrip("@"))
+  if size is None:  # It reserves its own.
     os.execvp(command[0], command)
 
   # A `py_test` runs the `python3` that it finds, which has to be the configured
@@ -35,7 +34,7 @@ def main() -> None:
   sys.path.insert(0, str(Path(__file__).parents[2]))
   from ipu_tensorflow_addons.testing import reservation
 
-  reservation.run_in_sweep(test["ipus"], test["device"], command)
+  reservation.run_program(size, command)
 
 
 if __name__ == "__main__":

@@ -272,7 +272,8 @@ class Program:
       else functools.partial(self._execute, iterator)
     )
     outputs = [
-      tf.nest.map_structure(lambda y: y.numpy(), run()) for _ in range(calls)
+      tf.nest.map_structure(lambda y: y.numpy(), system.deliver(run()))
+      for _ in range(calls)
     ]
     history, self._history = self._history, []
     return history or outputs

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import time
 from typing import Any
 
 import tensorflow as tf
 
-from ipu_tensorflow_addons.pod import locks
+from ipu_tensorflow_addons._typing import Nest
+from ipu_tensorflow_addons.pod import faults, locks
 from ipu_tensorflow_addons.sdk import flags, hardware
 
 # An `IPUConfig`. Its class is in `ipu`, which the runtime does not import.
@@ -23,8 +25,10 @@ class Attachment:
   def __init__(self, config: _Config) -> None:
     self._flags = flags.from_environment()
     self._held = locks.Locks("attached")
+    self._faults: set[str] = set()
     # For each device that is not attached yet, the pod's that would do.
-    self._pending = _candidates(config)
+    self._candidates = _candidates(config)
+    self._pending = list(self._candidates)
     connection = config.device_connection.type.name
     self._on_demand = self._flags["use_on_demand"] or connection == "ON_DEMAND"
     self.sizes = [len(candidates[0].ipus) for candidates in self._pending]
@@ -39,7 +43,8 @@ class Attachment:
     """Attaches to whatever is not attached yet.
 
     Raises:
-      tf.errors.InternalError: Others hold the IPUs for too long.
+      tf.errors.InternalError: Others hold the IPUs for too long, or one has
+        been given the fault of refusing.
     """
     timeout = int(self._flags["on_demand_device_timeout"]) / 1000
     patience = timeout if self._on_demand else 0
@@ -48,8 +53,23 @@ class Attachment:
       device = locks.attach(self._pending[0], self._held, patience, poll)
       if device is None:
         raise tf.errors.InternalError(None, None, self._busy_message())
+      self._faults |= faults.draw(device.ipus)
+      if faults.REFUSE in self._faults:
+        self._faults.clear()
+        self.detach()
+        self._pending = list(self._candidates)
+        message = f"Could not attach to simulated IPUs {list(device.ipus)}."
+        raise tf.errors.InternalError(None, None, message)
       print(f"Attached to simulated IPUs {list(device.ipus)}.", flush=True)
       del self._pending[0]
+    while faults.HANG in self._faults:
+      time.sleep(1)
+
+  def deliver(self, results: Nest) -> Nest:
+    """Returns a program's results, which are wrong if an IPU has that fault."""
+    if faults.WRONG not in self._faults:
+      return results
+    return tf.nest.map_structure(_spoil, results)
 
   def detach(self) -> None:
     """Frees the IPUs for other processes."""
@@ -66,6 +86,15 @@ class Attachment:
       f"Could not find {device} in the simulated pod. Set "
       "device_connection.type to ON_DEMAND to wait for one."
     )
+
+
+def _spoil(value: Any) -> Any:
+  """Returns a tensor of numbers with each of them changed."""
+  if tf.is_tensor(value) and (
+    value.dtype.is_floating or value.dtype.is_integer
+  ):
+    return value + tf.abs(value) + 1 if value.dtype.is_floating else value + 1
+  return value
 
 
 def _candidates(config: _Config) -> list[list[hardware.Device]]:

@@ -33,7 +33,9 @@ def run(function: Callable[[], Nest], device: str) -> Nest:
   if system.only_compiles():
     return _zeros_for(concrete)
   results = concrete() if count == 1 else call(concrete, [()] * count)[0]
-  return results if concrete.outputs else concrete.structured_outputs
+  if not concrete.outputs:
+    return concrete.structured_outputs
+  return system.deliver(results)
 
 
 def call(concrete: ConcreteFunction, arguments: Sequence[Nest]) -> list[Nest]:

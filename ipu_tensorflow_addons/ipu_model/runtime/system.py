@@ -9,6 +9,7 @@ from typing import Any, Iterator
 
 import tensorflow as tf
 
+from ipu_tensorflow_addons._typing import Nest
 from ipu_tensorflow_addons.ipu_model.runtime.attachment import Attachment
 
 _FIRST_IPU = "/device:IPU:0"
@@ -124,3 +125,8 @@ def only_compiles() -> bool:
       )
     state.attachment.attach()
   return False
+
+
+def deliver(results: Nest) -> Nest:
+  """Returns a program's results, as the simulated pod's IPUs would give them."""
+  return state.attachment.deliver(results) if state.attachment else results

@@ -1,0 +1,163 @@
+"""Weighs the evidence that a device is faulty, and not the tests that it ran.
+
+A *strike* against a device is a failure on it, or on a group around it, of a
+test that has passed on other IPUs. A test that passes nowhere gives no strike.
+
+A device's *odds* say how much likelier its passes and strikes are if it is
+faulty than if it fails as often as the rest of the pod. So the flakier the
+tests are everywhere, the less a strike weighs.
+"""
+
+from __future__ import annotations
+
+import collections
+import dataclasses
+import math
+import statistics
+from typing import Iterable, NamedTuple, Sequence
+
+from ipu_tensorflow_addons.sdk import hardware
+from ipu_tensorflow_addons.sdk.hardware import Device
+
+# The shares of its runs that a faulty device may spoil, each taken as likely.
+_FAULT_RATES = (0.2, 0.5, 0.9)
+# The odds that a sound device breaks just before any one run.
+_BREAKING_ODDS = 0.002
+_MAX_ODDS = 1e12
+# The rest of the pod starts with these, which make a failure rate of 5%.
+_PRIOR_FAILURES, _PRIOR_RUNS = 0.5, 10
+_MIN_FAILURE_RATE = 0.03
+_RUNS_OF_A_DEAD_IPU = 4
+
+
+class Trial(NamedTuple):
+  """One run of a test on a group of IPUs. See `results.Attempt`."""
+
+  test: str
+  part: str
+  ipu_ids: tuple[int, ...]
+  passed: bool
+  seconds: float = 0
+  is_extra: bool = False
+
+
+@dataclasses.dataclass
+class Evidence:
+  """What a sweep's trials say of one device.
+
+  A failure is *open* while its test has not run on other IPUs.
+
+  Attributes:
+    device: The IPU, or the group.
+    passes: How many trials passed on it.
+    strikes: The trials that failed on it, of tests that passed elsewhere.
+    open_failures: Those that could still become strikes.
+    odds: That it is faulty, by its passes and strikes.
+    worst_odds: The same, if each open failure were to become a strike.
+  """
+
+  device: Device
+  passes: int
+  strikes: list[Trial]
+  open_failures: list[Trial]
+  odds: float
+  worst_odds: float
+
+  @property
+  def tests(self) -> list[str]:
+    """The tests that its strikes are from."""
+    return sorted({trial.test for trial in self.strikes})
+
+  def own(self, trials: Iterable[Trial]) -> list[Trial]:
+    """Returns those of `trials` that had this device and no other IPU."""
+    return [trial for trial in trials if trial.ipu_ids == self.device.ipus]
+
+  def describe(self) -> str:
+    """Returns a sentence that names the device as suspect, and says why."""
+    name = hardware.name_ipus(self.device.ipus)
+    subject = f"One or more of {name}" if len(self.device.ipus) > 1 else name
+    return (
+      f"{subject} is suspect: it failed {len(self.strikes)} of "
+      f"{len(self.strikes) + self.passes} runs, in {len(self.tests)} tests that "
+      "pass on other IPUs."
+    )
+
+
+def weigh(trials: Sequence[Trial], devices: Iterable[Device]) -> list[Evidence]:
+  """Returns the evidence on each of `devices`, given trials in their order."""
+  runs = collections.defaultdict(list)
+  for trial in trials:
+    runs[trial.test, trial.part].append(trial)
+  broken = {key for key in runs if _fails_everywhere(runs[key])}
+  dead = _dead_ipus([t for t in trials if (t.test, t.part) not in broken])
+  telling = [
+    trial
+    for trial in trials
+    if (trial.test, trial.part) not in broken and dead.isdisjoint(trial.ipu_ids)
+  ]
+
+  def evidence_on(device: Device) -> Evidence:
+    ipus = set(device.ipus)
+    strikes, open_failures, record, worst_record = [], [], [], []
+    for trial in (t for t in trials if ipus.issubset(t.ipu_ids)):
+      if not trial.passed:
+        others = runs[trial.test, trial.part]
+        outcomes = [t.passed for t in others if ipus.isdisjoint(t.ipu_ids)]
+        if not outcomes:
+          open_failures.append(trial)
+          worst_record.append(False)
+        if not any(outcomes):
+          continue
+        strikes.append(trial)
+      record.append(trial.passed)
+      worst_record.append(trial.passed)
+    return Evidence(
+      device,
+      record.count(True),
+      strikes,
+      open_failures,
+      _odds(record, _failure_rate(telling, ipus)),
+      _odds(worst_record, _failure_rate(trials, ipus)),
+    )
+
+  return [evidence_on(device) for device in devices]
+
+
+def _fails_everywhere(runs: Sequence[Trial]) -> bool:
+  groups = {run.ipu_ids for run in runs}
+  return len(groups) > 1 and not any(run.passed for run in runs)
+
+
+def _dead_ipus(trials: Sequence[Trial]) -> set[int]:
+  """Returns the IPUs that only fail, which would hide a second faulty one."""
+  alive = {ipu for trial in trials if trial.passed for ipu in trial.ipu_ids}
+  runs = collections.Counter(ipu for trial in trials for ipu in trial.ipu_ids)
+  return {ipu for ipu in runs if runs[ipu] >= _RUNS_OF_A_DEAD_IPU} - alive
+
+
+def _failure_rate(trials: Sequence[Trial], ipus: set[int]) -> float:
+  """Estimates how often a run without `ipus` fails, on the high side."""
+  outcomes = [t.passed for t in trials if ipus.isdisjoint(t.ipu_ids)]
+  failures = outcomes.count(False)
+  likely_most = failures + 1.5 * math.sqrt(failures) + _PRIOR_FAILURES
+  rate = likely_most / (len(outcomes) + _PRIOR_RUNS)
+  return min(max(rate, _MIN_FAILURE_RATE), 1)
+
+
+def _odds(outcomes: Sequence[bool], sound_rate: float) -> float:
+  """Returns the likelihood ratio of a fault, which may have begun at any run.
+
+  Args:
+    outcomes: Whether each run on the device passed, in their order.
+    sound_rate: How often a run fails on a sound device.
+  """
+  ratios = []
+  for fault_rate in _FAULT_RATES:
+    if_passed = 1 - fault_rate
+    if_failed = (1 - if_passed * (1 - sound_rate)) / sound_rate
+    ratio = 1.0
+    for has_passed in outcomes:
+      factor = if_passed if has_passed else if_failed
+      ratio = min((ratio + _BREAKING_ODDS) * factor, _MAX_ODDS)
+    ratios.append(ratio)
+  return statistics.fmean(ratios)

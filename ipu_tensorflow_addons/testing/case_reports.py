@@ -1,0 +1,61 @@
+"""Reads and changes the reports that pytest makes of one try at a case."""
+
+from __future__ import annotations
+
+import time
+from typing import Any, Sequence
+
+from ipu_tensorflow_addons.pod import results
+
+# A `pytest.TestReport`, with the attributes that plugins give it.
+Report = Any
+
+_MAX_LOG_LENGTH = 100_000
+
+
+def is_rerun(report: Report) -> bool:
+  """Returns whether this is a failure that pytest-rerunfailures will repeat."""
+  return bool(report.outcome == "rerun")
+
+
+def is_last(report: Report) -> bool:
+  """Returns whether a report ends a try."""
+  return report.when == "teardown" or is_rerun(report)
+
+
+def failures(reports: Sequence[Report]) -> list[Report]:
+  return [report for report in reports if report.failed or is_rerun(report)]
+
+
+def why_skipped(reports: Sequence[Report]) -> str:
+  """Returns why a try shows nothing about its IPUs, if that is so."""
+  # Only a subtest's report has a context, and the case goes on after it.
+  skips = [r for r in reports if r.skipped and not hasattr(r, "context")]
+  if not skips or failures(reports):
+    return ""
+  if hasattr(skips[0], "wasxfail"):
+    return "It failed as expected, which shows nothing about the IPUs."
+  return str(skips[0].longrepr[-1]).replace("Skipped: ", "", 1)
+
+
+def attempt(reports: Sequence[Report]) -> results.Attempt:
+  """Returns a try as a sweep's report has it."""
+  records = [r.reservation for r in reports if getattr(r, "reservation", None)]
+  now = time.time()
+  seconds = sum(report.duration for report in reports)
+  where = records[-1] if records else {"start": now - seconds, "end": now}
+  if not failures(reports):
+    return results.Attempt(True, why_skipped(reports), "", **where)
+  failure = failures(reports)[0]
+  captured = [text for _, text in failure.sections]
+  log = "\n".join([*captured, failure.longreprtext])[-_MAX_LOG_LENGTH:]
+  crash = getattr(failure.longrepr, "reprcrash", None)
+  message = crash.message if crash else str(failure.longrepr)
+  reason = results.shorten(message.partition("\n")[0])
+  return results.Attempt(False, reason, log, **where)
+
+
+def make_failure(report: Report, reason: str) -> None:
+  """Turns a skip, an error or an expected failure into a plain failure."""
+  report.outcome, report.when, report.longrepr = "failed", "call", reason
+  vars(report).pop("wasxfail", None)
