@@ -47,7 +47,27 @@ ipu_py_binary(
     ],
 )
 
-ipu_py_binary(name = "sweep")
+ipu_py_library(
+    name = "mixes",
+    deps = ["//ipu_tensorflow_addons/pod:simulated_sweeps"],
+)
+
+ipu_py_binary(
+    name = "suspects",
+    deps = [
+        ":mixes",
+        "//ipu_tensorflow_addons/pod:simulated_sweeps",
+        "//ipu_tensorflow_addons/pod:sweep",
+    ],
+)
+
+ipu_py_binary(
+    name = "sweep",
+    deps = [
+        ":mixes",
+        "//ipu_tensorflow_addons/pod:simulated_sweeps",
+    ],
+)
 
 ipu_py_binary(
     name = "toolkit",

@@ -14,7 +14,7 @@ _FLAKE_RATE = 0.3
 
 
 class Scenario(NamedTuple):
-  """The shares of flaky and of broken tests, and how often each bad IPU fails."""
+  """The shares of flaky and broken tests, and how often each bad IPU fails."""
 
   name: str
   flaky: float = 0.1

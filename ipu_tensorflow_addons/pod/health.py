@@ -78,8 +78,8 @@ class Evidence:
     subject = f"One or more of {name}" if len(self.device.ipus) > 1 else name
     return (
       f"{subject} is suspect: it failed {len(self.strikes)} of "
-      f"{len(self.strikes) + self.passes} runs, in {len(self.tests)} tests that "
-      "pass on other IPUs."
+      f"{len(self.strikes) + self.passes} runs, in {len(self.tests)} tests "
+      "that pass on other IPUs."
     )
 
 

@@ -1,4 +1,4 @@
-"""Finds a pod's faulty IPUs in the course of one sweep, and keeps tests off them.
+"""Finds a pod's faulty IPUs during one sweep, and keeps tests off them.
 
 While tests run, an `Inquiry` says which devices each may have. Afterwards it
 asks for *extra* runs, in rounds, until nothing is left in doubt:

@@ -23,7 +23,7 @@ from typing import Any, Iterator, NamedTuple, Sequence
 from ipu_tensorflow_addons._support.command import UserError
 from ipu_tensorflow_addons.sdk.hardware import Device
 
-# The path of the dispatcher's socket, or the descriptor that gate.py has opened.
+# The path of the dispatcher's socket, or the descriptor that gate.py opened.
 ADDRESS = "IPU_ADDONS_DISPATCHER"
 
 _sockets: weakref.WeakSet[socket.socket] = weakref.WeakSet()

@@ -47,6 +47,16 @@ _PYTEST_OPTIONS = (
 )
 
 
+class _FreezeImports:
+  """Keeps the collector off what was imported, which lasts to the end anyway.
+
+  pytest collects garbage as it ends, and a test would hold its IPUs meanwhile.
+  """
+
+  def pytest_collection_finish(self) -> None:
+    gc.freeze()
+
+
 def run(
   test_files: Sequence[str],
   ipus: int,
@@ -77,6 +87,7 @@ def run(
   plugins = [
     live_output,
     session,
+    _FreezeImports(),
     late_reservation.LateReservation(),
     ipu_use.IpuUse(ipus),
   ]
@@ -93,6 +104,7 @@ def main() -> None:
   joined_files, ipus, *arguments = sys.argv[1:]
   test_files = joined_files.split(":")
   work = functools.partial(run, test_files, int(ipus), arguments)
+  gc.freeze()  # Or both processes would copy every page, to collect nothing.
   verdict = supervisor.supervise(test_files[0], work)
   sys.stdout.flush()  # A sweep reports the last line, so the verdict is last.
   sys.exit(verdict)

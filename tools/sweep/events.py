@@ -54,7 +54,7 @@ def record(event: Event, by_label: Mapping[str, Result]) -> Result | None:
 
 
 def record_extra(event: Event, by_label: Mapping[str, Result]) -> None:
-  """Adds an event of an inquiry's round to its result, and concludes nothing."""
+  """Adds an event of an extra run to its result, and concludes nothing."""
   if event.get("testResult", {}).get("status") in _STATUSES_OF_A_RUN:
     result = by_label[event["id"]["testResult"]["label"]]
     _add_run(result, event, is_extra=True)

@@ -91,7 +91,7 @@ class Run:
   def _bazel_test(
     self, targets: Sequence[str], record: Callable[[Event], None], *flags: str
   ) -> str:
-    """Runs one `bazel test`, and returns what went wrong with it, if anything."""
+    """Runs one `bazel test`, and returns its problem, if it had one."""
 
     def follow(news: Sequence[Event]) -> None:
       for event in news:

@@ -27,14 +27,12 @@ class Survey:
   """What Bazel knows before it runs anything.
 
   Attributes:
-    version: Bazel's, as (major, minor).
     sizes: How many IPUs each test needs, by label. It is 0 if no tag says.
     options: Those of the rc files and the command line, as (name, value).
     incompatible: The targets that Bazel skips on this platform.
     of_other_rules: The tests that do not reserve IPUs for themselves.
   """
 
-  version: tuple[int, ...]
   sizes: dict[str, int]
   options: list[tuple[str, str]]
   incompatible: set[str] = dataclasses.field(default_factory=set)
@@ -43,11 +41,8 @@ class Survey:
   @classmethod
   def from_events(cls, events: Sequence[Event]) -> Survey:
     """Returns what the events of a `bazel test --nobuild` say."""
-    survey = cls(version=(), sizes={}, options=[])
+    survey = cls(sizes={}, options=[])
     for event in events:
-      if "started" in event:
-        numbers = re.findall(r"\d+", event["started"]["buildToolVersion"])
-        survey.version = tuple(map(int, numbers[:2]))
       configured = event.get("configured", {})
       if "testSize" in configured:
         label = event["id"]["targetConfigured"]["label"]

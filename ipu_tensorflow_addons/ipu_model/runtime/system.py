@@ -128,5 +128,5 @@ def only_compiles() -> bool:
 
 
 def deliver(results: Nest) -> Nest:
-  """Returns a program's results, as the simulated pod's IPUs would give them."""
+  """Returns a program's results, as the simulated pod's IPUs give them."""
   return state.attachment.deliver(results) if state.attachment else results
