@@ -230,7 +230,8 @@ import tensorflow
 
 def test_environment():
   assert os.environ["TF_IPU_COUNT"] == "16"
-  assert os.environ["AWKWARD"] == os.environ["IPUOF_CONFIG_PATH"] == {AWKWARD!r}
+  assert os.environ["AWKWARD"] == {AWKWARD!r}
+  assert os.environ["IPUOF_CONFIG_PATH"] == "/the/job's"
   assert os.environ["OPAL_PREFIX"] == "the user's"
 """
 
@@ -275,7 +276,10 @@ def test_a_mock_sdk_and_what_reruns(checkout, sdk, environments):
     )
 
   def rerun():
-    log = checkout.run("bazel test //scratch:all --test_tag_filters=")
+    log = checkout.run(
+      "bazel test //scratch:all --test_tag_filters=",
+      IPUOF_CONFIG_PATH="/the/job's",
+    )
     assert verdicts(log)["model_test"] == "SKIPPED"
     return results(log)
 
@@ -292,6 +296,7 @@ def test_a_mock_sdk_and_what_reruns(checkout, sdk, environments):
 
   log = checkout.run(
     "bazel run //tools/sweep -- //scratch:all",
+    IPUOF_CONFIG_PATH="/the/job's",
     PYTHONPATH="/absent",  # An empty one would put the checkout on the path.
   )
   assert re.search(r"passed +//scratch:sdk_test in .* s on IPUs 0-3", log)

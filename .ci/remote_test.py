@@ -35,7 +35,7 @@ if "kill" in sys.argv and size == "4":
   worker = Path(os.environ["IPU_ADDONS_POD"]).with_name("pid").read_text()
   os.kill(int(worker), signal.SIGKILL)
   time.sleep(600)
-time.sleep(0.5)
+time.sleep(600 if "hang" in sys.argv else 0.5)
 """
 LAYERS = "//ipu_tensorflow_addons/keras/layers"
 
@@ -53,9 +53,9 @@ def processes():
 
 
 @contextlib.contextmanager
-def farm(directory):
-  """Yields the URL of a farm with workers of 4 and 16 IPUs."""
-  command = [ROOT / ".ci/farm/start", directory, "4", "16"]
+def farm(directory, sizes=("4", "16")):
+  """Yields the URL of a farm with workers of these numbers of IPUs."""
+  command = [ROOT / ".ci/farm/start", directory, *sizes]
   with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as script:
     try:
       url = script.stdout.readline().strip()
@@ -171,6 +171,30 @@ def test_a_killed_workers_test_runs_again_on_the_other(first, runs, tmp_path):
   assert attempts(report) == [(f"//scratch:{name}", 16) for name in SIZES]
   (cut_short,) = [run for run in runs() if run[1] == 4]
   assert sorted(runs()) == sorted([*attempts(report), cut_short])
+
+
+def test_a_test_that_no_worker_fits_fails(first, tmp_path):
+  with farm(tmp_path, ["4"]) as own:
+    arguments = "--queue-timeout 5 //scratch:a //scratch:h"
+    report = sweep(first, f"{arguments} -- --remote_executor={own}", status=1)
+  fits, too_wide = report["targets"]
+  assert (fits["status"], too_wide["status"]) == ("passed", "failed")
+  assert "none seems to have 16 IPUs" in too_wide["reason"]
+
+
+def test_ctrl_c_frees_the_workers(first, runs, ledger):
+  log = first.run(
+    """
+    tools/bazel --output_base="$OUTPUT_BASE" run //tools/sweep -- \\
+      //scratch:g //scratch:h -- --test_arg=hang &
+    until [[ -s $LEDGER ]]; do sleep 0.1; kill -0 $!; done
+    kill -TERM $!; wait $!
+    """,
+    status=130,
+    LEDGER=ledger,
+  )
+  assert "Cancelled 2 actions" in log
+  assert sweep(first, "//scratch:h")["counts"]["passed"] == 1
 
 
 def test_a_second_checkout_takes_model_results_from_the_cache(first, second):

@@ -95,8 +95,6 @@ def assert_shared_properly(*reports):
 
 def test_a_first_sweep_and_a_planned_one(checkout, pod):
   methods = ["as IPUs come free", "scheduled from their durations"]
-  if checkout.bazel_version < "7":
-    methods = 2 * ["of 2 IPUs, 4 at a time"]
   checkout.write(
     {
       "scratch/c, i.bazelrc": f"test --test_env=IPU_ADDONS_POD={pod}/from-rc",
@@ -133,6 +131,47 @@ def test_failures_timeouts_and_flakes(checkout, pod):
     "good": ("passed", ""),
     "hang": ("failed", "It timed out."),
   }, log
+
+
+ON_A_BAD_POD = {
+  "scratch/bad/BUILD": LOAD
+  + """
+ipu_py_library(name = "runner")
+[
+  ipu_py_test(name = name, ipus = ipus, srcs = ["none.py"], runner = ":runner")
+  for name, ipus in [("flaky", 1), ("broken", 2), ("wide", 4)] +
+  [("good_%d" % i, 1 + i % 2) for i in range(8)]
+]
+""",
+  "scratch/bad/none.py": "",
+  "scratch/bad/runner.py": """
+import os, pathlib, sys, time
+if "1" in os.environ["IPU_ADDONS_IPU_IDS"].split(","):
+  sys.exit("Wrong numbers.")
+name = os.environ["TEST_TARGET"].partition(":")[2]
+mark = pathlib.Path(os.environ["IPU_ADDONS_POD"], name)
+first = not mark.exists()
+mark.touch()
+if name == "broken" or (name == "flaky" and first):
+  sys.exit("It broke.")
+time.sleep(0.3)
+""",
+}
+
+
+def test_a_bad_ipu_a_flaky_test_and_a_broken_one(checkout, pod):
+  checkout.write(ON_A_BAD_POD)
+  log = checkout.run(f"{SWEEP} --ipus 4 --reruns 1 //scratch/bad:all", status=1)
+  found = statuses(checkout)
+  named = [found.pop(name) for name in ("flaky", "broken", "wide")]
+  assert named == ["flaky", "failed", "not run"], log
+  assert set(found.values()) == {"passed"}
+  assert "IPU 1 is suspect" in log
+  report = checkout.path / "a report"
+  assert "IPU 1 is suspect" in (report / "index.html").read_text()
+  assert "Wrong numbers" not in (report / "junit.xml").read_text()
+  (entry,) = json.loads((report / "report.json").read_bytes())["pods"]
+  assert entry["suspect_ipu_ids"] == [1]
 
 
 CHANGES = {

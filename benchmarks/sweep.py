@@ -34,6 +34,7 @@ _CTEST = (
   'set_tests_properties(t{0} PROPERTIES RESOURCE_GROUPS "{1},ipus:1" '
   "COST {2:.2f})\n"
 )
+_MAX_WORKERS = 40
 _IMPORT = "import tensorflow\n"
 _PLUGIN = "ipu_tensorflow_addons.testing.plugin"
 
@@ -126,7 +127,7 @@ def _pytest(mix: Mix) -> dict[str, Timing]:
   Path("cases/test_sleep.py").write_text(source)
   Path("cases/pytest.ini").touch()
   command = [sys.executable, "-m", "pytest", "-p", _PLUGIN, "cases"]
-  workers = mix.pod // 4 + 8
+  workers = min(mix.pod, _MAX_WORKERS)
   command += [f"--simulate-ipus={mix.pod}", f"--numprocesses={workers}"]
   command += ["--ipu-report=cases/report"]
   return _twice("pytest", lambda: _time(command, report="cases/report"))

@@ -60,6 +60,7 @@ ipu_py_test(
         ":pod",
         ":simulated_sweeps",
         ":sweep",
+        "//ipu_tensorflow_addons/_support",
         "//ipu_tensorflow_addons/sdk",
     ],
 )

@@ -59,9 +59,14 @@ class Dispatcher:
   def __init__(
     self,
     devices: Callable[[], Sequence[Device]],
-    durations: Callable[[], Mapping[str, float]],
+    durations: Mapping[str, float],
   ) -> None:
-    """Takes functions, which it calls only once a test asks for IPUs."""
+    """Initializes a dispatcher that has no tests yet.
+
+    Args:
+      devices: Returns the pod's. It is called only once a test asks for IPUs.
+      durations: The seconds that tests took before, by which it orders them.
+    """
     self.notes: collections.deque[Any] = collections.deque()
     self._devices = functools.lru_cache(devices)
     self._durations = durations
@@ -106,7 +111,7 @@ class Dispatcher:
   @functools.cached_property
   def _list(self) -> WaitingList:
     choices = self._inquiry.choices
-    return WaitingList(self._devices(), choices, self._durations())
+    return WaitingList(self._devices(), choices, self._durations)
 
   def _serve(self, listener: socket.socket, stop: threading.Event) -> None:
     # However this ends, it hangs up on every test, so that none waits for ever.

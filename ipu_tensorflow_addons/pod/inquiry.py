@@ -54,7 +54,7 @@ class Inquiry:
     self._sound = list(devices)
     self._trials: list[Trial] = []
     self._by_test: dict[str, list[Trial]] = collections.defaultdict(list)
-    self._failed_groups: set[tuple[int, ...]] = set()
+    self._failures: collections.Counter[tuple[int, ...]] = collections.Counter()
     self._resting: list[Device] = []
     self._next_review = 0.0
     self._witnesses: collections.Counter[Device] = collections.Counter()
@@ -70,15 +70,17 @@ class Inquiry:
     self._trials.append(trial)
     self._by_test[trial.test].append(trial)
     if not trial.passed:
-      self._failed_groups.add(trial.ipu_ids)
-    if self._failed_groups and len(self._trials) >= self._next_review:
+      self._failures[trial.ipu_ids] += 1
+    if self._failures and len(self._trials) >= self._next_review:
       self._review()
 
   def choices(self, test: str, part: str, size: int) -> list[Device]:
-    """Returns the devices for a test's next run, if there is a sound one."""
+    """Returns the devices for a test's next run, the most promising first."""
     fitting = [device for device in self._sound if len(device.ipus) == size]
     if (wanted := self.extra_runs.get(test)) in fitting:
       return [wanted]
+    # Tests that run one at a time might otherwise meet only the faulty ones.
+    fitting.sort(key=lambda device: self._failures[device.ipus])
     failed_on = [
       trial.ipu_ids
       for trial in self._by_test.get(test, ())
@@ -113,7 +115,7 @@ class Inquiry:
   def next_round(self) -> list[str]:
     """Returns the tests to run once more each, or none if all is settled."""
     self.extra_runs = {}
-    if not self._failed_groups:
+    if not self._failures:
       return []
     self._review(is_between_rounds=True)
     found = self._weigh(self._sound)
@@ -145,7 +147,7 @@ class Inquiry:
     self._next_review = len(self._trials) * (1 + _GROWTH)
     while True:
       found = self._weigh(
-        device for device in self._sound if device.ipus in self._failed_groups
+        device for device in self._sound if device.ipus in self._failures
       )
       suspects = [
         evidence
@@ -210,7 +212,8 @@ class Inquiry:
       fits = len(trials[0].ipu_ids) == len(ipus)
       if fits and any(elsewhere):
         runs_here = len(trials) - len(elsewhere)
-        ranks[test] = (not all(elsewhere), runs_here, self.usual_seconds(test))
+        has_failed = not all(trial.passed for trial in trials)
+        ranks[test] = (has_failed, runs_here, self.usual_seconds(test))
     return sorted(ranks, key=ranks.__getitem__)
 
 
@@ -227,4 +230,6 @@ def _is_damning(evidence: Evidence) -> bool:
     evidence.odds >= _SUSPECT_ODDS
     and len(evidence.tests) >= _MIN_TESTS
     and len(evidence.own(evidence.strikes)) >= _MIN_OWN_STRIKES
+    # Flaky tests may meet on a device by chance, but witnesses are not flaky.
+    and any(strike.is_extra for strike in evidence.strikes)
   )

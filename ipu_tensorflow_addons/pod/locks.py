@@ -44,11 +44,12 @@ def directory(environment: Mapping[str, str] = os.environ) -> Path:
   """
   if chosen := environment.get(DIRECTORY_VARIABLE):
     return Path(chosen).absolute()
+  config, host, partition = (environment.get(n) for n in _PARTITION_VARIABLES)
+  where = [config and os.path.realpath(config), host, partition]
+  digest = hashlib.sha256(ascii([part or None for part in where]).encode())
+  name = digest.hexdigest()[:8]
   if simulated := hardware.simulated_ipus(environment):
-    name = f"simulated-{simulated}"
-  else:
-    partition = ascii([environment.get(name) for name in _PARTITION_VARIABLES])
-    name = hashlib.sha256(partition.encode()).hexdigest()[:8]
+    name = f"simulated-{simulated}" + (f"-{name}" if any(where) else "")
   # Not TMPDIR, which differs between users and between Bazel's sandboxes.
   return Path(f"/tmp/ipu-addons-pod-{name}")
 

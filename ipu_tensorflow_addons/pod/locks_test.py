@@ -95,10 +95,17 @@ def test_no_ipu_is_reserved_twice():
     assert list(pool.map(run, sizes)) == sizes
 
 
-def test_each_pod_has_its_own_locks(monkeypatch):
-  monkeypatch.delenv("IPU_ADDONS_POD")
-  directories = [locks.directory()]
-  for variable in ("IPUOF_VIPU_API_PARTITION_ID", hardware.SIMULATED_IPUS):
-    monkeypatch.setenv(variable, "4")
-    directories.append(locks.directory())
-  assert len(set(directories)) == 3
+def test_each_partition_has_its_own_locks():
+  partitions = [{}, *({"IPUOF_VIPU_API_PARTITION_ID": name} for name in "ab")]
+  directories = {
+    locks.directory({**partition, hardware.SIMULATED_IPUS: simulated})
+    for partition in partitions
+    for simulated in ("", "4")
+  }
+  assert len(directories) == 6
+
+
+def test_a_partition_has_the_same_locks_however_it_is_spelt():
+  plain = {"IPUOF_CONFIG_PATH": "/a/p.conf"}
+  other = {"IPUOF_CONFIG_PATH": "/a/./p.conf", "IPUOF_VIPU_API_HOST": ""}
+  assert locks.directory(plain) == locks.directory(other)

@@ -116,7 +116,6 @@ class Result:
     status: PASSED, FLAKY, FAILED or NOT_RUN, or nothing until it is concluded.
     reason: Why it did not simply pass.
     attempts: Its tries.
-    refusal: Why it, or one of its parts, was given no IPUs.
   """
 
   label: str
@@ -124,7 +123,6 @@ class Result:
   status: str = ""
   reason: str = ""
   attempts: list[Attempt] = dataclasses.field(default_factory=list)
-  refusal: str = ""
 
   @property
   def seconds(self) -> float:
@@ -179,7 +177,7 @@ class Result:
     if failures:
       self.conclude(FAILED, failures[-1])
     else:
-      self.conclude(NOT_RUN, self.refusal or reason)
+      self.conclude(NOT_RUN, reason)
 
   def review(self, suspect_ipus: Sequence[int], why_unfit: str) -> None:
     """Concludes a test anew, in the light of an inquiry into its pod.
@@ -198,7 +196,7 @@ class Result:
       if fair and not any(attempt.passed for attempt in fair):
         self.conclude(FAILED, fair[-1].reason + _hindsight(attempts, fair))
         return
-    if not self.refusal and all(fair for _, fair in parts):
+    if all(fair for _, fair in parts):
       self.conclude_as_passed()
     else:
       reason = why_unfit or "It failed on a suspect IPU, and was not rerun."

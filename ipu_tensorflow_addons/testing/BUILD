@@ -160,6 +160,7 @@ ipu_py_test(
         ":runner_parts",
         "//ipu_tensorflow_addons/pod",
         "//ipu_tensorflow_addons/sdk",
+        "//tools/configure:mock_sdk",
         "//tools/rules:sample_tests",
     ],
 )

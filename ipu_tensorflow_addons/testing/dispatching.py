@@ -1,4 +1,4 @@
-"""A pytest plugin that gives a run one dispatcher, for all of its workers."""
+"""A pytest plugin that orders a run's hardware cases, over all its workers."""
 
 from __future__ import annotations
 
@@ -10,10 +10,12 @@ import pytest
 
 from ipu_tensorflow_addons.pod import reservations, turns
 from ipu_tensorflow_addons.sdk import flags, hardware, stack
-from ipu_tensorflow_addons.testing import placement
+from ipu_tensorflow_addons.testing import ipus_mark, placement
 
 if TYPE_CHECKING:
   from ipu_tensorflow_addons.pod.dispatcher import Dispatcher
+
+_DURATIONS = "ipu_addons_durations"
 
 
 class Dispatching:
@@ -33,23 +35,47 @@ class Dispatching:
     """Where it listens, or nothing in a worker on another machine."""
     if hasattr(self._config, "workerinput"):
       return str(self._config.workerinput.get(turns.ADDRESS, ""))
-    # These would slow every run of pytest.
+    # This would slow every run of pytest.
     from ipu_tensorflow_addons.pod.dispatcher import Dispatcher
-    from ipu_tensorflow_addons.pod.history import History
 
-    is_simulated = placement.has_simulated_pod()
+    # Each worker has one case waiting, so they are served as they come.
     self.dispatcher = Dispatcher(
-      lambda: reservations.devices(hardware.count_ipus()),
-      History(self._config.rootpath, "pytest", is_simulated).durations,
+      lambda: reservations.devices(hardware.count_ipus()), durations={}
     )
     return self._serving.enter_context(self.dispatcher.serving())
 
   @pytest.hookimpl(optionalhook=True)
   def pytest_configure_node(self, node: Any) -> None:
     """Tells a worker of pytest-xdist's where the dispatcher is."""
-    may_have_ipus = placement.has_simulated_pod() or stack.has_sdk()
-    if may_have_ipus and not flags.use_ipu_model() and node.gateway.spec.popen:
+    is_simulated = placement.has_simulated_pod()
+    if flags.use_ipu_model() or not (is_simulated or stack.has_sdk()):
+      return
+    if node.gateway.spec.popen:
       node.workerinput[turns.ADDRESS] = self.address
+    options = self._config.option
+    if options.dist == "load" and (is_simulated or self._durations):
+      node.workerinput[_DURATIONS] = self._durations
+      # Cases that are promised to one worker would wait behind each other.
+      options.maxschedchunk = getattr(options, "maxschedchunk", None) or 1
+
+  @pytest.hookimpl(trylast=True)
+  def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
+    """Has pytest-xdist deal out the longest of the marked cases first."""
+    given = getattr(self._config, "workerinput", {})
+    durations = given.get(_DURATIONS, {})
+    known = [i for i in items if i.nodeid in durations and ipus_mark.is_on(i)]
+    known.sort(key=lambda item: -durations[item.nodeid])
+    # Each worker starts with two cases, so a long one is paired with a short.
+    pairs = min(given.get("workercount", 0), len(known) // 2)
+    first = [i for pair in zip(known[:pairs], reversed(known)) for i in pair]
+    items[:] = dict.fromkeys([*first, *known, *items])
+
+  @functools.cached_property
+  def _durations(self) -> dict[str, float]:
+    from ipu_tensorflow_addons.pod.history import History
+
+    is_simulated = placement.has_simulated_pod()
+    return History(self._config.rootpath, "pytest", is_simulated).durations()
 
   def pytest_unconfigure(self) -> None:
     self._serving.close()

@@ -250,6 +250,103 @@ def test_the_report_of_a_bad_run_is_red(project, source, status, words):
   assert "<failure" in (project.path / "out/junit.xml").read_text()
 
 
+ON_A_BAD_POD = """
+@pytest.fixture(autouse=True)
+def ipu_0_is_bad():
+  assert "0" not in os.environ["IPU_ADDONS_IPU_IDS"].split(",")
+
+@pytest.mark.ipus(1)
+@pytest.mark.parametrize("_", range(8))
+def test_good(_): time.sleep(0.02)
+
+@pytest.mark.ipus(2)
+def test_broken(): assert False, "It broke."
+
+@pytest.mark.ipus(4)
+def test_wide(): pass
+"""
+
+
+@pytest.mark.parametrize(
+  "workers", ["", pytest.param("-n 3", marks=marks.exhaustive)]
+)
+def test_a_bad_ipu_is_told_from_a_bad_case(project, workers):
+  arguments = f"--simulate-ipus 4 --ipu-report=out --junitxml=j.xml {workers}"
+  log = project.run(ON_A_BAD_POD, arguments, status=1)
+  assert "IPU 0 is suspect" in log and "2 failed, 8 passed in" in log
+  assert project.report()["pods"][0]["suspect_ipu_ids"] == [0]
+  statuses = project.statuses()
+  assert statuses.pop("test_broken") == "failed"
+  assert statuses.pop("test_wide") == "not run"
+  assert list(statuses.values()) == 8 * ["passed"]
+  cases = list(ElementTree.parse(project.path / "j.xml").iter("testcase"))
+  failures = {c.get("name"): c[0].get("message") for c in cases if len(c)}
+  assert (len(cases), len(failures)) == (10, 2)
+  assert "It broke." in failures["test_broken"]
+  assert "no sound one" in failures["test_wide"]
+
+
+# It runs a failure again, in the way that pytest-rerunfailures does.
+RERUNS = """
+from _pytest.runner import runtestprotocol
+
+def pytest_runtest_protocol(item, nextitem):
+  for is_last in (False, True):
+    for report in runtestprotocol(item, nextitem=nextitem, log=False):
+      if report.failed and not is_last:
+        report.outcome = "rerun"
+      item.ihook.pytest_runtest_logreport(report=report)
+      if report.outcome == "rerun":
+        break
+    else:
+      return True
+"""
+
+
+def test_a_plugins_rerun_goes_to_other_ipus(project):
+  project.write("conftest.py", RERUNS)
+  source = "runs = []\n@pytest.mark.ipus(2)\n"
+  source += "def test_flaky(): runs.append(1); assert len(runs) > 1"
+  log = project.run(source, "--simulate-ipus 4 --ipu-report=out")
+  result = project.results()["test_flaky"]
+  assert result["status"] == "flaky" and "1 passed, 1 rerun" in log
+  assert [a["ipu_ids"] for a in result["attempts"][:2]] == [[0, 1], [2, 3]]
+
+
+def test_it_stops_at_the_first_failure_if_it_is_told_to(project):
+  log = project.run(ON_A_BAD_POD, "--simulate-ipus 4 -x", status=1)
+  assert "= 1 error in" in log
+
+
+OUTLIVES = """
+import subprocess
+children = []
+CHILD = '''
+from types import SimpleNamespace as Options
+from tensorflow.python.ipu import config
+input()
+config.configure_ipu_system(Options(
+  device_connection=Options(type=Options(name="ALWAYS")),
+  select_ipus=[], auto_select_ipus=1,
+))
+'''
+
+@pytest.mark.ipus(1)
+def test_starts():
+  pipes = {"stdin": subprocess.PIPE, "stderr": subprocess.PIPE}
+  children.append(subprocess.Popen([sys.executable, "-c", CHILD], **pipes))
+
+def test_later():
+  assert b"process has ended" in children[0].communicate(b"\\n")[1]
+"""
+
+
+@marks.exhaustive
+def test_a_child_cannot_have_the_ipus_of_a_case_that_has_ended(project):
+  project.fake_sdk()
+  project.run(OUTLIVES)
+
+
 ON_AN_SDK = """
 from types import SimpleNamespace as Options
 from tensorflow.python.ipu import config, test_utils
@@ -359,3 +456,29 @@ def test_on_the_built_in_model(project, option, counts):
     log = project.run(ON_THE_MODEL, f"{option} -s", PYTHONPATH=str(ROOT))
   assert counts in log
   assert ("Attached to simulated IPUs [2, 3]" in log) == ("simul" in option)
+
+
+WITH_FAULTS = """
+import tensorflow as tf
+from ipu_tensorflow_addons.testing import device
+
+@pytest.mark.ipus(1)
+@pytest.mark.parametrize("x", range(12))
+def test_square(x, monkeypatch):
+  # This stands in for pytest-timeout, without the wait.
+  monkeypatch.setattr(time, "sleep", lambda _: pytest.fail("It hung."))
+  assert device.run(tf.square, float(x)) == x * x
+"""
+
+
+@marks.exhaustive
+@marks.needs_built_in_model
+def test_each_fault_of_the_simulated_pod_is_found(project):
+  log = project.run(
+    WITH_FAULTS,
+    "--simulate-ipus 4 --ipu-report=out",
+    PYTHONPATH=str(ROOT),
+    IPU_ADDONS_SIMULATED_FAULTS="0:refuse,1:wrong,2:hang",
+  )
+  assert "= 12 passed" in log
+  assert project.report()["pods"][0]["suspect_ipu_ids"] == [0, 1, 2]

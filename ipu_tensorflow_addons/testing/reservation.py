@@ -12,6 +12,7 @@ timeout, and the test's own is applied here.
 from __future__ import annotations
 
 import contextlib
+import gc
 import os
 import platform
 import runpy
@@ -21,7 +22,7 @@ import time
 from pathlib import Path
 from typing import Any, NoReturn, Sequence
 
-from ipu_tensorflow_addons._support import processes
+from ipu_tensorflow_addons._support import isolation, processes
 from ipu_tensorflow_addons._support.command import reporting_errors
 from ipu_tensorflow_addons.pod import (
   last_failure,
@@ -198,7 +199,9 @@ def main() -> None:
       _start_in_sweep(int(size))
     else:
       _start_alone(int(size))
-  if module != _OUR_RUNNER:  # That one first gets ready, and has its own hooks.
+  if module == _OUR_RUNNER:  # It takes its IPUs later, and has its own hooks.
+    gc.set_threshold(isolation.GC_THRESHOLD)
+  else:
     handover.take_ipus()
     hooks.install()
   runpy.run_module(module, run_name="__main__", alter_sys=True)

@@ -16,10 +16,11 @@ from ipu_tensorflow_addons.testing import marks, reservation
 def start(tmp_path, monkeypatch):
   monkeypatch.setenv("IPU_ADDONS_POD", str(tmp_path))
 
-  def start(script, ipus=2, scheduled="", timeout=60):
+  def start(script, ipus=2, timeout=60):
+    code = f"import {reservation.__name__} as r\n"
+    code += f"r.run_program({ipus}, ['sh', '-c', {script!r}])"
     return subprocess.Popen(
-      [sys.executable, "-Bm", reservation.__name__, str(ipus), scheduled]  # noqa: RUF005
-      + ["sh", "-c", script],
+      [sys.executable, "-Bc", code],
       cwd=Path(reservation.__file__).parents[2],
       env={
         **os.environ,
@@ -43,13 +44,14 @@ def finish(process, directory):
   return process.returncode, log, sweep_protocol.read_record(cases)
 
 
-def test_the_scheduled_device_is_recorded_beside_the_cases(start, tmp_path):
+def test_the_device_is_recorded_beside_the_cases(start, tmp_path):
   script = """
     echo $IPU_ADDONS_IPU_IDS $IPU_ADDONS_DEVICE_ID $TEST_TIMEOUT
     echo '<testsuites><testsuite><testcase/></testsuite></testsuites>' \
       >"$XML_OUTPUT_FILE"
   """
-  status, log, held = finish(start(script, scheduled="9"), tmp_path)
+  with locks.reserve(1, hardware.aligned_devices(4), preferred=0):
+    status, log, held = finish(start(script), tmp_path)
   assert (status, log) == (0, "2,3 9 60\n")
   assert (held["ipu_ids"], held["pod_ipus"]) == ([2, 3], [0, 1, 2, 3])
   assert held["simulated"]
@@ -94,6 +96,14 @@ def test_what_a_test_leaves_running_ends_before_its_ipus_are_free(
 def test_the_record_survives_any_rules_xml(start, tmp_path, xml):
   script = f"echo '{xml}' >$XML_OUTPUT_FILE"
   assert finish(start(script), tmp_path)[2]["ipu_ids"] == [0, 1]
+
+
+def test_with_no_dispatcher_a_rerun_still_goes_elsewhere(start, tmp_path):
+  groups = [
+    finish(start(script), tmp_path)[2]["ipu_ids"]
+    for script in ("false", "true", "true")
+  ]
+  assert groups == [[0, 1], [2, 3], [0, 1]]
 
 
 def test_a_test_that_can_never_fit_does_not_wait(start):

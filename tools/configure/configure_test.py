@@ -101,7 +101,8 @@ def test_the_bash_form(workspace):
   workspace.assert_works()
   variables = workspace.settings("test_env")
   assert variables["MINE"] == '{"a": [1]}'
-  assert variables["IPUOF_VIPU_API_PARTITION_ID"] == "p 1"
+  assert "p 1" not in workspace.rc.read_text()
+  assert "--test_env=IPUOF_VIPU_API_PARTITION_ID\n" in workspace.rc.read_text()
   assert variables["PATH"] == f"{sdk.poplar}/bin:/usr/bin:/bin"
   assert "build --test_env=UNSET\n" in workspace.rc.read_text()
   assert list(workspace.settings("disk_cache")) == [f"{workspace.path}/a cache"]

@@ -26,12 +26,12 @@ def _absolute(path: str | Path) -> Path:
 
 def _users_options(arguments: argparse.Namespace) -> list[str]:
   """Returns the rc lines for the user's variables, caches and executor."""
-  names = [name for name in sorted(os.environ) if name.startswith("IPUOF_")]
-  names += arguments.environment_variables
-  # Given only a name, Bazel passes on whatever value it has at the time.
-  variables = [
+  # Given only a name, Bazel passes on whatever value it has at the time. So the
+  # partition is that of the job that runs the tests.
+  variables = [name for name in sorted(os.environ) if name.startswith("IPUOF_")]
+  variables += [
     f"{name}={os.environ[name]}" if name in os.environ else name
-    for name in names
+    for name in arguments.environment_variables
   ]
   variables += [f"{name}={value}" for name, value in arguments.env]
   if "TMPDIR" in os.environ:

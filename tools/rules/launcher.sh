@@ -3,6 +3,12 @@
 toolbox='' python='' enable_poplar='' test_files='' ipus=0
 # {settings}
 
+# In a sweep, a test does nothing until the gate starts this script again.
+if ((ipus)) && [[ ${IPU_ADDONS_DISPATCHER:-} == /* && -x $python ]]; then
+  exec "$python" -IS "$TEST_SRCDIR/$toolkit/ipu_tensorflow_addons/pod/gate.py" \
+    "$ipus" "$BASH" "$0" "$@"
+fi
+
 # Fills a new folder with links to the runfiles, so that files can be added. The
 # runfiles themselves may be read-only, or shared with other runs.
 mirror_runfiles() (
@@ -78,8 +84,6 @@ runpy.run_module(sys.argv.pop(1), run_name="__main__", alter_sys=True)
 if ((ipus)); then
   # A remote worker may have a simulated pod of its own.
   export IPU_ADDONS_SIMULATED_IPUS=${IPU_ADDONS_SIMULATED_IPUS:-$simulated_ipus}
-  gate=("$python" -IS "$runfiles/$toolkit/ipu_tensorflow_addons/pod/gate.py" "$ipus")
-  exec ${IPU_ADDONS_DISPATCHER:+"${gate[@]}"} "${run_module[@]}" \
-    ipu_tensorflow_addons.testing.reservation "$ipus" "$module" "$@"
+  exec "${run_module[@]}" ipu_tensorflow_addons.testing.reservation "$ipus" "$module" "$@"
 fi
 exec "${run_module[@]}" "$module" "$@"

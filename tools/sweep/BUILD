@@ -37,8 +37,8 @@ ipu_py_test(
         ":library",
         "//ipu_tensorflow_addons/_support",
         "//ipu_tensorflow_addons/pod",
+        "//ipu_tensorflow_addons/pod:sweep",
         "//ipu_tensorflow_addons/sdk",
-        "//ipu_tensorflow_addons/testing:properties",
     ],
 )
 

@@ -53,11 +53,14 @@ def record(event: Event, by_label: Mapping[str, Result]) -> Result | None:
   return result if result.status else None
 
 
-def record_extra(event: Event, by_label: Mapping[str, Result]) -> None:
-  """Adds an event of an extra run to its result, and concludes nothing."""
-  if event.get("testResult", {}).get("status") in _STATUSES_OF_A_RUN:
-    result = by_label[event["id"]["testResult"]["label"]]
-    _add_run(result, event, is_extra=True)
+def record_extras(
+  events: Sequence[Event], by_label: Mapping[str, Result]
+) -> None:
+  """Adds an inquiry's extra runs to their results, and concludes nothing."""
+  for event in events:
+    if event.get("testResult", {}).get("status") in _STATUSES_OF_A_RUN:
+      result = by_label[event["id"]["testResult"]["label"]]
+      _add_run(result, event, is_extra=True)
 
 
 def _is_cached(outcome: Event) -> bool:
@@ -70,8 +73,8 @@ def _summarize(result: Result, status: str | None) -> None:
   failures = [attempt for attempt in result.attempts if not attempt.passed]
   if status in ("PASSED", "FLAKY"):
     result.conclude_as_passed()
-  elif status in ("FAILED", "TIMEOUT") and (failures or result.refusal):
-    result.give_up(result.refusal)
+  elif status in ("FAILED", "TIMEOUT") and failures:
+    result.conclude(FAILED, failures[-1].reason)
   elif status in ("FAILED_TO_BUILD", "REMOTE_FAILURE"):
     result.conclude(FAILED, f"Bazel could not run it: {status}.")
 
@@ -85,7 +88,7 @@ def _read_xml(path: Path | None) -> ElementTree.Element:
 
 
 def _add_run(result: Result, event: Event, is_extra: bool = False) -> None:
-  """Adds the attempt that a `testResult` event describes, or its refusal."""
+  """Adds the attempt that a `testResult` event describes."""
   outcome, subject = event["testResult"], event["id"]["testResult"]
   outputs = {
     output["name"]: Path(parse.unquote(parse.urlparse(output["uri"]).path))
@@ -94,9 +97,7 @@ def _add_run(result: Result, event: Event, is_extra: bool = False) -> None:
   xml = _read_xml(outputs.get("test.xml"))
   reservation = sweep_protocol.read_record(xml)
   if reservation and "refusal" in reservation:
-    if not is_extra:
-      result.refusal = reservation["refusal"]
-    return
+    return  # An earlier run of its round has left it no sound group.
   # With no record, Bazel has made the XML up, so only the log has the cause.
   cases = _cases(xml) if reservation else []
   reservation = reservation or _bazels_times(outcome)

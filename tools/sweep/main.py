@@ -31,9 +31,6 @@ def main() -> None:
     preparation.print_dry_run(preparation.prepare(asked))
     return
 
-  flags = list(asked.flags)
-  if asked.reruns:
-    flags.append(f"--flaky_test_attempts={1 + asked.reruns}")
   draft = report.Draft(_report_directory(asked.report), stack.describe())
   with writing.reporting_problems(draft.write):
     draft.provenance = provenance.of(workspace, ["sweep", *sys.argv[1:]])
@@ -45,8 +42,10 @@ def main() -> None:
     draft.remember_in(sweep.history, since or "")
     is_simulated = bool(sweep.available.simulated)
     draft.begin(sweep.selected, str(sweep.available), is_simulated)
-    problem = running.Run(sweep, flags, draft).complete()
-  problem = problem or _why_incomplete(sweep.selected, asked.allow_not_run)
+    problem = running.Run(sweep, asked, draft).complete()
+  problem = problem or _why_incomplete(
+    sweep.selected, asked.allow_not_run, bool(draft.suspects)
+  )
   content = draft.write(problem)
 
   where = " on a simulated pod" if content["simulated"] else ""
@@ -92,15 +91,22 @@ def _report_directory(named: Path | None) -> Path:
     return writing.prepare(state / options.REPORT)
 
 
-def _why_incomplete(selected: Sequence[Result], allow_not_run: bool) -> str:
+def _why_incomplete(
+  selected: Sequence[Result], allow_not_run: bool, has_suspects: bool
+) -> str:
   """Returns why the tests that were not run fail the sweep, if they do."""
   missed = sum(result.status == results.NOT_RUN for result in selected)
   if selected and missed == len(selected):
     return "No test ran. Each one's result says why."
   if missed and not allow_not_run:
+    advice = (
+      "Have the suspect IPUs seen to"
+      if has_suspects
+      else "Leave them out with --sizes or -//TARGET"
+    )
     return (
-      f"{missed} of the {len(selected)} selected tests did not run. Leave them "
-      "out with --sizes or -//TARGET, or pass --allow-not-run."
+      f"{missed} of the {len(selected)} selected tests did not run. {advice}, "
+      "or pass --allow-not-run."
     )
   return ""
 

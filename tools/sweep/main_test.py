@@ -30,7 +30,6 @@ def emit(kind, label, **content):
   print(json.dumps({"id": {kind: {"label": label}}, **content}), file=events)
   events.flush()
 
-emit("started", "", started={"buildToolVersion": "9.0.0"})
 for label in sys.argv[sys.argv.index("--") + 1 :]:
   label = re.sub(":all$", ":1", label)
   name, size = label[2:].split(":")

@@ -80,6 +80,14 @@ def _parser() -> command.Parser:
     help="run a failure again up to N times (9 at most); a pass is then flaky",
   )
   parser.add_argument(
+    "--queue-timeout",
+    type=command.count_of("seconds"),
+    default=300,
+    metavar="SECONDS",
+    help="fail the tests that are left once no remote worker has had any for "
+    "this long (default: 300)",
+  )
+  parser.add_argument(
     "--allow-not-run",
     action="store_true",
     help="pass although some tests could not run, such as for want of IPUs",

@@ -8,6 +8,7 @@ from xml.etree import ElementTree
 import pytest
 
 from ipu_tensorflow_addons.pod import report, results, sweep_protocol
+from ipu_tensorflow_addons.sdk import hardware
 from tools.sweep import events
 
 AWKWARD = "<script>alert('&')</script> ]]> {{ 1 + 1 }}"
@@ -181,4 +182,4 @@ def test_xml_that_is_a_pipe_leaves_the_log_to_give_the_cause(attempt, tmp_path):
 
 
 def test_neighbouring_ipus_are_named_as_ranges():
-  assert report.name_ipus([0, 1, 2, 3, 6, 8, 9]) == "IPUs 0-3, 6, 8-9"
+  assert hardware.name_ipus([0, 1, 2, 3, 6, 8, 9]) == "IPUs 0-3, 6, 8-9"

@@ -18,7 +18,7 @@ _MAX_REMOTE_JOBS = 2500  # Bazel warns above this.
 _PATIENCE = 7 * 24 * 3600
 # A service refuses long timeouts (BuildGrid, those over two hours), but does
 # not count the time in its own queue.
-_REMOTE_PATIENCE = 1800
+REMOTE_PATIENCE = 1800
 
 
 def flags(test_count: int, ipus: Ipus, survey: Survey) -> list[str]:
@@ -29,7 +29,7 @@ def flags(test_count: int, ipus: Ipus, survey: Survey) -> list[str]:
     ipus: Those that the tests may use.
     survey: Gives the user's options.
   """
-  patience = _REMOTE_PATIENCE if ipus.remote else _PATIENCE
+  patience = REMOTE_PATIENCE if ipus.remote else _PATIENCE
   timeouts = [str(seconds + patience) for seconds in survey.timeouts()]
   excluded = ",".join(map(str, ipus.excluded))
   common = [

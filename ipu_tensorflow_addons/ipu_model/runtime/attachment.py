@@ -35,8 +35,8 @@ class Attachment:
     if connection == "ALWAYS" and not self._on_demand:
       try:
         self.attach()
-      except tf.errors.InternalError:
-        self.detach()  # From those of the devices that were free.
+      except BaseException:
+        self.detach()  # From those of the devices that it has.
         raise
 
   def attach(self) -> None:

@@ -1,11 +1,14 @@
 import threading
+import time
 
+import keras
+import numpy as np
 import pytest
 import tensorflow as tf
 
 from conformance.fixtures import ipu
 from ipu_tensorflow_addons.ipu_model.runtime import system
-from ipu_tensorflow_addons.pod import locks
+from ipu_tensorflow_addons.pod import faults, locks
 from ipu_tensorflow_addons.sdk import hardware
 
 Type = ipu.config.DeviceConnectionType
@@ -98,3 +101,31 @@ def test_a_device_that_the_pod_lacks_is_refused():
     configure(auto_select_ipus=8)
   with pytest.raises(tf.errors.InvalidArgumentError, match="No IPU is config"):
     count_replicas()
+
+
+def test_an_ipu_can_refuse_to_attach(monkeypatch):
+  monkeypatch.setenv(faults.VARIABLE, "1:refuse")
+  with pytest.raises(tf.errors.InternalError, match=r"attach to .* \[0, 1\]"):
+    configure(auto_select_ipus=2)
+  assert busy() == []
+  configure(select_ipus=5)
+  assert count_replicas() == 2
+
+
+@pytest.mark.parametrize(("device", "is_right"), [(0, True), (1, False)])
+def test_an_ipu_can_give_wrong_numbers(monkeypatch, device, is_right):
+  monkeypatch.setenv(faults.VARIABLE, "1:wrong")
+  configure(select_ipus=device)
+  assert (count_replicas() == 1) == is_right
+  with ipu.ipu_strategy.IPUStrategy().scope():
+    model = keras.Sequential([keras.Input([1]), keras.layers.ReLU()])
+    outputs = model.predict(np.float32([[-1], [2]]), batch_size=2, verbose=0)
+  assert (outputs == [[0], [2]]).tolist() == [[is_right], [is_right]]
+
+
+def test_an_ipu_can_hang(monkeypatch):
+  monkeypatch.setenv(faults.VARIABLE, "0:hang")
+  naps = iter(range(1000))
+  monkeypatch.setattr(time, "sleep", lambda _: next(naps))
+  with pytest.raises(StopIteration):
+    configure(select_ipus=0)

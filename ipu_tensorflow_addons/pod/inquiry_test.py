@@ -1,0 +1,126 @@
+"""Plays seeded sweeps, in which the faults are known."""
+
+import pytest
+
+from ipu_tensorflow_addons.pod import simulated_sweeps
+from ipu_tensorflow_addons.pod.health import Trial
+from ipu_tensorflow_addons.pod.inquiry import Inquiry
+from ipu_tensorflow_addons.pod.simulated_sweeps import Sweep
+from ipu_tensorflow_addons.sdk import hardware
+
+
+def good(count, ipus=1):
+  return [simulated_sweeps.Test(ipus, 1 + i / 10) for i in range(count)]
+
+
+def failing(count, rate, ipus=1):
+  return [test._replace(failure_rate=rate) for test in good(count, ipus)]
+
+
+def statuses(sweep):
+  return [result.status for result in sweep.results]
+
+
+def attempts(sweep):
+  return [attempt for result in sweep.results for attempt in result.attempts]
+
+
+@pytest.mark.parametrize("reruns", [0, 2])
+@pytest.mark.parametrize("bad", range(4))
+def test_a_bad_ipu_neither_takes_the_queue_nor_fails_a_test(bad, reruns):
+  sweep = Sweep(good(16) + failing(1, 1), 4, {bad: 1}, reruns)
+  assert sweep.inquiry.suspect_ipus == [bad]
+  assert statuses(sweep) == [*16 * ["passed"], "failed"]
+  assert sum(bad in attempt.ipu_ids for attempt in attempts(sweep)) <= 6
+
+
+def test_an_ipu_that_has_met_only_one_test_is_found():
+  inquiry = Inquiry(hardware.aligned_devices(2))
+  for test, ipu in [("a", 0), ("b", 1), ("c", 1)]:
+    inquiry.add(Trial(test, "", (ipu,), passed=ipu == 1))
+  while tests := inquiry.next_round():
+    for test in tests:
+      ipus = inquiry.choices(test, "", 1)[0].ipus
+      inquiry.add(Trial(test, "", ipus, passed=ipus == (1,), is_extra=True))
+  assert inquiry.suspect_ipus == [0]
+
+
+@pytest.mark.parametrize("bad", range(8))
+def test_the_ipu_at_fault_is_found_within_a_group(bad):
+  sweep = Sweep(good(8, ipus=4) + good(2) + good(1, ipus=8), 8, {bad: 1})
+  assert sweep.inquiry.suspect_ipus == [bad]
+  assert statuses(sweep) == [*10 * ["passed"], "not run"]
+  assert f"without the suspect IPU {bad}." in sweep.results[-1].reason
+
+
+def test_with_no_narrower_test_the_group_is_named():
+  sweep = Sweep(good(8, ipus=2), 8, {5: 1})
+  assert sweep.inquiry.suspect_ipus == [4, 5]
+  assert "One or more of IPUs 4-5" in sweep.inquiry.suspects[0].describe()
+  assert set(statuses(sweep)) == {"passed"}
+
+
+def test_two_bad_ipus_do_not_hide_each_other():
+  sweep = Sweep(good(16), 4, {0: 1, 3: 1})
+  assert sweep.inquiry.suspect_ipus == [0, 3]
+  assert set(statuses(sweep)) == {"passed"}
+
+
+def test_an_ipu_that_fails_now_and_then_is_mostly_found():
+  named = [
+    Sweep(good(40), 4, {2: 0.5}, seed=seed).inquiry.suspect_ipus
+    for seed in range(20)
+  ]
+  assert named.count([2]) >= 17
+  assert named.count([2]) + named.count([]) == 20
+
+
+def test_an_ipu_that_breaks_late_is_found():
+  inquiry = Inquiry(hardware.aligned_devices(2))
+  for number in range(200):
+    inquiry.add(Trial(str(number), "", (number % 2,), passed=True))
+  for test in "abcdefgh":
+    inquiry.add(Trial(test, "", (1,), passed=True))
+    inquiry.add(Trial(test, "", (0,), passed=False, is_extra=True))
+  assert inquiry.suspect_ipus == [0]
+
+
+@pytest.mark.parametrize("reruns", [0, 2])
+@pytest.mark.parametrize("sound", [0, 12])
+def test_broken_tests_make_no_ipu_suspect(sound, reruns):
+  broken = failing(8, 1) + failing(3, 1, ipus=2) + failing(1, 1, ipus=4)
+  sweep = Sweep(broken + good(sound), 4, {}, reruns)
+  assert sweep.inquiry.suspect_ipus == []
+  assert statuses(sweep) == 12 * ["failed"] + sound * ["passed"]
+
+
+def test_flaky_tests_make_no_ipu_suspect():
+  for seed in range(20):
+    sweep = Sweep(failing(4, 0.5) + good(12), 4, {}, reruns=2, seed=seed)
+    assert sweep.inquiry.suspect_ipus == []
+
+
+def test_an_extra_run_does_not_save_a_flaky_test():
+  saved = 0
+  for seed in range(20):
+    (result,) = Sweep(failing(1, 0.5), 4, {}, seed=seed).results
+    assert (result.status == "failed") == (not result.attempts[0].passed)
+    saved += "so it is flaky" in result.reason
+  assert saved
+
+
+def test_each_rerun_goes_to_other_ipus():
+  (result,) = Sweep(failing(1, 1, ipus=2), 8, {}, reruns=3).results
+  assert len({attempt.ipu_ids for attempt in result.attempts[:4]}) == 4
+
+
+def test_a_sound_sweep_has_no_extra_runs():
+  assert len(attempts(Sweep(good(16), 4, {}))) == 16
+
+
+def test_a_shard_that_passes_is_no_evidence_about_one_that_fails():
+  inquiry = Inquiry(hardware.aligned_devices(2))
+  for test in "abcdefgh":
+    inquiry.add(Trial(test, "first", (0,), passed=False, is_extra=True))
+    inquiry.add(Trial(test, "second", (1,), passed=True))
+  assert inquiry.suspect_ipus == []
