@@ -124,10 +124,11 @@ def test_failures_timeouts_and_flakes(checkout, pod):
     status=1,
   )
   assert {
-    k: (t["status"], t["reason"]) for k, t in targets(checkout).items()
+    name: (target["status"], target["attempts"][0]["reason"])
+    for name, target in targets(checkout).items()
   } == {
     "fail": ("failed", "It <b>broke</b>."),
-    "flake": ("flaky", "1 of 2 attempts failed. It <b>broke</b>."),
+    "flake": ("flaky", "It <b>broke</b>."),
     "good": ("passed", ""),
     "hang": ("failed", "It timed out."),
   }, log

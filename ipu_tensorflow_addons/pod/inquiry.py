@@ -171,7 +171,7 @@ class Inquiry:
     parts = hardware.within(group.device.ipus, self._sound)
     parts.remove(group.device)
     return len(group.strikes) > group.passes and not any(
-      _is_in_doubt(part) and self._witnesses_for(part.device)
+      _is_in_doubt(part) and self._witnesses_for(part)
       for part in self._weigh(parts)
     )
 
@@ -193,7 +193,7 @@ class Inquiry:
     """Adds a witness for each device in doubt that has none within it."""
     examined: list[Device] = []
     for doubt in sorted(doubts, key=lambda e: (len(e.device.ipus), -e.odds)):
-      witnesses = self._witnesses_for(doubt.device)
+      witnesses = self._witnesses_for(doubt)
       if not witnesses or hardware.within(doubt.device.ipus, examined):
         continue
       examined.append(doubt.device)
@@ -201,20 +201,21 @@ class Inquiry:
         self.extra_runs[free[0]] = doubt.device
         self._witnesses[doubt.device] += 1
 
-  def _witnesses_for(self, device: Device) -> list[str]:
+  def _witnesses_for(self, doubt: Evidence) -> list[str]:
     """Returns the tests that could still try a device, the best first."""
-    if self._witnesses[device] >= _MAX_WITNESSES:
+    if self._witnesses[doubt.device] >= _MAX_WITNESSES:
       return []
-    ipus = set(device.ipus)
-    ranks = {}
+    ipus = set(doubt.device.ipus)
+    ranks, steady = {}, []
     for test, trials in self._by_test.items():
       elsewhere = [t.passed for t in trials if ipus.isdisjoint(t.ipu_ids)]
-      fits = len(trials[0].ipu_ids) == len(ipus)
-      if fits and any(elsewhere):
-        runs_here = len(trials) - len(elsewhere)
-        has_failed = not all(trial.passed for trial in trials)
-        ranks[test] = (has_failed, runs_here, self.usual_seconds(test))
-    return sorted(ranks, key=ranks.__getitem__)
+      if len(trials[0].ipu_ids) == len(ipus) and any(elsewhere):
+        ranks[test] = (len(trials) - len(elsewhere), self.usual_seconds(test))
+        if all(elsewhere) and test not in doubt.tests:
+          steady.append(test)
+    if len({*ranks, *doubt.tests}) < _MIN_TESTS:
+      return []
+    return sorted(steady or ranks, key=ranks.__getitem__)
 
 
 def _is_in_doubt(evidence: Evidence) -> bool:
