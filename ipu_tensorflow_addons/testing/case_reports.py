@@ -58,4 +58,4 @@ def attempt(reports: Sequence[Report]) -> results.Attempt:
 def make_failure(report: Report, reason: str) -> None:
   """Turns a skip, an error or an expected failure into a plain failure."""
   report.outcome, report.when, report.longrepr = "failed", "call", reason
-  vars(report).pop("wasxfail", None)
+  report.__dict__.pop("wasxfail", None)
