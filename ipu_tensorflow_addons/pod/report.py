@@ -107,15 +107,16 @@ def _target_entry(result: Result) -> dict[str, Any]:
   attempts = [dict(vars(attempt)) for attempt in result.attempts]
   for attempt in attempts:
     del attempt["pod_ipus"], attempt["cases"], attempt["part"]
+  own = result.own_attempts
   return {
     "label": result.label,
     "ipus": result.ipus,
     "status": result.status,
     "reason": result.reason,
-    "start": min((a["start"] for a in attempts), default=None),
-    "end": max((a["end"] for a in attempts), default=None),
+    "start": min((attempt.start for attempt in own), default=None),
+    "end": max((attempt.end for attempt in own), default=None),
     "seconds": result.seconds,
-    "ipu_ids": sorted({ipu for a in attempts for ipu in a["ipu_ids"]}),
+    "ipu_ids": sorted({ipu for attempt in own for ipu in attempt.ipu_ids}),
     "attempts": attempts,
     "cases": [case._asdict() for case in result.cases],
   }

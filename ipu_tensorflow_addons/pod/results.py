@@ -96,14 +96,17 @@ def deciding(runs: Sequence[_Run], suspect_ipus: Collection[int]) -> list[_Run]:
   """
   suspect = set(suspect_ipus)
   fair = [run for run in runs if run.passed or suspect.isdisjoint(run.ipu_ids)]
-  return fair[: sum(not run.is_extra for run in runs)]
+  return fair[: _allowance(runs)]
 
 
 def is_owed_a_run(runs: Sequence[_Run], suspect_ipus: Collection[int]) -> bool:
   """Returns whether a part has lost a chance of passing to a suspect IPU."""
   fair = deciding(runs, suspect_ipus)
-  allowed = sum(not run.is_extra for run in runs)
-  return len(fair) < allowed and not any(run.passed for run in fair)
+  return len(fair) < _allowance(runs) and not any(run.passed for run in fair)
+
+
+def _allowance(runs: Sequence[_Run]) -> int:
+  return sum(not run.is_extra for run in runs)
 
 
 @dataclasses.dataclass
@@ -125,9 +128,20 @@ class Result:
   attempts: list[Attempt] = dataclasses.field(default_factory=list)
 
   @property
+  def own_attempts(self) -> list[Attempt]:
+    """Those on which its verdict rests, or all if none could count."""
+    parts = by_part(self.attempts)
+    kept = [
+      attempt
+      for part in parts
+      for attempt in [a for a in part if not a.is_excused][: _allowance(part)]
+    ]
+    return sorted(kept, key=lambda attempt: attempt.end) or self.attempts
+
+  @property
   def seconds(self) -> float:
-    """The seconds of all its attempts together."""
-    return sum(attempt.seconds for attempt in self.attempts)
+    """The seconds of its own attempts together."""
+    return sum(attempt.seconds for attempt in self.own_attempts)
 
   @property
   def longest(self) -> float:
@@ -158,7 +172,9 @@ class Result:
 
   def conclude_as_passed(self) -> None:
     """Concludes a test that has passed, which is flaky if it also failed."""
-    attempts = self._unexcused
+    attempts = self.own_attempts
+    if all(attempt.passed for attempt in attempts):
+      attempts = self._unexcused  # It may have failed as a witness.
     notes = {attempt.reason for attempt in attempts if attempt.passed}
     if "" in notes:  # Another shard has run some cases.
       notes -= {"", ALL_SKIPPED}

@@ -55,9 +55,9 @@ class Progress:
 
   def _show(self, heading: str, result: Result) -> None:
     line = f"{heading} {result.status:<7} {result.label}"
-    if attempts := [a for a in result.attempts if not a.is_excused]:
-      last = attempts[-1]
-      line += f" in {sum(a.seconds for a in attempts):.1f} s"
+    if result.attempts and not result.own_attempts[-1].is_excused:
+      last = result.own_attempts[-1]
+      line += f" in {result.seconds:.1f} s"
       if last.ipu_ids:
         line += " on simulated " if last.simulated else " on "
         line += hardware.name_ipus(last.ipu_ids)
