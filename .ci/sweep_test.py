@@ -160,6 +160,7 @@ time.sleep(0.3)
 }
 
 
+@NEWEST
 def test_a_bad_ipu_a_flaky_test_and_a_broken_one(checkout, pod):
   checkout.write(ON_A_BAD_POD)
   log = checkout.run(f"{SWEEP} --ipus 4 --reruns 1 //scratch/bad:all", status=1)
@@ -173,6 +174,8 @@ def test_a_bad_ipu_a_flaky_test_and_a_broken_one(checkout, pod):
   assert "Wrong numbers" not in (report / "junit.xml").read_text()
   (entry,) = json.loads((report / "report.json").read_bytes())["pods"]
   assert entry["suspect_ipu_ids"] == [1]
+  log = checkout.run(f"{SWEEP} --failed --dry-run //scratch/bad:all")
+  assert re.findall(r" IPUs  //\S*:(\w+)", log) == ["broken", "wide"]
 
 
 CHANGES = {

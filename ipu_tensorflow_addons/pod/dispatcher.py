@@ -41,7 +41,7 @@ class _Client:
   connection: socket.socket
   unread: bytearray = dataclasses.field(default_factory=bytearray)
   ticket: Ticket | None = None
-  start: float = 0
+  start: float = 0  # When it reserved its IPUs, once it has.
   is_extra: bool = False
 
   def answer(self, content: Any) -> None:
@@ -147,7 +147,7 @@ class Dispatcher:
     except OSError:
       data = b""
     if not data:
-      self._drop_ticket(client)
+      self._end_run(client, passed=False)  # If it held IPUs, it has crashed.
       return False
     client.unread += data
     if b"\n" in data:
@@ -170,15 +170,9 @@ class Dispatcher:
     client.ticket.ipus, client.start = tuple(ipus), time.monotonic()
 
   def _on_finish(self, client: _Client, passed: bool | None, note: Any) -> None:
-    run = client.ticket
-    if run and run.ipus and passed is not None:
-      seconds = time.monotonic() - client.start
-      self._inquiry.add(
-        Trial(run.test, run.part, run.ipus, passed, seconds, client.is_extra)
-      )
     if note is not None:
       self.notes.append(note)
-    self._drop_ticket(client)
+    self._end_run(client, passed)
     client.answer(None)
 
   def _on_next_round(self, client: _Client) -> None:
@@ -188,18 +182,25 @@ class Dispatcher:
     client.ticket, self._clients[ticket] = ticket, client
     self._list.add(ticket)
 
-  def _drop_ticket(self, client: _Client) -> None:
-    if client.ticket:
-      self._list.remove(client.ticket)
-      del self._clients[client.ticket]
-      client.ticket = None
+  def _end_run(self, client: _Client, passed: bool | None) -> None:
+    run, client.ticket = client.ticket, None
+    if run is None:
+      return
+    self._list.remove(run)
+    del self._clients[run]
+    if client.start and passed is not None:
+      seconds = time.monotonic() - client.start
+      self._inquiry.add(
+        Trial(run.test, run.part, run.ipus, passed, seconds, client.is_extra)
+      )
+    client.start = 0
 
   def _advance(self) -> None:
     """Moves every run on that can be."""
     for ticket in self._list.at(Stage.READY):
       if refusal := self._inquiry.why_unfit(ticket.size):
         self._clients[ticket].answer(refusal)
-        self._drop_ticket(self._clients[ticket])
+        self._end_run(self._clients[ticket], passed=None)
     for ticket, device in self._list.to_start():
       self._start(ticket, device)
     while self._has_spare_core() and (next_ticket := self._list.to_prepare()):

@@ -1,7 +1,8 @@
 """Weighs the evidence that a device is faulty, and not the tests that it ran.
 
 A *strike* against a device is a failure on it, or on a group around it, of a
-test that has passed on other IPUs. A test that passes nowhere gives no strike.
+test that then passes on other IPUs. So a test that passes nowhere gives none,
+and nor does one that passes only the first time.
 
 A device's *odds* say how much likelier its passes and strikes are if it is
 faulty than if it fails as often as the rest of the pod. So the flakier the
@@ -45,7 +46,7 @@ class Trial(NamedTuple):
 class Evidence:
   """What a sweep's trials say of one device.
 
-  A failure is *open* while its test has not run on other IPUs.
+  A failure is *open* until its test is tried on other IPUs.
 
   Attributes:
     device: The IPU, or the group.
@@ -101,12 +102,11 @@ def weigh(trials: Sequence[Trial], devices: Iterable[Device]) -> list[Evidence]:
     strikes, open_failures, record, worst_record = [], [], [], []
     for trial in (t for t in trials if ipus.issubset(t.ipu_ids)):
       if not trial.passed:
-        others = runs[trial.test, trial.part]
-        outcomes = [t.passed for t in others if ipus.isdisjoint(t.ipu_ids)]
-        if not outcomes:
+        before, after = _elsewhere(trial, runs[trial.test, trial.part], ipus)
+        if not after and all(before[-1:]):
           open_failures.append(trial)
           worst_record.append(False)
-        if not any(outcomes):
+        if not any(after):
           continue
         strikes.append(trial)
       record.append(trial.passed)
@@ -121,6 +121,18 @@ def weigh(trials: Sequence[Trial], devices: Iterable[Device]) -> list[Evidence]:
     )
 
   return [evidence_on(device) for device in devices]
+
+
+def _elsewhere(
+  trial: Trial, runs: Sequence[Trial], ipus: set[int]
+) -> tuple[list[bool], list[bool]]:
+  """Returns the outcomes of the runs without `ipus`, before and after one."""
+  index = next(i for i, run in enumerate(runs) if run is trial)
+  before, after = (
+    [run.passed for run in side if ipus.isdisjoint(run.ipu_ids)]
+    for side in (runs[:index], runs[index:])
+  )
+  return before, after
 
 
 def _fails_everywhere(runs: Sequence[Trial]) -> bool:

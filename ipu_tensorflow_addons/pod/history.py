@@ -131,15 +131,23 @@ class History:
     return {test: Earlier(*fields) for test, *fields in rows}
 
   def last_failures(self) -> list[str] | None:
-    """Returns the failures of the last sweep that ran a test, if one has."""
+    """Returns the failures of the last sweep that ran a test, if one has.
+
+    Among them is any that failed and got no verdict, as on a suspect IPU.
+    """
+    ((sweep,),) = self._database.read(
+      f"SELECT max(id) {_EARLIER}", self._kind, self._sweep
+    ) or [(None,)]
+    if sweep is None:
+      return None
     rows = self._database.read(
-      "SELECT test, status FROM results "
-      f"WHERE sweep = (SELECT max(id) {_EARLIER})",
-      self._kind,
-      self._sweep,
+      "SELECT test FROM results WHERE sweep = ?1 AND status = ?2 UNION "
+      "SELECT test FROM attempts WHERE sweep = ?1 AND NOT passed AND test NOT "
+      "IN (SELECT test FROM results WHERE sweep = ?1)",
+      sweep,
+      results.FAILED,
     )
-    failures = [test for test, status in rows if status == results.FAILED]
-    return failures if rows else None
+    return [test for (test,) in rows]
 
   def flakes_of_tests(self) -> dict[str, Tally]:
     """Returns how many sweeps found each test flaky, and how many ran it."""

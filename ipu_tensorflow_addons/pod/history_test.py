@@ -95,7 +95,7 @@ def test_a_sweep_that_never_ends_has_saved_what_had(stored, tmp_path):
   draft.begin([done, running], "", True)
   running.attempts += result("", "-1").attempts
   draft.refresh()
-  assert stored().last_failures() == ["done"]
+  assert stored().last_failures() == ["done", "running"]
   assert set(stored().flakes_of_ipus()) == {("pod", 0), ("pod", 1)}
 
 

@@ -5,7 +5,8 @@ asks for *extra* runs, in rounds, until nothing is left in doubt:
 
   - A failure on a device in doubt is tried on other IPUs.
   - Tests that have passed elsewhere are run on that device, as witnesses. The
-    narrowest go first, which finds the IPU at fault within a group.
+    narrowest go first, which finds the IPU at fault within a group. One that
+    fails is tried elsewhere again.
   - A test that failed on a suspect IPU gets that attempt back.
 """
 
@@ -123,7 +124,7 @@ class Inquiry:
     self._resting = [
       e.device for e in troubled if e.own(e.strikes + e.open_failures)
     ]
-    for test in self._tests_to_rerun(troubled):
+    for test in self._tests_to_rerun(found):
       if test not in self.extra_runs and self._reruns[test] < _MAX_RERUNS:
         self._reruns[test] += 1
         self.extra_runs[test] = None
@@ -175,7 +176,7 @@ class Inquiry:
       for part in self._weigh(parts)
     )
 
-  def _tests_to_rerun(self, troubled: Sequence[Evidence]) -> Iterator[str]:
+  def _tests_to_rerun(self, found: Sequence[Evidence]) -> Iterator[str]:
     """Yields those that a suspect has failed, and those of open failures."""
     suspect = self.suspect_ipus
     for test, trials in self._by_test.items():
@@ -183,10 +184,13 @@ class Inquiry:
       is_owed = any(results.is_owed_a_run(part, suspect) for part in parts)
       if is_owed and hardware.has_group(len(trials[0].ipu_ids), self._sound):
         yield test
-    for evidence in troubled:
+    for evidence in found:
+      is_troubled = evidence.worst_odds >= _TROUBLED_ODDS
       for trial in evidence.open_failures:
         others = hardware.without(trial.ipu_ids, self._sound)
-        if hardware.has_group(len(trial.ipu_ids), others):
+        if (is_troubled or trial.is_extra) and hardware.has_group(
+          len(trial.ipu_ids), others
+        ):
           yield trial.test
 
   def _call_witnesses(self, doubts: Iterable[Evidence]) -> None:
@@ -209,7 +213,7 @@ class Inquiry:
     ranks, steady = {}, []
     for test, trials in self._by_test.items():
       elsewhere = [t.passed for t in trials if ipus.isdisjoint(t.ipu_ids)]
-      if len(trials[0].ipu_ids) == len(ipus) and any(elsewhere):
+      if len(trials[0].ipu_ids) == len(ipus) and any(elsewhere[-1:]):
         ranks[test] = (len(trials) - len(elsewhere), self.usual_seconds(test))
         if all(elsewhere) and test not in doubt.tests:
           steady.append(test)

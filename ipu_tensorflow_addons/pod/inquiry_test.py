@@ -80,8 +80,8 @@ def test_an_ipu_that_breaks_late_is_found():
   for number in range(200):
     inquiry.add(Trial(str(number), "", (number % 2,), passed=True))
   for test in "abcdefgh":
-    inquiry.add(Trial(test, "", (1,), passed=True))
     inquiry.add(Trial(test, "", (0,), passed=False, is_extra=True))
+    inquiry.add(Trial(test, "", (1,), passed=True))
   assert inquiry.suspect_ipus == [0]
 
 
@@ -105,13 +105,25 @@ def test_an_extra_run_does_not_save_a_flaky_test():
   for seed in range(20):
     (result,) = Sweep(failing(1, 0.5), 4, {}, seed=seed).results
     assert (result.status == "failed") == (not result.attempts[0].passed)
-    saved += "so it is flaky" in result.reason
+    saved += "may be flaky" in result.reason
   assert saved
 
 
 def test_each_rerun_goes_to_other_ipus():
   (result,) = Sweep(failing(1, 1, ipus=2), 8, {}, reruns=3).results
   assert len({attempt.ipu_ids for attempt in result.attempts[:4]}) == 4
+
+
+def test_tests_that_pass_only_once_make_no_ipu_suspect():
+  inquiry = Inquiry(hardware.aligned_devices(4))
+  inquiry.add(Trial("flaky", "", (0,), passed=False))
+  for test in "abcdefghijkl":
+    inquiry.add(Trial(test, "", (1,), passed=True))
+  while tests := inquiry.next_round():
+    for test in tests:
+      ipus = inquiry.choices(test, "", 1)[0].ipus
+      inquiry.add(Trial(test, "", ipus, test == "flaky", is_extra=True))
+  assert inquiry.suspect_ipus == []
 
 
 def test_a_sound_sweep_has_no_extra_runs():

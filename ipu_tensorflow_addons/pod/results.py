@@ -152,7 +152,7 @@ class Result:
   def cases(self) -> list[Case]:
     """What became of each of its cases, over all its attempts."""
     latest: dict[str, Case] = {}
-    for attempt in self._unexcused:
+    for attempt in (a for a in self.own_attempts if not a.is_excused):
       for case in attempt.cases:
         if case.name not in latest or latest[case.name].status != FAILED:
           latest[case.name] = case
@@ -173,8 +173,10 @@ class Result:
   def conclude_as_passed(self) -> None:
     """Concludes a test that has passed, which is flaky if it also failed."""
     attempts = self.own_attempts
-    if all(attempt.passed for attempt in attempts):
-      attempts = self._unexcused  # It may have failed as a witness.
+    # It may have failed as a witness. Unless it then passed, that shows only
+    # that it cannot be repeated.
+    if all(attempt.passed for attempt in [*attempts, *self._unexcused[-1:]]):
+      attempts = self._unexcused
     notes = {attempt.reason for attempt in attempts if attempt.passed}
     if "" in notes:  # Another shard has run some cases.
       notes -= {"", ALL_SKIPPED}
@@ -222,7 +224,7 @@ class Result:
 def _hindsight(attempts: Sequence[Attempt], fair: Sequence[Attempt]) -> str:
   """Says what the extra runs have shown about a failure, if anything."""
   if any(attempt.passed for attempt in attempts):
-    return " It passed an extra run, so it is flaky, which reruns would allow."
+    return " It passed an extra run, so it may be flaky."
   groups = {tuple(a.ipu_ids) for a in attempts if not a.is_excused}
   if len(groups) > len(fair):
     return " It fails on other IPUs too."

@@ -77,6 +77,7 @@ ipu_py_library(
         "hardware_cases.py",
         "hardware_summary.py",
         "plugin.py",
+        "tries.py",
         "withholding.py",
     ],
     deps = [

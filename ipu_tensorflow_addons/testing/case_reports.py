@@ -18,11 +18,6 @@ def is_rerun(report: Report) -> bool:
   return bool(report.outcome == "rerun")
 
 
-def is_last(report: Report) -> bool:
-  """Returns whether a report ends a try."""
-  return report.when == "teardown" or is_rerun(report)
-
-
 def failures(reports: Sequence[Report]) -> list[Report]:
   return [report for report in reports if report.failed or is_rerun(report)]
 

@@ -32,7 +32,7 @@ class Dispatching:
 
   @functools.cached_property
   def address(self) -> str:
-    """Where it listens, or nothing in a worker on another machine."""
+    """Where it listens, or nothing in a worker that cannot use it."""
     if hasattr(self._config, "workerinput"):
       return str(self._config.workerinput.get(turns.ADDRESS, ""))
     # This would slow every run of pytest.
@@ -50,9 +50,10 @@ class Dispatching:
     is_simulated = placement.has_simulated_pod()
     if flags.use_ipu_model() or not (is_simulated or stack.has_sdk()):
       return
-    if node.gateway.spec.popen:
-      node.workerinput[turns.ADDRESS] = self.address
     options = self._config.option
+    # With "each", the workers' runs of one case could not be told apart.
+    if node.gateway.spec.popen and options.dist != "each":
+      node.workerinput[turns.ADDRESS] = self.address
     if options.dist == "load" and (is_simulated or self._durations):
       node.workerinput[_DURATIONS] = self._durations
       # Cases that are promised to one worker would wait behind each other.

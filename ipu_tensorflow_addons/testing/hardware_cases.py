@@ -9,23 +9,20 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from pathlib import Path
 from typing import Any, Callable, ContextManager, Generator, Iterator
 
 import pytest
 
 from ipu_tensorflow_addons._support import command
-from ipu_tensorflow_addons.pod import locks, reservations, steering, turns
+from ipu_tensorflow_addons.pod import reservations, steering, turns
 from ipu_tensorflow_addons.sdk import flags, hardware
 from ipu_tensorflow_addons.startup import children, hooks
 from ipu_tensorflow_addons.testing import (
   case_reports,
-  dispatching,
   ipus_mark,
   placement,
-  withholding,
 )
-from ipu_tensorflow_addons.testing.case_reports import Report
+from ipu_tensorflow_addons.testing.tries import Tries
 
 _HOW_TO_GET_IPUS = (
   "Pass --simulate-ipus 16 to simulate a pod, or leave such cases out with "
@@ -47,10 +44,10 @@ class HardwareCases:
 
   def __init__(
     self,
-    service: dispatching.Dispatching,
+    tries: Tries,
     reset_configuration: Callable[[], None],
   ) -> None:
-    self._service = service
+    self._tries = tries
     self._reset_configuration = reset_configuration
     self._held = contextlib.ExitStack()
     self._reservation: reservations.Reservation | None = None
@@ -58,10 +55,6 @@ class HardwareCases:
     self._refusal = ""
     self._lacks_sound_group = False
     self._has_marked_cases = False
-    self._dispatcher: turns.Connection | None = None
-    self._reports: list[Report] = []  # Those of the try that is under way.
-    self._is_withheld = False
-    self._is_in_round = False
 
   def pytest_collection_finish(self, session: pytest.Session) -> None:
     self._has_marked_cases = any(map(ipus_mark.is_on, session.items))
@@ -73,8 +66,7 @@ class HardwareCases:
   @pytest.hookimpl(hookwrapper=True, tryfirst=True)
   def pytest_runtest_protocol(self, item: pytest.Item) -> Iterator[None]:
     self._reservation, self._refusal = None, ""
-    self._is_withheld = self._is_in_round
-    with self._held, contextlib.ExitStack() as diversion:
+    with self._held, contextlib.ExitStack() as following:
       need = ipus_mark.read(item)
       if need and not need.ipus:
         self._refusal = ipus_mark.MISUSED
@@ -85,49 +77,12 @@ class HardwareCases:
           item.add_marker(pytest.mark.skip(reason=reason))
       elif need:
         self._begin_try(item)
-        if self._dispatcher:
-          log = item.ihook.pytest_runtest_logreport
-          divert = functools.partial(self._divert, item, log)
-          diversion.enter_context(
-            withholding.replacing_hooks(
-              item.session, pytest_runtest_logreport=divert
-            )
-          )
+        following.enter_context(self._tries.following(item, self._release))
       yield
-      if self._reports:  # It was cut short, as by Ctrl-C.
-        self._end_try(item, log)
 
-  @pytest.hookimpl(hookwrapper=True, trylast=True)
-  def pytest_runtestloop(
-    self, session: pytest.Session
-  ) -> Generator[None, Any, None]:
-    """Makes the inquiry's extra runs, once this process has run its cases."""
-    is_complete = not (yield).excinfo
-    dispatcher = self._dispatcher
-    if not (
-      dispatcher and is_complete and withholding.is_possible(session.config)
-    ):
-      return
-    items = {item.nodeid: item for item in session.items}
-    self._is_in_round = True
-    with locks.Locks(
-      "rounds", Path(self._service.address).parent
-    ) as lock, withholding.replacing_hooks(
-      session,
-      pytest_runtest_logstart=lambda **_: None,
-      pytest_runtest_logfinish=lambda **_: None,
-    ):
-      lock.take(["turn"], wait=True)  # Workers would undo each other's rounds.
-      while names := dispatcher.next_round():
-        for item in (items[name] for name in names if name in items):
-          item.ihook.pytest_runtest_protocol(item=item, nextitem=None)
-    self._is_in_round = False
-
-  def pytest_unconfigure(self) -> None:
-    if self._dispatcher:
-      self._dispatcher.close()
-
-  def pytest_runtest_setup(self) -> None:
+  def pytest_runtest_setup(self, item: pytest.Item) -> None:
+    if self._tries.end_try(item.config):  # A plugin is running it again.
+      self._begin_try(item)
     if self._refusal:
       raise _Refusal
 
@@ -180,9 +135,8 @@ class HardwareCases:
       self._held.close()
     size = min(len(device.ipus) for device in fitting)
     choices = fitting if ids else self._devices
-    self._unmarked_device = self._hold(
-      reservations.reserve(size, choices)
-    ).device
+    reservation = self._hold(reservations.reserve(size, choices))
+    self._unmarked_device = reservation.device
     self._held.callback(setattr, self, "_unmarked_device", None)
 
   def _shares_a_pod(self) -> bool:
@@ -204,38 +158,10 @@ class HardwareCases:
     except (placement.NoHardwareError, command.UserError, ValueError) as error:
       self._refusal = str(error)
 
-  def _divert(
-    self, item: pytest.Item, log: Callable[..., None], report: Report
-  ) -> None:
-    """Takes a case's reports, and gives each rerun of it other IPUs."""
-    self._reports.append(report)
-    if case_reports.is_last(report):
-      self._end_try(item, log)
-    if case_reports.is_rerun(report):
-      self._begin_try(item)
-
-  def _end_try(self, item: pytest.Item, log: Callable[..., None]) -> None:
-    """Gives back a case's IPUs, and logs its reports or withholds them."""
-    assert self._dispatcher
-    reports, self._reports = self._reports, []
-    had_ipus, self._reservation = bool(self._reservation), None
+  def _release(self) -> None:
     self._reset_configuration()
     self._held.close()
-    has_failed = bool(case_reports.failures(reports))
-    if had_ipus and has_failed and withholding.is_possible(item.config):
-      self._is_withheld = True
-    is_telling = reports[
-      -1
-    ].when == "teardown" and not case_reports.why_skipped(reports)
-    self._dispatcher.finish(
-      passed=not has_failed if has_failed or is_telling else None,
-      note=withholding.pack(item.config, reports)
-      if self._is_withheld and had_ipus
-      else None,
-    )
-    if not self._is_withheld:
-      for report in reports:
-        log(report=report)
+    self._reservation = None
 
   def _claim(self, item: pytest.Item) -> reservations.Reservation:
     """Waits for a marked case's IPUs, and makes them the tests' device."""
@@ -250,10 +176,9 @@ class HardwareCases:
         f"Not run: this test needs a group of {ipus} IPUs, but the groups here "
         f"have the sizes {sizes}."
       )
-    if not self._dispatcher and self._service.address:
-      self._dispatcher = turns.Connection(self._service.address)
+    dispatcher = self._tries.connect()
     return self._hold(
-      reservations.reserve(ipus, self._devices, self._dispatcher, item.nodeid)
+      reservations.reserve(ipus, self._devices, dispatcher, item.nodeid)
     )
 
   def _hold(

@@ -71,6 +71,7 @@ class HardwareSummary:
     self._results: dict[str, results.Result] = {}
     self._reports: dict[str, list[pytest.TestReport]] = {}
     self._withheld: dict[str, list[list[Report]]] = {}
+    self._extra_tries: list[list[Report]] = []
     self._is_logging_withheld = False
     self._suspects: list[Evidence] = []
     self._other_failures: dict[str, Report] = {}
@@ -132,22 +133,27 @@ class HardwareSummary:
       if report.failed:
         self._other_failures[name] = report
       return
+    # An early pytest-rerunfailures logs no teardown before a rerun.
+    is_rerun = any(map(case_reports.is_rerun, self._reports.get(name, ())))
+    if is_rerun and report.when == "setup":
+      self._add_try(self._reports.pop(name))
     self._reports.setdefault(name, []).append(report)
     is_crash = report.failed and not hasattr(report, "ipus")
-    if case_reports.is_last(report) or is_crash:
+    if report.when == "teardown" or is_crash:
       self._add_try(self._reports.pop(name))
 
   def pytest_runtest_logfinish(self) -> None:
-    self._take_withheld_tries(is_over=False)
+    self._take_withheld_tries()
 
   @pytest.hookimpl(hookwrapper=True, tryfirst=True)  # Around the extra runs.
   def pytest_runtestloop(self) -> Iterator[None]:
     yield
-    if not self._service.dispatcher or not (
-      self._results or self._service.dispatcher.notes
-    ):
+    self._take_withheld_tries()
+    self._add_missing_results()
+    for reports in self._extra_tries:
+      self._add_withheld_try(reports, is_extra=True)
+    if not (self._service.dispatcher and self._results):
       return
-    self._take_withheld_tries(is_over=True)
     with self._service.dispatcher.inquiry() as inquiry:
       self._suspects = inquiry.suspects
       if withholding.is_possible(self._config):
@@ -155,31 +161,32 @@ class HardwareSummary:
           inquiry.review(result)
     self._is_logging_withheld = True
     for name, tries in self._withheld.items():
-      result = self._results[name]
       for report in withholding.standing_reports(
-        result, tries, inquiry.suspect_ipus
+        self._results[name], tries, inquiry.suspect_ipus
       ):
         self._config.hook.pytest_runtest_logreport(report=report)
     self._is_logging_withheld = False
     if self._history:
       self._history.save(self._results.values())
 
-  def _take_withheld_tries(self, is_over: bool) -> None:
+  def _take_withheld_tries(self) -> None:
     """Adds the tries that have come by way of the dispatcher."""
     dispatcher = self._service.dispatcher
     while dispatcher and dispatcher.notes:
-      reports = withholding.unpack(self._config, dispatcher.notes[0])
-      name = reports[0].nodeid
-      is_extra = case_reports.attempt(reports).is_extra
-      if is_extra and not is_over:
-        return  # pytest-xdist may have yet to report the case's first try.
-      dispatcher.notes.popleft()
-      self._results.setdefault(name, results.Result(name, reports[0].ipus))
-      if name in self._withheld or not is_extra:
-        self._withheld.setdefault(name, []).append(reports)
-      self._add_try(reports)
-      if not is_extra:
-        self._announce(self._results[name])
+      reports = withholding.unpack(self._config, dispatcher.notes.popleft())
+      if case_reports.attempt(reports).is_extra:
+        # It waits, since pytest-xdist may have yet to report the first try.
+        self._extra_tries.append(reports)
+      else:
+        self._add_withheld_try(reports, is_extra=False)
+        self._announce(self._results[reports[0].nodeid])
+
+  def _add_withheld_try(self, reports: list[Report], is_extra: bool) -> None:
+    name = reports[0].nodeid
+    self._results.setdefault(name, results.Result(name, reports[0].ipus))
+    if name in self._withheld or not is_extra:
+      self._withheld.setdefault(name, []).append(reports)
+    self._add_try(reports)
 
   def _announce(self, result: results.Result) -> None:
     """Tells the user of a failure that pytest will hear of only at the end."""
@@ -188,8 +195,8 @@ class HardwareSummary:
     if terminal and not attempt.passed:
       terminal.write("\n")
       terminal.write_line(
-        f"{result.label} failed on {hardware.name_ipus(attempt.ipu_ids)}. Its "
-        "verdict follows a check of the IPUs."
+        f"{result.label} failed on {hardware.name_ipus(attempt.ipu_ids)}, and "
+        f"its verdict awaits a check of the IPUs: {attempt.reason}"
       )
 
   def _add_try(self, reports: Sequence[Report]) -> None:

@@ -7,6 +7,7 @@ keeps to hooks that pytest 6 has.
   tensorflow_plugin.py   The header, and absl's and TensorFlow's test cases.
   hardware_cases.py      Reserves IPUs for each case that is marked.
   dispatching.py         Orders those cases, and watches for faulty IPUs.
+  tries.py               Withholds their failures, and makes the extra runs.
   configurations.py      Gives each case a fresh configuration.
   hardware_summary.py    Counts those cases, and writes the report.
 """
@@ -31,6 +32,7 @@ from ipu_tensorflow_addons.testing import (
   ipus_mark,
   placement,
   tensorflow_plugin,
+  tries,
 )
 
 
@@ -108,11 +110,13 @@ def _start(config: pytest.Config, options: argparse.Namespace) -> None:
     raise pytest.UsageError(str(error)) from None
 
   service = dispatching.Dispatching(config)
-  cases = hardware_cases.HardwareCases(service, lambda: fresh.reset())
+  follower = tries.Tries(service)
+  cases = hardware_cases.HardwareCases(follower, lambda: fresh.reset())
   fresh = configurations.FreshConfigurations(
     cases.steer, is_on=options.ipu_model or is_simulated
   )
   config.pluginmanager.register(service, dispatching.__name__)
+  config.pluginmanager.register(follower)
   config.pluginmanager.register(fresh)
   config.pluginmanager.register(cases, hardware_cases.__name__)
 

@@ -286,31 +286,50 @@ def test_a_bad_ipu_is_told_from_a_bad_case(project, workers):
   assert "no sound one" in failures["test_wide"]
 
 
-# It runs a failure again, in the way that pytest-rerunfailures does.
+# It runs a failure again, as versions of pytest-rerunfailures do.
 RERUNS = """
 from _pytest.runner import runtestprotocol
 
 def pytest_runtest_protocol(item, nextitem):
   for is_last in (False, True):
+    is_rerun = False
     for report in runtestprotocol(item, nextitem=nextitem, log=False):
       if report.failed and not is_last:
         report.outcome = "rerun"
       item.ihook.pytest_runtest_logreport(report=report)
-      if report.outcome == "rerun":
+      is_rerun |= report.outcome == "rerun"
+      if is_rerun and not {logs_teardown}:
         break
-    else:
+    if not is_rerun:
       return True
 """
 
 
-def test_a_plugins_rerun_goes_to_other_ipus(project):
-  project.write("conftest.py", RERUNS)
+@pytest.mark.parametrize("logs_teardown", [False, True])
+def test_a_plugins_rerun_goes_to_other_ipus(project, logs_teardown):
+  project.write("conftest.py", RERUNS.format(logs_teardown=logs_teardown))
   source = "runs = []\n@pytest.mark.ipus(2)\n"
-  source += "def test_flaky(): runs.append(1); assert len(runs) > 1"
-  log = project.run(source, "--simulate-ipus 4 --ipu-report=out")
+  source += "def test_flaky(): runs.append(1); assert len(runs) > 1\n"
+  source += "@pytest.mark.ipus(2)\ndef test_broken(): assert False"
+  log = project.run(source, "--simulate-ipus 4 --ipu-report=out", status=1)
   result = project.results()["test_flaky"]
-  assert result["status"] == "flaky" and "1 passed, 1 rerun" in log
+  assert result["status"] == "flaky" and "1 failed, 1 passed, 2 rerun" in log
   assert [a["ipu_ids"] for a in result["attempts"][:2]] == [[0, 1], [2, 3]]
+
+
+def test_a_fixture_that_failed_on_a_bad_ipu_is_set_up_again(project):
+  source = ON_A_BAD_POD.replace("autouse=True", 'autouse=True, scope="module"')
+  project.run(source, "--simulate-ipus 4 --ipu-report=out -k good")
+  assert project.report()["pods"][0]["suspect_ipu_ids"] == [0]
+
+
+@marks.exhaustive
+def test_one_worker_can_check_the_ipus_while_another_runs(project):
+  source = "pytestmark = pytest.mark.ipus(1)\ndef test_a(): assert False\n"
+  source += "def test_b(): time.sleep(2)"
+  assert "1 failed, 1 passed" in project.run(
+    source, "--simulate-ipus 4 -n 2", 1
+  )
 
 
 def test_it_stops_at_the_first_failure_if_it_is_told_to(project):

@@ -10,7 +10,7 @@ from typing import Collection
 
 from ipu_tensorflow_addons._support import command
 from ipu_tensorflow_addons.pod import locks
-from ipu_tensorflow_addons.pod.results import Result
+from ipu_tensorflow_addons.pod.results import FAILED, Result
 from ipu_tensorflow_addons.reporting import writing
 from ipu_tensorflow_addons.sdk import hardware
 from tools.sweep.ipus import Ipus
@@ -55,8 +55,11 @@ class Progress:
 
   def _show(self, heading: str, result: Result) -> None:
     line = f"{heading} {result.status:<7} {result.label}"
-    if result.attempts and not result.own_attempts[-1].is_excused:
-      last = result.own_attempts[-1]
+    if attempts := [a for a in result.own_attempts if not a.is_excused]:
+      failures = [a for a in attempts if not a.passed]
+      last = (failures if result.status == FAILED and failures else attempts)[
+        -1
+      ]
       line += f" in {result.seconds:.1f} s"
       if last.ipu_ids:
         line += " on simulated " if last.simulated else " on "
