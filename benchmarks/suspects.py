@@ -58,7 +58,7 @@ def _play(
 
 def main() -> None:
   parser = argparse.ArgumentParser(description=__doc__)
-  parser.add_argument("--seeds", type=int, default=1000)
+  parser.add_argument("--seeds", type=int, default=200)
   seeds = range(parser.parse_args().seeds)
   print(
     "| Pod | IPUs | Tests | False alarms | Misses | Good tests failed | "
