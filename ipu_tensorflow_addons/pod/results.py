@@ -212,20 +212,13 @@ class Result:
     parts = [(p, deciding(p, suspect_ipus)) for p in by_part(self.attempts)]
     for attempts, fair in parts:
       if fair and not any(attempt.passed for attempt in fair):
-        self.conclude(FAILED, fair[-1].reason + _hindsight(attempts, fair))
+        reason = fair[-1].reason
+        if any(attempt.passed for attempt in attempts):
+          reason += " It passed an extra run, so it may be flaky."
+        self.conclude(FAILED, reason)
         return
     if all(fair for _, fair in parts):
       self.conclude_as_passed()
     else:
       reason = why_unfit or "It failed on a suspect IPU, and was not rerun."
       self.conclude(NOT_RUN, reason)
-
-
-def _hindsight(attempts: Sequence[Attempt], fair: Sequence[Attempt]) -> str:
-  """Says what the extra runs have shown about a failure, if anything."""
-  if any(attempt.passed for attempt in attempts):
-    return " It passed an extra run, so it may be flaky."
-  groups = {tuple(a.ipu_ids) for a in attempts if not a.is_excused}
-  if len(groups) > len(fair):
-    return " It fails on other IPUs too."
-  return ""
