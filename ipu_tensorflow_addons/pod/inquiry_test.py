@@ -2,7 +2,7 @@
 
 import pytest
 
-from ipu_tensorflow_addons.pod import simulated_sweeps
+from ipu_tensorflow_addons.pod import health, simulated_sweeps
 from ipu_tensorflow_addons.pod.health import Trial
 from ipu_tensorflow_addons.pod.inquiry import Inquiry
 from ipu_tensorflow_addons.pod.simulated_sweeps import Sweep
@@ -124,6 +124,14 @@ def test_tests_that_pass_only_once_make_no_ipu_suspect():
       ipus = inquiry.choices(test, "", 1)[0].ipus
       inquiry.add(Trial(test, "", ipus, test == "flaky", is_extra=True))
   assert inquiry.suspect_ipus == []
+
+
+@pytest.mark.parametrize("passes_again", [False, True])
+def test_a_strike_needs_a_pass_after_the_failure(passes_again):
+  runs = [(1, True), (0, False), (1, passes_again)]
+  trials = [Trial("a", "", (ipu,), passed) for ipu, passed in runs]
+  (evidence,) = health.weigh(trials, hardware.aligned_devices(1))
+  assert len(evidence.strikes) == passes_again
 
 
 def test_a_sound_sweep_has_no_extra_runs():
