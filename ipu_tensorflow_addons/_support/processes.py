@@ -29,6 +29,14 @@ def end_with_parent() -> Callable[[], None]:
   return ask_for_signal
 
 
+def wait(child: int) -> int:
+  """Waits for a forked child, and returns its status as `subprocess` would."""
+  _, status = os.waitpid(child, 0)
+  if os.WIFSIGNALED(status):
+    return -os.WTERMSIG(status)
+  return os.WEXITSTATUS(status)
+
+
 @contextlib.contextmanager
 def ending_descendants() -> Iterator[None]:
   """Kills whatever the block has started and left running, however indirectly.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
 import select
@@ -38,17 +39,8 @@ class Child:
 
   def give(self, variables: Mapping[str, str]) -> None:
     """Lets it go on, with the variables that name its IPUs."""
-    try:
+    with contextlib.suppress(OSError):  # It has ended, as its status will show.
       self._channel.sendall(json.dumps(variables).encode() + b"\n")
-    except OSError:
-      return  # It has ended, as `wait` will show.
-
-  def wait(self) -> int:
-    """Returns its status, as `subprocess` would."""
-    _, status = os.waitpid(self.id, 0)
-    if os.WIFSIGNALED(status):
-      return -os.WTERMSIG(status)
-    return os.WEXITSTATUS(status)
 
 
 def fork() -> Child | None:

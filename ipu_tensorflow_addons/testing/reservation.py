@@ -111,7 +111,7 @@ class _Keeper:
           witness_limit = reservation.turn.time_limit or self._time_limit
           timer.start(min(self._time_limit, witness_limit))
           child.give(reservation.variables())
-        status = child.wait()
+        status = processes.wait(child.id)
         timer.stop()
       times = {"start": start, "end": time.time()}
       record = reservation.record() if reservation else times

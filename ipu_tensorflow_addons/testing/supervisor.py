@@ -17,7 +17,7 @@ import tempfile
 from typing import Any, Callable, Union
 from xml.etree import ElementTree
 
-from ipu_tensorflow_addons._support import isolation
+from ipu_tensorflow_addons._support import isolation, processes
 
 # What `sys.exit` takes: a status, or a message that says why the tests fail.
 Verdict = Union[int, str]
@@ -94,11 +94,9 @@ def _wait(child: int) -> tuple[int, bool]:
   signal.signal(signal.SIGALRM, escalate)
   signal.signal(signal.SIGTERM, stop)
   signal.signal(signal.SIGINT, stop)
-  _, status = os.waitpid(child, 0)
+  status = processes.wait(child)
   signal.setitimer(signal.ITIMER_REAL, 0)
-  if os.WIFSIGNALED(status):
-    return -os.WTERMSIG(status), stopped
-  return os.WEXITSTATUS(status), stopped
+  return status, stopped
 
 
 def _write_xml(
