@@ -168,3 +168,25 @@ def test_a_named_hardware_test_is_listed(
   result = launch("--output_base", "out", "test", *targets.split())
   suite = "//a:ipus.not_run " if added else ""
   assert result.stdout == f"--output_base out test {suite}{targets}\n"
+
+
+@pytest.mark.parametrize(
+  ("above", "below", "shell", "is_overridden"),
+  [
+    ("IPUOF_VIPU_API_PARTITION_ID=old", "", "job", True),
+    ("'IPUOF_CONFIG_PATH=a b'", "", "job", True),
+    ("IPUOF_VIPU_API_PARTITION_ID=old", "", "", False),
+    ("TMPDIR", "IPUOF_VIPU_API_PARTITION_ID=mine", "job", False),
+  ],
+)
+def test_the_jobs_partition_replaces_a_recorded_one(
+  launch, tmp_path, above, below, shell, is_overridden
+):
+  (tmp_path / "work space/.bazelrc.user").write_text(
+    f"build --define=ipu_addons_python=p\nbuild --test_env={above}\n"
+    f"# END configure: add your own lines below.\nbuild --test_env={below}\n"
+  )
+  result = launch("test", "//...", IPUOF_VIPU_API_PARTITION_ID=shell)
+  options = result.stdout.split()
+  assert ("--test_env=IPUOF_VIPU_API_PARTITION_ID" in options) == is_overridden
+  assert ("--test_env=IPUOF_CONFIG_PATH" in options) == is_overridden

@@ -43,6 +43,7 @@ class _Client:
   ticket: Ticket | None = None
   start: float = 0  # When it reserved its IPUs, once it has.
   is_extra: bool = False
+  crash_note: Any = None
 
   def answer(self, content: Any) -> None:
     with contextlib.suppress(OSError):  # It has ended, as a read will show.
@@ -71,6 +72,7 @@ class Dispatcher:
     self._devices = functools.lru_cache(devices)
     self._durations = durations
     self._clients: dict[Ticket, _Client] = {}
+    self._crash_notes: dict[str, Any] = {}
     self._lock = threading.Lock()
     self._cores = len(os.sched_getaffinity(0))
     self._last_admission = 0.0
@@ -80,6 +82,17 @@ class Dispatcher:
     """Lends the inquiry to the owner's thread."""
     with self._lock:
       yield self._inquiry
+
+  def take_crash_note(self, test: str) -> Any:
+    """Returns the note of a test that is known to have crashed, or None.
+
+    That of an extra run goes to `notes` instead, as nothing else tells of it.
+    """
+    with self._lock:
+      for ticket, client in list(self._clients.items()):
+        if ticket.test == test and client.crash_note and not client.is_extra:
+          self._on_crash(client)  # The thread has yet to notice.
+      return self._crash_notes.pop(test, None)
 
   @contextlib.contextmanager
   def serving(self) -> Iterator[str]:
@@ -147,7 +160,7 @@ class Dispatcher:
     except OSError:
       data = b""
     if not data:
-      self._end_run(client, passed=False)  # If it held IPUs, it has crashed.
+      self._on_crash(client)
       return False
     client.unread += data
     if b"\n" in data:
@@ -169,11 +182,29 @@ class Dispatcher:
     assert client.ticket
     client.ticket.ipus, client.start = tuple(ipus), time.monotonic()
 
-  def _on_finish(self, client: _Client, passed: bool | None, note: Any) -> None:
+  def _on_if_crashed(self, client: _Client, note: Any) -> None:
+    client.crash_note = note
+    client.answer(None)
+
+  def _on_finish(
+    self,
+    client: _Client,
+    passed: bool | None,
+    note: Any,
+    fixture_ipu_ids: list[int],
+  ) -> None:
     if note is not None:
       self.notes.append(note)
-    self._end_run(client, passed)
+    self._end_run(client, passed, fixture_ipu_ids)
     client.answer(None)
+
+  def _on_crash(self, client: _Client) -> None:
+    """Fails the run of a process that has gone, if it held IPUs."""
+    if client.crash_note and client.is_extra:
+      self.notes.append(client.crash_note)
+    elif client.crash_note and client.ticket:
+      self._crash_notes[client.ticket.test] = client.crash_note
+    self._end_run(client, passed=False)
 
   def _on_next_round(self, client: _Client) -> None:
     client.answer(self._inquiry.next_round())
@@ -182,16 +213,24 @@ class Dispatcher:
     client.ticket, self._clients[ticket] = ticket, client
     self._list.add(ticket)
 
-  def _end_run(self, client: _Client, passed: bool | None) -> None:
-    run, client.ticket = client.ticket, None
+  def _end_run(
+    self,
+    client: _Client,
+    passed: bool | None,
+    fixture_ipu_ids: Sequence[int] = (),
+  ) -> None:
+    run, client.ticket, client.crash_note = client.ticket, None, None
     if run is None:
       return
     self._list.remove(run)
     del self._clients[run]
     if client.start and passed is not None:
       seconds = time.monotonic() - client.start
+      trial = Trial(run.test, run.part, run.ipus, passed, seconds)
       self._inquiry.add(
-        Trial(run.test, run.part, run.ipus, passed, seconds, client.is_extra)
+        trial._replace(
+          is_extra=client.is_extra, fixture_ipu_ids=fixture_ipu_ids
+        )
       )
     client.start = 0
 

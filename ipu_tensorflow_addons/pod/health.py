@@ -40,6 +40,7 @@ class Trial(NamedTuple):
   passed: bool
   seconds: float = 0
   is_extra: bool = False
+  fixture_ipu_ids: Sequence[int] = ()
 
 
 @dataclasses.dataclass

@@ -140,7 +140,7 @@ class Inquiry:
   def _weigh(self, devices: Iterable[Device]) -> list[Evidence]:
     """Weighs the trials that no known suspect explains."""
     suspect = set(self.suspect_ipus)
-    trials = [t for t in self._trials if suspect.isdisjoint(t.ipu_ids)]
+    trials = [t for t in self._trials if not results.relied_on(t, suspect)]
     return health.weigh(trials, devices)
 
   def _review(self, is_between_rounds: bool = False) -> None:

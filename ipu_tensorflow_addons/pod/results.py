@@ -51,6 +51,7 @@ class Attempt:
     end: When it gave them back.
     waited: The seconds that it waited for a group, once it had been started.
     ipu_ids: Its IPUs.
+    fixture_ipu_ids: Those on which earlier cases set up fixtures that it used.
     pod: Names the machine and the pod.
     pod_ipus: The IPUs there that it could have been given.
     simulated: Whether that is a simulated pod.
@@ -74,6 +75,7 @@ class Attempt:
   part: str = ""
   is_extra: bool = False
   is_excused: bool = False
+  fixture_ipu_ids: Sequence[int] = ()
 
   @property
   def seconds(self) -> float:
@@ -88,14 +90,18 @@ def by_part(runs: Iterable[_Run]) -> list[list[_Run]]:
   return list(parts.values())
 
 
+def relied_on(run: _Run, ipus: Collection[int]) -> bool:
+  """Returns whether a fault in any of these IPUs could have failed a run."""
+  return any(ipu in ipus for ipu in (*run.ipu_ids, *run.fixture_ipu_ids))
+
+
 def deciding(runs: Sequence[_Run], suspect_ipus: Collection[int]) -> list[_Run]:
   """Returns those of a part's runs on which its verdict rests.
 
   They are as many as the user allowed it. An extra run is among them only in
   place of a failure on a suspect IPU.
   """
-  suspect = set(suspect_ipus)
-  fair = [run for run in runs if run.passed or suspect.isdisjoint(run.ipu_ids)]
+  fair = [run for run in runs if run.passed or not relied_on(run, suspect_ipus)]
   return fair[: _allowance(runs)]
 
 
@@ -205,7 +211,7 @@ class Result:
       why_unfit: Why it can have no sound group, if that is so.
     """
     for attempt in self.attempts:
-      is_suspect = not set(suspect_ipus).isdisjoint(attempt.ipu_ids)
+      is_suspect = relied_on(attempt, suspect_ipus)
       attempt.is_excused = is_suspect and not attempt.passed
     if not any(a.is_extra or a.is_excused for a in self.attempts):
       return

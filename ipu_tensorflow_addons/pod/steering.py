@@ -7,12 +7,11 @@ attached. So a configuration is rewritten to select the held IPUs by their ids.
 
 from __future__ import annotations
 
-import contextlib
 import copy
 import os
-import tempfile
-from typing import Any, Iterator, Sequence
+from typing import Any, Sequence
 
+from ipu_tensorflow_addons.pod import leases
 from ipu_tensorflow_addons.sdk import hardware
 from ipu_tensorflow_addons.sdk.hardware import Device
 
@@ -25,8 +24,6 @@ IPU_IDS = "IPU_ADDONS_IPU_IDS"
 DEVICE_ID = "IPU_ADDONS_DEVICE_ID"
 # Set under a plain `bazel test`, where a test may name any device by its id.
 MAY_SELECT_ANY = "IPU_ADDONS_MAY_SELECT_ANY"
-# Under pytest, a file that is there only until the case ends.
-_LEASE = "IPU_ADDONS_LEASE"
 
 
 class OverreachError(Exception):
@@ -36,13 +33,6 @@ class OverreachError(Exception):
 def variables(device: Device) -> dict[str, str]:
   """Returns the environment variables of a test that holds `device`."""
   return {IPU_IDS: ",".join(map(str, device.ipus)), DEVICE_ID: str(device.id)}
-
-
-@contextlib.contextmanager
-def lease() -> Iterator[dict[str, str]]:
-  """Yields a variable by which a child can tell that the block has ended."""
-  with tempfile.NamedTemporaryFile(prefix="ipu-addons-", dir="/tmp") as file:
-    yield {_LEASE: file.name}
 
 
 def held_ipus() -> tuple[int, ...]:
@@ -79,12 +69,12 @@ def confine(config: IPUConfig) -> IPUConfig:
 
   Raises:
     OverreachError: It needs more IPUs than are held, names others, or comes
-      after its `lease` has ended.
+      after its lease has ended.
   """
   held = held_ipus()
   if not held or not (needed := ipus_needed(config)):
     return config
-  if _LEASE in os.environ and not os.path.exists(os.environ[_LEASE]):
+  if not leases.sign():
     raise OverreachError(
       "The case that started this process has ended, and another may hold its "
       "IPUs. Start the process in the case that uses it."

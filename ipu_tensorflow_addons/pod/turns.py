@@ -5,7 +5,9 @@ Each message is a line of JSON, which lists a verb and its arguments:
   arrive TEST IPUS      Is answered once the test may get ready. See gate.py.
   start TEST PART IPUS  Is answered with a `Turn`, once a group is free.
   hold IPU_IDS          Tells which group the test has reserved.
-  finish PASSED NOTE    Tells that it has given the group back.
+  if_crashed NOTE       Leaves a note for the owner, in case it hangs up.
+  finish PASSED NOTE FIXTURE_IPU_IDS
+                        Tells that it has given the group back.
   next_round            Is answered with the tests that should run again.
 
 To hang up is to give up one's place.
@@ -78,14 +80,23 @@ class Connection:
   def hold(self, device: Device) -> None:
     self._tell("hold", device.ipus)
 
-  def finish(self, passed: bool | None, note: Any = None) -> None:
+  def if_crashed(self, note: Any) -> None:
+    self._ask("if_crashed", note)
+
+  def finish(
+    self,
+    passed: bool | None,
+    note: Any = None,
+    fixture_ipu_ids: Sequence[int] = (),
+  ) -> None:
     """Ends a run, and waits until the dispatcher has taken that in.
 
     Args:
       passed: Whether it passed, or None if it shows nothing about its IPUs.
       note: Something for the dispatcher's owner.
+      fixture_ipu_ids: See `results.Attempt`.
     """
-    self._ask("finish", passed, note)
+    self._ask("finish", passed, note, fixture_ipu_ids)
 
   def next_round(self) -> list[str]:
     """Returns what `Inquiry.next_round` does."""

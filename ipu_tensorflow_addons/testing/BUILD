@@ -77,6 +77,7 @@ ipu_py_library(
         "hardware_cases.py",
         "hardware_summary.py",
         "plugin.py",
+        "shared_fixtures.py",
         "tries.py",
         "withholding.py",
     ],
@@ -147,6 +148,7 @@ ipu_py_test(
     srcs = glob(
         ["*_test.py"],
         exclude = [
+            "plugin_faults_test.py",
             "plugin_test.py",
             "runner_on_model_test.py",
         ],
@@ -166,14 +168,18 @@ ipu_py_test(
     ],
 )
 
+ipu_py_library(name = "sample_project")
+
 ipu_py_test(
     name = "plugin_test",
     size = "medium",
+    srcs = glob(["plugin*_test.py"]),
     exhaustive = "some",
     deps = [
         ":device",  # A sample imports it.
         ":marks",
         ":plugin",
+        ":sample_project",
         "//ipu_tensorflow_addons/pod",
         "//ipu_tensorflow_addons/sdk",
         "//tools/configure:mock_sdk",

@@ -5,6 +5,9 @@ from __future__ import annotations
 import time
 from typing import Any, Sequence
 
+import pytest
+from _pytest.reports import TestReport  # pytest 6 has no public name for it.
+
 from ipu_tensorflow_addons.pod import results
 
 # A `pytest.TestReport`, with the attributes that plugins give it.
@@ -48,6 +51,12 @@ def attempt(reports: Sequence[Report]) -> results.Attempt:
   message = crash.message if crash else str(failure.longrepr)
   reason = results.shorten(message.partition("\n")[0])
   return results.Attempt(False, reason, log, **where)
+
+
+def crash(item: pytest.Item) -> Report:
+  """Returns the report of a try that has ended its process."""
+  reason = "The worker crashed while running it."
+  return TestReport(item.nodeid, item.location, {}, "failed", reason, "call")
 
 
 def make_failure(report: Report, reason: str) -> None:

@@ -14,7 +14,7 @@ from typing import Any, Callable, ContextManager, Generator, Iterator
 import pytest
 
 from ipu_tensorflow_addons._support import command
-from ipu_tensorflow_addons.pod import reservations, steering, turns
+from ipu_tensorflow_addons.pod import leases, reservations, steering, turns
 from ipu_tensorflow_addons.sdk import flags, hardware
 from ipu_tensorflow_addons.startup import children, hooks
 from ipu_tensorflow_addons.testing import (
@@ -22,6 +22,7 @@ from ipu_tensorflow_addons.testing import (
   ipus_mark,
   placement,
 )
+from ipu_tensorflow_addons.testing.shared_fixtures import SharedFixtures
 from ipu_tensorflow_addons.testing.tries import Tries
 
 _HOW_TO_GET_IPUS = (
@@ -45,9 +46,12 @@ class HardwareCases:
   def __init__(
     self,
     tries: Tries,
+    fixtures: SharedFixtures,
     reset_configuration: Callable[[], None],
   ) -> None:
     self._tries = tries
+    self._fixtures = fixtures
+    self._fixture_ipu_ids: list[int] = []
     self._reset_configuration = reset_configuration
     self._held = contextlib.ExitStack()
     self._reservation: reservations.Reservation | None = None
@@ -105,7 +109,7 @@ class HardwareCases:
       )
     if need or (wanted and flags.use_ipu_model()):
       report.ipus = need.ipus if need else wanted
-      report.reservation = self._reservation and self._reservation.record()
+      report.reservation = self._record()
 
   def steer(self, config: steering.IPUConfig) -> steering.IPUConfig:
     """Returns a configuration that attaches only to IPUs that are reserved.
@@ -157,6 +161,18 @@ class HardwareCases:
       self._refusal, self._lacks_sound_group = str(error), True
     except (placement.NoHardwareError, command.UserError, ValueError) as error:
       self._refusal = str(error)
+    else:
+      self._fixture_ipu_ids = self._fixtures.ipu_ids(item)
+      crash = case_reports.crash(item)
+      crash.ipus = len(self._reservation.device.ipus)
+      crash.reservation = self._record()
+      self._tries.prepare_for_crash(item, crash)
+
+  def _record(self) -> dict[str, Any] | None:
+    return self._reservation and {
+      **self._reservation.record(),
+      "fixture_ipu_ids": self._fixture_ipu_ids,
+    }
 
   def _release(self) -> None:
     self._reset_configuration()
@@ -187,7 +203,7 @@ class HardwareCases:
     """Holds a group, and tells this process and its children which."""
     reservation = self._held.enter_context(reserving)
     variables = {**reservation.variables(), **children.with_hooks()}
-    variables.update(self._held.enter_context(steering.lease()))
+    variables.update(self._held.enter_context(leases.grant()))
     patch = self._held.enter_context(pytest.MonkeyPatch.context())
     for name, value in variables.items():
       patch.setenv(name, value)

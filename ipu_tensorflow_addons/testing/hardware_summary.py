@@ -127,6 +127,9 @@ class HardwareSummary:
     name = report.nodeid
     if self._is_logging_withheld:
       return
+    if report.outcome == dispatching.WITHHELD:
+      self._take_withheld_tries()
+      return
     if hasattr(report, "ipus"):
       self._results.setdefault(name, results.Result(name, report.ipus))
     if name not in self._results:

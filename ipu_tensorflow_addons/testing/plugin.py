@@ -8,6 +8,7 @@ keeps to hooks that pytest 6 has.
   hardware_cases.py      Reserves IPUs for each case that is marked.
   dispatching.py         Orders those cases, and watches for faulty IPUs.
   tries.py               Withholds their failures, and makes the extra runs.
+  shared_fixtures.py     Sets wider fixtures up anew after a failure.
   configurations.py      Gives each case a fresh configuration.
   hardware_summary.py    Counts those cases, and writes the report.
 """
@@ -31,6 +32,7 @@ from ipu_tensorflow_addons.testing import (
   hardware_summary,
   ipus_mark,
   placement,
+  shared_fixtures,
   tensorflow_plugin,
   tries,
 )
@@ -111,12 +113,16 @@ def _start(config: pytest.Config, options: argparse.Namespace) -> None:
 
   service = dispatching.Dispatching(config)
   follower = tries.Tries(service)
-  cases = hardware_cases.HardwareCases(follower, lambda: fresh.reset())
+  fixtures = shared_fixtures.SharedFixtures()
+  cases = hardware_cases.HardwareCases(
+    follower, fixtures, lambda: fresh.reset()
+  )
   fresh = configurations.FreshConfigurations(
     cases.steer, is_on=options.ipu_model or is_simulated
   )
   config.pluginmanager.register(service, dispatching.__name__)
   config.pluginmanager.register(follower)
+  config.pluginmanager.register(fixtures)
   config.pluginmanager.register(fresh)
   config.pluginmanager.register(cases, hardware_cases.__name__)
 

@@ -1,82 +1,27 @@
 """Runs pytest with the wheel's plugin, on cases that import no TensorFlow."""
 
 import itertools
-import json
-import subprocess
-import sys
-from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
 
-import ipu_tensorflow_addons
 from ipu_tensorflow_addons.pod import locks
 from ipu_tensorflow_addons.sdk import hardware
 from ipu_tensorflow_addons.testing import marks
+from ipu_tensorflow_addons.testing.sample_project import ROOT, Project
 from tools.configure import mock_sdk
-
-PLUGIN = "ipu_tensorflow_addons.testing.plugin"
-ROOT = Path(ipu_tensorflow_addons.__file__).parents[1]
-IMPORTS = "import os, sys, time, pytest\n"
-
-
-class Project:
-  def __init__(self, path):
-    self.path = path
-    self.variables = {
-      "IPU_ADDONS_POD": str(path / "pod"),
-      "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
-      "PYTHONDONTWRITEBYTECODE": "1",
-      "PYTHONPATH": f"{path}/libraries:{ROOT}",
-    }
-    self.write("pytest.ini", "[pytest]")
-    self.write("libraries/tensorflow/__init__.py", "")
-
-  def write(self, name, text):
-    (self.path / name).parent.mkdir(parents=True, exist_ok=True)
-    (self.path / name).write_text(text)
-
-  def fake_sdk(self):
-    for name, source in mock_sdk.IPU_MODULES.items():
-      self.write(f"libraries/tensorflow/python/ipu/{name}", source)
-    poplar = mock_sdk.build(self.path / "libraries").poplar
-    self.variables["PATH"] = f"{poplar}/bin:/usr/bin:/bin"
-
-  def start(self, source, arguments="", **variables):
-    self.write("test_a.py", IMPORTS + source)
-    options = ["-p", PLUGIN, "-p", "no:cacheprovider", *arguments.split()]
-    if "-n" in options:
-      options += ["-p", "xdist.plugin"]
-    return subprocess.Popen(
-      [sys.executable, "-m", "pytest", *options, "test_a.py"],
-      cwd=self.path,
-      env={**self.variables, **variables},
-      stdout=subprocess.PIPE,
-      stderr=subprocess.STDOUT,
-      text=True,
-    )
-
-  def run(self, source, arguments="", status=0, **variables):
-    process = self.start(source, arguments, **variables)
-    log, _ = process.communicate(timeout=120)
-    assert process.returncode == status, log
-    assert "INTERNALERROR" not in log
-    return log
-
-  def report(self):
-    return json.loads((self.path / "out/report.json").read_bytes())
-
-  def results(self):
-    targets = self.report()["targets"]
-    return {target["label"].partition("::")[2]: target for target in targets}
-
-  def statuses(self):
-    return {name: result["status"] for name, result in self.results().items()}
 
 
 @pytest.fixture
 def project(tmp_path):
   return Project(tmp_path)
+
+
+def fake_sdk(project):
+  for name, source in mock_sdk.IPU_MODULES.items():
+    project.write(f"libraries/tensorflow/python/ipu/{name}", source)
+  poplar = mock_sdk.build(project.path / "libraries").poplar
+  project.variables["PATH"] = f"{poplar}/bin:/usr/bin:/bin"
 
 
 def test_it_does_nothing_until_it_is_asked(project):
@@ -250,119 +195,37 @@ def test_the_report_of_a_bad_run_is_red(project, source, status, words):
   assert "<failure" in (project.path / "out/junit.xml").read_text()
 
 
-ON_A_BAD_POD = """
-@pytest.fixture(autouse=True)
-def ipu_0_is_bad():
-  assert "0" not in os.environ["IPU_ADDONS_IPU_IDS"].split(",")
-
-@pytest.mark.ipus(1)
-@pytest.mark.parametrize("_", range(8))
-def test_good(_): time.sleep(0.02)
-
-@pytest.mark.ipus(2)
-def test_broken(): assert False, "It broke."
-
-@pytest.mark.ipus(4)
-def test_wide(): pass
-"""
-
-
-@pytest.mark.parametrize(
-  "workers", ["", pytest.param("-n 3", marks=marks.exhaustive)]
-)
-def test_a_bad_ipu_is_told_from_a_bad_case(project, workers):
-  arguments = f"--simulate-ipus 4 --ipu-report=out --junitxml=j.xml {workers}"
-  log = project.run(ON_A_BAD_POD, arguments, status=1)
-  assert "IPU 0 is suspect" in log and "2 failed, 8 passed in" in log
-  assert project.report()["pods"][0]["suspect_ipu_ids"] == [0]
-  statuses = project.statuses()
-  assert statuses.pop("test_broken") == "failed"
-  assert statuses.pop("test_wide") == "not run"
-  assert list(statuses.values()) == 8 * ["passed"]
-  cases = list(ElementTree.parse(project.path / "j.xml").iter("testcase"))
-  failures = {c.get("name"): c[0].get("message") for c in cases if len(c)}
-  assert (len(cases), len(failures)) == (10, 2)
-  assert "It broke." in failures["test_broken"]
-  assert "no sound one" in failures["test_wide"]
-
-
-# It runs a failure again, as versions of pytest-rerunfailures do.
-RERUNS = """
-from _pytest.runner import runtestprotocol
-
-def pytest_runtest_protocol(item, nextitem):
-  for is_last in (False, True):
-    is_rerun = False
-    for report in runtestprotocol(item, nextitem=nextitem, log=False):
-      if report.failed and not is_last:
-        report.outcome = "rerun"
-      item.ihook.pytest_runtest_logreport(report=report)
-      is_rerun |= report.outcome == "rerun"
-      if is_rerun and not {logs_teardown}:
-        break
-    if not is_rerun:
-      return True
-"""
-
-
-@pytest.mark.parametrize("logs_teardown", [False, True])
-def test_a_plugins_rerun_goes_to_other_ipus(project, logs_teardown):
-  project.write("conftest.py", RERUNS.format(logs_teardown=logs_teardown))
-  source = "runs = []\n@pytest.mark.ipus(2)\n"
-  source += "def test_flaky(): runs.append(1); assert len(runs) > 1\n"
-  source += "@pytest.mark.ipus(2)\ndef test_broken(): assert False"
-  log = project.run(source, "--simulate-ipus 4 --ipu-report=out", status=1)
-  result = project.results()["test_flaky"]
-  assert result["status"] == "flaky" and "1 failed, 1 passed, 2 rerun" in log
-  assert [a["ipu_ids"] for a in result["attempts"][:2]] == [[0, 1], [2, 3]]
-
-
-def test_a_fixture_that_failed_on_a_bad_ipu_is_set_up_again(project):
-  source = ON_A_BAD_POD.replace("autouse=True", 'autouse=True, scope="module"')
-  project.run(source, "--simulate-ipus 4 --ipu-report=out -k good")
-  assert project.report()["pods"][0]["suspect_ipu_ids"] == [0]
-
-
-@marks.exhaustive
-def test_one_worker_can_check_the_ipus_while_another_runs(project):
-  source = "pytestmark = pytest.mark.ipus(1)\ndef test_a(): assert False\n"
-  source += "def test_b(): time.sleep(2)"
-  assert "1 failed, 1 passed" in project.run(
-    source, "--simulate-ipus 4 -n 2", 1
-  )
-
-
-def test_it_stops_at_the_first_failure_if_it_is_told_to(project):
-  log = project.run(ON_A_BAD_POD, "--simulate-ipus 4 -x", status=1)
-  assert "= 1 error in" in log
-
-
 OUTLIVES = """
-import subprocess
+from subprocess import PIPE, Popen
 children = []
 CHILD = '''
 from types import SimpleNamespace as Options
 from tensorflow.python.ipu import config
-input()
-config.configure_ipu_system(Options(
-  device_connection=Options(type=Options(name="ALWAYS")),
-  select_ipus=[], auto_select_ipus=1,
-))
+while input():
+  config.configure_ipu_system(Options(
+    device_connection=Options(type=Options(name="ALWAYS")),
+    select_ipus=[], auto_select_ipus=1,
+  ))
+  print("Configured.", flush=True)
 '''
 
 @pytest.mark.ipus(1)
 def test_starts():
-  pipes = {"stdin": subprocess.PIPE, "stderr": subprocess.PIPE}
-  children.append(subprocess.Popen([sys.executable, "-c", CHILD], **pipes))
+  for _ in range(2):
+    command = [sys.executable, "-c", CHILD]
+    children.append(Popen(command, stdin=PIPE, stdout=PIPE, stderr=PIPE))
+  os.write(children[1].stdin.fileno(), b"now\\n")
+  assert children[1].stdout.readline() == b"Configured.\\n"
 
 def test_later():
-  assert b"process has ended" in children[0].communicate(b"\\n")[1]
+  assert b"process has ended" in children[0].communicate(b"now\\n")[1]
+  assert children[1].wait(timeout=10) == -9
 """
 
 
 @marks.exhaustive
 def test_a_child_cannot_have_the_ipus_of_a_case_that_has_ended(project):
-  project.fake_sdk()
+  fake_sdk(project)
   project.run(OUTLIVES)
 
 
@@ -414,7 +277,7 @@ def test_after_the_class():
 
 
 def test_on_a_mock_sdk_no_option_is_needed(project):
-  project.fake_sdk()
+  fake_sdk(project)
   devices = hardware.aligned_devices(16)
   with locks.reserve(1, devices, preferred=0, pod=project.path / "pod"):
     log = project.run(ON_AN_SDK)
@@ -475,29 +338,3 @@ def test_on_the_built_in_model(project, option, counts):
     log = project.run(ON_THE_MODEL, f"{option} -s", PYTHONPATH=str(ROOT))
   assert counts in log
   assert ("Attached to simulated IPUs [2, 3]" in log) == ("simul" in option)
-
-
-WITH_FAULTS = """
-import tensorflow as tf
-from ipu_tensorflow_addons.testing import device
-
-@pytest.mark.ipus(1)
-@pytest.mark.parametrize("x", range(12))
-def test_square(x, monkeypatch):
-  # This stands in for pytest-timeout, without the wait.
-  monkeypatch.setattr(time, "sleep", lambda _: pytest.fail("It hung."))
-  assert device.run(tf.square, float(x)) == x * x
-"""
-
-
-@marks.exhaustive
-@marks.needs_built_in_model
-def test_each_fault_of_the_simulated_pod_is_found(project):
-  log = project.run(
-    WITH_FAULTS,
-    "--simulate-ipus 4 --ipu-report=out",
-    PYTHONPATH=str(ROOT),
-    IPU_ADDONS_SIMULATED_FAULTS="0:refuse,1:wrong,2:hang",
-  )
-  assert "= 12 passed" in log
-  assert project.report()["pods"][0]["suspect_ipu_ids"] == [0, 1, 2]

@@ -34,7 +34,6 @@ class Tries:
     self._log: Callable[..., None] = lambda report: None
     self._reports: list[Report] = []
     self._is_withheld = False
-    self._failed_fixtures: list[tuple[Any, Any]] = []
 
   def connect(self) -> turns.Connection | None:
     """Returns this process's connection, if it can have one."""
@@ -71,6 +70,11 @@ class Tries:
     self.end_try(item.config)  # In case it was cut short, as by Ctrl-C.
     self._release = None
 
+  def prepare_for_crash(self, item: pytest.Item, report: Report) -> None:
+    """Leaves the report that will stand for this try, if the process dies."""
+    if self._connection and withholding.is_possible(item.config):
+      self._connection.if_crashed(withholding.pack(item.config, [report]))
+
   def end_try(self, config: pytest.Config) -> bool:
     """Ends the try whose reports are waiting, and returns whether one was."""
     reports, self._reports = self._reports, []
@@ -86,28 +90,14 @@ class Tries:
       passed = None if case_reports.why_skipped(reports) else True
     is_sent = self._is_withheld and had_ipus
     self._connection.finish(
-      passed, withholding.pack(config, reports) if is_sent else None
+      passed,
+      withholding.pack(config, reports) if is_sent else None,
+      case_reports.attempt(reports).fixture_ipu_ids,
     )
     if not self._is_withheld:
       for report in reports:
         self._log(report=report)
     return True
-
-  @pytest.hookimpl(hookwrapper=True)
-  def pytest_fixture_setup(
-    self, fixturedef: Any, request: Any
-  ) -> Generator[None, Any, None]:
-    failure = (yield).excinfo
-    is_skip = failure and issubclass(failure[0], pytest.skip.Exception)
-    if self._release and failure and not is_skip:
-      self._failed_fixtures.append((fixturedef, request))
-
-  @pytest.hookimpl(trylast=True)
-  def pytest_runtest_teardown(self) -> None:
-    """Keeps pytest from repeating a fixture's failure on other IPUs."""
-    while self._failed_fixtures:
-      fixture, request = self._failed_fixtures.pop()
-      fixture.finish(request)
 
   @pytest.hookimpl(hookwrapper=True, trylast=True)
   def pytest_runtestloop(

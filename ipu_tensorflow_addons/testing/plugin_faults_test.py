@@ -1,0 +1,174 @@
+"""Runs pytest with the wheel's plugin, on pods that have a bad IPU."""
+
+from xml.etree import ElementTree
+
+import pytest
+
+from ipu_tensorflow_addons.testing import marks
+from ipu_tensorflow_addons.testing.sample_project import ROOT, Project
+
+
+@pytest.fixture
+def project(tmp_path):
+  return Project(tmp_path)
+
+
+ON_A_BAD_POD = """
+@pytest.fixture(autouse=True)
+def ipu_0_is_bad():
+  assert "0" not in os.environ["IPU_ADDONS_IPU_IDS"].split(",")
+
+@pytest.mark.ipus(1)
+@pytest.mark.parametrize("_", range(8))
+def test_good(_): time.sleep(0.02)
+
+@pytest.mark.ipus(2)
+def test_broken(): assert False, "It broke."
+
+@pytest.mark.ipus(4)
+def test_wide(): pass
+"""
+
+
+@pytest.mark.parametrize(
+  "workers", ["", pytest.param("-n 3", marks=marks.exhaustive)]
+)
+def test_a_bad_ipu_is_told_from_a_bad_case(project, workers):
+  arguments = f"--simulate-ipus 4 --ipu-report=out --junitxml=j.xml {workers}"
+  log = project.run(ON_A_BAD_POD, arguments, status=1)
+  assert "IPU 0 is suspect" in log and "2 failed, 8 passed in" in log
+  assert project.report()["pods"][0]["suspect_ipu_ids"] == [0]
+  statuses = project.statuses()
+  assert statuses.pop("test_broken") == "failed"
+  assert statuses.pop("test_wide") == "not run"
+  assert list(statuses.values()) == 8 * ["passed"]
+  cases = list(ElementTree.parse(project.path / "j.xml").iter("testcase"))
+  failures = {c.get("name"): c[0].get("message") for c in cases if len(c)}
+  assert (len(cases), len(failures)) == (10, 2)
+  assert "It broke." in failures["test_broken"]
+  assert "no sound one" in failures["test_wide"]
+
+
+# It runs a failure again, as versions of pytest-rerunfailures do.
+RERUNS = """
+from _pytest.runner import runtestprotocol
+
+def pytest_runtest_protocol(item, nextitem):
+  for is_last in (False, True):
+    is_rerun = False
+    for report in runtestprotocol(item, nextitem=nextitem, log=False):
+      if report.failed and not is_last:
+        report.outcome = "rerun"
+      item.ihook.pytest_runtest_logreport(report=report)
+      is_rerun |= report.outcome == "rerun"
+      if is_rerun and not {logs_teardown}:
+        break
+    if not is_rerun:
+      return True
+"""
+
+
+@pytest.mark.parametrize("logs_teardown", [False, True])
+def test_a_plugins_rerun_goes_to_other_ipus(project, logs_teardown):
+  project.write("conftest.py", RERUNS.format(logs_teardown=logs_teardown))
+  source = "runs = []\n@pytest.mark.ipus(2)\n"
+  source += "def test_flaky(): runs.append(1); assert len(runs) > 1\n"
+  source += "@pytest.mark.ipus(2)\ndef test_broken(): assert False"
+  log = project.run(source, "--simulate-ipus 4 --ipu-report=out", status=1)
+  result = project.results()["test_flaky"]
+  assert result["status"] == "flaky" and "1 failed, 1 passed, 2 rerun" in log
+  assert [a["ipu_ids"] for a in result["attempts"][:2]] == [[0, 1], [2, 3]]
+
+
+def test_a_fixture_that_failed_on_a_bad_ipu_is_set_up_again(project):
+  source = ON_A_BAD_POD.replace("autouse=True", 'autouse=True, scope="module"')
+  project.run(source, "--simulate-ipus 4 --ipu-report=out -k good")
+  assert project.report()["pods"][0]["suspect_ipu_ids"] == [0]
+
+
+@marks.exhaustive
+def test_one_worker_can_check_the_ipus_while_another_runs(project):
+  source = "pytestmark = pytest.mark.ipus(1)\ndef test_a(): assert False\n"
+  source += "def test_b(): time.sleep(2)"
+  assert "1 failed, 1 passed" in project.run(
+    source, "--simulate-ipus 4 -n 2", 1
+  )
+
+
+def test_it_stops_at_the_first_failure_if_it_is_told_to(project):
+  log = project.run(ON_A_BAD_POD, "--simulate-ipus 4 -x", status=1)
+  assert "= 1 error in" in log
+
+
+CRASHES = """
+@pytest.mark.ipus(1)
+@pytest.mark.parametrize("_", range(8))
+def test_good(_):
+  if os.environ["IPU_ADDONS_IPU_IDS"] == "0":
+    os._exit(1)
+  time.sleep(0.1)
+
+@pytest.mark.ipus(1)
+def test_broken(): os._exit(1)
+"""
+
+
+@marks.exhaustive
+def test_a_crash_on_a_bad_ipu_is_not_blamed(project):
+  arguments = "--simulate-ipus 4 --ipu-report=out --junitxml=j.xml -n 4"
+  log = project.run(CRASHES, arguments, status=1)
+  assert "IPU 0 is suspect" in log and "1 failed, 8 passed in" in log
+  assert "crashed" in project.results()["test_broken"]["reason"]
+  cases = list(ElementTree.parse(project.path / "j.xml").iter("testcase"))
+  assert sorted(map(len, cases)) == 8 * [0] + [1]
+
+
+WRONG_FIXTURE = """
+pytestmark = pytest.mark.ipus(1)
+
+@pytest.fixture(scope="module")
+def answer():
+  return 41 if os.environ["IPU_ADDONS_IPU_IDS"] == "0" else 42
+
+def test_does_not_look(answer): pass
+
+# It fails on IPU 0, so that the next case goes elsewhere.
+def test_alone(): assert os.environ["IPU_ADDONS_IPU_IDS"] != "0"
+
+@pytest.mark.parametrize("_", range(6))
+def test_looks(answer, _): assert answer == 42
+"""
+
+
+def test_wrong_numbers_in_a_wider_fixture_are_not_blamed(project):
+  log = project.run(WRONG_FIXTURE, "--simulate-ipus 4 --ipu-report=out")
+  assert "IPU 0 is suspect" in log and "= 8 passed in" in log
+  first = project.results()["test_looks[0]"]["attempts"][0]
+  assert first["is_excused"] and first["fixture_ipu_ids"] == [0]
+  assert first["ipu_ids"] != [0]
+
+
+WITH_FAULTS = """
+import tensorflow as tf
+from ipu_tensorflow_addons.testing import device
+
+@pytest.mark.ipus(1)
+@pytest.mark.parametrize("x", range(12))
+def test_square(x, monkeypatch):
+  # This stands in for pytest-timeout, without the wait.
+  monkeypatch.setattr(time, "sleep", lambda _: pytest.fail("It hung."))
+  assert device.run(tf.square, float(x)) == x * x
+"""
+
+
+@marks.exhaustive
+@marks.needs_built_in_model
+def test_each_fault_of_the_simulated_pod_is_found(project):
+  log = project.run(
+    WITH_FAULTS,
+    "--simulate-ipus 4 --ipu-report=out",
+    PYTHONPATH=str(ROOT),
+    IPU_ADDONS_SIMULATED_FAULTS="0:refuse,1:wrong,2:hang",
+  )
+  assert "= 12 passed" in log
+  assert project.report()["pods"][0]["suspect_ipu_ids"] == [0, 1, 2]
