@@ -169,7 +169,9 @@ class HardwareCases:
       self._tries.prepare_for_crash(item, crash)
 
   def _record(self) -> dict[str, Any] | None:
-    return self._reservation and {
+    if not self._reservation:
+      return None
+    return {
       **self._reservation.record(),
       "fixture_ipu_ids": self._fixture_ipu_ids,
     }
