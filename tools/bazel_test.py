@@ -176,7 +176,7 @@ def test_a_named_hardware_test_is_listed(
     ("IPUOF_VIPU_API_PARTITION_ID=old", "", "job", True),
     ("'IPUOF_CONFIG_PATH=a b'", "", "job", True),
     ("IPUOF_VIPU_API_PARTITION_ID=old", "", "", False),
-    ("TMPDIR", "IPUOF_VIPU_API_PARTITION_ID=mine", "job", False),
+    ("IPUOF_CONFIG_PATH=a", "IPUOF_VIPU_API_PARTITION_ID=mine", "job", False),
   ],
 )
 def test_the_jobs_partition_replaces_a_recorded_one(

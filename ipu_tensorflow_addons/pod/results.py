@@ -51,7 +51,7 @@ class Attempt:
     end: When it gave them back.
     waited: The seconds that it waited for a group, once it had been started.
     ipu_ids: Its IPUs.
-    fixture_ipu_ids: Those on which earlier cases set up fixtures that it used.
+    fixture_ipu_ids: Those on which its wider fixtures were set up.
     pod: Names the machine and the pod.
     pod_ipus: The IPUs there that it could have been given.
     simulated: Whether that is a simulated pod.

@@ -74,7 +74,7 @@ def confine(config: IPUConfig) -> IPUConfig:
   held = held_ipus()
   if not held or not (needed := ipus_needed(config)):
     return config
-  if not leases.sign():
+  if leases.has_ended():
     raise OverreachError(
       "The case that started this process has ended, and another may hold its "
       "IPUs. Start the process in the case that uses it."

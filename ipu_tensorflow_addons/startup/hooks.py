@@ -7,7 +7,7 @@ import os
 from typing import Any, Callable
 
 from ipu_tensorflow_addons._support import command, import_hook
-from ipu_tensorflow_addons.pod import steering
+from ipu_tensorflow_addons.pod import leases, steering
 from ipu_tensorflow_addons.pod.steering import IPUConfig
 from ipu_tensorflow_addons.sdk import hardware, stack
 from ipu_tensorflow_addons.startup import children
@@ -71,7 +71,9 @@ def intercept_configurations(steer: Callable[[IPUConfig], IPUConfig]) -> None:
 
   @functools.wraps(configure)
   def steered(config: IPUConfig, *args: Any, **kwargs: Any) -> Any:
-    return configure(steer(config), *args, **kwargs)
+    config = steer(config)
+    leases.sign(reset_configuration)
+    return configure(config, *args, **kwargs)
 
   config.configure_ipu_system = utils.configure_ipu_system = steered
 

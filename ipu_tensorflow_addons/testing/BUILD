@@ -73,6 +73,7 @@ ipu_py_library(
     srcs = [
         "case_reports.py",
         "configurations.py",
+        "crashes.py",
         "dispatching.py",
         "hardware_cases.py",
         "hardware_summary.py",

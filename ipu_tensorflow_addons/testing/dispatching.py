@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from typing import TYPE_CHECKING, Any, Iterator
+from typing import TYPE_CHECKING, Any
 
 import pytest
 
@@ -16,8 +16,6 @@ if TYPE_CHECKING:
   from ipu_tensorflow_addons.pod.dispatcher import Dispatcher
 
 _DURATIONS = "ipu_addons_durations"
-# The outcome of a crash's report, once the worker's own has taken its place.
-WITHHELD = "withheld"
 
 
 class Dispatching:
@@ -72,22 +70,6 @@ class Dispatching:
     pairs = min(given.get("workercount", 0), len(known) // 2)
     first = [i for pair in zip(known[:pairs], reversed(known)) for i in pair]
     items[:] = dict.fromkeys([*first, *known, *items])
-
-  @pytest.hookimpl(hookwrapper=True, optionalhook=True)
-  def pytest_handlecrashitem(
-    self, crashitem: str, report: Any
-  ) -> Iterator[None]:
-    """Withholds a crash, as a worker does any other failure."""
-    yield
-    note = self.dispatcher and self.dispatcher.take_crash_note(crashitem)
-    if self.dispatcher and note and report.failed:  # Or a plugin will rerun it.
-      self.dispatcher.notes.append(note)
-      report.outcome = WITHHELD
-      del report.node  # Or JUnit would list it apart from the verdict.
-
-  @pytest.hookimpl(tryfirst=True)
-  def pytest_report_teststatus(self, report: Any) -> tuple[str, ...] | None:
-    return ("", "", "") if report.outcome == WITHHELD else None
 
   @functools.cached_property
   def _durations(self) -> dict[str, float]:

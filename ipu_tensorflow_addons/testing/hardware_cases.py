@@ -51,7 +51,7 @@ class HardwareCases:
   ) -> None:
     self._tries = tries
     self._fixtures = fixtures
-    self._fixture_ipu_ids: list[int] = []
+    self._fixture_ipu_ids: set[int] = set()
     self._reset_configuration = reset_configuration
     self._held = contextlib.ExitStack()
     self._reservation: reservations.Reservation | None = None
@@ -109,6 +109,7 @@ class HardwareCases:
       )
     if need or (wanted and flags.use_ipu_model()):
       report.ipus = need.ipus if need else wanted
+      self._fixture_ipu_ids |= self._fixtures.ipu_ids(item)
       report.reservation = self._record()
 
   def steer(self, config: steering.IPUConfig) -> steering.IPUConfig:
@@ -162,7 +163,7 @@ class HardwareCases:
     except (placement.NoHardwareError, command.UserError, ValueError) as error:
       self._refusal = str(error)
     else:
-      self._fixture_ipu_ids = self._fixtures.ipu_ids(item)
+      self._fixture_ipu_ids = set()
       crash = case_reports.crash(item)
       crash.ipus = len(self._reservation.device.ipus)
       crash.reservation = self._record()
@@ -173,7 +174,7 @@ class HardwareCases:
       return None
     return {
       **self._reservation.record(),
-      "fixture_ipu_ids": self._fixture_ipu_ids,
+      "fixture_ipu_ids": sorted(self._fixture_ipu_ids),
     }
 
   def _release(self) -> None:

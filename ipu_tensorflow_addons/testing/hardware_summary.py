@@ -16,6 +16,7 @@ from ipu_tensorflow_addons.pod import provenance, results
 from ipu_tensorflow_addons.sdk import flags, hardware, stack
 from ipu_tensorflow_addons.testing import (
   case_reports,
+  crashes,
   dispatching,
   ipus_mark,
   placement,
@@ -127,7 +128,7 @@ class HardwareSummary:
     name = report.nodeid
     if self._is_logging_withheld:
       return
-    if report.outcome == dispatching.WITHHELD:
+    if report.outcome == crashes.WITHHELD:
       self._take_withheld_tries()
       return
     if hasattr(report, "ipus"):
@@ -224,14 +225,14 @@ class HardwareSummary:
       self._history.save([result])
 
   @pytest.hookimpl(trylast=True)  # After pytest-xdist has heard its workers.
-  def pytest_sessionfinish(self, exitstatus: int) -> None:
+  def pytest_sessionfinish(self, session: pytest.Session) -> None:
     self._add_missing_results()
     for result in self._results.values():
       if not result.status:
         result.give_up("pytest stopped before it had finished.")
     if self._draft:
       self._draft.suspects = self._suspects
-      self._draft.write(self._problem(exitstatus))
+      self._draft.write(self._problem(session.exitstatus))
 
   def _problem(self, status: int) -> str:
     """Returns why the run failed, if the results do not show that."""

@@ -8,6 +8,7 @@ keeps to hooks that pytest 6 has.
   hardware_cases.py      Reserves IPUs for each case that is marked.
   dispatching.py         Orders those cases, and watches for faulty IPUs.
   tries.py               Withholds their failures, and makes the extra runs.
+  crashes.py             Withholds the crashes of pytest-xdist's workers.
   shared_fixtures.py     Sets wider fixtures up anew after a failure.
   configurations.py      Gives each case a fresh configuration.
   hardware_summary.py    Counts those cases, and writes the report.
@@ -27,6 +28,7 @@ from ipu_tensorflow_addons.sdk import flags, hardware, stack
 from ipu_tensorflow_addons.startup import children, hooks
 from ipu_tensorflow_addons.testing import (
   configurations,
+  crashes,
   dispatching,
   hardware_cases,
   hardware_summary,
@@ -87,6 +89,7 @@ def pytest_configure(config: pytest.Config) -> None:
     assert service
     summary = hardware_summary.HardwareSummary(config, inventory, service)
     config.pluginmanager.register(summary)
+    config.pluginmanager.register(crashes.Crashes(config, service))
   if flags.use_ipu_model() or hardware.simulated_ipus():
     config.pluginmanager.import_plugin(tensorflow_plugin.__name__)
 

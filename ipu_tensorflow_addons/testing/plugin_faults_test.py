@@ -123,11 +123,34 @@ def test_a_crash_on_a_bad_ipu_is_not_blamed(project):
   assert sorted(map(len, cases)) == 8 * [0] + [1]
 
 
+@marks.exhaustive
+@pytest.mark.parametrize(
+  "option", ["--max-worker-restart=0", "--dist=loadfile"]
+)
+def test_a_crash_never_hides_a_failure(project, option):
+  source = CRASHES.replace("broken(): os._exit(1)", "broken(): assert False")
+  source = source.replace("range(8)", "range(30)")
+  project.run(source, f"--simulate-ipus 4 -n 2 {option}", status=1)
+
+
+def test_a_fixture_that_uses_no_ipus_outlasts_a_failure(project):
+  source = """
+pytestmark = pytest.mark.ipus(1)
+@pytest.fixture(scope="module")
+def seen(): return []
+def test_a(seen): seen.append(1); assert False
+def test_b(seen): assert seen
+"""
+  assert "1 failed, 1 passed" in project.run(source, "--simulate-ipus 1", 1)
+
+
 WRONG_FIXTURE = """
 pytestmark = pytest.mark.ipus(1)
 
 @pytest.fixture(scope="module")
 def answer():
+  from ipu_tensorflow_addons.pod import leases
+  leases.sign(print)  # As configuring IPUs does.
   return 41 if os.environ["IPU_ADDONS_IPU_IDS"] == "0" else 42
 
 def test_does_not_look(answer): pass
@@ -136,7 +159,7 @@ def test_does_not_look(answer): pass
 def test_alone(): assert os.environ["IPU_ADDONS_IPU_IDS"] != "0"
 
 @pytest.mark.parametrize("_", range(6))
-def test_looks(answer, _): assert answer == 42
+def test_looks(request, _): assert request.getfixturevalue("answer") == 42
 """
 
 

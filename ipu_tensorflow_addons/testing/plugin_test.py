@@ -207,6 +207,7 @@ while input():
     select_ipus=[], auto_select_ipus=1,
   ))
   print("Configured.", flush=True)
+print(config.current)
 '''
 
 @pytest.mark.ipus(1)
@@ -219,7 +220,7 @@ def test_starts():
 
 def test_later():
   assert b"process has ended" in children[0].communicate(b"now\\n")[1]
-  assert children[1].wait(timeout=10) == -9
+  assert children[1].communicate(b"\\n")[0] == b"None\\n"
 """
 
 

@@ -2,7 +2,7 @@
 
 A fixture whose scope is wider than a function is set up on the IPUs of the
 first case that uses it. pytest then keeps its value, or its failure, for cases
-that hold other IPUs.
+that hold other IPUs. One that was set up with no IPUs configured is left alone.
 """
 
 from __future__ import annotations
@@ -27,16 +27,18 @@ class SharedFixtures:
     self._setups: list[_Setup] = []  # Those in force, the oldest first.
     self._has_failed = False
 
-  def ipu_ids(self, item: pytest.Item) -> list[int]:
+  def ipu_ids(self, item: pytest.Item) -> set[int]:
     """Returns the IPUs on which those that a case uses were set up."""
-    return sorted({ipu for setup in self._of(item) for ipu in setup.ipu_ids})
+    return {ipu for setup in self._of(item) for ipu in setup.ipu_ids}
 
   @pytest.hookimpl(hookwrapper=True)
   def pytest_fixture_setup(
     self, fixturedef: Any, request: Any
   ) -> Generator[None, Any, None]:
-    yield
-    if fixturedef.scope != "function" and leases.is_granted():
+    failure = (yield).excinfo
+    has_failed = failure and not issubclass(failure[0], pytest.skip.Exception)
+    may_be_spoilt = leases.is_signed() or (has_failed and leases.is_granted())
+    if fixturedef.scope != "function" and may_be_spoilt:
       setup = _Setup(fixturedef, request, steering.held_ipus())
       self._setups.append(setup)
       fixturedef.addfinalizer(lambda: self._setups.remove(setup))
@@ -55,5 +57,6 @@ class SharedFixtures:
         setup.fixture.finish(setup.request)
 
   def _of(self, item: pytest.Item) -> list[_Setup]:
-    names = getattr(item, "fixturenames", ())
+    # Only the request knows those that came from `getfixturevalue`.
+    names = getattr(getattr(item, "_request", None), "fixturenames", ())
     return [setup for setup in self._setups if setup.fixture.argname in names]
