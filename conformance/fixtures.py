@@ -6,11 +6,13 @@ level, which installs it. With a Poplar SDK, the whole file is skipped.
 
 from __future__ import annotations
 
+import contextlib
 import importlib
 import warnings
-from typing import Any
+from typing import Any, Callable, Iterator
 
 import pytest
+import tensorflow as tf
 
 from ipu_tensorflow_addons import ipu_model
 from ipu_tensorflow_addons.testing import marks
@@ -20,11 +22,42 @@ if not ipu_model.install():
 ipu: Any = importlib.import_module("tensorflow.python.ipu")
 
 
-def strategy(ipus: int = 1) -> Any:
-  """Configures this many IPUs, and returns a strategy for them."""
+def strategy(ipus: int = 1, options: dict[str, Any] | None = None) -> Any:
+  """Configures this many IPUs, and returns a strategy for them.
+
+  `options` has any others, by their dotted names.
+  """
   config = ipu.config.IPUConfig()
+  config.from_dict(options or {})
   config.auto_select_ipus = ipus
   with warnings.catch_warnings():
     warnings.simplefilter("ignore")
     config.configure_ipu_system()
   return ipu.ipu_strategy.IPUStrategy()
+
+
+def on_each_replica(
+  replicas: int,
+  function: Callable[[], Any],
+  options: dict[str, Any] | None = None,
+) -> Any:
+  """Runs a function as a program, and returns its results with a row for each."""
+  outfeed = ipu.ipu_outfeed_queue.IPUOutfeedQueue()
+  program = tf.function(lambda: outfeed.enqueue(function()), autograph=False)
+  strategy(replicas, options).run(program)
+  return tf.nest.map_structure(
+    lambda y: y.numpy()[0] if replicas > 1 else y.numpy(), outfeed.dequeue()
+  )
+
+
+@contextlib.contextmanager
+def session() -> Iterator[tf.compat.v1.Session]:
+  """Opens a new graph, as a TensorFlow 1 program has, and yields its session."""
+  with tf.Graph().as_default(), tf.compat.v1.Session() as opened:
+    yield opened
+
+
+def compiled(function: Callable[..., Any], *inputs: Any) -> Any:
+  """Returns the results of a function that is compiled for the first device."""
+  with ipu.scopes.ipu_scope("/device:IPU:0"):
+    return ipu.ipu_compiler.compile(function, inputs)

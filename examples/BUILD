@@ -1,7 +1,10 @@
 load("//tools/rules:defs.bzl", "ipu_package", "ipu_py_binary", "ipu_py_library", "ipu_py_test_files")
 
 # The files that import conformance.fixtures, which installs the built-in model.
-MODEL_TESTS = ["ipu_digits_test.py"]
+MODEL_TESTS = [
+    "ipu_digits_test.py",
+    "ipu_pipeline_test.py",
+]
 
 ipu_py_binary(
     name = "digit_strips",
@@ -29,6 +32,11 @@ ipu_py_library(
     ],
 )
 
+ipu_py_library(
+    name = "ipu_pipeline",
+    deps = ["//ipu_tensorflow_addons/sdk"],
+)
+
 # Run by //ipu_tensorflow_addons:host_test.
 ipu_py_test_files(
     name = "tests",
@@ -49,6 +57,7 @@ ipu_py_test_files(
     srcs = MODEL_TESTS,
     deps = [
         ":ipu_digits",
+        ":ipu_pipeline",
         "//conformance:fixtures",
         "//ipu_tensorflow_addons/testing:marks",
     ],

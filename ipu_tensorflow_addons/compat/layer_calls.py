@@ -9,8 +9,9 @@ the search for masks all need one or the other, so each has a subclass of
 from __future__ import annotations
 
 import abc
+import contextlib
 import dataclasses
-from typing import Any, Callable, Container, Iterable, Sequence
+from typing import Any, Callable, Container, Iterable, Iterator, Sequence
 
 import tensorflow as tf
 
@@ -89,13 +90,19 @@ class Recorder(abc.ABC):
     self, model: Callable[..., Nest], inputs: Nest, training: bool = False
   ) -> Nest:
     """Calls a model, adds to `calls`, and returns the model's outputs."""
+    with self.recording():
+      return model(inputs, training=training)
+
+  @contextlib.contextmanager
+  def recording(self) -> Iterator[None]:
+    """Adds to `calls` those that are made inside."""
     ag_ctx = tf_internals.ag_ctx
     # As in `predict`, Keras 2 then lets a layer's `if` take a tensor.
     autograph = ag_ctx.ControlStatusCtx(ag_ctx.Status.ENABLED)
     layers = record_layer_calls.applied(recorder=self)
     operations = record_operation_calls.applied(recorder=self)
     with autograph, layers, operations:
-      return model(inputs, training=training)
+      yield
 
   def intercept(
     self,

@@ -221,7 +221,8 @@ def wrap(owner: Any, attribute: str, wrapper: Function) -> None:
   # Keras reads this one to learn which arguments a method takes. But Keras 3
   # would copy it, `self` and all, to its own wrapper of the bound `build`.
   if not (KERAS_3 and attribute == "build"):
-    vars(patched)["__signature__"] = inspect.signature(original)
+    with contextlib.suppress(ValueError):  # One that is written in C has none.
+      vars(patched)["__signature__"] = inspect.signature(original)
   if is_on_class and isinstance(stored, (classmethod, staticmethod)):
     setattr(owner, attribute, type(stored)(patched))
   else:

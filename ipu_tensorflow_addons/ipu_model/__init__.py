@@ -5,10 +5,11 @@ Graphcore's published sources, and has not been compared with hardware.
 
 Only `install` is public. Importing this package does not import TensorFlow.
 
-  runtime/     The engine: devices, replicas, accumulation and infeeds.
+  runtime/     The engine: devices, replicas, accumulation and pipelines.
   ipu/         `tensorflow.python.ipu`. New IPU operations go in `ipu/ops/`.
   keras/       `keras.ipu`, and what IPU Keras adds to a model.
   keras2/      Lets programs for Keras 2.6 run on a later Keras.
+  names.py     The table of the SDK's names, and what the model does with each.
   patches.py   The table of what all of these change in TensorFlow and Keras.
 """
 

@@ -1,4 +1,4 @@
-"""Stands in for what is not modelled: it imports, and raises when it is used.
+"""Stands in for what `names` lists as refused: it imports, and raises on use.
 
 So a program that only imports such a feature, or uses it on a path that this
 run does not take, still runs.
@@ -6,57 +6,51 @@ run does not take, still runs.
 
 from __future__ import annotations
 
-from types import ModuleType
-from typing import Any, Callable
+import functools
+import sys
+from typing import Any
 
-from ipu_tensorflow_addons.ipu_model import modules
-
-_SOME_FEATURE = "this part of IPU TensorFlow"
+from ipu_tensorflow_addons.ipu_model import modules, names
 
 
 class _StandInType(type):
   """The metaclass of stand-ins, whose public attributes are stand-ins too."""
 
-  _feature: str
+  _refusal: names.Refused
 
   def __getattr__(cls, name: str) -> type:
-    return stand_ins(cls.__name__, cls._feature)(name)
+    return _attribute(cls.__name__, cls._refusal, name)
 
 
-def stand_in(name: str, feature: str) -> type:
-  """Returns a class that can be imported or subclassed, but not called.
-
-  Args:
-    name: The name of the SDK's function or class.
-    feature: What it needs, to follow "The IPU model does not model".
-  """
+@functools.lru_cache(maxsize=None)
+def stand_in(name: str, refusal: names.Refused) -> type:
+  """Returns a class that can be imported or subclassed, but not called."""
 
   def refuse(*args: Any, **kwargs: Any) -> None:
     raise NotImplementedError(
-      f"The IPU model does not model {feature}, which {name} needs. "
-      "Run this part of the program with a Poplar SDK."
+      f"The IPU model does not model {refusal.feature}, which {name} needs. "
+      f"{refusal.instead}"
     )
 
-  return _StandInType(name, (), {"__new__": refuse, "_feature": feature})
+  return _StandInType(name, (), {"__new__": refuse, "_refusal": refusal})
 
 
-def stand_ins(owner: str, feature: str = _SOME_FEATURE) -> Callable[[str], Any]:
-  """Returns a module's `__getattr__`, which gives a stand-in for any name.
+def provide_refused(root: str) -> None:
+  """Provides a stand-in for each refused name in a package, under every path."""
+  for row in names.TABLE:
+    if not isinstance(row.status, names.Refused):
+      continue
+    for path in row.paths:
+      if f"{path}.".startswith(f"{root}."):
+        module = sys.modules.get(path) or modules.module(path)
+        for name in row.names:
+          vars(module)[name] = stand_in(name, row.status)
+        if not row.names:  # The whole module is refused.
+          refuse = functools.partial(_attribute, path, row.status)
+          vars(module)["__getattr__"] = refuse
 
-  Names that start with an underscore stay missing, since Python and its tools
-  probe for those.
-  """
 
-  def get_stand_in(name: str) -> type:
-    if name.startswith("_"):
-      raise AttributeError(name)
-    return stand_in(f"{owner}.{name}", feature)
-
-  return get_stand_in
-
-
-def module(
-  name: str, feature: str = _SOME_FEATURE, **members: Any
-) -> ModuleType:
-  """Provides a module in which every name but `members` is a stand-in."""
-  return modules.module(name, __getattr__=stand_ins(name, feature), **members)
+def _attribute(owner: str, refusal: names.Refused, name: str) -> type:
+  if name.startswith("_"):  # Python and its tools probe for such names.
+    raise AttributeError(name)
+  return stand_in(f"{owner}.{name}", refusal)

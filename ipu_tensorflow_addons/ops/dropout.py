@@ -85,7 +85,7 @@ def _noise_sizes(
     return None
   if len(entries) != inputs.shape.rank:
     raise ValueError(
-      "The length of noise_shape must equal the rank of the input, but "
+      "The length of noise_shape must equal the rank of x, the input, but "
       f"noise_shape is {noise_shape} and the input's shape is {inputs.shape}."
     )
   sizes = []

@@ -60,7 +60,7 @@ def check_matmul_factor(
   _check_factor(factor, size, f"has to divide the {words}")
 
 
-def check_table_factor(factor: int, table: tf.Tensor) -> None:
+def _check_table_factor(factor: int, table: tf.Tensor) -> None:
   """Raises ValueError unless the table's rows make `factor` equal pieces."""
   _check_factor(
     factor,
@@ -95,7 +95,7 @@ def embedding_lookup(
   """
   table, ids = tf.convert_to_tensor(table), indices.to_int32(ids)
   dtype = dtype or table.dtype
-  check_table_factor(factor, table)
+  _check_table_factor(factor, table)
   # Casting first saves an IPU memory. A host would only lose time by it.
   if device.tracing_for_ipu():
     table = tf.cast(table, dtype)

@@ -7,6 +7,7 @@ same methods to Keras's own optimizers.
 from __future__ import annotations
 
 import contextlib
+import inspect
 from typing import (
   TYPE_CHECKING,
   Any,
@@ -39,6 +40,22 @@ Loss = Any
 _NOT_CALLED_BY_FIT = ("minimize", "_compute_gradients", "_get_gradients")
 
 
+class CallableList(list):
+  """A list that can be called, since `variables` is a method in Keras 2."""
+
+  def __call__(self) -> list[_typing.Variable]:
+    return list(self)
+
+
+def call_hook(
+  hook: Callable[..., Any], *arguments: Any, apply_state: ApplyState | None
+) -> Any:
+  """Calls a hook, with `apply_state` only if it has that parameter."""
+  if "apply_state" in inspect.signature(hook).parameters:
+    return hook(*arguments, apply_state=apply_state)
+  return hook(*arguments)
+
+
 def widened(dtype: tf.DType) -> tf.DType:
   """Returns the dtype that has the range for an optimizer's arithmetic."""
   return tf.float64 if dtype == tf.float64 else tf.float32
@@ -61,6 +78,17 @@ def run_gradient_transformers(
   for transform in optimizer.gradient_transformers:
     grads_and_vars = list(transform(grads_and_vars))
   return grads_and_vars
+
+
+def aggregate(
+  optimizer: _typing.Optimizer, grads_and_vars: GradientsAndVariables
+) -> GradientsAndVariables:
+  """Combines the replicas' gradients in the way that an optimizer has chosen."""
+  if hasattr(optimizer, "_aggregate_gradients"):
+    pairs = optimizer._transform_unaggregated_gradients(grads_and_vars)
+    return list(optimizer._aggregate_gradients(pairs))
+  combine = optimizer.gradient_aggregator or optimizer._all_reduce_sum_gradients
+  return list(combine(grads_and_vars))
 
 
 def with_unique_rows(gradient: Gradient) -> Gradient:
@@ -112,9 +140,11 @@ class Keras2Methods:
   if TYPE_CHECKING:  # Keras 3's optimizer has these.
     apply_gradients: Any
     learning_rate: Any
+    scale_loss: Any
     loss_scale_factor: float | None
     variables: Any
 
+  gradient_aggregator: GradientTransformer | None = None
   gradient_transformers: Sequence[GradientTransformer] = ()
   _initial_decay = 0.0
   _skips_aggregation = False
@@ -142,6 +172,21 @@ class Keras2Methods:
       loss, var_list=var_list, grad_loss=grad_loss, tape=tape
     )
     return self.apply_gradients(grads_and_vars, name=name)
+
+  def get_gradients(
+    self, loss: tf.Tensor, params: _typing.Nest
+  ) -> list[Gradient]:
+    """In a graph, returns the gradients, scaled as `apply` expects them."""
+    weights = tf.nest.flatten(params)
+    variables = [models.variable(weight) for weight in weights]
+    gradients = tf.gradients(self.scale_loss(loss), variables)
+    for gradient, weight in zip(gradients, weights):
+      if gradient is None:
+        raise ValueError(
+          f"Variable {getattr(weight, 'path', weight.name)} has `None` for "
+          "gradient. Make the loss depend on it, or make it not trainable."
+        )
+    return gradients
 
   def _compute_gradients(
     self,

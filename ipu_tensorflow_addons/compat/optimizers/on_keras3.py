@@ -62,13 +62,6 @@ class _State:
   unordered: set[_SlotKey] = dataclasses.field(default_factory=set)
 
 
-class _Variables(list):
-  """A list that can be called, since `variables` is a method in Keras 2."""
-
-  def __call__(self) -> list[keras.Variable]:
-    return list(self)
-
-
 def _check_options(options: dict[str, Any]) -> None:
   """Refuses the keyword arguments that Keras 2's constructor would."""
   for key, value in options.items():
@@ -285,8 +278,10 @@ class Optimizer(
     return self.get_slot(variable, slot_name)
 
   @property
-  def variables(self) -> _Variables:
-    return _Variables([*self._variables, *self._state.slots.values()])
+  def variables(self) -> interface.CallableList:
+    return interface.CallableList(
+      [*self._variables, *self._state.slots.values()]
+    )
 
   @property
   def _weights(self) -> list[keras.Variable]:

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-import inspect
-from typing import Any, Callable, Iterable, Iterator, NamedTuple, Sequence
+from typing import Any, Iterable, Iterator, NamedTuple, Sequence
 
 import tensorflow as tf
 
@@ -27,15 +26,6 @@ class _Step(NamedTuple):
 
 def _is_enabled(clip: float | tf.Tensor | None) -> bool:
   return clip is not None and (tf.is_tensor(clip) or clip > 0)
-
-
-def _call_hook(
-  hook: Callable[..., Any], *arguments: Any, apply_state: ApplyState | None
-) -> Any:
-  """Calls a hook, with `apply_state` only if it has that parameter."""
-  if "apply_state" in inspect.signature(hook).parameters:
-    return hook(*arguments, apply_state=apply_state)
-  return hook(*arguments)
 
 
 class WithHooks(hyperparameters.WithHypers):
@@ -155,7 +145,7 @@ class WithHooks(hyperparameters.WithHypers):
           gradient.values, var, gradient.indices, apply_state=step.apply_state
         )
       else:
-        _call_hook(
+        interface.call_hook(
           self._resource_apply_dense,
           gradient,
           var,
@@ -170,7 +160,7 @@ class WithHooks(hyperparameters.WithHypers):
     apply_state: ApplyState | None = None,
   ) -> Any:
     rows = interface.with_unique_rows(tf.IndexedSlices(grad, indices))
-    return _call_hook(
+    return interface.call_hook(
       self._resource_apply_sparse,
       rows.values,
       handle,

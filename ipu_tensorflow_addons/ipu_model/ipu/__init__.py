@@ -5,6 +5,7 @@ a function or a file is all that it takes to model more of the SDK:
 
   ops/NAME.py       `ipu.ops.NAME`, and `ipu.NAME`. A new operation goes here.
   ops/gen_NAME.py   `tensorflow.compiler.plugin.poplar.ops.gen_NAME`
+  optimizers/NAME.py   `ipu.optimizers.NAME`, and `ipu.NAME`.
   NAME.py           `ipu.NAME`
   popdist.py, libpvti.py   The SDK's libraries of those names.
 

@@ -12,36 +12,36 @@ from ipu_tensorflow_addons.compat import patching
 from ipu_tensorflow_addons.ipu_model import ipu, modules, unmodelled
 from ipu_tensorflow_addons.ipu_model.ipu import _patches
 from ipu_tensorflow_addons.ipu_model.ipu.ops import functional_ops
-from ipu_tensorflow_addons.ipu_model.runtime import placement, replicas
+from ipu_tensorflow_addons.ipu_model.runtime import (
+  batch_norm,
+  placement,
+  replica_variables,
+  sessions,
+  sharding,
+  tracing,
+  variables,
+)
 
 _IPU = "tensorflow.python.ipu"
 _GENERATED_OPS = "tensorflow.compiler.plugin.poplar.ops"
 _LIBRARIES = ("libpvti", "popdist")
-
-# The modules that can be imported but not used, by the feature that they serve.
-_UNMODELLED = {
-  "C++ custom operations": [f"{_IPU}.custom_ops", f"{_IPU}.ops.custom_ops"],
-  "estimators": [
-    f"{_IPU}.ipu_estimator",
-    f"{_IPU}.ipu_pipeline_estimator",
-    f"{_IPU}.ipu_run_config",
-  ],
-  "export for serving": [f"{_IPU}.serving"],
-  "multi-process runs": [
-    f"{_IPU}.distributed",
-    f"{_IPU}.distributed.popdist_strategy",
-    f"{_IPU}.horovod",
-    f"{_IPU}.horovod.popdist_strategy",
-    f"{_IPU}.ipu_multi_worker_strategy",
-    "popdist.tensorflow",
-  ],
-  "pva reports": ["pva"],
-}
+# The modules of these packages are attributes of `ipu` too.
+_OPENED = ("ops", "optimizers")
 
 
 def patch_modules() -> list[ModuleType]:
   """Returns the modules that declare the patches which `ipu` needs."""
-  return [sys.modules[__name__], _patches, placement, replicas]
+  return [
+    sys.modules[__name__],
+    _patches,
+    batch_norm,
+    placement,
+    replica_variables,
+    sessions,
+    sharding,
+    tracing,
+    variables,
+  ]
 
 
 def install() -> None:
@@ -54,12 +54,11 @@ def install() -> None:
 )
 def provide_ipu_modules() -> None:
   """Programs, and our Poplar back end, import IPU TensorFlow by these names."""
-  unmodelled.module(_IPU, outlined_function=functional_ops.outlined_function)
+  modules.module(_IPU, outlined_function=functional_ops.outlined_function)
   for name, module in _public_modules(ipu):
     _provide(name, module)
-  for feature, names in _UNMODELLED.items():
-    for name in names:
-      unmodelled.module(name, feature)
+  for root in (_IPU, "popdist", "pva"):
+    unmodelled.provide_refused(root)
 
 
 def _public_modules(package: ModuleType) -> Iterator[tuple[str, ModuleType]]:
@@ -79,11 +78,9 @@ def _provide(name: str, module: ModuleType) -> None:
   package, _, last_name = name.rpartition(".")
   if name in _LIBRARIES:
     modules.provide(name, module)
-  elif package != "ops":
-    modules.provide(f"{_IPU}.{name}", module)
   elif last_name.startswith("gen_"):
     modules.provide(f"{_GENERATED_OPS}.{last_name}", module)
   else:
-    vars(module)["__getattr__"] = unmodelled.stand_ins(f"{_IPU}.{name}")
     modules.provide(f"{_IPU}.{name}", module)
-    modules.provide(f"{_IPU}.{last_name}", module)
+    if package in _OPENED:
+      modules.provide(f"{_IPU}.{last_name}", module)

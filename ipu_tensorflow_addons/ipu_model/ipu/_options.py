@@ -15,10 +15,9 @@ class DeviceConnectionType(enum.Enum):
   PRE_COMPILE = 3
 
 
-# The model takes the remaining enums as options, but they change no result.
-
-
 class StochasticRoundingBehaviour(enum.Enum):
+  """Whether float16 rounds at random. The model treats the last two alike."""
+
   OFF = 0
   ON = 1
   REPLICA_IDENTICAL_ONLY = 2
@@ -28,6 +27,9 @@ class StochasticRoundingBehaviour(enum.Enum):
     if value:
       return StochasticRoundingBehaviour.ON
     return StochasticRoundingBehaviour.OFF
+
+
+# The model takes the remaining enums as options, but they change no result.
 
 
 class SelectionOrder(enum.Enum):

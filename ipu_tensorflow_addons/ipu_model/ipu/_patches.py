@@ -7,10 +7,19 @@ from typing import Any
 import tensorflow as tf
 from tensorflow import keras
 
-from ipu_tensorflow_addons.compat import KERAS_3, patching
+from ipu_tensorflow_addons.compat import KERAS_3, patching, tf_internals
 from ipu_tensorflow_addons.compat.patching import Function
 from ipu_tensorflow_addons.ipu_model.ipu import ipu_infeed_queue, ipu_strategy
-from ipu_tensorflow_addons.ipu_model.runtime import infeeds, system
+from ipu_tensorflow_addons.ipu_model.runtime import (
+  errors,
+  feeds,
+  placement,
+  programs,
+  system,
+  tracing,
+)
+
+_LIBRARIES = ("ipu_tensorflow_addons.", "keras.", "tensorflow.", "tf_keras.")
 
 _HAS_SPLIT_DATASET = hasattr(keras.utils, "split_dataset")  # From Keras 2.10.
 _HAS_DATASET_SAVE = hasattr(tf.data.Dataset, "save")  # From TensorFlow 2.10.
@@ -18,19 +27,44 @@ _HAS_FEATURE_SPACE = hasattr(keras.utils, "FeatureSpace")  # From Keras 2.12.
 
 
 @patching.wraps("tf_internals.def_function.Function.__call__")
-def ignore_jit_compile_in_programs(
+def run_functions_as_programs(
   call: Function, function: Any, *args: Any, **kwargs: Any
 ) -> Any:
-  """XLA on a CPU cannot run queues, so an IPU program ignores `jit_compile`."""
-  if system.tracing.compiling and function._jit_compile:
-    if "_ipu_uncompiled" not in vars(function):
-      function._ipu_uncompiled = tf.function(
-        function.python_function,
-        function.input_signature,
-        autograph=function._autograph,
-      )
-    function = function._ipu_uncompiled
-  return call(function, *args, **kwargs)
+  """A `tf.function` that is placed on an IPU is a program, or part of one.
+
+  XLA on a CPU cannot run queues, so there it ignores `jit_compile`.
+  """
+  if system.tracing.compiling:
+    if function._jit_compile:
+      if "_ipu_uncompiled" not in vars(function):
+        function._ipu_uncompiled = tf.function(
+          function.python_function,
+          function.input_signature,
+          autograph=function._autograph,
+        )
+      function = function._ipu_uncompiled
+    return call(function, *args, **kwargs)
+  with errors.untagging():
+    if device := _ipu_for(function):
+      known = vars(function).setdefault("_ipu_programs", {})
+      if device not in known:
+        known[device] = programs.Program(tracing.python_form(function), device)
+      return known[device](*args, **kwargs)
+    return call(function, *args, **kwargs)
+
+
+def _ipu_for(function: Any) -> str | None:
+  """Returns the IPU device that the call of a user's function is for, if any."""
+  module = getattr(function.python_function, "__module__", None) or ""
+  if module.startswith(_LIBRARIES) and not module.endswith("_test"):
+    return None
+  strategy = ipu_strategy.current()
+  if strategy and function._jit_compile:
+    return strategy.ipu_device
+  if not tf.executing_eagerly():
+    return placement.current_ipu()
+  device = tf_internals.eager_context.context().device_name
+  return device if placement.is_ipu(device) else None
 
 
 @patching.wraps("tensorflow.compat.v2.data.Dataset.__iter__")
@@ -40,8 +74,8 @@ def iterate_with_an_infeed(
   """In an `IPUStrategy`'s scope, `iter(dataset)` gives an infeed's iterator."""
   strategy = ipu_strategy.current()
   wants_infeed = strategy is not None and strategy.enable_dataset_iterators
-  if wants_infeed and not infeeds.is_reading_on_host():
-    return ipu_infeed_queue.IPUIterator(dataset)
+  if wants_infeed and not feeds.is_reading_on_host():
+    return ipu_infeed_queue.IPUOwnedIterator(dataset)
   return iterate(dataset)
 
 
@@ -62,7 +96,7 @@ def iterate_with_an_infeed(
 )
 def read_datasets_on_the_host(read: Function, *args: Any, **kwargs: Any) -> Any:
   """The stock forms of these read a dataset on the host, not by an infeed."""
-  with infeeds.reading_on_host():
+  with feeds.reading_on_host():
     return read(*args, **kwargs)
 
 
@@ -74,7 +108,7 @@ def adapt_other_layers_on_the_host(
   read: Function, *args: Any, **kwargs: Any
 ) -> Any:
   """A program's own layer inherits this, which reads a dataset on the host."""
-  with infeeds.reading_on_host():
+  with feeds.reading_on_host():
     return read(*args, **kwargs)
 
 
@@ -83,7 +117,7 @@ def adapt_features_on_the_host(
   read: Function, *args: Any, **kwargs: Any
 ) -> Any:
   """`FeatureSpace` reads a dataset on the host, not by an infeed."""
-  with infeeds.reading_on_host():
+  with feeds.reading_on_host():
     return read(*args, **kwargs)
 
 
@@ -95,7 +129,7 @@ def split_datasets_on_the_host(
   read: Function, *args: Any, **kwargs: Any
 ) -> Any:
   """`split_dataset` reads a dataset on the host, not by an infeed."""
-  with infeeds.reading_on_host():
+  with feeds.reading_on_host():
     return read(*args, **kwargs)
 
 
@@ -104,5 +138,5 @@ def split_datasets_on_the_host(
 )
 def save_datasets_on_the_host(read: Function, *args: Any, **kwargs: Any) -> Any:
   """Saving a dataset reads it on the host, not by an infeed."""
-  with infeeds.reading_on_host():
+  with feeds.reading_on_host():
     return read(*args, **kwargs)

@@ -163,6 +163,7 @@ def configure_ipu_system(
   if system.state.on_pod:
     system.state.attachment = attachment.Attachment(config)
   system.state.config = copy.deepcopy(config)
+  system.state.options = config.to_dict()
 
 
 def reset_ipu_configuration() -> None:
@@ -170,7 +171,8 @@ def reset_ipu_configuration() -> None:
   if system.state.attachment:
     system.state.attachment.detach()
   system.state.config = system.state.attachment = None
-  system.state.generation += 1
+  system.state.options = {}
+  system.state.reseed(None)
 
 
 def get_ipu_config(session: object = None) -> list[IPUConfig]:
@@ -216,10 +218,14 @@ def _check_options(config: IPUConfig) -> None:
       "distributed_batch_norm_replica_group_size must be at least 1, and "
       f"exactly 1 with I/O tiles, but it is {group_size}."
     )
-  if group_size > 1:
+  behaviour = config.floating_point_behaviour
+  is_set = behaviour.esr != StochasticRoundingBehaviour.OFF or any(
+    getattr(behaviour, name)
+    for name in ("inv", "div0", "oflo", "nanoo", "set_all")
+  )
+  if is_set and flags.use_ipu_model():
     warnings.warn(
-      "The IPU model does not model distributed batch normalization: each "
-      "replica uses its own statistics.",
+      "floating_point_behaviour is not supported on IPU_MODEL, and is ignored.",
       stacklevel=2,
     )
 

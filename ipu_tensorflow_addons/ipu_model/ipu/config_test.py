@@ -128,7 +128,7 @@ def test_what_is_not_modelled_imports_and_then_refuses():
     (Estimator, "estimators"),
     (PopDistStrategy, "multi-process runs"),
     (popdist.tensorflow.set_ipu_config, "multi-process runs"),
-    (pva.openReport, "pva reports"),
+    (pva.openReport, "reports of cycles"),
   ]:
     with pytest.raises(NotImplementedError, match=feature):
       use()
@@ -136,8 +136,3 @@ def test_what_is_not_modelled_imports_and_then_refuses():
   channel = libpvti.createTraceChannel("a")
   with libpvti.Tracepoint(channel, "b"):
     assert libpvti.instrument_fn(channel)(lambda: 5)() == 5
-
-
-def test_identical_replicas_are_not_ignored_in_silence():
-  with pytest.warns(UserWarning, match="each replica draws its own"):
-    ipu.utils.reset_ipu_seed(1, experimental_identical_replicas=True)

@@ -1,12 +1,7 @@
 """`ipu.gradient_accumulation`: the ways to combine a group's gradients."""
 
-from ipu_tensorflow_addons.ipu_model import unmodelled
 from ipu_tensorflow_addons.ipu_model.runtime.accumulation import (
   GradientAccumulationReductionMethod,
 )
 
 __all__ = ["GradientAccumulationReductionMethod"]
-
-__getattr__ = unmodelled.stand_ins(
-  "tensorflow.python.ipu.gradient_accumulation"
-)

@@ -10,8 +10,13 @@ import tensorflow as tf
 
 from ipu_tensorflow_addons._typing import Nest, TensorLike
 from ipu_tensorflow_addons.compat import tf_internals
-from ipu_tensorflow_addons.ipu_model.ipu.ops import cross_replica_ops
-from ipu_tensorflow_addons.ipu_model.runtime import replicas, system
+from ipu_tensorflow_addons.ipu_model.runtime import (
+  collectives,
+  placement,
+  programs,
+  system,
+  tracing,
+)
 
 
 class _Extended(tf_internals.one_device_strategy.OneDeviceExtended):
@@ -24,12 +29,29 @@ class _Extended(tf_internals.one_device_strategy.OneDeviceExtended):
     destinations: Any,
     options: Any = None,
   ) -> TensorLike:
-    # `fit` has summed the replicas' gradients before it traces their update.
-    if not system.tracing.compiling or system.tracing.identical_replicas:
+    if not system.tracing.compiling:
       return value
     if reduce_op == tf.distribute.ReduceOp.MEAN:
-      return cross_replica_ops.cross_replica_mean(value)
-    return cross_replica_ops.cross_replica_sum(value)
+      return collectives.all_mean(value)
+    return collectives.all_sum(value)
+
+  def _create_variable(
+    self, next_creator: Callable[..., tf.Variable], **kwargs: Any
+  ) -> tf.Variable:
+    variable = super()._create_variable(next_creator, **kwargs)
+    device = self._container_strategy().ipu_device
+    placement.place(variable, tf_internals.device_util.canonicalize(device))
+    return variable
+
+  def _distribute_datasets_from_function(
+    self, dataset_fn: Callable[..., tf.data.Dataset], options: Any = None
+  ) -> tf.data.Dataset:
+    return dataset_fn(tf.distribute.InputContext())
+
+  def _experimental_distribute_dataset(
+    self, dataset: tf.data.Dataset, options: Any = None
+  ) -> tf.data.Dataset:
+    return dataset
 
 
 class IPUStrategyV1(tf.compat.v1.distribute.OneDeviceStrategy):
@@ -54,9 +76,9 @@ class IPUStrategyV1(tf.compat.v1.distribute.OneDeviceStrategy):
     self.ipu_device = ipu_device
     self.enable_dataset_iterators = enable_dataset_iterators
     self.enable_keras_extensions = enable_keras_extensions
-    self._programs: weakref.WeakKeyDictionary[Callable[..., Nest], _Program] = (
-      weakref.WeakKeyDictionary()
-    )
+    self._programs: weakref.WeakKeyDictionary[
+      Callable[..., Nest], programs.Program
+    ] = weakref.WeakKeyDictionary()
 
   @contextlib.contextmanager
   def replica_scope(self) -> Iterator[None]:
@@ -80,22 +102,23 @@ class IPUStrategyV1(tf.compat.v1.distribute.OneDeviceStrategy):
   ) -> Nest:
     """Runs `fn` on every replica, and returns the first one's results."""
     kwargs = kwargs or {}
-    is_tf_function = hasattr(fn, "python_function")
-    if tf.executing_eagerly() and not is_tf_function:
+    is_traceable = hasattr(fn, "python_function") or hasattr(fn, "graph")
+    if tf.executing_eagerly() and not is_traceable:
       raise ValueError(
         "IPUStrategy.run does not support eager execution. Decorate the "
         "function with tf.function."
       )
     for value in tf.nest.flatten([args, dict(kwargs)]):
-      replicas.refuse_float64(value, "input")
+      programs.refuse_float64(value, "input")
     if system.tracing.compiling:  # It is part of a program already.
       with self.replica_scope():
-        return _unwrapped(fn)(*args, **kwargs)
+        return tracing.python_form(fn)(*args, **kwargs)
 
-    program = self._programs.get(fn) if is_tf_function else None
-    if program is None or program.generation != system.state.generation:
-      program = _Program(self, _unwrapped(fn))
-      if is_tf_function:
+    program = self._programs.get(fn) if is_traceable else None
+    if program is None:
+      function = tracing.python_form(fn)
+      program = programs.Program(function, self.ipu_device, self.replica_scope)
+      if is_traceable:
         self._programs[fn] = program
     return program(*args, **kwargs)
 
@@ -109,47 +132,3 @@ def current() -> IPUStrategyV1 | None:
   """Returns the `IPUStrategy` whose scope is open, if there is one."""
   strategy = tf.distribute.get_strategy()
   return strategy if isinstance(strategy, IPUStrategyV1) else None
-
-
-def _unwrapped(fn: Callable[..., Nest]) -> Callable[..., Nest]:
-  """Returns the Python function of a `tf.function`, with its AutoGraph.
-
-  That drops any `jit_compile`, since XLA on a CPU cannot run queues.
-  """
-  python_function = getattr(fn, "python_function", fn)
-  if not getattr(fn, "_autograph", True):
-    return python_function
-  return replicas.with_autograph(python_function)
-
-
-class _Program:
-  """A function, traced for every replica of the configuration in force.
-
-  Attributes:
-    generation: The `system.state.generation` for which it is valid.
-  """
-
-  def __init__(
-    self, strategy: IPUStrategyV1, function: Callable[..., Nest]
-  ) -> None:
-    self.generation = system.state.generation
-    self._replicas = 1
-
-    def on_device(*args: Any, **kwargs: Any) -> Nest:
-      def replica() -> Nest:
-        with strategy.replica_scope():
-          results = function(*args, **kwargs)
-        return tf.nest.map_structure(
-          lambda y: None if isinstance(y, tf.Operation) else y, results
-        )
-
-      results = replicas.run(replica, strategy.ipu_device)
-      self._replicas = system.state.replicas
-      return results
-
-    self._function = tf.function(on_device, autograph=False)
-
-  def __call__(self, *args: Any, **kwargs: Any) -> Nest:
-    # Outfeeds read this while the program runs, and others may have run since.
-    system.state.replicas = self._replicas
-    return self._function(*args, **kwargs)

@@ -223,7 +223,7 @@ def test_shards_reduce_the_replicas():
       return ipu.cross_replica_ops.cross_replica_sum(1)
 
   assert fixtures.strategy(8).run(count).numpy() == 2
-  with pytest.raises(ValueError, match="requires a multiple of 4"):
+  with pytest.raises(tf.errors.InternalError, match="a multiple of 4"):
     fixtures.strategy(2).run(count)
 
 
@@ -251,7 +251,7 @@ def twice():
     ),
     (
       lambda: ipu.cross_replica_ops.cross_replica_sum(1, 2),
-      ValueError,
+      tf.errors.InvalidArgumentError,
       "must divide",
     ),
   ],
@@ -275,7 +275,7 @@ def test_other_refusals():
   with pytest.raises(ValueError, match="not fully defined"):
     ipu.ipu_infeed_queue.IPUInfeedQueue(dataset().batch(5))
   with pytest.raises(Exception, match="not placed on an IPU device"):
-    ipu.ipu_compiler.compile(lambda: 1)
+    ipu.ipu_compiler.compile(lambda: tf.ones(1) + 1)
   with pytest.raises(RuntimeError, match="mode ALL"):
     iter(Outfeed(ipu.ipu_outfeed_queue.IPUOutfeedMode.LAST))
   assert Outfeed().dequeue() == []

@@ -5,10 +5,6 @@ from __future__ import annotations
 import contextlib
 from typing import Any, Callable
 
-from ipu_tensorflow_addons.ipu_model import unmodelled
-
-__getattr__ = unmodelled.stand_ins("libpvti", "reading traces")
-
 
 def _do_nothing(*args: Any, **kwargs: Any) -> None:
   pass

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-import inspect
-from typing import Any, Callable, Sequence
+from typing import Callable
 
 import tensorflow as tf
 
 from ipu_tensorflow_addons._typing import Nest, TensorLike
+from ipu_tensorflow_addons.ipu_model.ipu import _calling
 from ipu_tensorflow_addons.ipu_model.ipu.ipu_infeed_queue import IPUInfeedQueue
+from ipu_tensorflow_addons.ipu_model.runtime import loops, tracing
 
 
 def while_loop(
@@ -33,43 +34,7 @@ def while_loop(
   Returns:
     The last values: one bare, several as a list, and none as an operation.
   """
-  initial_values = [tf.convert_to_tensor(value) for value in _as_list(inputs)]
-  input_dtypes = [value.dtype for value in initial_values]
-
-  # TensorFlow's loops need a value even when the program's has none, so `dummy`
-  # is carried beside the program's values.
-  def continues(dummy: tf.Tensor, *values: tf.Tensor) -> TensorLike:
-    return _call("condition", condition, values)
-
-  def step(dummy: tf.Tensor, *values: tf.Tensor) -> list[tf.Tensor]:
-    element = () if infeed_queue is None else infeed_queue._dequeue()
-    results = _as_list(_call("body", body, values, element))
-    operations = [y for y in results if isinstance(y, tf.Operation)]
-    outputs = [
-      tf.convert_to_tensor(y)
-      for y in results
-      if y is not None and not isinstance(y, tf.Operation)
-    ]
-    output_dtypes = [y.dtype for y in outputs]
-    if output_dtypes != input_dtypes:
-      raise TypeError(
-        "Mismatch between input types and output types for the loop's body: "
-        f"{input_dtypes} and {output_dtypes}."
-      )
-    with tf.control_dependencies(operations):
-      return [tf.identity(y) for y in (dummy, *outputs)]
-
-  results = tf.while_loop(
-    continues,
-    step,
-    [tf.constant(0), *initial_values],
-    parallel_iterations=1,
-    maximum_iterations=maximum_iterations,
-  )
-  dummy, *final_values = _as_list(results)
-  if not final_values:
-    return tf.group(dummy)
-  return final_values[0] if len(final_values) == 1 else final_values
+  return _loop(condition, body, inputs, infeed_queue, maximum_iterations)
 
 
 def repeat(
@@ -80,37 +45,54 @@ def repeat(
   use_while_v1: bool = True,
 ) -> Nest:
   """Runs `body` n times. The other arguments are those of `while_loop`."""
-  return while_loop(lambda *_: True, body, inputs, infeed_queue, n)
+  return _loop(None, body, inputs, infeed_queue, n)
 
 
-def _as_list(values: Nest) -> list[Any]:
-  if values is None:
-    return []
-  return list(values) if isinstance(values, (list, tuple)) else [values]
-
-
-def _call(
-  role: str,
-  function: Callable[..., Nest],
-  values: Sequence[tf.Tensor],
-  element: Nest = (),
+def _loop(
+  condition: Callable[..., TensorLike] | None,
+  body: Callable[..., Nest],
+  inputs: Nest,
+  infeed_queue: IPUInfeedQueue | None,
+  limit: TensorLike | None,
 ) -> Nest:
-  """Calls a loop's body or condition with the values and an infeed's element.
+  initial_values = list(map(tf.convert_to_tensor, _calling.as_list(inputs)))
+  input_dtypes = [value.dtype.base_dtype for value in initial_values]
+  count = None if condition else tf.get_static_value(limit)
 
-  A tuple is spread over arguments, and a dictionary of strings over keywords.
-  """
-  arguments, keywords = list(values), {}
-  if isinstance(element, dict) and all(isinstance(key, str) for key in element):
-    keywords = element
-  elif isinstance(element, tuple):
-    arguments.extend(element)
-  else:
-    arguments.append(element)
-  try:
-    inspect.signature(function).bind(*arguments, **keywords)
-  except TypeError as error:
-    raise TypeError(
-      f"The loop's {role} cannot be called with the specified inputs, "
-      f"{len(arguments)} values and the keywords {list(keywords)}: {error}."
-    ) from None
-  return function(*arguments, **keywords)
+  def continues(index: tf.Tensor, *values: tf.Tensor) -> TensorLike:
+    is_early = True if limit is None else index < tf.cast(limit, tf.int32)
+    if condition is None:
+      return is_early
+    role = "The loop's condition"
+    return tf.logical_and(is_early, _calling.call(role, condition, values))
+
+  def step(index: tf.Tensor, *values: tf.Tensor) -> list[tf.Tensor]:
+    graph = tf.compat.v1.get_default_graph()
+    loops.enter(loops.Loop(index, count and int(count), not condition))
+    if is_pruned := tracing.runs_only_results(graph.outer_graph):
+      tracing.run_only_results(graph)
+    element = () if infeed_queue is None else infeed_queue._dequeue()
+    results = _calling.call("The loop's body", body, values, element)
+    outputs, operations = _calling.split(results)
+    output_dtypes = [y.dtype for y in outputs]
+    if output_dtypes != input_dtypes:
+      raise TypeError(
+        "Mismatch between input types and output types for the loop's body: "
+        f"{input_dtypes} and {output_dtypes}."
+      )
+    with tf.control_dependencies([*operations, *tf.nest.flatten(element)]):
+      outputs = [tf.identity(y) for y in (index + 1, *outputs)]
+    if is_pruned:
+      tracing.drop_unneeded(outputs)
+    return outputs
+
+  def run() -> list[tf.Tensor]:
+    results = tf.while_loop(
+      continues, step, [tf.constant(0), *initial_values], parallel_iterations=1
+    )
+    return _calling.as_list(results)
+
+  index, *final_values = _calling.in_program(run)
+  if not final_values:
+    return tf.group(index)
+  return final_values[0] if len(final_values) == 1 else final_values

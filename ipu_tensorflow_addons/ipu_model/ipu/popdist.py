@@ -4,10 +4,6 @@ from __future__ import annotations
 
 from typing import Any, Callable, Collection
 
-from ipu_tensorflow_addons.ipu_model import unmodelled
-
-__getattr__ = unmodelled.stand_ins("popdist", "multi-process runs")
-
 
 def init(*args: Any, **kwargs: Any) -> None:
   """Does nothing, as there are no other processes to connect to."""

@@ -7,13 +7,10 @@ import os
 import unittest
 from typing import Any, Callable
 
-from ipu_tensorflow_addons.ipu_model import unmodelled
 from ipu_tensorflow_addons.ipu_model.ipu import config
 from ipu_tensorflow_addons.sdk import flags, hardware
 
 _Test = Callable[..., Any]
-
-ReportHelper = unmodelled.stand_in("ReportHelper", "pva reports")
 
 __test__ = False  # Its names only look like tests to pytest.
 

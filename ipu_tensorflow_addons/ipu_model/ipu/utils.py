@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import warnings
+import enum
 
 import tensorflow as tf
 
@@ -16,7 +16,7 @@ from ipu_tensorflow_addons.ipu_model.ipu.config import (
   configure_ipu_system,
   get_ipu_config,
 )
-from ipu_tensorflow_addons.ipu_model.runtime import system
+from ipu_tensorflow_addons.ipu_model.runtime import synthetic, system
 
 __all__ = [
   "DeviceConnectionType",
@@ -25,13 +25,25 @@ __all__ = [
   "MergeRemoteBuffersBehaviour",
   "SchedulingAlgorithm",
   "SelectionOrder",
+  "SyntheticDataCategory",
   "configure_ipu_system",
   "get_ipu_config",
   "get_num_of_ipus_in_device",
   "move_variable_initialization_to_cpu",
   "reset_ipu_seed",
   "running_on_ipu_model",
+  "use_synthetic_data_for",
 ]
+
+
+class SyntheticDataCategory(enum.IntEnum):
+  """The kinds of data that TF_POPLAR_FLAGS can make synthetic."""
+
+  Seed = 0
+  Infeed = 1
+  Outfeed = 2
+  HostEmbedding = 3
+  Parameters = 4
 
 
 def reset_ipu_seed(
@@ -40,16 +52,9 @@ def reset_ipu_seed(
   cpu_device: str = "cpu",
   experimental_identical_replicas: bool = False,
 ) -> None:
-  """Seeds TensorFlow's random numbers, which stand in for the IPU's."""
-  if experimental_identical_replicas:
-    warnings.warn(
-      "The IPU model does not model experimental_identical_replicas: each "
-      "replica draws its own random numbers.",
-      stacklevel=2,
-    )
+  """Seeds the random numbers of programs, and those of the host as well."""
   tf.random.set_seed(seed)
-  # A traced function keeps the seeds that it was traced with.
-  system.state.generation += 1
+  system.state.reseed(int(seed), experimental_identical_replicas)
 
 
 def move_variable_initialization_to_cpu(graph: tf.Graph | None = None) -> None:
@@ -64,3 +69,11 @@ def running_on_ipu_model() -> bool:
 def get_num_of_ipus_in_device(ipu_device: str, device: str = "cpu") -> int:
   """Returns how many IPUs the configuration gives a TensorFlow device."""
   return system.ipus_in(ipu_device)
+
+
+def use_synthetic_data_for(
+  synthetic_data_category: SyntheticDataCategory,
+) -> bool:
+  """Returns whether TF_POPLAR_FLAGS asks for synthetic data of this kind."""
+  name = SyntheticDataCategory(synthetic_data_category).name
+  return synthetic.is_used_for(name.lower())

@@ -6,7 +6,8 @@ A call of `fit` passes through these modules, in this order:
   training.py      Runs the epochs, and calls the callbacks.
   feeds.py         Turns its data into a dataset of static batches.
   run_configs.py   Works out the replicas and the steps, or refuses them.
-  programs.py      Traces the step, and combines the gradients.
+  steps.py         Traces one replica's step, through any stages.
+  programs.py      Has the engine repeat that step, and update the weights.
 
 `settings` holds a model's options. `stage_scopes`, `call_graph`, `assignments`
 and `pipelines` say which pipeline stage each layer is on.

@@ -31,8 +31,8 @@ class SequentialLayerPipelineStageAssignment:
     self.pipeline_stage = pipeline_stage
 
 
-class FunctionalLayerPipelineStageAssignment:
-  """The stage of one call of a layer in a functional model."""
+class ModelLayerPipelineStageAssignment:
+  """The stage of one call of a layer in a subclassed model."""
 
   is_nested_model = False
 
@@ -45,26 +45,31 @@ class FunctionalLayerPipelineStageAssignment:
     self.inbound_layers: list[Layer] = []
 
 
-class ModelLayerPipelineStageAssignment(FunctionalLayerPipelineStageAssignment):
-  """The stage of one call of a layer in a subclassed model."""
+class FunctionalLayerPipelineStageAssignment(ModelLayerPipelineStageAssignment):
+  """The stage of one call of a layer in a functional model."""
 
 
-class SequentialNestedModelPipelineStageAssignment:
-  """The stages of a model that is a layer of a Sequential model."""
-
+class _NestedAssignment:
   is_nested_model = True
 
   def __init__(
     self, nested_model: Model, pipeline_stage_assignments: list[Assignment]
   ) -> None:
     self.nested_model = nested_model
-    self.pipeline_stage_assignments = pipeline_stage_assignments
+    self._assignments = list(pipeline_stage_assignments)
+
+  @property
+  def pipeline_stage_assignments(self) -> list[Assignment]:
+    """A new list of those of the nested model's own calls."""
+    return list(self._assignments)
 
 
-class FunctionalNestedModelPipelineStageAssignment:
-  """The stages of a model that a functional model calls."""
+class SequentialNestedModelPipelineStageAssignment(_NestedAssignment):
+  """The stages of a model that is a layer of a Sequential model."""
 
-  is_nested_model = True
+
+class NestedModelPipelineStageAssignment(_NestedAssignment):
+  """The stages of a model that a subclassed model calls."""
 
   def __init__(
     self,
@@ -72,16 +77,15 @@ class FunctionalNestedModelPipelineStageAssignment:
     node_index: int,
     pipeline_stage_assignments: list[Assignment],
   ) -> None:
-    self.nested_model = nested_model
+    super().__init__(nested_model, pipeline_stage_assignments)
     self.node_index = node_index
-    self.pipeline_stage_assignments = pipeline_stage_assignments
     self.inbound_layers: list[Layer] = []
 
 
-class NestedModelPipelineStageAssignment(
-  FunctionalNestedModelPipelineStageAssignment
+class FunctionalNestedModelPipelineStageAssignment(
+  NestedModelPipelineStageAssignment
 ):
-  """The stages of a model that a subclassed model calls."""
+  """The stages of a model that a functional model calls."""
 
 
 CLASSES = (
@@ -96,6 +100,7 @@ CLASSES = (
 
 def get_pipeline_stage_assignment(model: Model) -> list[Assignment]:
   """Returns an assignment for each call of a layer, in order."""
+  _require_built(model, "get")
   return [_assignment(model, call) for call in pipelines.staged_calls(model)]
 
 
@@ -103,6 +108,7 @@ def set_pipeline_stage_assignment(
   model: Model, pipeline_stage_assignment: list[Assignment]
 ) -> None:
   """Sets the stages from assignments or, for a Sequential, from integers."""
+  _require_built(model, "set")
   calls = call_graph.calls_of(model)
   is_sequential = isinstance(model, keras.Sequential)
   are_integers = isinstance(pipeline_stage_assignment, list) and all(
@@ -111,7 +117,9 @@ def set_pipeline_stage_assignment(
   if is_sequential and are_integers:
     call_graph.set_stages(calls, pipeline_stage_assignment)
   else:
-    call_graph.set_stages(calls, _read_stages(calls, pipeline_stage_assignment))
+    call_graph.set_stages(
+      calls, _read_stages(model, calls, pipeline_stage_assignment)
+    )
   if is_sequential:
     _check_consecutive(tf.nest.flatten(call_graph.stages_of(calls)))
   pipelines.check_dependencies(calls)
@@ -123,37 +131,51 @@ def reset_pipeline_stage_assignment(model: Model) -> None:
   settings.required(model).stages = []
 
 
-def _assignment(model: Model, call: call_graph.Call) -> Assignment:
-  """Returns a call's assignment, of the class that its kind of model has."""
-  layer, index = call.layer, call.node_index
-  is_sequential = isinstance(model, keras.Sequential)
-  is_subclassed = keras_internals.is_subclassed(model)
-  assignment: Assignment
-  if call.nested_calls is None:
-    if is_sequential:
-      return SequentialLayerPipelineStageAssignment(layer, call.stage)
-    if is_subclassed:
-      assignment = ModelLayerPipelineStageAssignment(layer, index, call.stage)
-    else:
-      assignment = FunctionalLayerPipelineStageAssignment(
-        layer, index, call.stage
-      )
+def _require_built(model: Model, verb: str) -> None:
+  if (
+    keras_internals.is_subclassed(model)
+    and call_graph.traced_specs(model) is None
+  ):
+    raise RuntimeError(
+      f"Cannot {verb} pipeline stage assignments for model `{model.name}` which "
+      "has not been built yet. Call `build` with the shape of its inputs."
+    )
+
+
+def _class_for(model: Model, call: call_graph.Call) -> type:
+  """Returns the class of assignment that a call has in its kind of model."""
+  classes: tuple[type, type]
+  if isinstance(model, keras.Sequential):
+    classes = (
+      SequentialLayerPipelineStageAssignment,
+      SequentialNestedModelPipelineStageAssignment,
+    )
+  elif keras_internals.is_subclassed(model):
+    classes = (
+      ModelLayerPipelineStageAssignment,
+      NestedModelPipelineStageAssignment,
+    )
   else:
-    nested = [_assignment(layer, inner) for inner in call.nested_calls]
-    if is_sequential:
-      return SequentialNestedModelPipelineStageAssignment(layer, nested)
-    if is_subclassed:
-      assignment = NestedModelPipelineStageAssignment(layer, index, nested)
-    else:
-      assignment = FunctionalNestedModelPipelineStageAssignment(
-        layer, index, nested
-      )
+    classes = (
+      FunctionalLayerPipelineStageAssignment,
+      FunctionalNestedModelPipelineStageAssignment,
+    )
+  return classes[call.nested_calls is not None]
+
+
+def _assignment(model: Model, call: call_graph.Call) -> Assignment:
+  stages: int | list[Assignment] | None = call.stage
+  if call.nested_calls is not None:
+    stages = [_assignment(call.layer, inner) for inner in call.nested_calls]
+  if isinstance(model, keras.Sequential):
+    return _class_for(model, call)(call.layer, stages)
+  assignment = _class_for(model, call)(call.layer, call.node_index, stages)
   assignment.inbound_layers = call_graph.inbound_layers(model, call)
   return assignment
 
 
 def _read_stages(
-  calls: Sequence[call_graph.Call], assignments: list[Assignment]
+  model: Model, calls: Sequence[call_graph.Call], assignments: list[Assignment]
 ) -> call_graph.Stages:
   """Checks that the assignments fit the calls, and returns their stages."""
   if not isinstance(assignments, list):
@@ -163,32 +185,39 @@ def _read_stages(
   call_graph.set_stages(calls, [None] * len(assignments))  # Checks the length.
   stages: call_graph.Stages = []
   for call, assignment in zip(calls, assignments):
-    _check_is_for(call, assignment)
+    _check_is_for(model, call, assignment)
     if assignment.is_nested_model:
       nested = assignment.pipeline_stage_assignments
-      stages.append(_read_stages(call.nested_calls or [], nested))
+      stages.append(_read_stages(call.layer, call.nested_calls or [], nested))
     elif assignment.pipeline_stage is None:
       raise ValueError(
-        f"Layer {call.layer.name} has not been assigned a pipeline stage."
+        f"Layer {call.layer.name} with node_index {call.node_index} has not "
+        "been assigned a pipeline stage."
       )
     else:
       stages.append(int(assignment.pipeline_stage))
   return stages
 
 
-def _check_is_for(call: call_graph.Call, assignment: Assignment) -> None:
-  if not hasattr(assignment, "is_nested_model"):
+def _check_is_for(
+  model: Model, call: call_graph.Call, assignment: Assignment
+) -> None:
+  kind = _class_for(model, call)
+  if not isinstance(assignment, kind):
     raise ValueError(
-      "`pipeline_stage_assignment` needs to be a list of the objects that "
-      f"get_pipeline_stage_assignment returns, but it has {assignment!r}."
+      f"The pipeline stage assignment for layer {call.layer.name} in "
+      f"{model.name} must be an instance of `{kind.__name__}`, but is "
+      f"{assignment!r}. Use the list from get_pipeline_stage_assignment."
     )
-  is_nested = assignment.is_nested_model
-  layer = assignment.nested_model if is_nested else assignment.layer
-  node_index = getattr(assignment, "node_index", 0)
-  if layer is not call.layer or node_index != call.node_index:
+  given: Assignment = assignment
+  layer = given.nested_model if given.is_nested_model else given.layer
+  if (
+    layer is not call.layer
+    or getattr(given, "node_index", 0) != call.node_index
+  ):
     raise ValueError(
-      "The order of the assignment does not match the post-order of the "
-      f"model's layers: it has {layer.name} in place of {call.layer.name}."
+      "The order of `pipeline_stage_assignment` does not match the post-order "
+      f"of the model's layers: it has {layer.name} in place of {call.layer.name}."
     )
 
 

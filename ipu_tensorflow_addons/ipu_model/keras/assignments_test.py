@@ -150,11 +150,11 @@ def test_saving_keeps_the_options(tmp_path, name):
       "has not been assigned a pipeline stage",
     ),
     (
-      lambda m: assign(m, [0, 2, 2]) or fit(m),
+      lambda m: assign(m, [0, 2, 2]) or fit(m, device_mapping=[0, 1]),
       RuntimeError,
       "All stages in a pipeline must have",
     ),
-    (lambda m: assign(m, [0, 0, 0]) or fit(m), ValueError, "at least two"),
+    (lambda m: assign(m, [0, 0, 0]) or fit(m, 2), ValueError, "at least two"),
     (
       lambda m: assign(m, [0, 1, 2]) or fit(m, 6),
       ValueError,
@@ -162,7 +162,7 @@ def test_saving_keeps_the_options(tmp_path, name):
     ),
     (lambda m: fit(m, None), ValueError, "has not been set through"),
     (
-      lambda m: fit(m, device_mapping=[0]),
+      lambda m: fit(m, device_mapping=[1]),
       ValueError,
       "Each stage must be mapped",
     ),

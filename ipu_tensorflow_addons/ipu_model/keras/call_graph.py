@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
+import re
 from typing import Any, Iterator, List, Sequence
 
 import tensorflow as tf
 from tensorflow import keras
 
 from ipu_tensorflow_addons._typing import Layer, Model, Nest
-from ipu_tensorflow_addons.compat import keras_internals, layer_calls
+from ipu_tensorflow_addons.compat import KERAS_3, keras_internals, layer_calls
 from ipu_tensorflow_addons.ipu_model.ipu import ipu_strategy
-from ipu_tensorflow_addons.ipu_model.keras import stage_scopes
-from ipu_tensorflow_addons.ipu_model.runtime import replicas
+from ipu_tensorflow_addons.ipu_model.keras import settings, stage_scopes
+from ipu_tensorflow_addons.ipu_model.runtime import tracing
 
 # The stage of each call, or None. A nested model has a list in its place.
 Stages = List[Any]
@@ -28,6 +30,7 @@ class Call:
     stage: Its pipeline stage, if it has one.
     parents: The calls whose outputs it takes.
     nested_calls: For a nested model, the calls inside it.
+    inputs: In a subclassed model, the places of those of its inputs that it takes.
   """
 
   layer: Layer
@@ -35,6 +38,7 @@ class Call:
   stage: int | None
   parents: list[Call] = dataclasses.field(default_factory=list)
   nested_calls: list[Call] | None = None
+  inputs: list[int] = dataclasses.field(default_factory=list)
 
 
 def calls_of(model: Model, inputs: Nest = None) -> list[Call]:
@@ -75,8 +79,8 @@ def set_stages(calls: Sequence[Call], stages: Stages | int | None) -> None:
     stages = [stages] * len(calls)
   if len(stages) != len(calls):
     raise ValueError(
-      f"The length of the assignment, {len(stages)}, does not match the number "
-      f"of layers called in the model, {len(calls)}."
+      f"The length of the provided `pipeline_stage_assignment` ({len(stages)}) "
+      f"does not match the number of layers in the graph ({len(calls)})."
     )
   for call, stage in zip(calls, stages):
     if call.nested_calls is None:
@@ -86,20 +90,46 @@ def set_stages(calls: Sequence[Call], stages: Stages | int | None) -> None:
 
 
 def inbound_layers(model: Model, call: Call) -> list[Layer]:
-  """Returns the layers that feed a call, a functional model's inputs too."""
+  """Returns the layers that feed a call, the model's inputs among them."""
   is_sequential = isinstance(model, keras.Sequential)
   if is_sequential or keras_internals.is_subclassed(model):
-    return [parent.layer for parent in call.parents]
+    inputs = [settings.required(model).input_layers[i] for i in call.inputs]
+    return [*inputs, *(parent.layer for parent in call.parents)]
   node = call.layer._inbound_nodes[call.node_index]
   return [keras_internals.layer_of(parent) for parent in node.parent_nodes]
+
+
+def traced_specs(model: Model) -> Nest:
+  """Returns the specs of a subclassed model's inputs, or None until it is built."""
+  options = settings.of(model)
+  if options and options.input_specs is not None:
+    return options.input_specs
+  return keras_internals.input_specs(model)
+
+
+@contextlib.contextmanager
+def with_usable_name(model: Model) -> Iterator[None]:
+  """Lets a model be traced whatever its name, which Keras makes a name scope."""
+  attribute, name = "name" if KERAS_3 else "_name", model.name
+  vars(model)[attribute] = re.sub(
+    r"^[^A-Za-z0-9.]|[^\w./>-]", ".", name, flags=re.A
+  )
+  try:
+    yield
+  finally:
+    vars(model)[attribute] = name
 
 
 def _with_nested_calls(call: Call) -> Call:
   """Fills in a nested model's calls. Those with no stage take the model's."""
   layer = call.layer
-  has_known_calls = isinstance(layer, keras.Model) and (
-    not keras_internals.is_subclassed(layer)
-    or keras_internals.input_specs(layer) is not None
+  # A model that was made outside the scope counts as a plain layer.
+  has_known_calls = (
+    isinstance(layer, keras.Model)
+    and settings.of(layer) is not None
+    and not (
+      keras_internals.is_subclassed(layer) and traced_specs(layer) is None
+    )
   )
   if has_known_calls:
     call.nested_calls = calls_of(layer)
@@ -132,38 +162,54 @@ def _functional_calls(model: Model) -> list[Call]:
 
 def _traced_calls(model: Model, inputs: Nest) -> list[Call]:
   if inputs is None:
-    inputs = keras_internals.input_specs(model)
+    inputs = traced_specs(model)
   if inputs is None:
     raise RuntimeError(
       f"The model {model.name} has not been built yet. Call `build` with the "
       "shape of its inputs."
     )
+  if type(model).call is keras.Model.call:
+    raise NotImplementedError(
+      f"The function `call` of {model.name} has not been implemented."
+    )
   # Not `call`, since `__call__` builds the model and casts its inputs.
-  call_model = replicas.with_autograph(model)
+  call_model = tracing.with_autograph(model)
   calls: list[Call] = []
 
   def build(inputs: Nest) -> None:
     call_model(inputs, training=False)
 
   def record(inputs: Nest) -> None:
-    recorder = _StageRecorder(model)
+    recorder = _StageRecorder(model, inputs)
     # A model's `call` may be a tf.function, with stages inside it.
     with layer_calls.inline_tf_functions.applied():
       recorder.record(call_model, inputs)
     calls.extend(recorder.staged_calls)
 
-  with (ipu_strategy.current() or model.distribute_strategy).scope():
+  strategy = ipu_strategy.current() or model.distribute_strategy
+  with strategy.scope(), with_usable_name(model):
     if not model.built:  # Building may call the layers too.
-      replicas.trace_once(build, inputs)
-    replicas.trace_once(record, inputs)
+      tracing.trace_once(build, inputs)
+    tracing.trace_once(record, inputs)
+  options = settings.of(model)
+  if options and options.input_specs is None:
+    options.input_specs = inputs
+    with tf.init_scope(), stage_scopes.suspended():
+      options.input_layers = [
+        keras.Input(
+          batch_shape=tuple(x.shape), dtype=x.dtype.name
+        )._keras_history[0]
+        for x in tf.nest.flatten(inputs)
+      ]
   return calls
 
 
 class _StageRecorder(layer_calls.Recorder):
   """Records the layers that a subclassed model calls, and in which scopes."""
 
-  def __init__(self, model: Model) -> None:
+  def __init__(self, model: Model, inputs: Nest) -> None:
     super().__init__()
+    self._inputs = [tensor.op for tensor in tf.nest.flatten(inputs)]
     self._model = model
     self._producers: dict[tf.Operation, Call] = {}
     self.staged_calls: list[Call] = []
@@ -176,11 +222,16 @@ class _StageRecorder(layer_calls.Recorder):
   ) -> Nest:
     layer = call.layer
     stage = stage_scopes.current_stage()
+    sources = self._sources([call.args, call.kwargs])
+    producers = {self._producers.get(op) for op in sources}
     staged = Call(
       layer,
       node_index=sum(earlier.layer is layer for earlier in self.staged_calls),
       stage=stage_scopes.stage_made_in(layer) if stage is None else stage,
-      parents=self._parents([call.args, call.kwargs]),
+      parents=[
+        earlier for earlier in self.staged_calls if earlier in producers
+      ],
+      inputs=[place for place, op in enumerate(self._inputs) if op in sources],
     )
     with stage_scopes.suspended():
       outputs = super().run(call, call_method)
@@ -189,10 +240,9 @@ class _StageRecorder(layer_calls.Recorder):
       self._producers[tensor.op] = staged
     return outputs
 
-  def _parents(self, arguments: Nest) -> list[Call]:
-    """Returns the calls that the arguments come from, with no call between."""
+  def _sources(self, arguments: Nest) -> set[tf.Operation]:
+    """Returns the operations that arguments come from, with no call between."""
     sources = {x.op for x in layer_calls.symbolic_tensors(arguments)}
     for op in layer_calls.ancestors(list(sources), known=self._producers):
       sources.update(tensor.op for tensor in op.inputs)
-    parents = {self._producers.get(op) for op in sources}
-    return [call for call in self.staged_calls if call in parents]
+    return sources

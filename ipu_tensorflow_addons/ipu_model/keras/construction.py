@@ -9,7 +9,6 @@ from tensorflow import keras
 
 from ipu_tensorflow_addons._typing import Model, Nest
 from ipu_tensorflow_addons.compat import KERAS_3, patching
-from ipu_tensorflow_addons.ipu_model.ipu import ipu_strategy
 from ipu_tensorflow_addons.ipu_model.keras import (
   call_graph,
   pipelines,
@@ -27,9 +26,8 @@ def attach_settings(
 ) -> Model:
   """A model runs on the IPU if it was made in an `IPUStrategy`'s scope."""
   model = new(cls, *args, **kwargs)
-  strategy = ipu_strategy.current()
-  if strategy and strategy.enable_keras_extensions:
-    settings.attach(model, strategy)
+  if settings.would_attach():
+    settings.attach(model)
   return model
 
 
@@ -60,11 +58,14 @@ def exempt_graph_of_sequential(
     _is_building_sequential.reset(token)
 
 
-@patching.wraps("keras.Model.build", when=not KERAS_3)
-def remember_input_shape(
-  build: Callable[..., None], model: Model, input_shape: Nest
+@patching.wraps("keras.layers.RNN.__init__", when=not KERAS_3)
+def allow_stateful_layers(
+  init: Callable[..., None], layer: Any, /, *args: Any, **kwargs: Any
 ) -> None:
-  """Listing a subclassed model's calls needs the shape that Keras 2 forgets."""
-  build(model, input_shape)
-  if settings.of(model):
-    model.__dict__["_build_input_shape"] = input_shape
+  """Keras 2 refuses them under any strategy, but an IPU's replicas have state."""
+  is_allowed = bool(kwargs.get("stateful")) and settings.would_attach()
+  init(
+    layer, *args, **({**kwargs, "stateful": False} if is_allowed else kwargs)
+  )
+  if is_allowed:
+    layer.stateful = True

@@ -11,7 +11,8 @@ import tensorflow as tf
 from tensorflow import keras
 
 from ipu_tensorflow_addons._typing import Nest
-from ipu_tensorflow_addons.ipu_model.runtime import infeeds
+from ipu_tensorflow_addons.compat import KERAS_3, keras_internals
+from ipu_tensorflow_addons.ipu_model.runtime import errors, feeds
 
 _DEFAULT_BATCH_SIZE = 32
 
@@ -39,7 +40,15 @@ def _as_tensors(data: Nest) -> Nest:
 
 
 def _without_float64(tensor: tf.Tensor) -> tf.Tensor:
-  return tf.cast(tensor, tf.float32) if tensor.dtype == tf.float64 else tensor
+  if tensor.dtype != tf.float64:
+    return tensor
+  if not KERAS_3:
+    utilities = keras_internals.module("engine.base_layer_utils")
+    if not utilities.v2_dtype_behavior_enabled():
+      raise errors.failed_precondition(
+        "Unsupported datatype float64 in a model's data. Cast it to float32."
+      )
+  return tf.cast(tensor, tf.float32)
 
 
 def _dataset_without_float64(dataset: tf.data.Dataset) -> tf.data.Dataset:
@@ -52,6 +61,22 @@ def _dataset_without_float64(dataset: tf.data.Dataset) -> tf.data.Dataset:
     return tf.nest.map_structure(_without_float64, element)
 
   return dataset.map(cast)
+
+
+def _with_columns(dataset: tf.data.Dataset) -> tf.data.Dataset:
+  """Turns each input of rank 1 into a column, as Keras 2.6 does."""
+  specs = dataset.element_spec
+  inputs = specs[0] if isinstance(specs, tuple) else specs
+  if all(spec.shape.rank != 1 for spec in tf.nest.flatten(inputs)):
+    return dataset
+
+  def expand(x: Nest, *rest: Nest) -> Nest:
+    x = tf.nest.map_structure(
+      lambda t: t[:, None] if t.shape.rank == 1 else t, x
+    )
+    return (x, *rest) if isinstance(specs, tuple) else x
+
+  return dataset.map(expand)
 
 
 def specs_of(batch: Nest) -> Nest:
@@ -82,13 +107,15 @@ def _from_arrays(
   if len(sizes) != 1:
     raise ValueError(f"All arrays must have one length, but they have {sizes}.")
   (samples,) = sizes
+  if not samples:
+    raise TypeError("The arrays are empty, so the dataset length is unknown.")
   batch_size = batch_size or (
     math.ceil(samples / steps) if steps else _DEFAULT_BATCH_SIZE
   )
   if samples % batch_size:
     raise ValueError(
-      f"The data has a partial batch: `batch_size`, {batch_size}, does not "
-      f"divide its {samples} samples. Drop or add some."
+      f"The provided set of data has a partial batch: `batch_size`, "
+      f"{batch_size}, does not divide its {samples} samples. Drop or add some."
     )
 
   def order(_: tf.Tensor) -> tf.data.Dataset:
@@ -149,11 +176,14 @@ class Feed:
       )
     else:
       dataset, length = x, int(x.cardinality())
-    infeeds.check_dataset(dataset)
+    feeds.check_dataset(dataset)
 
     if steps is None and length < 0:
+      is_endless = length == tf.data.INFINITE_CARDINALITY
       raise ValueError(
-        "Could not infer the size of the data. Give the number of steps."
+        "Could not infer the size of the data. "
+        + ("When providing an infinite dataset, you" if is_endless else "You")
+        + " must specify the number of steps to run."
       )
     self.batches = length if steps is None else steps
     # As in Keras, epochs of only part of a dataset carry on through it.
@@ -165,7 +195,7 @@ class Feed:
         f"{needed} are needed. Use fewer steps, or repeat the dataset."
       )
 
-    dataset = _dataset_without_float64(dataset)
+    dataset = _with_columns(_dataset_without_float64(dataset))
     if class_weight:
       dataset = dataset.map(
         lambda *parts: _with_class_weights(parts, class_weight)
@@ -178,7 +208,7 @@ class Feed:
   def iterator(self, batches_used: int) -> Iterator[Nest]:
     """Returns an epoch's iterator, given how many batches the last used."""
     if self._iterator is None or (self._restarts and not self._is_arrays):
-      self._iterator = infeeds.host_iterator(self._dataset)
+      self._iterator = feeds.host_iterator(self._dataset)
     elif self._restarts:
       for _ in range(self.batches - batches_used):
         next(self._iterator)

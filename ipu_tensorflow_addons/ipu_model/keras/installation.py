@@ -12,12 +12,21 @@ from ipu_tensorflow_addons.ipu_model.keras import (
   methods,
   namespace,
   stage_scopes,
+  subclasses,
 )
 
 
 def patch_modules() -> list[ModuleType]:
   """Returns the modules that declare the patches which `keras.ipu` needs."""
-  return [namespace, stage_scopes, construction, methods, configs, batch_norm]
+  return [
+    namespace,
+    stage_scopes,
+    construction,
+    methods,
+    configs,
+    subclasses,
+    batch_norm,
+  ]
 
 
 def install() -> None:

@@ -8,8 +8,8 @@ from typing import Any, Callable
 from tensorflow import keras
 
 from ipu_tensorflow_addons._typing import Model, Nest
-from ipu_tensorflow_addons.compat import patching
-from ipu_tensorflow_addons.ipu_model import unmodelled
+from ipu_tensorflow_addons.compat import models, patching
+from ipu_tensorflow_addons.ipu_model import names, unmodelled
 from ipu_tensorflow_addons.ipu_model.keras import (
   assignments,
   feeds,
@@ -74,7 +74,7 @@ def add_stage_methods() -> None:
 @patching.changes(adding=("keras.Model.export_for_ipu_serving",))
 def add_export_for_ipu_serving() -> None:
   """IPU Keras has this method. Here it says that it is not modelled."""
-  export = unmodelled.stand_in("export_for_ipu_serving", "export for serving")
+  export = unmodelled.stand_in("export_for_ipu_serving", names.SERVING)
   _add_method("export_for_ipu_serving", lambda model: export)
 
 
@@ -115,6 +115,7 @@ def compile_for_ipu(
   if options is None:
     return stock_compile(model, **kwargs)
   options.programs.clear()
+  options.trainable = [(x, x.trainable) for x in models.layers_of(model)]
   experimental_steps = kwargs.pop("experimental_steps_per_execution", None)
   steps = int(kwargs.get("steps_per_execution") or experimental_steps or 1)
   options.steps_per_execution = kwargs["steps_per_execution"] = steps

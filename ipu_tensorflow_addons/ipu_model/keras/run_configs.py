@@ -6,11 +6,16 @@ import copy
 import dataclasses
 import warnings
 
-from ipu_tensorflow_addons._typing import Model, Nest
+from ipu_tensorflow_addons._typing import Model, Nest, Optimizer
 from ipu_tensorflow_addons.compat import keras_internals, stages
+from ipu_tensorflow_addons.ipu_model.ipu.optimizers import ipu_optimizer
 from ipu_tensorflow_addons.ipu_model.keras import pipelines
 from ipu_tensorflow_addons.ipu_model.keras.settings import Settings
-from ipu_tensorflow_addons.ipu_model.runtime import accumulation, system
+from ipu_tensorflow_addons.ipu_model.runtime import (
+  accumulation,
+  markers,
+  system,
+)
 
 # Keras's methods come from these packages. The last two give Keras 3 those that
 # Keras 2 had.
@@ -28,29 +33,39 @@ class RunConfig:
 
   Attributes:
     mode: "train" for `fit`, "test" for `evaluate`, or "predict".
-    replicas: How many replicas there are.
+    target: The replicas, and the IPUs of each.
     steps: How many batches each replica takes.
     steps_per_execution: How many of those it takes between callbacks.
-    group_size: How many of those make one update, or one average of the logs.
+    group_size: How many of those make one update, or one pass of a pipeline.
+    optimizer_steps: How many groups a wrapper of the optimizer accumulates.
     reduction: How a group's gradients are combined.
     accumulator_dtype: The type in which they are combined.
     metric_reduction: The name of how the replicas' results are combined.
     averages_logs: Whether the logs are the mean of a group's.
+    outfeed_dtype: The type in which they are averaged.
     asynchronous: Whether callbacks see every step of every replica.
     pipeline: Each call of a layer, with its stage, if the model is pipelined.
+    device_mapping: The IPU of each stage.
   """
 
   mode: str
-  replicas: int
+  target: markers.Target
   steps: int = dataclasses.field(compare=False)
   steps_per_execution: int
   group_size: int
+  optimizer_steps: int
   reduction: accumulation.GradientAccumulationReductionMethod
   accumulator_dtype: accumulation.AccumulatorDType
   metric_reduction: str
   averages_logs: bool
+  outfeed_dtype: accumulation.AccumulatorDType
   asynchronous: bool
   pipeline: tuple[stages.StagedCall, ...]
+  device_mapping: tuple[int, ...]
+
+  @property
+  def replicas(self) -> int:
+    return self.target.replicas
 
 
 def make(
@@ -65,45 +80,52 @@ def make(
     inputs: The TensorSpecs of a batch's `x`.
     batches: How many batches make an epoch, over all the replicas.
   """
-  pipeline = pipelines.pipeline_of(model, inputs, mode)
-  is_pipelined = bool(pipeline)
-  _check_overrides(model, is_pipelined)
-  if is_pipelined:
-    stage_count = len({call.stage for call in pipeline})
-    mapping = pipelines.device_mapping(options, stage_count)
-    accumulator_dtype = options.pipelining.get("gradient_accumulation_dtype")
-  else:
-    mapping = [0]
-    accumulator_dtype = options.accumulation.get("dtype")
-  replicas = system.replicas_of(max(mapping) + 1, options.strategy.ipu_device)
-
-  steps = _steps_per_replica(batches, replicas)
+  calls = pipelines.staged_calls(model, inputs)
+  pipeline = pipelines.pipeline_of(calls)
+  mapping = [0]
+  if pipeline:
+    stage_count = max(call.stage for call in pipeline) + 1
+    mapping = options.device_mapping or list(range(stage_count))
+  target = _target(max(mapping) + 1, options.strategy.ipu_device)
+  steps = _steps_per_replica(batches, target.replicas)
   per_execution = _steps_per_execution(options.steps_per_execution, steps)
-  averages_logs = bool(
-    is_pipelined and options.accumulate_outfeed and mode != "predict"
-  )
+
+  group_size = per_execution if pipeline else 1
   if mode == "train":
-    group_size = _accumulation_steps(
-      model, options, is_pipelined, per_execution
-    )
-  else:
-    group_size = per_execution if averages_logs else 1
-  if is_pipelined:
-    depth = group_size if mode == "train" else per_execution
-    pipelines.check_depth(options, mapping, mode, depth)
-    pipelines.check_variables(pipeline, mapping)
+    group_size = _accumulation_steps(options, bool(pipeline), per_execution)
+  _check_overrides(model, mode, bool(pipeline))
+  optimizer_steps, accumulator_dtype = 1, None
+  if mode == "train" and pipeline:
+    _check_optimizer(model.optimizer, wraps=False)
+    accumulator_dtype = options.pipelining.get("gradient_accumulation_dtype")
+  elif mode == "train" and group_size > 1:
+    _check_optimizer(model.optimizer, options.wraps_optimizer)
+    if options.wraps_optimizer:
+      group_size, optimizer_steps = 1, group_size
+    else:
+      accumulator_dtype = options.accumulation.get("dtype")
+  if pipeline:
+    pipelines.check(calls, options, mapping, mode == "train", group_size)
+
+  averages_logs = bool(
+    pipeline and options.accumulate_outfeed and mode != "predict"
+  )
   return RunConfig(
     mode=mode,
-    replicas=replicas,
+    target=target,
     steps=steps,
     steps_per_execution=per_execution,
     group_size=group_size,
+    optimizer_steps=optimizer_steps,
     reduction=options.reduction,
     accumulator_dtype=accumulator_dtype,
-    metric_reduction="NONE" if is_pipelined else options.metric_reduction.name,
+    metric_reduction="NONE" if pipeline else options.metric_reduction.name,
     averages_logs=averages_logs,
-    asynchronous=options.asynchronous,
+    outfeed_dtype=options.pipelining.get("accumulate_outfeed_dtype"),
+    asynchronous=options.asynchronous
+    and not (averages_logs and group_size > 1),
     pipeline=pipeline,
+    device_mapping=tuple(mapping),
   )
 
 
@@ -118,7 +140,7 @@ def check_single_batch(
   key = (copy.deepcopy(options.stages), inputs)
   checked_key, pipeline = options.programs.get(method, (None, ()))
   if checked_key != key:
-    pipeline = pipelines.pipeline_of(model, inputs, mode)
+    pipeline = pipelines.pipeline_of(pipelines.staged_calls(model, inputs))
     if pipeline:
       stages.refuse_lost_masks(model, pipeline, inputs, mode)
     options.programs[method] = key, pipeline
@@ -140,21 +162,39 @@ def _is_overridden(instance: object, method: str) -> bool:
   return module is not None and not module.startswith(_STOCK_PACKAGES)
 
 
-def _check_overrides(model: Model, is_pipelined: bool) -> None:
-  if model.run_eagerly:
-    raise RuntimeError(
-      "Keras models cannot run eagerly on an IPU. Unset `run_eagerly`."
+def _target(shards: int, device: str) -> markers.Target:
+  size, ipus = system.ipus_per_replica(shards), system.ipus_in(device)
+  if ipus % size:
+    raise ValueError(
+      f"This model requires a multiple of {size} IPUs, but {device} has {ipus}. "
+      "Set auto_select_ipus to such a multiple."
     )
-  methods = [
-    "train_step",
-    "make_train_function",
-    "make_test_function",
-    "make_predict_function",
-  ]
-  if is_pipelined:
-    methods += ["test_step", "predict_step"]
-    if not keras_internals.is_subclassed(model):
-      methods.append("call")
+  return markers.Target(ipus // size, size)
+
+
+def _check_optimizer(optimizer: Optimizer, wraps: bool) -> None:
+  """Refuses an optimizer for which gradients cannot be accumulated."""
+  inner = getattr(optimizer, "inner_optimizer", optimizer)
+  if _is_overridden(optimizer, "minimize") or _is_overridden(inner, "minimize"):
+    raise ValueError(
+      "With pipelining or gradient accumulation, an optimizer must not "
+      "override OptimizerV2.minimize. Override `apply_gradients`."
+    )
+  # Keras wraps an optimizer of TensorFlow 1's, and keeps it under this name.
+  given = getattr(optimizer, "optimizer", optimizer)
+  if wraps and not ipu_optimizer.is_optimizer_v2(given):
+    raise ValueError(
+      "use_v2_gradient_accumulation_optimizer may only be set to True with an "
+      "OptimizerV2. Leave it out, or use one of Keras's optimizers."
+    )
+
+
+def _check_overrides(model: Model, mode: str, is_pipelined: bool) -> None:
+  methods = [f"make_{mode}_function"]
+  if is_pipelined or mode == "train":
+    methods.append(f"{mode}_step")
+  if is_pipelined and not keras_internals.is_subclassed(model):
+    methods.append("call")
   for method in methods:
     if _is_overridden(model, method):
       raise RuntimeError(
@@ -196,7 +236,7 @@ def _steps_per_execution(requested: int, steps: int) -> int:
 
 
 def _accumulation_steps(
-  model: Model, options: Settings, is_pipelined: bool, per_execution: int
+  options: Settings, is_pipelined: bool, per_execution: int
 ) -> int:
   """Returns how many batches each replica takes for one update."""
   if is_pipelined:
@@ -209,14 +249,11 @@ def _accumulation_steps(
       "has not been set through `set_pipelining_options`."
     )
   if per_execution % steps:
+    kind = "pipelined model" if is_pipelined else "model"
     raise RuntimeError(
-      f"`steps_per_execution`, {per_execution}, is not divisible by "
-      f"`gradient_accumulation_steps_per_replica`, {steps}."
-    )
-  accumulates = is_pipelined or steps > 1
-  if accumulates and _is_overridden(model.optimizer, "minimize"):
-    raise ValueError(
-      "With pipelining or gradient accumulation, an optimizer must not "
-      "override `minimize`. Override `apply_gradients`."
+      f"The {kind} has been configured to use gradient accumulation for "
+      f"training, however the current `steps_per_execution` value (set to "
+      f"{per_execution}) is not divisible by "
+      f"`gradient_accumulation_steps_per_replica` ({steps}). Change either."
     )
   return steps

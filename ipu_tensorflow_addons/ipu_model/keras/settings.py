@@ -6,7 +6,7 @@ import dataclasses
 import enum
 from typing import Any, Mapping, Sequence, Union
 
-from ipu_tensorflow_addons._typing import Config, Model
+from ipu_tensorflow_addons._typing import Config, Layer, Model, Nest
 from ipu_tensorflow_addons.ipu_model.ipu import ipu_strategy
 from ipu_tensorflow_addons.ipu_model.runtime.accumulation import (
   GradientAccumulationReductionMethod,
@@ -39,6 +39,17 @@ _PIPELINING_KEYWORDS = (
 _INFEED_KEYWORDS = ("device_ordinal", "prefetch_depth", "optimise_latency")
 _OUTFEED_KEYWORDS = ("buffer_depth", "optimise_latency")
 
+_WHY_RESERVED = {
+  **dict.fromkeys(
+    ("gradient_accumulation_count", "num_mini_batches"),
+    "Set the `gradient_accumulation_steps_per_replica` argument instead",
+  ),
+  **dict.fromkeys(
+    ("batch_serialization_iterations", "outfeed_loss", "outfeed_mask"),
+    "This argument is not compatible with Keras",
+  ),
+}
+
 _ATTRIBUTE = "_ipu_settings"
 
 # The version of what `to_config` returns, and the fields that it copies.
@@ -65,13 +76,16 @@ class ReplicatedMetricReductionMethod(enum.Enum):
 
 
 def _checked_keywords(
-  given: Mapping[str, Any], allowed: Sequence[str]
+  given: Mapping[str, Any], allowed: Sequence[str], title: str
 ) -> dict[str, Any]:
   for name in given:
     if name not in allowed:
+      reason = _WHY_RESERVED.get(
+        name, "This argument is automatically set by Keras, or is no option"
+      )
       raise ValueError(
-        f"Found `{name}` among the keyword arguments, but Keras sets it or "
-        f"does not have it. Use only {sorted(allowed)}."
+        f"Found `{name}` key in `{title}`. {reason}. Use only "
+        f"{sorted(allowed)}."
       )
   return dict(given)
 
@@ -81,7 +95,7 @@ def _checked_steps(given: Any, earlier: int | None) -> int | None:
   if given is not None and (type(given) is not int or given < 1):
     raise ValueError(
       "Expected `gradient_accumulation_steps_per_replica` to be a positive "
-      f"integer, but it is {given!r}."
+      f"integer, but got {given} instead."
     )
   return earlier if given is None else given
 
@@ -102,6 +116,7 @@ class Settings:
   device_mapping: list[int] | None = None
   accumulate_outfeed: bool = False
   asynchronous: bool = False
+  wraps_optimizer: bool = False
   accumulation: dict[str, Any] = dataclasses.field(default_factory=dict)
   pipelining: dict[str, Any] = dataclasses.field(default_factory=dict)
   infeed: dict[str, Any] = dataclasses.field(default_factory=dict)
@@ -110,6 +125,11 @@ class Settings:
   # after a reset, and None while any PipelineStage scopes decide.
   stages: list[Any] | None = None
   steps_per_execution: int = 1
+  # Each layer, and whether it was trainable when the model was compiled.
+  trainable: list[tuple[Layer, bool]] = dataclasses.field(default_factory=list)
+  # The TensorSpecs on which a subclass was first traced, and a layer for each.
+  input_specs: Nest = None
+  input_layers: list[Layer] = dataclasses.field(default_factory=list)
   # By method, the last program that was traced and the key that it is good for.
   programs: dict[str, tuple[Any, Any]] = dataclasses.field(default_factory=dict)
 
@@ -125,12 +145,15 @@ class Settings:
       gradient_accumulation_steps_per_replica, self.accumulation_steps
     )
     keywords = _checked_keywords(
-      gradient_accumulation_optimizer_kwargs, _ACCUMULATION_KEYWORDS
+      gradient_accumulation_optimizer_kwargs,
+      _ACCUMULATION_KEYWORDS,
+      "gradient_accumulation_optimizer_kwargs",
     )
     self.reduction = GradientAccumulationReductionMethod.parse(
       gradient_accumulation_reduction_method
     )
     self.accumulation_steps = steps
+    self.wraps_optimizer = use_v2_gradient_accumulation_optimizer
     self.accumulation = keywords or self.accumulation
 
   def set_pipelining_options(
@@ -145,13 +168,15 @@ class Settings:
     steps = _checked_steps(
       gradient_accumulation_steps_per_replica, self.pipelining_steps
     )
-    keywords = _checked_keywords(pipelining_kwargs, _PIPELINING_KEYWORDS)
+    keywords = _checked_keywords(
+      pipelining_kwargs, _PIPELINING_KEYWORDS, "pipelining_kwargs"
+    )
     if device_mapping is not None and not (
       isinstance(device_mapping, (list, tuple))
       and all(type(ipu) is int and ipu >= 0 for ipu in device_mapping)
     ):
       raise ValueError(
-        "Expected `device_mapping` to be a list of integers, but it is "
+        "Expected `device_mapping` to be a list of integers, but got "
         f"{device_mapping!r}."
       )
     self.reduction = GradientAccumulationReductionMethod.parse(
@@ -180,11 +205,11 @@ class Settings:
 
   def set_infeed_queue_options(self, **kwargs: Any) -> None:
     """Checks and keeps the options. They change no result."""
-    self.infeed = _checked_keywords(kwargs, _INFEED_KEYWORDS)
+    self.infeed = _checked_keywords(kwargs, _INFEED_KEYWORDS, "kwargs")
 
   def set_outfeed_queue_options(self, **kwargs: Any) -> None:
     """Checks and keeps the options. They change no result."""
-    self.outfeed = _checked_keywords(kwargs, _OUTFEED_KEYWORDS)
+    self.outfeed = _checked_keywords(kwargs, _OUTFEED_KEYWORDS, "kwargs")
 
   def to_config(self) -> Config:
     """Returns the options that are saved with a model."""
@@ -192,6 +217,7 @@ class Settings:
       "format": _FORMAT,
       "reduction": self.reduction.name,
       "metric_reduction": self.metric_reduction.name,
+      "wraps_optimizer": self.wraps_optimizer,
       **{name: getattr(self, name) for name in _SAVED},
     }
 
@@ -206,6 +232,7 @@ class Settings:
       config["reduction"]
     )
     self.set_replication_options(config["metric_reduction"])
+    self.wraps_optimizer = config.get("wraps_optimizer", False)
     for name in _SAVED:
       setattr(self, name, config[name])
 
@@ -220,6 +247,14 @@ def required(model: Model) -> Settings:
   return vars(model)[_ATTRIBUTE]
 
 
-def attach(model: Model, strategy: ipu_strategy.IPUStrategyV1) -> None:
-  """Gives a model the default settings, unless it has some."""
+def would_attach() -> bool:
+  """Returns whether a model that is made now gets settings."""
+  strategy = ipu_strategy.current()
+  return bool(strategy and strategy.enable_keras_extensions)
+
+
+def attach(model: Model) -> None:
+  """Gives a new model the default settings, unless it has some."""
+  strategy = ipu_strategy.current()
+  assert strategy
   model.__dict__.setdefault(_ATTRIBUTE, Settings(strategy))

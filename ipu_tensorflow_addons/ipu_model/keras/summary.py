@@ -19,14 +19,15 @@ def print_pipeline_stage_assignment_summary(
   write = print_fn or print
   is_sequential = isinstance(model, keras.Sequential)
   width = line_length or (60 if is_sequential else 89)
-  shares = [0.5, 0.5] if is_sequential else [0.4, 0.4, 0.2]
+  shares = [0.5, 1] if is_sequential else [0.4, 0.8, 1]
 
   def write_row(*fields: object) -> None:
-    sizes = [int(width * share) for share in shares]
-    cells = (
-      str(field)[: size - 1].ljust(size) for field, size in zip(fields, sizes)
-    )
-    write("".join(cells).ljust(width))
+    line = ""
+    for field, share in zip(fields, shares):
+      end = int(width * share)
+      line = f"{line[:-1]} {field}" if line else str(field)
+      line = line[:end].ljust(end)
+    write(line)
 
   def write_calls(
     owner: Model, calls: Sequence[call_graph.Call], indent: str
@@ -38,8 +39,10 @@ def print_pipeline_stage_assignment_summary(
         write_row(title, stage)
       else:
         inputs = call_graph.inbound_layers(owner, call)
-        names = ", ".join(layer.name for layer in inputs)
-        write_row(f"{title} ({call.node_index})", names, stage)
+        first, *others = [layer.name for layer in inputs] or [""]
+        write_row(f"{title} ({call.node_index})", first, stage)
+        for name in others:
+          write_row(" ", name, "")
       is_last = call is calls[-1] and not indent and not call.nested_calls
       write(("=" if is_last else "_") * width)
       write_calls(call.layer, call.nested_calls or [], indent + "  ")

@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 import concurrent.futures
-from typing import Any, Callable, Container, Dict, Sequence
+import contextlib
+import functools
+from typing import Any, Callable, Container, Dict, Iterator, Sequence
 
 import numpy as np
 import tensorflow as tf
 from tensorflow import keras
 
-from ipu_tensorflow_addons._typing import Model, Nest
+from ipu_tensorflow_addons._typing import Layer, Model, Nest
+from ipu_tensorflow_addons.compat import KERAS_3, models, tf_internals
 from ipu_tensorflow_addons.ipu_model.keras import (
   feeds,
   programs,
   run_configs,
   settings,
 )
+from ipu_tensorflow_addons.ipu_model.runtime import variables
 
 Logs = Dict[str, Any]
 # A sequence of callbacks, a `CallbackList` or None.
@@ -30,13 +34,16 @@ _REDUCTIONS: dict[str, Callable[[np.ndarray], Nest]] = {
   "MEAN": lambda rows: rows.mean(0),
 }
 
+# `tf.summary.scalar` would give this, but needs TensorBoard to be installed.
+_SCALAR_METADATA = tf.compat.v1.SummaryMetadata(
+  plugin_data={"plugin_name": "scalars"}
+)
+
 
 class _Loop:
   """Runs epochs of a model on a feed, and calls the hooks of its batches."""
 
   def __init__(self, model: Model, mode: str, feed: feeds.Feed) -> None:
-    if mode != "predict":
-      _require_compiled(model)
     options = settings.required(model)
     self._model, self._feed = model, feed
     self.config = run_configs.make(
@@ -44,6 +51,10 @@ class _Loop:
     )
     self._program = programs.get(model, options, self.config, feed.spec)
     self.log_names = self._program.log_names
+    self._counter = _counter(model, mode)
+    self._counter.assign(0)
+    if mode == "train" and not KERAS_3:  # TensorBoard writes its graph.
+      vars(model)["train_tf_function"] = self._program.function
 
   def callback_list(
     self, given: Callbacks, verbose: int | str, epochs: int = 1
@@ -69,7 +80,7 @@ class _Loop:
     """Combines the replicas' outputs of one step."""
     reduce = _REDUCTIONS[self.config.metric_reduction]
     if self.config.mode != "predict":
-      return {name: reduce(rows[name]).tolist() for name in self.log_names}
+      return {name: _plain(reduce(rows[name])) for name in self.log_names}
     if self.config.metric_reduction == "NONE":
       reduce = np.concatenate
     return {
@@ -83,13 +94,16 @@ class _Loop:
     config, model = self.config, self._model
     begin = getattr(callbacks, f"on_{config.mode}_batch_begin")
     end = getattr(callbacks, f"on_{config.mode}_batch_end")
-    self._program.reset_metrics()
+    model.reset_metrics()
+    if config.mode == "train" and tf_internals.summary_state.writer is not None:
+      end = functools.partial(_after_summaries, end)
     iterator = self._feed.iterator(config.steps * config.replicas)
     logs: list[Logs] = []
     for first in range(0, config.steps, config.steps_per_execution):
       if not config.asynchronous:
         begin(first)
       steps = self._program(iterator)
+      self._counter.assign_add(config.steps_per_execution, read_value=False)
       if config.mode != "predict":
         logs.clear()
       logs += map(self._logs, steps)
@@ -118,13 +132,65 @@ class _Loop:
       end(first * count + batch, self._logs(own))
 
 
-def _require_compiled(model: Model) -> None:
-  if not (
-    getattr(model, "compiled", False) or getattr(model, "_is_compiled", False)
-  ):
+def _plain(value: np.ndarray) -> float | np.ndarray:
+  return value if value.ndim else value.item()
+
+
+def _counter(model: Model, mode: str) -> tf.Variable:
+  """Returns the variable in which a model counts the steps of a call."""
+  name = f"_{mode}_counter"
+  if not hasattr(model, name):  # Keras 3 has none.
+    vars(model)[name] = variables.hidden(tf.int64, [])
+  return getattr(model, name)
+
+
+def _after_summaries(end: Hook, step: int, logs: Logs) -> None:
+  """Writes a summary of each scalar log, and then calls the end hook."""
+  for name, value in logs.items():
+    if np.ndim(value) == 0:
+      tf.compat.v2.summary.write(
+        f"batch_{name}", tf.cast(value, tf.float32), step, _SCALAR_METADATA
+      )
+  end(step, logs)
+
+
+def _check_call(model: Model, method: str) -> None:
+  is_compiled = getattr(
+    model, "compiled", getattr(model, "_is_compiled", False)
+  )
+  if method != "predict" and not is_compiled:
     raise RuntimeError(
-      "You must compile your model before training or testing it."
+      "You must compile your model before training/testing. Call `compile`."
     )
+  if tf.inside_function():
+    raise RuntimeError(
+      f"Detected a call to `Model.{method}` inside a `tf.function`. It traces "
+      "its own program, so move the call out."
+    )
+  if model.run_eagerly:
+    raise RuntimeError(
+      "Keras models cannot run eagerly on an IPU. Unset `run_eagerly`."
+    )
+
+
+@contextlib.contextmanager
+def _trainable_as_compiled(model: Model) -> Iterator[None]:
+  """Gives each layer, for a while, the `trainable` that it had at `compile`."""
+
+  def restore(states: Sequence[tuple[Layer, bool]]) -> None:
+    for (
+      layer,
+      is_trainable,
+    ) in states:  # Setting a layer's sets those inside it.
+      if layer.trainable != is_trainable:
+        layer.trainable = is_trainable
+
+  before = [(layer, layer.trainable) for layer in models.layers_of(model)]
+  restore(settings.required(model).trainable)
+  try:
+    yield
+  finally:
+    restore(before)
 
 
 def _run_test(loop: _Loop, callbacks: keras.callbacks.CallbackList) -> Logs:
@@ -154,6 +220,7 @@ def fit(
   validation_freq: int | Container[int] = 1,
 ) -> keras.callbacks.History:
   """Trains a model, with the arguments of Keras 2's `Model.fit`."""
+  _check_call(model, "fit")
   if validation_split and validation_data is None:
     (x, y, sample_weight), validation_data = feeds.split(
       (x, y, sample_weight), validation_split
@@ -168,7 +235,9 @@ def fit(
     shuffle=shuffle,
     class_weight=class_weight,
   )
-  training = _Loop(model, "train", feed)
+  with _trainable_as_compiled(model):
+    training = _Loop(model, "train", feed)
+    weights = list(model.trainable_weights)
   if isinstance(validation_freq, int):
     validation_freq = range(0, epochs + 1, validation_freq)
 
@@ -198,6 +267,8 @@ def fit(
     callbacks.on_epoch_end(epoch, logs)
     if model.stop_training:
       break
+  if getattr(model.optimizer, "use_ema", False):
+    model.optimizer.finalize_variable_values(weights)
   callbacks.on_train_end(logs)
   return model.history
 
@@ -214,6 +285,7 @@ def evaluate(
   return_dict: bool = False,
 ) -> Nest:
   """Returns the loss and the metrics, as Keras 2's `Model.evaluate` does."""
+  _check_call(model, "evaluate")
   loop = _Loop(
     model,
     "test",
@@ -235,6 +307,7 @@ def predict(
   callbacks: Callbacks = None,
 ) -> Nest:
   """Returns a model's outputs, as Keras 2's `Model.predict` does."""
+  _check_call(model, "predict")
   loop = _Loop(
     model, "predict", feeds.Feed(x, batch_size=batch_size, steps=steps)
   )

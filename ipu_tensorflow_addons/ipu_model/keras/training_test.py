@@ -181,8 +181,10 @@ def test_a_pipeline_trains_with_the_same_arithmetic():
   history = fit(model)
   weights, losses = by_hand(2, 4)
   np.testing.assert_allclose(model.get_weights()[0], weights, atol=1e-5)
-  running = losses[:, -1].cumsum() / np.arange(1, 9)
-  assert history["loss"] == pytest.approx([running[-4:].mean()], rel=1e-4)
+  # The metric has kept the first group's last loss, and no other.
+  first, second = losses[:, -1].reshape(2, 4)
+  expected = (first[-1] + second.mean()) / 2
+  assert history["loss"] == pytest.approx([expected], rel=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -389,3 +391,93 @@ def test_a_model_made_outside_the_scope_is_stock():
   model = keras.Sequential([keras.layers.Dense(1)])
   assert not hasattr(model, "set_pipelining_options")
   assert model.predict(X[:5], batch_size=2, verbose=0).shape == (5, 1)
+
+
+def pipelined(first, steps=4, **options):
+  """Returns a pipeline whose loss is what its first layer gives."""
+  with fixtures.strategy(2).scope():
+    model = keras.Sequential(
+      [keras.Input((1,)), first, keras.layers.Activation("linear")]
+    )
+    model.compile(
+      keras.optimizers.SGD(0.0), lambda _, y: y, steps_per_execution=steps
+    )
+  model.set_pipeline_stage_assignment([0, 1])
+  model.set_pipelining_options(4, **options)
+  return model
+
+
+@pytest.mark.parametrize(
+  ("averages", "expected"), [(False, [8, 9]), (True, [5, 9])]
+)
+def test_a_pipelines_metrics_keep_one_batch_of_each_group(averages, expected):
+  model = pipelined(
+    keras.layers.Activation("linear"), accumulate_outfeed=averages
+  )
+  x, losses = np.float32([2, 4, 6, 8, 10, 10, 10, 10]), []
+  watch = keras.callbacks.LambdaCallback(
+    on_test_batch_end=lambda _, logs: losses.append(logs["loss"])
+  )
+  model.evaluate(x, x, batch_size=1, verbose=0, callbacks=[watch])
+  assert losses == expected and model._test_counter.numpy() == 8
+
+
+def test_a_pipeline_updates_moving_statistics_once_in_a_group(caplog):
+  norm, x = (
+    keras.layers.BatchNormalization(momentum=0.9),
+    np.float32([1, 2, 3, 10]),
+  )
+  pipelined(norm).fit(x, x, batch_size=1, shuffle=False, verbose=0)
+  assert norm.moving_mean.numpy() == pytest.approx([1.0])
+  assert caplog.text.count("The moving statistics") == 1
+
+
+@marks.exhaustive
+def test_a_pipeline_draws_new_dropout_for_each_batch():
+  class Always(keras.layers.Dropout):
+    def call(self, x):
+      return super().call(x, training=True)
+
+  assert (
+    len(set(pipelined(Always(0.5), 32).predict(np.ones(32), 1).ravel())) == 2
+  )
+
+
+def test_only_a_layers_outputs_cross_a_stage():
+  class Smuggler(keras.layers.Layer):
+    kept = None
+
+    def call(self, x):
+      if self is model.layers[0]:
+        Smuggler.kept = x + 1
+      return x * Smuggler.kept
+
+    def compute_output_shape(self, shape):
+      return shape
+
+  with fixtures.strategy(2).scope():
+    model = keras.Sequential([Smuggler(), Smuggler()])
+  model.set_pipeline_stage_assignment([0, 1])
+  model.compile(steps_per_execution=2)
+  with pytest.raises(ValueError, match="Trying to capture the tensor"):
+    model.predict(X, batch_size=2)
+
+
+def test_fit_trains_what_was_trainable_at_compile():
+  model = linear(1)
+  model.layers[0].trainable = False
+  fit(model)
+  np.testing.assert_allclose(model.get_weights()[0], by_hand(1)[0], atol=1e-5)
+  assert not model.layers[0].trainable
+
+
+def test_each_execution_writes_summaries(tmp_path):
+  with tf.summary.create_file_writer(str(tmp_path)).as_default() as writer:
+    fit(linear(4, steps=2))
+    tf.summary.flush(writer)
+  (path,) = tmp_path.iterdir()
+  events = tf.compat.v1.train.summary_iterator(str(path))
+  tags = [(e.step, value.tag) for e in events for value in e.summary.value]
+  assert tags == [
+    (step, f"batch_{name}") for step in (1, 3) for name in ("loss", "mae")
+  ]

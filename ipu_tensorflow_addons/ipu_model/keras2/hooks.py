@@ -15,21 +15,16 @@ from ipu_tensorflow_addons.compat.optimizers import base, weight_decay
 from ipu_tensorflow_addons.ipu_model.keras2 import optimizer_v2
 
 _HOOKS = (
+  "_aggregate_gradients",
   "_create_slots",
   "_prepare_local",
   "_resource_apply_dense",
   "_resource_apply_sparse",
   "_transform_gradients",
-)
-# These belong before the sum over replicas, which may have been made by the
-# time that a Keras 3 optimizer is called.
-_EARLY_HOOKS = (
-  "_aggregate_gradients",
-  "_compute_gradients",
-  "_get_gradients",
-  "_transform_loss",
   "_transform_unaggregated_gradients",
 )
+# These come before the gradients, which Keras 3 computes without the optimizer.
+_EARLY_HOOKS = ("_compute_gradients", "_get_gradients", "_transform_loss")
 
 # The base that takes the place of each of Keras 3's classes.
 _BASES = {

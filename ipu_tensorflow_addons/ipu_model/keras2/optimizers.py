@@ -24,7 +24,8 @@ def add_keras_2_methods() -> None:
 def accept_optimizer_arguments(
   init: patching.Function, optimizer: keras.Optimizer, *args: Any, **kwargs: Any
 ) -> None:
-  """Keras 2 takes `lr`, `decay`, `gradient_transformers` and integer rates."""
+  """Keras 2 takes `lr`, `decay`, integer rates and functions of gradients."""
+  aggregator = kwargs.pop("gradient_aggregator", None)
   transformers = kwargs.pop("gradient_transformers", None)
   decay = kwargs.pop("decay", None)
   if "lr" in kwargs:
@@ -32,6 +33,7 @@ def accept_optimizer_arguments(
   if isinstance(kwargs.get("learning_rate"), int):
     kwargs["learning_rate"] = float(kwargs["learning_rate"])
   init(optimizer, *args, **kwargs)
+  optimizer.gradient_aggregator = aggregator
   optimizer.gradient_transformers = list(transformers or ())
   optimizer._initial_decay = decay or 0.0
 
@@ -81,6 +83,31 @@ def accept_apply_gradients_arguments(
   updater = getattr(optimizer, "inner_optimizer", optimizer)
   with interface.aggregating(updater, experimental_aggregate_gradients):
     return apply_gradients(optimizer, grads_and_vars)
+
+
+@patching.wraps(
+  "keras.optimizers.Optimizer.apply",
+  "keras.optimizers.LossScaleOptimizer.apply",
+  when=KERAS_3,
+)
+def aggregate_before_clipping(
+  apply: patching.Function,
+  optimizer: keras.Optimizer,
+  grads: Sequence[interface.Gradient],
+  trainable_variables: Sequence[_typing.Variable] | None = None,
+) -> None:
+  """Keras 2 combines the replicas' gradients first, and Keras 3 last."""
+  updater = getattr(optimizer, "inner_optimizer", optimizer)
+  has_own_order = hasattr(optimizer, "_aggregate_gradients")
+  is_needed = tf.distribute.has_strategy() or updater.gradient_aggregator
+  if has_own_order or updater._skips_aggregation or not is_needed:
+    return apply(optimizer, grads, trainable_variables)
+  weights = list(trainable_variables or optimizer._trainable_variables)
+  pairs = [(g, v) for g, v in zip(grads, weights) if g is not None]
+  combined = iter(interface.aggregate(updater, pairs))
+  grads = [None if g is None else next(combined)[0] for g in grads]
+  with interface.aggregating(updater, enabled=False):
+    return apply(optimizer, grads, weights)
 
 
 @patching.wraps(

@@ -20,6 +20,12 @@ class _TensorFlow1Optimizer(optimizer_v2.OptimizerV2):
     super().__init__(optimizer.get_name())
     self.optimizer = optimizer
 
+  def get_gradients(
+    self, loss: tf.Tensor, params: Sequence[keras.Variable]
+  ) -> list[interface.Gradient]:
+    variables = [weight.value for weight in params]
+    return [g for g, _ in self.optimizer.compute_gradients(loss, variables)]
+
   def _backend_update_step(
     self,
     grads: Sequence[interface.Gradient],

@@ -1,19 +1,34 @@
-"""Combines the gradients of several micro-batches into one update."""
+"""Combines the gradients of a group of micro-batches into one update."""
 
 from __future__ import annotations
 
+import contextlib
+import contextvars
 import enum
-from typing import Any, Callable, Iterable, Sequence, Tuple, Union
+from typing import Any, Callable, Iterable, Iterator, Sequence, Tuple, Union
 
 import tensorflow as tf
 
-from ipu_tensorflow_addons._typing import DTypeLike, Variable
-from ipu_tensorflow_addons.ipu_model.runtime import enums
+from ipu_tensorflow_addons._typing import DTypeLike, TensorLike, Variable
+from ipu_tensorflow_addons.ipu_model.runtime import (
+  enums,
+  errors,
+  loops,
+  markers,
+  tracing,
+  variables,
+)
 
 Gradient = Union[tf.Tensor, tf.IndexedSlices, None]
 GradsAndVars = Iterable[Tuple[Gradient, Variable]]
-# A dtype, a function from a weight to a dtype, or None for the weight's own.
-AccumulatorDType = Union[DTypeLike, Callable[[Variable], DTypeLike], None]
+# A dtype, a function that gives one for a weight, or None for the weight's own.
+AccumulatorDType = Union[DTypeLike, Callable[[Any], DTypeLike], None]
+# Adds to a graph some work that has waited for an update.
+Postponed = Callable[[], Any]
+
+_postponed: contextvars.ContextVar[list[Postponed] | None] = (
+  contextvars.ContextVar("postponed", default=None)
+)
 
 
 class GradientAccumulationReductionMethod(enum.Enum):
@@ -31,95 +46,142 @@ class GradientAccumulationReductionMethod(enum.Enum):
     return enums.parse_enum(cls, value)
 
   def add(
-    self, total: tf.Tensor, gradient: Gradient, index: tf.Tensor, count: int
+    self,
+    total: tf.Tensor,
+    value: tf.Tensor,
+    index: tf.Tensor,
+    count: TensorLike,
   ) -> tf.Tensor:
-    """Returns `total` with one more gradient in it.
+    """Returns `total` with one more value in it.
 
     Args:
-      total: The result so far, which starts at zero. Its dtype is kept.
-      gradient: That of one micro-batch.
+      total: The result so far, which starts at zero.
+      value: That of one micro-batch, in the same dtype.
       index: The micro-batch's place in its group, from 0.
       count: The number of micro-batches in the group.
     """
-    gradient = tf.cast(tf.convert_to_tensor(gradient), total.dtype)
     if self is GradientAccumulationReductionMethod.RUNNING_MEAN:
-      return total + (gradient - total) / tf.cast(index + 1, total.dtype)
+      share = 1 / tf.cast(index + 1, tf.float32)
+      kept, added = (tf.cast(x, total.dtype) for x in (1 - share, share))
+      return total * kept + value * added
     if self is GradientAccumulationReductionMethod.MEAN:
-      return total + gradient / count
-    return total + gradient
+      return total + value / tf.cast(count, total.dtype)
+    return total + value
 
 
-def accumulator_dtype(dtype: AccumulatorDType, weight: Variable) -> tf.DType:
-  """Returns the dtype in which a weight's gradients are accumulated."""
+SUM = GradientAccumulationReductionMethod.SUM
+
+
+def accumulator_dtype(dtype: AccumulatorDType, source: Any) -> tf.DType:
+  """Returns the dtype in which to accumulate for a weight, or for a tensor."""
   if callable(dtype) and not isinstance(dtype, type):
-    dtype = dtype(weight)
-  return tf.as_dtype(dtype or weight.dtype)
+    dtype = dtype(source)
+  return tf.as_dtype(dtype or source.dtype).base_dtype
 
 
-class Accumulator:
-  """Keeps gradients in variables, and applies them once in `count` calls."""
-
-  def __init__(
-    self,
-    count: int,
-    method: GradientAccumulationReductionMethod | str,
-    dtype: AccumulatorDType,
-  ) -> None:
-    if count < 1:
-      raise ValueError(f"`num_mini_batches` must be positive, but is {count}.")
-    self._count = count
-    self._dtype = dtype
-    self._method = GradientAccumulationReductionMethod.parse(method)
-    # The number of gradients seen since the last update, and then their totals.
-    self._variables: list[tf.Variable] = []
-
-  def apply(
-    self, grads_and_vars: GradsAndVars, update: Callable[[GradsAndVars], Any]
-  ) -> tf.Operation:
-    """Adds gradients to the totals, and calls `update` if that ends a group."""
-    pairs = [pair for pair in grads_and_vars if pair[0] is not None]
-    gradients, weights = zip(*pairs)
-    if not self._variables:
-      self._variables = self._make_variables(weights)
-    counter, *accumulators = self._variables
-    index = counter.read_value()
-    totals = [
-      self._method.add(accumulator.read_value(), gradient, index, self._count)
-      for accumulator, gradient in zip(accumulators, gradients)
-    ]
-
-    def update_and_reset() -> tf.Tensor:
-      updated = update(
-        [(tf.cast(total, w.dtype), w) for total, w in zip(totals, weights)]
-      )
-      dependencies = [updated] if isinstance(updated, tf.Operation) else []
-      with tf.control_dependencies(dependencies):
-        return self._store(tf.constant(0), map(tf.zeros_like, totals))
-
-    stored = tf.cond(
-      index + 1 < self._count,
-      lambda: self._store(index + 1, totals),
-      update_and_reset,
+def check_offloading(offloads: bool | None, is_sharded: bool | None) -> None:
+  """Refuses to shard an optimizer's state unless it may be offloaded."""
+  if is_sharded and offloads is not None and not offloads:
+    raise ValueError(
+      "When replicated_optimizer_state_sharding is enabled, the optimizer "
+      "state must be offloaded. Leave offload_weight_update_variables unset."
     )
-    return tf.group(stored)
 
-  def _store(self, seen: tf.Tensor, totals: Iterable[tf.Tensor]) -> tf.Tensor:
-    """Assigns the variables, and returns a tensor that waits for that."""
-    assignments = [
-      variable.assign(value)
-      for variable, value in zip(self._variables, [seen, *totals])
-    ]
-    with tf.control_dependencies(assignments):
-      return tf.constant(0)
 
-  def _make_variables(self, weights: Sequence[Variable]) -> list[tf.Variable]:
-    with tf.init_scope():
-      totals = [
-        tf.zeros(w.shape, accumulator_dtype(self._dtype, w)) for w in weights
-      ]
-      return [
-        tf.compat.v1.Variable(
-          value, trainable=False, use_resource=True, name="accumulator"
-        )
-        for value in [tf.constant(0), *totals]
-      ]
+def accumulate(
+  values: Sequence[tf.Tensor],
+  index: tf.Tensor,
+  count: TensorLike,
+  method: GradientAccumulationReductionMethod = SUM,
+) -> list[tf.Tensor]:
+  """Adds one micro-batch's values to those of its group, and returns these."""
+  if not values:
+    return []
+  buffers = [variables.hidden(value.dtype) for value in values]
+  earlier = tf.compat.v1.cond(
+    index > 0,
+    lambda: [buffer.read_value() for buffer in buffers],
+    lambda: [tf.zeros_like(value) for value in values],
+    strict=True,
+  )
+  totals = [method.add(x, y, index, count) for x, y in zip(earlier, values)]
+  with tf.control_dependencies(list(map(_store, buffers, totals))):
+    return [tf.ensure_shape(x, y.shape) for x, y in zip(totals, values)]
+
+
+def accumulate_gradients(
+  grads_and_vars: GradsAndVars,
+  index: tf.Tensor,
+  count: TensorLike,
+  method: GradientAccumulationReductionMethod = SUM,
+  dtype: AccumulatorDType = None,
+) -> list[tuple[Gradient, Variable]]:
+  """Does as `accumulate`, in dense accumulators of `dtype`. None stays None."""
+  pairs = list(grads_and_vars)
+  gradients = [
+    tf.cast(tf.convert_to_tensor(gradient), accumulator_dtype(dtype, weight))
+    for gradient, weight in pairs
+    if gradient is not None
+  ]
+  totals = iter(accumulate(gradients, index, count, method))
+  return [(None if g is None else next(totals), weight) for g, weight in pairs]
+
+
+def at_end_of_group(
+  index: tf.Tensor,
+  count: TensorLike,
+  act: Callable[[], Any],
+  postponed: Sequence[Postponed] = (),
+) -> tf.Operation:
+  """Returns an operation that acts only for a group's last micro-batch."""
+  return tracing.when(
+    tf.equal(index + 1, count), lambda: [act(), *(work() for work in postponed)]
+  )
+
+
+def next_index(count: int) -> tf.Tensor:
+  """Returns a micro-batch's place in its group, by counting the calls.
+
+  It is for an optimizer, which must be in a loop of whole groups.
+  """
+  counter = variables.hidden(tf.int32, [])
+  index = counter.read_value()
+  with tf.control_dependencies([_store(counter, (index + 1) % count)]):
+    index = tf.identity(index)
+  loop = loops.innermost()
+  if loop is None:
+    fault = "is not inside a training loop. Call it from ipu.loops.repeat"
+  elif not loop.is_counted:
+    fault = "has an unexpected callsite: a loop of unknown length. Use repeat"
+  elif (loop.count or 0) % count:
+    fault = (
+      f"is in a loop of {loop.count} iterations. Choose a number that evenly "
+      "divides those"
+    )
+  else:
+    return index
+  error = errors.failed_precondition(
+    f"A gradient accumulation operation with {count} number of mini batches "
+    f"{fault}."
+  )
+  return markers.refused(index, error)
+
+
+@contextlib.contextmanager
+def collecting_postponed() -> Iterator[list[Postponed]]:
+  """Yields a list of the work that gradients leave for the next update."""
+  work: list[Postponed] = []
+  token = _postponed.set(work)
+  try:
+    yield work
+  finally:
+    _postponed.reset(token)
+
+
+def postponed_work() -> list[Postponed] | None:
+  """Returns that list, or None if the gradients are not to be accumulated."""
+  return _postponed.get()
+
+
+def _store(buffer: tf.Variable, value: tf.Tensor) -> tf.Operation | None:
+  return buffer.assign(value, read_value=False)

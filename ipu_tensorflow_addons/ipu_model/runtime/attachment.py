@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from ipu_tensorflow_addons._typing import Nest
@@ -90,6 +91,8 @@ class Attachment:
 
 def _spoil(value: Any) -> Any:
   """Returns a tensor of numbers with each of them changed."""
+  if isinstance(value, np.ndarray):
+    value = tf.constant(value)
   if tf.is_tensor(value) and (
     value.dtype.is_floating or value.dtype.is_integer
   ):

@@ -15,6 +15,6 @@ def parse_enum(kind: type[_Enum], value: _Enum | str) -> _Enum:
   if isinstance(value, str) and value.upper() in kind.__members__:
     return kind[value.upper()]
   raise ValueError(
-    f"Cannot parse {value!r} as a {kind.__name__}. Use one of "
+    f"Cannot parse {value} as one of {kind.__name__}. Use one of "
     f"{list(kind.__members__)}."
   )

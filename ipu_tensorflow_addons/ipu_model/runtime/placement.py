@@ -1,67 +1,106 @@
 """Places operations on the model's IPU devices, which are names for the host.
 
 Device scopes hold an IPU's name, just as they do with an SDK, and that is how
-the Poplar back end finds it. The operations made inside get no device, so stock
-TensorFlow can run them. Eager ones reach the host by soft placement.
+the Poplar back end finds it. An operation that is made inside reports that
+device, but has none in its graph, so stock TensorFlow can run it. Eager ones
+reach the host by soft placement.
 """
 
 from __future__ import annotations
 
 import functools
-from typing import ContextManager, Iterator
+from typing import Any, ContextManager
 
 import tensorflow as tf
 
+from ipu_tensorflow_addons.backends import graphs
 from ipu_tensorflow_addons.compat import patching, tf_internals
+from ipu_tensorflow_addons.ipu_model.runtime import library, system
 
-_OUTSIDE_COMPILATION = "_xla_outside_compilation"
-
-
-def _enclosing_graphs() -> Iterator[tf.Graph]:
-  """Yields the graph being traced, and then each graph around it."""
-  graph = tf.compat.v1.get_default_graph()
-  while graph is not None:
-    yield graph
-    graph = getattr(graph, "outer_graph", None)
+_HAS_C_TENSORS = hasattr(tf.__internal__, "SymbolicTensor")  # From 2.13.
 
 
 def current_ipu() -> str | None:
   """Returns the device of the innermost scope for an IPU, if one is open."""
   devices = []
-  for graph in _enclosing_graphs():
+  for graph in graphs.enclosing():
     probe = tf_internals.device_util._FakeOperation()
     graph._apply_device_functions(probe)
     devices.append(probe.device)
   devices.append(tf_internals.device_util.current())  # It knows eager scopes.
-  return next(filter(_is_ipu, devices), None)
+  return next(filter(is_ipu, devices), None)
+
+
+def is_tracing_for_ipu() -> bool:
+  """Returns whether the operations being added to a graph are for an IPU."""
+  if tf.executing_eagerly() or is_on_host():
+    return False
+  return system.tracing.compiling or current_ipu() is not None
+
+
+def ipu_of(owner: object) -> str | None:
+  """Returns the IPU device that something was placed on, if it was."""
+  return getattr(owner, "_ipu_device", None)
+
+
+def has_ipu_operations(graph: tf.Graph) -> bool:
+  return ipu_of(graph) is not None
+
+
+def place(variable: tf.Variable, device: str) -> None:
+  """Has a variable report an IPU device."""
+  variable._ipu_device = device
 
 
 def on_host(name: str) -> ContextManager[None]:
   """Returns a scope whose operations are left out of an IPU's program."""
   return tf.compat.v1.get_default_graph()._attr_scope(
-    {_OUTSIDE_COMPILATION: tf.compat.v1.AttrValue(s=name.encode())}
+    {library.OUTSIDE_COMPILATION: tf.compat.v1.AttrValue(s=name.encode())}
   )
 
 
 def is_on_host() -> bool:
   """Returns whether a scope from `on_host` is open."""
   return any(
-    _OUTSIDE_COMPILATION in graph._attr_scope_map
-    for graph in _enclosing_graphs()
+    library.OUTSIDE_COMPILATION in graph._attr_scope_map
+    for graph in graphs.enclosing()
   )
 
 
 @functools.lru_cache(maxsize=None)
-def _is_ipu(device: str) -> bool:
-  return tf.DeviceSpec.from_string(device).device_type == "IPU"
+def is_ipu(device: str | None) -> bool:
+  return tf.DeviceSpec.from_string(device or "").device_type == "IPU"
 
 
-@patching.wraps("tensorflow.Graph._apply_device_functions")
+@patching.wraps("tensorflow.Operation._set_device_from_string")
 def run_ipu_operations_on_the_host(
-  apply_device_functions: patching.Function, graph: tf.Graph, op: object
+  set_device: patching.Function, op: tf.Operation, device: str
 ) -> None:
   """Stock TensorFlow has no IPUs, so an operation placed on one is unplaced."""
-  apply_device_functions(graph, op)
-  # The probes of `current_ipu` are not operations, and keep their device.
-  if isinstance(op, tf.Operation) and _is_ipu(op.device):
-    op._set_device("")
+  if is_ipu(device):
+    op._ipu_device = op.graph._ipu_device = device
+    system.tracing.placed_on, device = device, ""
+  elif ipu_of(op):
+    op._ipu_device = None
+  set_device(op, device)
+
+
+@patching.changes(
+  "tensorflow.Operation.device",
+  "tf_internals.resource_variable_ops.BaseResourceVariable.device",
+)
+def report_ipu_devices() -> None:
+  """Operations, tensors and variables that are on an IPU say so."""
+  variable = tf_internals.resource_variable_ops.BaseResourceVariable
+  tf.Operation.device = _reporting_ipus(tf.Operation.device)
+  variable.device = _reporting_ipus(variable.device)
+
+
+@patching.changes("tensorflow.__internal__.SymbolicTensor", when=_HAS_C_TENSORS)
+def report_the_devices_of_tensors() -> None:
+  """A later TensorFlow's tensors do not ask their operations for the device."""
+  tf.__internal__.SymbolicTensor.device = property(lambda x: x.op.device)
+
+
+def _reporting_ipus(device: Any) -> property:
+  return property(lambda owner: ipu_of(owner) or device.fget(owner))

@@ -12,7 +12,7 @@ import tensorflow as tf
 from ipu_tensorflow_addons._typing import Nest
 from ipu_tensorflow_addons.ipu_model.runtime.attachment import Attachment
 
-_FIRST_IPU = "/device:IPU:0"
+FIRST_IPU = "/device:IPU:0"
 
 
 @dataclasses.dataclass
@@ -24,33 +24,42 @@ class State:
     on_pod: Whether the IPUs are those of the simulated pod.
     config: The `IPUConfig` in force, if any.
     attachment: Its devices in the simulated pod.
-    generation: Counts the changes after which programs are traced again.
+    options: Those of `config`, as its `to_dict` gives them.
+    generation: Counts the changes after which programs are compiled again.
     replicas: How many replicas the latest program has.
+    seed: That of `reset_ipu_seed`, if it has been called.
+    streams: How many random operations have been seeded since then.
+    has_identical_replicas: Whether all replicas draw the same numbers.
   """
 
   available_ipus: int | None = None
   on_pod: bool = False
   config: Any = None
   attachment: Attachment | None = None
+  options: dict[str, Any] = dataclasses.field(default_factory=dict)
   generation: int = 0
   replicas: int = 1
+  seed: int | None = None
+  streams: int = 0
+  has_identical_replicas: bool = False
+
+  def reseed(self, seed: int | None, are_identical: bool = False) -> None:
+    """Starts the random numbers of every program afresh."""
+    self.seed, self.streams = seed, 0
+    self.has_identical_replicas = are_identical
+    self.generation += 1
 
 
 class _Tracing(threading.local):
   """Where the code that this thread is tracing is to run.
 
   Attributes:
-    device: The TensorFlow device of the program.
     compiling: Whether the code is part of an IPU program.
-    last_shard: The highest index that it has given to `ipu_shard`.
-    identical_replicas: Above 0 while this many replicas, which are known to
-      hold the same values, are traced as one.
+    placed_on: The IPU device of the last operation that was put on one.
   """
 
-  device = _FIRST_IPU
   compiling = False
-  last_shard = 0
-  identical_replicas = 0
+  placed_on: str | None = None
 
 
 state = State()
@@ -68,6 +77,11 @@ def tracing_with(**values: Any) -> Iterator[None]:
     vars(tracing).update(before)
 
 
+def option(name: str) -> Any:
+  """Returns an option by its dotted name, or None if nothing is configured."""
+  return state.options.get(name)
+
+
 def device_sizes() -> list[int]:
   """Returns the number of IPUs in each of TensorFlow's IPU devices."""
   if state.attachment:
@@ -77,7 +91,7 @@ def device_sizes() -> list[int]:
   return [1]
 
 
-def ipus_in(device: str = _FIRST_IPU) -> int:
+def ipus_in(device: str = FIRST_IPU) -> int:
   """Returns the number of IPUs in one of TensorFlow's devices."""
   counts = device_sizes()
   index = tf.DeviceSpec.from_string(device).device_index or 0
@@ -89,17 +103,9 @@ def ipus_in(device: str = _FIRST_IPU) -> int:
   return counts[index]
 
 
-def replicas_of(shards: int, device: str = _FIRST_IPU) -> int:
-  """Returns how many replicas of a program on `shards` IPUs fit a device."""
-  # A replica takes the next power of two.
-  ipus_per_replica = 2 ** (shards - 1).bit_length()
-  ipus = ipus_in(device)
-  if ipus % ipus_per_replica:
-    raise ValueError(
-      f"This program requires a multiple of {ipus_per_replica} IPUs, but "
-      f"{device} has {ipus}. Set auto_select_ipus to such a multiple."
-    )
-  return ipus // ipus_per_replica
+def ipus_per_replica(shards: int) -> int:
+  """Returns how many IPUs a program on `shards` takes: a power of two."""
+  return 2 ** (shards - 1).bit_length()
 
 
 def only_compiles() -> bool:

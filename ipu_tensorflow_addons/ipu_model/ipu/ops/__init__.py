@@ -2,6 +2,6 @@
 
 To model an operation, add a function with the SDK's signature to the module
 that has it in the SDK, or add that module. Pass its main input through
-`_guards.check_input`, and add a row to `test_values` in `ops_test.py`. Any name
-that these modules lack can be imported, and raises NotImplementedError on use.
+`_guards.check_input`, and add a row to `test_values` in `ops_test.py`. List
+its name in `ipu_model/names.py`.
 """

@@ -4,18 +4,20 @@ from __future__ import annotations
 
 from typing import Collection, Sequence
 
+import numpy as np
 import tensorflow as tf
 
-from ipu_tensorflow_addons._typing import TensorLike
-from ipu_tensorflow_addons.ipu_model.runtime import placement, system
+from ipu_tensorflow_addons._typing import Nest, TensorLike
+from ipu_tensorflow_addons.ipu_model.runtime import errors, placement, system
 
 FLOATS = (tf.float16, tf.float32)
 NUMBERS = (*FLOATS, tf.int32)
 
 
-def invalid_argument(message: str) -> tf.errors.InvalidArgumentError:
-  """Returns the error that Poplar's compiler gives for a bad argument."""
-  return tf.errors.InvalidArgumentError(None, None, message)
+def flatten(values: Nest) -> list[TensorLike]:
+  """Returns the tensors of a nest, in which a list of numbers counts as one."""
+  flat = tf.nest.flatten(values)
+  return [values] if all(map(np.isscalar, flat)) else flat
 
 
 def check_input(
@@ -42,9 +44,7 @@ def check_input(
   # A functional model is built eagerly too, from tensors that have no value.
   is_eager = isinstance(tensor, tf.Tensor) and tf.executing_eagerly()
   if is_eager and placement.current_ipu() is None:
-    raise tf.errors.NotFoundError(
-      None,
-      None,
+    raise errors.not_found(
       f"{operation} has no CPU kernel. Call it in a tf.function, through "
       "IPUStrategy.run.",
     )
@@ -61,16 +61,28 @@ def check_operand(
   """Returns a further input as a tensor of `dtype`, if it has this shape."""
   tensor = tf.convert_to_tensor(value, dtype)
   if not tensor.shape.is_compatible_with(shape):
-    raise invalid_argument(
+    raise errors.invalid_argument(
       f"{name} needs to be of shape {list(shape)}, but is {tensor.shape}."
     )
   return tensor
 
 
-def without_gradient(tensor: tf.Tensor, error: Exception) -> tf.Tensor:
-  """Returns an identity that raises `error` if it is differentiated."""
+def without_gradient(
+  result: tf.Tensor, refusal: str | Exception, *inputs: tf.Tensor
+) -> tf.Tensor:
+  """Returns a copy of a result, which raises an error if it is differentiated.
+
+  Args:
+    result: That of an operation.
+    refusal: The error, or the name of an operation that has no gradient.
+    *inputs: Any of the operation's from which no gradient could reach `result`.
+  """
 
   def refuse(upstream: tf.Tensor) -> None:
-    raise error
+    if isinstance(refusal, str):
+      raise LookupError(f"No gradient defined for the operation {refusal}.")
+    raise refusal
 
-  return tf.custom_gradient(lambda x: (tf.identity(x), refuse))(tensor)
+  return tf.custom_gradient(lambda y, *_: (tf.identity(y), refuse))(
+    result, *inputs
+  )

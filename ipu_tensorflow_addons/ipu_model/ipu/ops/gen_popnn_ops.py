@@ -27,6 +27,7 @@ from ipu_tensorflow_addons._typing import DTypeLike, TensorLike
 from ipu_tensorflow_addons.backends import cells
 from ipu_tensorflow_addons.backends.portable import normalization, recurrent
 from ipu_tensorflow_addons.ipu_model.ipu.ops import _guards
+from ipu_tensorflow_addons.ipu_model.runtime import errors
 
 _LSTM_GATES = 4
 _GRU_GATES = 3
@@ -241,7 +242,7 @@ def _check_options(*options: str | None) -> None:
 def _check_activations(*names: str) -> None:
   for name in names:
     if name not in recurrent.ACTIVATIONS:
-      raise _guards.invalid_argument(f"Invalid activation type {name!r}.")
+      raise errors.invalid_argument(f"Invalid activation type {name!r}.")
 
 
 def _check_state(
@@ -379,8 +380,8 @@ def popnn_group_norm_inference(
   output = tf.cast(normalized, inputs.dtype) * gamma + beta
   if data_format == "NCHW":
     output = tf.transpose(output, [0, 2, 1])
-  error = LookupError("No gradient defined for PopnnGroupNormInference.")
-  return _guards.without_gradient(tf.reshape(output, inputs.shape), error)
+  output = tf.reshape(output, inputs.shape)
+  return _guards.without_gradient(output, "PopnnGroupNormInference")
 
 
 def _channel_groups(channels: int, groups: int, strided: bool) -> tf.Tensor:

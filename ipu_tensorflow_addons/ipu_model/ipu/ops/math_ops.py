@@ -42,5 +42,28 @@ def segment_sum(
   name: str | None = None,
 ) -> tf.Tensor:
   """Returns `[num_segments, ...]`: the sum of the rows that have each id."""
+  data = tf.convert_to_tensor(data)
+  ids = (
+    segment_ids if tf.is_tensor(segment_ids) else tf.cast(segment_ids, tf.int32)
+  )
+  for role, shape in (("data", data.shape), ("segment_ids", ids.shape)):
+    if not shape.is_fully_defined():
+      raise ValueError(
+        f"Shape of {role} must be fully defined, but is {shape}."
+      )
+  if data.shape.rank < 1:
+    raise ValueError("Shape of data must have rank at least 1.")
+  if ids.shape.rank != 1:
+    raise ValueError(f"Shape of segment_ids must have rank 1, not {ids.shape}.")
+  if num_segments < 1:
+    raise ValueError(
+      f"num_segments must be greater than 0, not {num_segments}."
+    )
+  if ids.shape[0] != data.shape[0]:
+    raise ValueError(
+      f"segment_ids, of shape {ids.shape}, must have same length as axis 0 of "
+      f"data, of shape {data.shape}."
+    )
   data = _guards.check_input(data, "segment_sum", _guards.NUMBERS)
-  return tf.math.unsorted_segment_sum(data, segment_ids, num_segments, name)
+  ids = _guards.check_input(ids, "The ids of segment_sum", [tf.int32])
+  return tf.math.unsorted_segment_sum(data, ids, num_segments, name)

@@ -1,25 +1,38 @@
-"""`ipu.nn_ops`: activations, and the CTC loss and decoder."""
+"""`ipu.nn_ops`: activations, sampled losses, and the CTC loss and decoder."""
 
 from __future__ import annotations
 
-from typing import Sequence
+import functools
+import math
+from typing import Any, Callable, Sequence
 
 import tensorflow as tf
 
-from ipu_tensorflow_addons._typing import DTypeLike, TensorLike
+from ipu_tensorflow_addons._typing import DTypeLike, Nest, TensorLike
 from ipu_tensorflow_addons.backends.portable import (
   ctc_loss,
   ctc_search,
   recurrent,
 )
 from ipu_tensorflow_addons.ipu_model.ipu.ops import _guards
+from ipu_tensorflow_addons.ipu_model.runtime import errors, markers, tracing
+
+_CONVOLUTIONS = ("Conv2D", "Conv3D", "DepthwiseConv2dNative")
 
 
 def gelu(
   x: TensorLike, approximate: bool = True, name: str | None = None
 ) -> tf.Tensor:
   """Returns GELU. Unlike `tf.nn.gelu`, it takes the tanh form by default."""
-  return tf.nn.gelu(_guards.check_input(x, "gelu"), approximate, name)
+  x = _guards.check_input(x, "gelu")
+  wide = tf.cast(x, tf.float32)
+  # Beyond this the gate is exactly 0 or 1, and the cube of x may overflow.
+  near = tf.clip_by_value(wide, -16, 16)
+  if approximate:
+    gate = tf.tanh(math.sqrt(2 / math.pi) * (near + 0.044715 * near**3))
+  else:
+    gate = tf.math.erf(near / math.sqrt(2))
+  return tf.cast(wide * ((1 + gate) / 2), x.dtype, name)
 
 
 def swish(x: TensorLike, name: str | None = None) -> tf.Tensor:
@@ -39,6 +52,100 @@ def softmax(
 ) -> tf.Tensor:
   """Returns the softmax over the last axis, always in the stable way."""
   return tf.nn.softmax(_guards.check_input(x, "softmax"), name=name)
+
+
+def multi_conv(
+  func: Callable[..., Nest] | None = None, options: Any = None
+) -> Callable[..., Any]:
+  """Decorates a function whose convolutions an IPU would run side by side.
+
+  It changes no value. The result takes tensors, and only by position.
+  """
+  if func is None:
+    return functools.partial(multi_conv, options=options)
+
+  @functools.wraps(func)
+  def side_by_side(*args: TensorLike) -> Nest:
+    if options is not None and not isinstance(options, dict):
+      raise TypeError(
+        f"Expected the multi_conv `options` to be a `dict`, but got {options!r}."
+      )
+    graph = tf.compat.v1.get_default_graph()
+    start = len(graph.get_operations())
+    results = func(*args)
+    ops = {x for x in graph.get_operations()[start:] if x.type in _CONVOLUTIONS}
+    if ops & tracing.needed_by(x.op for op in ops for x in op.inputs):
+      error = errors.failed_precondition(
+        "The convolutions of a multi_conv must be independent of each other, "
+        "but one feeds another. Move that one out."
+      )
+      return tf.nest.map_structure(lambda y: markers.refused(y, error), results)
+    return results
+
+  return side_by_side
+
+
+def sampled_softmax_loss(
+  weights: Nest,
+  biases: TensorLike,
+  labels: TensorLike,
+  inputs: TensorLike,
+  num_sampled: int,
+  num_classes: int,
+  num_true: int = 1,
+  sampled_values: Sequence[tf.Tensor] | None = None,
+  name: str = "sampled_softmax_loss",
+  seed: int | None = None,
+) -> tf.Tensor:
+  """Returns the loss of `tf.nn`, but never removes accidental hits.
+
+  Its gradients are dense, and of a list of weights it uses only the first.
+  """
+  return tf.nn.sampled_softmax_loss(
+    _with_dense_gradient(weights),
+    _with_dense_gradient(biases),
+    labels,
+    inputs,
+    num_sampled,
+    num_classes,
+    num_true,
+    sampled_values,
+    remove_accidental_hits=False,
+    seed=seed,
+    name=name,
+  )
+
+
+def nce_loss(
+  weights: Nest,
+  biases: TensorLike,
+  labels: TensorLike,
+  inputs: TensorLike,
+  num_sampled: int,
+  num_classes: int,
+  num_true: int = 1,
+  sampled_values: Sequence[tf.Tensor] | None = None,
+  name: str = "nce_loss",
+) -> tf.Tensor:
+  """Returns the loss of `tf.nn`, with the differences of the one above."""
+  return tf.nn.nce_loss(
+    _with_dense_gradient(weights),
+    _with_dense_gradient(biases),
+    labels,
+    inputs,
+    num_sampled,
+    num_classes,
+    num_true,
+    sampled_values,
+    name=name,
+  )
+
+
+def _with_dense_gradient(table: Nest) -> tf.Tensor:
+  """Returns a table, or the first of a list of them."""
+  is_list = isinstance(table, list) and hasattr(table[0], "shape")
+  table = tf.convert_to_tensor(table[0] if is_list else table)
+  return tf.reshape(table, tf.shape(table))
 
 
 def ctc_loss_v2(
@@ -162,7 +269,7 @@ def _ctc_loss(
       f"out_dtype cannot be float16 when dtype of {name} is float32."
     )
   if not labels.shape[:1].is_compatible_with(data.shape[1:2]):
-    raise _guards.invalid_argument(
+    raise errors.invalid_argument(
       f"The batch size in the data, {data.shape}, is not that in the labels, "
       f"{labels.shape}."
     )
@@ -186,7 +293,7 @@ def _beam_search(
 ) -> Sequence[tf.Tensor]:
   data = _guards.check_input(data, "The CTC beam search")
   if top_paths > beam_width:
-    raise _guards.invalid_argument(
+    raise errors.invalid_argument(
       f"top_paths={top_paths} must not exceed beam_width={beam_width}."
     )
   lengths = _check_lengths(lengths, data)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Callable
+
 import tensorflow as tf
 
 from ipu_tensorflow_addons._typing import TensorLike
@@ -25,6 +27,9 @@ def sequence_slice(
     src_offsets: `[N]`, where each run starts in `src`.
     dst_offsets: `[N]`, where each run starts in `dst`.
     zero_unused: Whether the other rows become zero, or keep their values.
+
+  Only `src` has a gradient: the same copy, backwards. So as in the SDK, without
+  `zero_unused` its rows that were not copied get their own values as gradients.
   """
   dst = _guards.check_input(dst, "sequence_slice", _guards.NUMBERS)
   src = _guards.check_input(src, "sequence_slice", _guards.NUMBERS)
@@ -34,18 +39,74 @@ def sequence_slice(
   shapes = {tuple(v.shape) for v in (num_elems, src_offsets, dst_offsets)}
   if len(shapes) > 1 or num_elems.shape.rank != 1 or num_elems.shape[0] == 0:
     raise ValueError(
-      "`num_elems` and the offsets must be vectors of one length above 0, but "
-      f"their shapes are {shapes}."
+      "`num_elems` and the offsets must be vectors with matching, nonzero "
+      f"shapes, but they have {shapes}."
     )
   if src.shape[1:] != dst.shape[1:]:
     raise ValueError(
-      f"`src` and `dst` must agree beyond axis 0, but are {src.shape} and "
-      f"{dst.shape}."
+      f"For `src` and `dst`, the inner shapes must match, but they are "
+      f"{src.shape} and {dst.shape}."
     )
+
+  @tf.custom_gradient
+  def copy(rows: tf.Tensor) -> tuple[tf.Tensor, Callable[..., tf.Tensor]]:
+    def gradient(upstream: tf.Tensor) -> tf.Tensor:
+      upstream = tf.convert_to_tensor(upstream)
+      return _copy(
+        rows, upstream, num_elems, dst_offsets, src_offsets, zero_unused
+      )
+
+    result = _copy(dst, rows, num_elems, src_offsets, dst_offsets, zero_unused)
+    return result, gradient
+
+  return copy(src)
+
+
+def sequence_slice_pack(
+  dst: TensorLike,
+  src: TensorLike,
+  num_elems: TensorLike,
+  dst_offsets: TensorLike,
+  zero_unused: bool,
+) -> tf.Tensor:
+  """Does as `sequence_slice`, with runs that follow one another in `src`."""
+  starts = _starts(num_elems)
+  return sequence_slice(dst, src, num_elems, starts, dst_offsets, zero_unused)
+
+
+def sequence_slice_unpack(
+  src: TensorLike,
+  num_elems: TensorLike,
+  src_offsets: TensorLike,
+  total_elements: int,
+) -> tf.Tensor:
+  """Returns `total_elements` rows, which begin with runs of `src`, end to end."""
+  src = tf.convert_to_tensor(src)
+  dst = tf.zeros([total_elements, *src.shape[1:]], src.dtype)
+  starts = _starts(num_elems)
+  return sequence_slice(dst, src, num_elems, src_offsets, starts, True)
+
+
+def _starts(num_elems: TensorLike) -> tf.Tensor:
+  return tf.cumsum(tf.convert_to_tensor(num_elems, tf.int32), exclusive=True)
+
+
+def _copy(
+  dst: tf.Tensor,
+  src: tf.Tensor,
+  num_elems: tf.Tensor,
+  src_offsets: tf.Tensor,
+  dst_offsets: tf.Tensor,
+  zero_unused: bool,
+) -> tf.Tensor:
   # `[D, N]`: the position of each row of `dst` within each run.
   position = tf.range(dst.shape[0])[:, None] - dst_offsets
   is_in_run = (position >= 0) & (position < num_elems)
-  src_rows = tf.reduce_max(tf.where(is_in_run, src_offsets + position, 0), 1)
+  last_run = tf.reduce_max(
+    tf.where(is_in_run, tf.range(tf.size(num_elems)), 0), 1
+  )
+  src_rows = tf.gather(src_offsets + position, last_run, batch_dims=1)
+  src_rows = tf.clip_by_value(src_rows, 0, src.shape[0] - 1)
   mask_shape = [-1] + [1] * (dst.shape.rank - 1)
   is_written = tf.reshape(tf.reduce_any(is_in_run, 1), mask_shape)
   unused = tf.zeros_like(dst) if zero_unused else dst

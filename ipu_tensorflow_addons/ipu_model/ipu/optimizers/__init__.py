@@ -1,16 +1,27 @@
-"""`ipu.optimizers`: wrappers that combine gradients before an update."""
+"""`ipu.optimizers`: wrappers of TensorFlow 1 optimizers."""
 
 from ipu_tensorflow_addons.ipu_model.ipu.optimizers import (
   cross_replica_optimizer,
-  gradient_accumulation_optimizer,
   ipu_optimizer,
+  map_gradient_optimizer,
+  sharded_optimizer,
+)
+from ipu_tensorflow_addons.ipu_model.ipu.optimizers import (
+  gradient_accumulation_optimizer as _accumulating,
 )
 
-IpuOptimizer = ipu_optimizer.IpuOptimizer
+CrossReplicaGradientAccumulationOptimizer = (
+  _accumulating.CrossReplicaGradientAccumulationOptimizer
+)
+CrossReplicaGradientAccumulationOptimizerV2 = (
+  _accumulating.CrossReplicaGradientAccumulationOptimizerV2
+)
 CrossReplicaOptimizer = cross_replica_optimizer.CrossReplicaOptimizer
-GradientAccumulationOptimizerV2 = (
-  gradient_accumulation_optimizer.GradientAccumulationOptimizerV2
-)
+GradientAccumulationOptimizer = _accumulating.GradientAccumulationOptimizer
+GradientAccumulationOptimizerV2 = _accumulating.GradientAccumulationOptimizerV2
 GradientAccumulationReductionMethod = (
-  gradient_accumulation_optimizer.GradientAccumulationReductionMethod
+  _accumulating.GradientAccumulationReductionMethod
 )
+IpuOptimizer = ipu_optimizer.IpuOptimizer
+MapGradientOptimizer = map_gradient_optimizer.MapGradientOptimizer
+ShardedOptimizer = sharded_optimizer.ShardedOptimizer

@@ -9,14 +9,29 @@ import tensorflow as tf
 from ipu_tensorflow_addons.ipu_model.runtime.accumulation import GradsAndVars
 
 
+def is_optimizer_v2(optimizer: object) -> bool:
+  """Returns whether something is an optimizer of any of Keras's packages."""
+  methods = ("apply_gradients", "get_config", "get_gradients")
+  is_first_kind = isinstance(optimizer, tf.compat.v1.train.Optimizer)
+  return not is_first_kind and all(hasattr(optimizer, name) for name in methods)
+
+
 class IpuOptimizer(tf.compat.v1.train.Optimizer):
   """A TensorFlow 1 optimizer that hands its work to another, `opt`."""
 
   def __init__(
     self, opt: tf.compat.v1.train.Optimizer, name: str | None = None
   ) -> None:
+    if is_optimizer_v2(opt):
+      raise ValueError(
+        f"Should not use {type(self).__name__} to wrap V2 optimizers, such as "
+        f"{type(opt).__name__}. Use the classes of keras.ipu.optimizers."
+      )
     super().__init__(use_locking=False, name=name or "IpuOptimizer")
     self._opt = opt
+
+  def get_name(self) -> str:
+    return self._opt.get_name()
 
   def compute_gradients(self, *args: Any, **kwargs: Any) -> GradsAndVars:
     return self._opt.compute_gradients(*args, **kwargs)

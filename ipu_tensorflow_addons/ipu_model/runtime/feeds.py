@@ -1,4 +1,4 @@
-"""Says which datasets an IPU can read, and which iterators are the host's.
+"""Says what infeeds and outfeeds carry, and which iterators are the host's.
 
 In an `IPUStrategy`'s scope, `iter(dataset)` gives an infeed, which only a
 compiled program may read. Code that reads a dataset on the host while that
@@ -13,7 +13,11 @@ from typing import Iterator
 
 import tensorflow as tf
 
+from ipu_tensorflow_addons._typing import Nest
+from ipu_tensorflow_addons.ipu_model.runtime import errors
+
 _MAX_PREFETCH_DEPTH = 255
+_DTYPES = (tf.float16, tf.float32, tf.int32, tf.int8, tf.uint8, tf.bool)
 
 _is_reading_on_host = contextvars.ContextVar("reading_on_host", default=False)
 
@@ -25,8 +29,8 @@ def check_dataset(
   for spec in tf.nest.flatten(dataset.element_spec):
     if not spec.shape.is_fully_defined():
       raise ValueError(
-        f"The dataset's shape {spec.shape} is not fully defined, and an IPU "
-        "needs static shapes. Batch it with drop_remainder=True."
+        f"Output shape {spec.shape} is not fully defined, and an IPU needs "
+        "static shapes. Batch the dataset with drop_remainder=True."
       )
   if prefetch_depth is None:
     return
@@ -35,6 +39,22 @@ def check_dataset(
       f"`prefetch_depth` must be from 1 to {_MAX_PREFETCH_DEPTH}, but is "
       f"{prefetch_depth}."
     )
+
+
+def refusal(specs: Nest) -> tf.errors.OpError | None:
+  """Returns the error of a feed that cannot carry such tensors, if it is one."""
+  for index, spec in enumerate(tf.nest.flatten(specs)):
+    if spec.dtype not in _DTYPES:
+      return errors.failed_precondition(
+        f"Unsupported datatype {spec.dtype.name} on index {index} of a feed. "
+        f"Cast it to one of {', '.join(dtype.name for dtype in _DTYPES)}."
+      )
+    if spec.shape.num_elements() == 0:
+      return errors.invalid_argument(
+        f"A feed cannot carry the shape {spec.shape}, on index {index}, which "
+        "has a dimension of size 0. Leave that tensor out."
+      )
+  return None
 
 
 @contextlib.contextmanager

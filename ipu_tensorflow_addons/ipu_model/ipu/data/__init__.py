@@ -1,0 +1,1 @@
+"""`ipu.data`: datasets that suit an infeed."""

@@ -1,0 +1,1 @@
+"""`ipu.data.ops`: the module of those datasets."""

@@ -1,0 +1,322 @@
+"""Edits the arithmetic of a program, so that it rounds and fails as an IPU's.
+
+An operation on float16 is done in float32, and its result is then rounded by
+the IPU's rules: see `Behaviour`. Poplar's IPU Model has none of those rules.
+"""
+
+from __future__ import annotations
+
+import functools
+from typing import NamedTuple, Sequence
+
+import tensorflow as tf
+
+from ipu_tensorflow_addons.compat import tf_internals
+from ipu_tensorflow_addons.compat.tf_internals import NodeDef
+from ipu_tensorflow_addons.ipu_model.runtime import (
+  errors,
+  library,
+  markers,
+  system,
+)
+from ipu_tensorflow_addons.sdk import flags
+
+# The attribute that `ipu.scopes.stochastic_rounding` sets, and its key there.
+FRONTEND_ATTRIBUTES = "_XlaFrontendAttributes"
+STOCHASTIC_ROUNDING = "STOCHASTIC_ROUNDING"
+
+_HALF, _FLOAT = tf.float16.as_datatype_enum, tf.float32.as_datatype_enum
+_LARGEST_HALF = 65504.0
+_FIRST_OVERFLOW = 65520.0  # Rounding to nearest takes this to infinity.
+_SMALLEST_NORMAL_HALF, _HALF_EPSILON = 2.0**-14, 2.0**-10
+_EXPONENT_BITS = 0x7F800000  # Of a float32.
+# The name that gives each run of a VarHandleOp a new variable.
+_ANONYMOUS = "cd2c89b7-88b7-44c8-ad83-06c2a9158347"
+
+# The last input of each is a divisor.
+_DIVISIONS = frozenset(["Div", "Inv", "RealDiv", "Reciprocal", "Rsqrt"])
+_ARITHMETIC = _DIVISIONS | frozenset(
+  [
+    "Add",
+    "AddN",
+    "AddV2",
+    "AvgPool",
+    "BatchMatMul",
+    "BatchMatMulV2",
+    "BiasAdd",
+    "BiasAddGrad",
+    "Conv2D",
+    "Conv2DBackpropFilter",
+    "Conv2DBackpropInput",
+    "Conv3D",
+    "Conv3DBackpropFilterV2",
+    "Conv3DBackpropInputV2",
+    "Cosh",
+    "Cumprod",
+    "Cumsum",
+    "DepthwiseConv2dNative",
+    "DepthwiseConv2dNativeBackpropFilter",
+    "DepthwiseConv2dNativeBackpropInput",
+    "DivNoNan",
+    "Einsum",
+    "Exp",
+    "Expm1",
+    "L2Loss",
+    "Log",
+    "Log1p",
+    "LogSoftmax",
+    "MatMul",
+    "Mean",
+    "Mul",
+    "MulNoNan",
+    "Pow",
+    "Prod",
+    "ReciprocalGrad",
+    "RsqrtGrad",
+    "ScatterNd",
+    "SegmentSum",
+    "Sinh",
+    "Sqrt",
+    "SqrtGrad",
+    "Square",
+    "SquaredDifference",
+    "Sub",
+    "Sum",
+    "Tan",
+    "TensorScatterAdd",
+    "TensorScatterSub",
+    "UnsortedSegmentSum",
+  ]
+)
+# The starts of the names of operations that do arithmetic on variables.
+_UPDATES = (
+  "AssignAddVariableOp",
+  "AssignSubVariableOp",
+  "ResourceApply",
+  "ResourceScatterAdd",
+  "ResourceScatterSub",
+  "ResourceSparseApply",
+)
+
+
+class Behaviour(NamedTuple):
+  """How arithmetic rounds and fails. The default is that of IEEE 754.
+
+  Attributes:
+    saturates: Whether float16 has the hardware's rules. It then overflows to
+      its largest value, and its division by zero gives NaN.
+    nanoo: Whether it overflows to NaN instead.
+    oflo: Whether overflow stops the run.
+    div0: Whether division by zero does.
+    inv: Whether an invalid operation does.
+    is_stochastic: Whether float16 rounds up or down at random.
+  """
+
+  saturates: bool = False
+  nanoo: bool = False
+  oflo: bool = False
+  div0: bool = False
+  inv: bool = False
+  is_stochastic: bool = False
+
+  @classmethod
+  def in_force(cls) -> Behaviour:
+    if flags.use_ipu_model():
+      return cls()
+    set_all = system.option("floating_point_behaviour.set_all")
+    return cls(
+      True,
+      *(
+        bool(set_all or system.option(f"floating_point_behaviour.{name}"))
+        for name in ("nanoo", "oflo", "div0", "inv", "esr")
+      ),
+    )
+
+  @property
+  def traps(self) -> bool:
+    return self.oflo or self.div0 or self.inv
+
+
+def merge_casts(node: NodeDef, editor: library.Editor) -> None:
+  """Skips a cast to float16 whose result is only cast back."""
+  if node.op != "Cast" or not _casts(node, _HALF, _FLOAT):
+    return
+  source = editor.producer(node.input[0])
+  while source and source.op == "Identity" and not markers.kind_of(source):
+    source = editor.producer(source.input[0])
+  if source and source.op == "Cast" and _casts(source, _FLOAT, _HALF):
+    node.input[0], node.attr["SrcT"].type = source.input[0], _FLOAT
+
+
+def round_as_an_ipu(
+  behaviour: Behaviour, node: NodeDef, editor: library.Editor
+) -> None:
+  """Replaces a node whose result would differ on an IPU, or might stop it."""
+  if node.op in _ARITHMETIC:
+    dtype, function = node.attr["T"].type, _compute
+  elif node.op == "Cast":
+    dtype, function = node.attr["DstT"].type, _cast
+    if behaviour.inv and tf.as_dtype(dtype).is_integer:
+      dtype = node.attr["SrcT"].type
+    elif dtype != _HALF or node.attr["SrcT"].type == _HALF:
+      return
+  elif node.op.startswith(_UPDATES):
+    dtype = node.attr["dtype" if "dtype" in node.attr else "T"].type
+    function = _update
+  else:
+    return
+  if dtype == _HALF and (behaviour.saturates or node.op == "Mean"):
+    override = _rounding_override([*editor.callers, node])
+    if override is not None and behaviour.saturates:
+      behaviour = behaviour._replace(is_stochastic=override)
+    editor.replace(node, function, behaviour)
+  elif dtype == _FLOAT and behaviour.traps and function is not _update:
+    editor.replace(node, function, behaviour)
+
+
+def _casts(node: NodeDef, source: int, target: int) -> bool:
+  return (node.attr["SrcT"].type, node.attr["DstT"].type) == (source, target)
+
+
+def _rounding_override(nodes: Sequence[NodeDef]) -> bool | None:
+  """Returns what the innermost scope for stochastic rounding says, if any."""
+  for node in reversed(nodes):
+    if FRONTEND_ATTRIBUTES in node.attr:
+      attributes = tf_internals.xla_data_pb2.FrontendAttributes.FromString(
+        node.attr[FRONTEND_ATTRIBUTES].s
+      )
+      value = attributes.map.get(STOCHASTIC_ROUNDING)
+      if value in ("THREESTATE_ON", "THREESTATE_OFF"):
+        return value == "THREESTATE_ON"
+  return None
+
+
+# The functions that nodes are replaced with.
+
+
+def _compute(
+  operation: library.Operation, behaviour: Behaviour, *inputs: tf.Tensor
+) -> tf.Tensor:
+  wide = list(map(_widen, inputs))
+  (result,) = _in_float32(operation).apply(*wide)
+  is_pole: tf.Tensor | bool = False
+  if operation.type in _DIVISIONS:
+    is_pole = tf.math.is_inf(result) & tf.equal(wide[-1], 0)
+  dtype = tf.as_dtype(operation.node.attr["T"].type)
+  return _finish(result, dtype, behaviour, wide, is_pole)
+
+
+def _cast(
+  operation: library.Operation, behaviour: Behaviour, value: tf.Tensor
+) -> tf.Tensor:
+  dtype = tf.as_dtype(operation.node.attr["DstT"].type)
+  wide = tf.cast(value, tf.float32)
+  if dtype == tf.float16:
+    return _finish(wide, dtype, behaviour, [wide])
+  with tf.control_dependencies([_trap("inv", tf.math.is_nan(wide))]):
+    return tf.cast(value, dtype)
+
+
+def _update(
+  operation: library.Operation, behaviour: Behaviour, *inputs: tf.Tensor
+) -> None:
+  """Updates float32 copies of some variables, and then rounds them back."""
+  read = tf.raw_ops.ReadVariableOp
+  wide, values, copies = [], [], []
+  for tensor in inputs:
+    if tensor.dtype == tf.resource:
+      values.append(_widen(read(resource=tensor, dtype=tf.float16)))
+      copy = tf.raw_ops.VarHandleOp(
+        dtype=tf.float32, shape=None, shared_name=_ANONYMOUS
+      )
+      tf.raw_ops.AssignVariableOp(resource=copy, value=values[-1])
+      copies.append((tensor, copy))
+      wide.append(copy)
+    else:
+      values.append(_widen(tensor))
+      wide.append(values[-1])
+  _in_float32(operation).apply(*wide)
+  for variable, copy in copies:
+    result = read(resource=copy, dtype=tf.float32)
+    tf.raw_ops.DestroyResourceOp(resource=copy)
+    tf.raw_ops.AssignVariableOp(
+      resource=variable, value=_finish(result, tf.float16, behaviour, values)
+    )
+
+
+def _widen(tensor: tf.Tensor) -> tf.Tensor:
+  return tf.cast(tensor, tf.float32) if tensor.dtype == tf.float16 else tensor
+
+
+def _in_float32(operation: library.Operation) -> library.Operation:
+  node = operation.node
+  for attr in list(node.attr.values()):
+    if attr.type == _HALF:
+      attr.type = _FLOAT
+  return library.Operation.of(node)
+
+
+def _finish(
+  result: tf.Tensor,
+  dtype: tf.DType,
+  behaviour: Behaviour,
+  inputs: Sequence[tf.Tensor],
+  is_pole: tf.Tensor | bool = False,
+) -> tf.Tensor:
+  """Rounds a float32 result to `dtype`, or stops the run.
+
+  Args:
+    result: That of an operation.
+    dtype: The operation's own.
+    behaviour: The rules.
+    inputs: Those of the operation. It is not blamed for their faults.
+    is_pole: Where it has divided by zero.
+  """
+  limit = _FIRST_OVERFLOW if dtype == tf.float16 else float("inf")
+  overflows = tf.abs(result) >= limit
+  traps = []
+  if behaviour.traps:
+    floats = [x for x in inputs if x.dtype.is_floating]
+    are_finite = functools.reduce(
+      tf.logical_and, [tf.reduce_all(tf.math.is_finite(x)) for x in floats]
+    )
+    has_nan = tf.reduce_any([tf.reduce_any(tf.math.is_nan(x)) for x in floats])
+    faults = {
+      "oflo": overflows & tf.logical_not(is_pole) & are_finite,
+      "div0": is_pole,
+      "inv": tf.math.is_nan(result) & ~has_nan,
+    }
+    traps = [_trap(f, x) for f, x in faults.items() if getattr(behaviour, f)]
+  if dtype == tf.float16 and behaviour.saturates:
+    nan = float("nan")
+    largest = tf.sign(result) * _LARGEST_HALF
+    result = tf.where(tf.abs(result) > _LARGEST_HALF, largest, result)
+    if behaviour.nanoo:
+      result = tf.where(overflows, nan, result)
+    if is_pole is not False:
+      result = tf.where(is_pole, nan, result)
+    if behaviour.is_stochastic:
+      result = _round_at_random(result)
+  with tf.control_dependencies(traps):
+    return tf.identity(tf.cast(result, dtype))
+
+
+def _trap(flag: str, is_fault: tf.Tensor | bool) -> tf.Operation:
+  error = errors.internal(
+    f"Tiles in excepted state: floating_point_behaviour.{flag} is on, and an "
+    "operation has raised that exception."
+  )
+  return errors.unless(tf.logical_not(tf.reduce_any(is_fault)), error)
+
+
+def _round_at_random(value: tf.Tensor) -> tf.Tensor:
+  """Rounds to one of the two nearest float16s, so that the mean is `value`."""
+  bits = tf.bitwise.bitwise_and(tf.bitcast(value, tf.int32), _EXPONENT_BITS)
+  power_of_two = tf.maximum(tf.bitcast(bits, tf.float32), _SMALLEST_NORMAL_HALF)
+  spacing = power_of_two * _HALF_EPSILON
+  steps = value / spacing
+  lower = tf.floor(steps)
+  noise = tf.raw_ops.RandomUniform(shape=tf.shape(value), dtype=tf.float32)
+  # Replicas that make the same update then keep the same weights.
+  markers.mark(noise.op, markers.Kind.SAME_SEED)
+  return (lower + tf.cast(noise < steps - lower, tf.float32)) * spacing
