@@ -30,6 +30,7 @@ from ipu_tensorflow_addons.ipu_model.runtime import (
   system,
   tracing,
   turns,
+  variables,
 )
 
 _INDEX = tf.TensorSpec([], tf.int32)
@@ -40,6 +41,7 @@ class Program:
 
   Attributes:
     log_names: The names of the loss and the metrics, in Keras's order.
+    counter: Grows by the steps of each execution.
     function: The `tf.function` of an execution.
   """
 
@@ -53,6 +55,7 @@ class Program:
     self._weights: Sequence[Variable] = ()
     self._history: dict[int, list[Nest]] = collections.defaultdict(list)
     self.log_names: list[str] = []
+    self.counter = _counter(model, config.mode)
 
     self._step = tracing.trace_once(self._take_step, spec, _INDEX)
     self._outputs = self._step.structured_outputs[1]
@@ -154,6 +157,7 @@ class Program:
       self._config.target,
       in_lockstep=not self._turns,
     )
+    self.counter.assign_add(self._config.steps_per_execution)
     rows = [tf.concat(parts, 0) for parts in zip(*executable())]
     return tf.nest.pack_sequence_as(program.structured_outputs, rows)
 
@@ -192,6 +196,14 @@ class Program:
     last = self.function(iterator)
     outputs = system.deliver(self._recorded_steps() or [last])
     return tf.nest.map_structure(np.asarray, outputs)
+
+
+def _counter(model: Model, mode: str) -> tf.Variable:
+  """Returns the variable in which a model counts the steps of a call."""
+  name = f"_{mode}_counter"
+  if not hasattr(model, name):  # Keras 3 has none.
+    vars(model)[name] = variables.hidden(tf.int64, [])
+  return getattr(model, name)
 
 
 def _optimizer(model: Model, options: Settings, config: RunConfig) -> Optimizer:

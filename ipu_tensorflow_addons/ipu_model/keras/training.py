@@ -19,7 +19,6 @@ from ipu_tensorflow_addons.ipu_model.keras import (
   run_configs,
   settings,
 )
-from ipu_tensorflow_addons.ipu_model.runtime import variables
 
 Logs = Dict[str, Any]
 # A sequence of callbacks, a `CallbackList` or None.
@@ -51,8 +50,7 @@ class _Loop:
     )
     self._program = programs.get(model, options, self.config, feed.spec)
     self.log_names = self._program.log_names
-    self._counter = _counter(model, mode)
-    self._counter.assign(0)
+    self._program.counter.assign(0)
     if mode == "train" and not KERAS_3:  # TensorBoard writes its graph.
       vars(model)["train_tf_function"] = self._program.function
 
@@ -103,7 +101,6 @@ class _Loop:
       if not config.asynchronous:
         begin(first)
       steps = self._program(iterator)
-      self._counter.assign_add(config.steps_per_execution, read_value=False)
       if config.mode != "predict":
         logs.clear()
       logs += map(self._logs, steps)
@@ -134,14 +131,6 @@ class _Loop:
 
 def _plain(value: np.ndarray) -> float | np.ndarray:
   return value if value.ndim else value.item()
-
-
-def _counter(model: Model, mode: str) -> tf.Variable:
-  """Returns the variable in which a model counts the steps of a call."""
-  name = f"_{mode}_counter"
-  if not hasattr(model, name):  # Keras 3 has none.
-    vars(model)[name] = variables.hidden(tf.int64, [])
-  return getattr(model, name)
 
 
 def _after_summaries(end: Hook, step: int, logs: Logs) -> None:
