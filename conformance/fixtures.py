@@ -41,7 +41,7 @@ def on_each_replica(
   function: Callable[[], Any],
   options: dict[str, Any] | None = None,
 ) -> Any:
-  """Runs a function as a program, and returns its results with a row for each."""
+  """Runs a program, and returns its results with a row for each replica."""
   outfeed = ipu.ipu_outfeed_queue.IPUOutfeedQueue()
   program = tf.function(lambda: outfeed.enqueue(function()), autograph=False)
   strategy(replicas, options).run(program)
@@ -52,7 +52,7 @@ def on_each_replica(
 
 @contextlib.contextmanager
 def session() -> Iterator[tf.compat.v1.Session]:
-  """Opens a new graph, as a TensorFlow 1 program has, and yields its session."""
+  """Opens a new TensorFlow 1 graph, and yields its session."""
   with tf.Graph().as_default(), tf.compat.v1.Session() as opened:
     yield opened
 

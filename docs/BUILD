@@ -23,6 +23,9 @@ ipu_py_library(
     deps = ["//ipu_tensorflow_addons:base"],
 )
 
-exports_files(["patches.md"])
+exports_files([
+    "ipu_names.md",
+    "patches.md",
+])
 
 ipu_package()

@@ -71,8 +71,9 @@ REQUIRED_BY_KERAS_3 = {
   "trackable_base": "python.trackable.base",
 }
 
-# These only serve speed. Each is None if TensorFlow lacks it.
+# Each of these is None if TensorFlow lacks it. All but the first serve speed.
 OPTIONAL = {
+  "SymbolicTensor": "python.framework.ops:SymbolicTensor",
   "is_onednn_enabled": "python.util._pywrap_util_port:IsMklEnabled",
   "lite": "lite.python.lite",
   "optimization_barrier": "compiler.tf2xla.python.xla:optimization_barrier",

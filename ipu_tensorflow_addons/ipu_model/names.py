@@ -170,7 +170,8 @@ TABLE = (
   ),
   _row(
     ".ipu_outfeed_queue",
-    "IPUOutfeedMode IPUOutfeedQueue IPUOutfeedQueueIterator ScopedIPUOutfeedQueue",
+    """IPUOutfeedMode IPUOutfeedQueue IPUOutfeedQueueIterator
+    ScopedIPUOutfeedQueue""",
     _MODELLED,
   ),
   _row(".data.ops.dataset_ops", "BufferDataset", _MODELLED),

@@ -36,7 +36,7 @@ def stand_in(name: str, refusal: names.Refused) -> type:
 
 
 def provide_refused(root: str) -> None:
-  """Provides a stand-in for each refused name in a package, under every path."""
+  """Provides a stand-in for each refused name in a package."""
   for row in names.TABLE:
     if not isinstance(row.status, names.Refused):
       continue

@@ -83,7 +83,7 @@ def run_gradient_transformers(
 def aggregate(
   optimizer: _typing.Optimizer, grads_and_vars: GradientsAndVariables
 ) -> GradientsAndVariables:
-  """Combines the replicas' gradients in the way that an optimizer has chosen."""
+  """Combines the replicas' gradients as an optimizer has chosen to."""
   if hasattr(optimizer, "_aggregate_gradients"):
     pairs = optimizer._transform_unaggregated_gradients(grads_and_vars)
     return list(optimizer._aggregate_gradients(pairs))

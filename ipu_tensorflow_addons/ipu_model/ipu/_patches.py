@@ -54,7 +54,7 @@ def run_functions_as_programs(
 
 
 def _ipu_for(function: Any) -> str | None:
-  """Returns the IPU device that the call of a user's function is for, if any."""
+  """Returns the IPU device on which a user's function is called, if any."""
   module = getattr(function.python_function, "__module__", None) or ""
   if module.startswith(_LIBRARIES) and not module.endswith("_test"):
     return None

@@ -36,7 +36,8 @@ def dataset_benchmark(
 
   def measure() -> tf.Tensor:
     iterator = feeds.host_iterator(dataset)
-    size, marks = tf.constant(0.0, tf.float64), []
+    size = tf.constant(0.0, tf.float64)
+    marks: list[tf.Tensor] = []
     for epoch in range(number_of_epochs + 1):
       if epoch:
         with tf.control_dependencies([marks[-1]]):
@@ -84,7 +85,7 @@ def _read(iterator: tf.data.Iterator) -> tf.Tensor:
 
 
 def _report(elements: int, prints: bool, marks: np.ndarray) -> str:
-  """Returns the JSON, given the time and the bytes so far between the epochs."""
+  """Returns the JSON, given the time and the bytes before each epoch."""
   epochs = []
   for seconds, size in np.diff(marks, axis=0).tolist():
     seconds = max(seconds, 1e-6)  # That is the clock's resolution.

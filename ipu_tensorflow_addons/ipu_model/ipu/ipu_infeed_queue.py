@@ -12,8 +12,6 @@ from ipu_tensorflow_addons._typing import Nest
 from ipu_tensorflow_addons.compat import tf_internals
 from ipu_tensorflow_addons.ipu_model.runtime import errors, feeds, markers
 
-_OwnedIterator = tf_internals.iterator_ops.OwnedIterator
-
 
 @dataclasses.dataclass
 class _Stream:
@@ -65,13 +63,13 @@ class IPUInfeedQueue:
     with tf.init_scope(), tf.device("/device:CPU:0"):
       self._is_eager = tf.executing_eagerly()
       if self._is_eager:
-        self._iterator = _OwnedIterator(dataset)
+        self._iterator = tf_internals.iterator_ops.OwnedIterator(dataset)
       else:
         self._iterator = tf.compat.v1.data.make_initializable_iterator(dataset)
 
   @property
   def initializer(self) -> tf.Operation | None:
-    """The operation that starts the feed. Eagerly, to read this is to run it."""
+    """The operation that starts the feed. Eagerly, reading this runs it."""
     if self._has_initializer and not self._is_eager:
       raise ValueError(
         "An infeed's initializer can only be accessed once. Keep the operation."
@@ -91,7 +89,7 @@ class IPUInfeedQueue:
 
   @property
   def deleter(self) -> tf.Operation | None:
-    """The operation that ends the feed. Eagerly, to read this is to run it."""
+    """The operation that ends the feed. Eagerly, reading this runs it."""
     return errors.run_on_host(self._stream.close)
 
   def get_next(self) -> NoReturn:
@@ -108,7 +106,7 @@ class IPUInfeedQueue:
     return self._iterator.get_next()
 
 
-class IPUIterator(_OwnedIterator):
+class IPUIterator(tf_internals.iterator_ops.OwnedIterator):
   """An iterator that can be read only inside a `tf.function`.
 
   It is made from a dataset and the keywords of `IPUInfeedQueue`, or from the
@@ -165,7 +163,7 @@ class IPUIterator(_OwnedIterator):
 
 
 class IPUOwnedIterator(IPUIterator):
-  """What `iter(dataset)` gives in a strategy's scope. Its stream dies with it."""
+  """The iterator that `iter(dataset)` gives in a strategy's scope."""
 
 
 def _raise(error: Exception) -> NoReturn:

@@ -53,7 +53,7 @@ class _Buffer:
       self._steps = []
 
   def take(self, specs: Sequence[tf.TensorSpec]) -> list[np.ndarray]:
-    """Removes each step that every replica has made, and stacks each tensor's."""
+    """Removes and stacks the steps that every replica has made."""
     with self._lock:
       replicas = len(self._steps) or system.state.replicas
       steps = min(map(len, self._steps), default=0)

@@ -137,8 +137,8 @@ def _require_built(model: Model, verb: str) -> None:
     and call_graph.traced_specs(model) is None
   ):
     raise RuntimeError(
-      f"Cannot {verb} pipeline stage assignments for model `{model.name}` which "
-      "has not been built yet. Call `build` with the shape of its inputs."
+      f"Cannot {verb} pipeline stage assignments for model `{model.name}` "
+      "which has not been built yet. Call `build` with the shape of its inputs."
     )
 
 
@@ -217,7 +217,8 @@ def _check_is_for(
   ):
     raise ValueError(
       "The order of `pipeline_stage_assignment` does not match the post-order "
-      f"of the model's layers: it has {layer.name} in place of {call.layer.name}."
+      f"of the model's layers: it has {layer.name} in place of "
+      f"{call.layer.name}."
     )
 
 

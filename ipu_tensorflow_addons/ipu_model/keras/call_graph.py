@@ -30,7 +30,8 @@ class Call:
     stage: Its pipeline stage, if it has one.
     parents: The calls whose outputs it takes.
     nested_calls: For a nested model, the calls inside it.
-    inputs: In a subclassed model, the places of those of its inputs that it takes.
+    inputs: In a subclassed model, the places of those of its inputs that it
+      takes.
   """
 
   layer: Layer
@@ -100,7 +101,7 @@ def inbound_layers(model: Model, call: Call) -> list[Layer]:
 
 
 def traced_specs(model: Model) -> Nest:
-  """Returns the specs of a subclassed model's inputs, or None until it is built."""
+  """Returns the specs of a subclass's inputs, or None until it is built."""
   options = settings.of(model)
   if options and options.input_specs is not None:
     return options.input_specs
@@ -109,15 +110,15 @@ def traced_specs(model: Model) -> Nest:
 
 @contextlib.contextmanager
 def with_usable_name(model: Model) -> Iterator[None]:
-  """Lets a model be traced whatever its name, which Keras makes a name scope."""
+  """Gives a model, for a while, a name that is valid as a name scope."""
   attribute, name = "name" if KERAS_3 else "_name", model.name
-  vars(model)[attribute] = re.sub(
+  model.__dict__[attribute] = re.sub(
     r"^[^A-Za-z0-9.]|[^\w./>-]", ".", name, flags=re.A
   )
   try:
     yield
   finally:
-    vars(model)[attribute] = name
+    model.__dict__[attribute] = name
 
 
 def _with_nested_calls(call: Call) -> Call:

@@ -62,7 +62,7 @@ def exempt_graph_of_sequential(
 def allow_stateful_layers(
   init: Callable[..., None], layer: Any, /, *args: Any, **kwargs: Any
 ) -> None:
-  """Keras 2 refuses them under any strategy, but an IPU's replicas have state."""
+  """Keras 2 refuses them in any strategy, but an IPU's replicas have state."""
   is_allowed = bool(kwargs.get("stateful")) and settings.would_attach()
   init(
     layer, *args, **({**kwargs, "stateful": False} if is_allowed else kwargs)

@@ -1,4 +1,4 @@
-"""Models `keras.ipu.optimizers.optimizer_v2_wrapper`, the base of the wrappers."""
+"""Models `keras.ipu.optimizers.optimizer_v2_wrapper`, the wrappers' base."""
 
 from __future__ import annotations
 
@@ -94,7 +94,7 @@ class _OptimizerV2Wrapper(base.Optimizer):
   def preprocess_gradients(
     self, grad: tf.Tensor, var: tf.Variable
   ) -> tuple[tf.Tensor, tf.Variable]:
-    """Returns the pair, or what a wrapper inside makes of it. Nothing calls it."""
+    """Returns the pair, or what a wrapper inside makes of it."""
     if isinstance(self._opt, _OptimizerV2Wrapper):
       return self._opt.preprocess_gradients(grad, var)
     return grad, var
@@ -160,7 +160,7 @@ class _OptimizerV2Wrapper(base.Optimizer):
       if key not in options:
         raise ValueError(f"The config of {cls.__name__} must contain {key}.")
     kind = options.pop("inner_optimizer_type")
-    if not (isinstance(kind, type) and ipu_optimizer.is_optimizer_v2(kind)):
+    if not ipu_optimizer.is_optimizer_v2(kind) or not callable(kind):
       raise ValueError(
         f"inner_optimizer_type must be a class derived from Keras OptimizerV2, "
         f"but is {kind!r}."

@@ -51,8 +51,8 @@ def check_dependencies(calls: Sequence[call_graph.Call]) -> None:
     for parent in call.parents:
       if max(stages(parent)) > min(stages(call)):
         raise ValueError(
-          f"Layer {call.layer.name} in pipeline stage {min(stages(call))} has a "
-          "dependency from a pipeline stage which has not yet been executed, "
+          f"Layer {call.layer.name} in pipeline stage {min(stages(call))} has "
+          "a dependency from a pipeline stage which has not yet been executed, "
           f"that of {parent.layer.name}."
         )
 
@@ -70,9 +70,9 @@ def check(
   if empty := sorted(set(range(max(stages))) - stages):
     raise RuntimeError(
       # Programs match the word as IPU Keras spells it.
-      "All stages in a pipeline must have at lease one layer. The highest stage "
-      f"with an assignment is stage {max(stages)}, however the stages {empty} "
-      "had no assignments."
+      "All stages in a pipeline must have at lease one layer. The highest "
+      f"stage with an assignment is stage {max(stages)}, however the stages "
+      f"{empty} had no assignments."
     )
   chosen = options.pipelining
   schedule = (

@@ -52,7 +52,7 @@ class Program:
     self._strategy = options.strategy
     self._config = config
     self._optimizer = _optimizer(model, options, config)
-    self._weights: Sequence[Variable] = ()
+    self._weights: list[Variable] = []
     self._history: dict[int, list[Nest]] = collections.defaultdict(list)
     self.log_names: list[str] = []
     self.counter = _counter(model, config.mode)
@@ -202,7 +202,7 @@ def _counter(model: Model, mode: str) -> tf.Variable:
   """Returns the variable in which a model counts the steps of a call."""
   name = f"_{mode}_counter"
   if not hasattr(model, name):  # Keras 3 has none.
-    vars(model)[name] = variables.hidden(tf.int64, [])
+    model.__dict__[name] = variables.hidden(tf.int64, [])
   return getattr(model, name)
 
 

@@ -166,8 +166,8 @@ def _target(shards: int, device: str) -> markers.Target:
   size, ipus = system.ipus_per_replica(shards), system.ipus_in(device)
   if ipus % size:
     raise ValueError(
-      f"This model requires a multiple of {size} IPUs, but {device} has {ipus}. "
-      "Set auto_select_ipus to such a multiple."
+      f"This model requires a multiple of {size} IPUs, but {device} has "
+      f"{ipus}. Set auto_select_ipus to such a multiple."
     )
   return markers.Target(ipus // size, size)
 

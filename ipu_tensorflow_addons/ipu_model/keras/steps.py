@@ -73,7 +73,7 @@ def _loss_and_logs(
 def _gradients(
   optimizer: Optimizer, loss: tf.Tensor, weights: Sequence[Variable]
 ) -> Sequence[tf.Tensor | None]:
-  """Asks the optimizer for them, as IPU Keras does. It never calls `minimize`."""
+  """Asks the optimizer for the gradients. IPU Keras never calls `minimize`."""
   if hasattr(
     optimizer, "get_grads"
   ):  # Keras 2 has wrapped one of TensorFlow 1's.

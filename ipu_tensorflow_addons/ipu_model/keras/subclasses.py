@@ -1,4 +1,4 @@
-"""Builds and saves a subclassed model as IPU Keras does, which traces its `call`."""
+"""Builds and saves a subclassed model as IPU Keras does."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ def _options_of(model: Model) -> settings.Settings | None:
 def build_by_tracing(
   build: Callable[..., None], model: Model, input_shape: Nest
 ) -> None:
-  """IPU Keras builds a subclass from shapes or inputs, and checks its stages."""
+  """IPU Keras builds a subclass by tracing it, and checks its stages."""
   if not _options_of(model):
     return build(model, input_shape)
   # Its own `build` may have called this, or Keras 3 in its first call.
@@ -36,7 +36,9 @@ def build_by_tracing(
     model, "_called", False
   ):
     build(model, input_shape)
-    vars(model)["_build_input_shape"] = input_shape  # Keras 2 would forget it.
+    model.__dict__["_build_input_shape"] = (
+      input_shape  # Keras 2 would forget it.
+    )
     return None
   specs = _specs(input_shape)
   try:
@@ -98,7 +100,8 @@ def save_options_of_subclasses(
     config = get_config(model)
   except NotImplementedError:
     config = {}
-  # Keras 3 passes a config to the constructor, but ignores strange keys in this.
+  # Keras 3 passes a config to the constructor, but ignores strange keys in
+  # this.
   holder = config.get("dtype") if KERAS_3 else config
   if isinstance(holder, dict):
     holder[_KEY] = copy.deepcopy(options.to_config())
@@ -107,7 +110,7 @@ def save_options_of_subclasses(
 
 @patching.changes("keras.Model.from_config")
 def load_options_of_subclasses() -> None:
-  """IPU Keras gives a subclass its options back, whichever `from_config` it has."""
+  """IPU Keras restores a subclass's options, whatever its `from_config`."""
 
   def wrap(cls: type) -> None:
     if "from_config" in vars(cls):
@@ -160,8 +163,9 @@ def _from_config_by_default(
     )
     if not has_options:
       raise RuntimeError(
-        f"get_config() has been overridden on a subclassed Model, {cls.__name__}"
-        ", without calling that of its parent. Add to `super().get_config()`."
+        "get_config() has been overridden on a subclassed Model, "
+        f"{cls.__name__}, without calling that of its parent. Add to "
+        "`super().get_config()`."
       ) from error
   try:
     inspect.signature(cls.__init__).bind(None)

@@ -1,4 +1,4 @@
-"""Subclassed models, which IPU Keras traces to build, and the kinds of model."""
+"""Subclassed models, which IPU Keras builds by tracing them."""
 
 import numpy as np
 import pytest

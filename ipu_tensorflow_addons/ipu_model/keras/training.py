@@ -52,7 +52,7 @@ class _Loop:
     self.log_names = self._program.log_names
     self._program.counter.assign(0)
     if mode == "train" and not KERAS_3:  # TensorBoard writes its graph.
-      vars(model)["train_tf_function"] = self._program.function
+      model.__dict__["train_tf_function"] = self._program.function
 
   def callback_list(
     self, given: Callbacks, verbose: int | str, epochs: int = 1

@@ -42,7 +42,7 @@ def check_dataset(
 
 
 def refusal(specs: Nest) -> tf.errors.OpError | None:
-  """Returns the error of a feed that cannot carry such tensors, if it is one."""
+  """Returns the error for tensors that no feed can carry, or else None."""
   for index, spec in enumerate(tf.nest.flatten(specs)):
     if spec.dtype not in _DTYPES:
       return errors.failed_precondition(

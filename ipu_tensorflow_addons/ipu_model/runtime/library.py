@@ -165,7 +165,7 @@ class Library:
       for position, argument in enumerate(function.signature.input_arg)
       if argument.type == tf.resource.as_datatype_enum
     }
-    written = set()
+    written: set[int] = set()
     for node in function.node_def:
       uses = {
         i: positions[x] for i, x in enumerate(node.input) if x in positions
@@ -203,7 +203,7 @@ class Editor:
     self._new_references: dict[str, str] = {}
 
   def producer(self, reference: str) -> NodeDef | None:
-    """Returns the unedited node that gives an input, unless it is an argument."""
+    """Returns the unedited node of an input, unless that is an argument."""
     return self._nodes.get(reference.partition(":")[0])
 
   def replace(

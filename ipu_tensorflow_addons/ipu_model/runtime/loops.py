@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+import dataclasses
 
 import tensorflow as tf
 
@@ -10,7 +10,8 @@ from ipu_tensorflow_addons.backends import graphs
 from ipu_tensorflow_addons.compat import tf_internals
 
 
-class Loop(NamedTuple):
+@dataclasses.dataclass(frozen=True)
+class Loop:
   """A loop whose body is being traced.
 
   Attributes:

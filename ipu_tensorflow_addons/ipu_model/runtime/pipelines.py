@@ -1,4 +1,4 @@
-"""Runs groups of micro-batches, through the stages of a pipeline if there is one.
+"""Runs groups of micro-batches, through a pipeline's stages if it has any.
 
 A schedule changes no value, so each micro-batch goes through all the stages
 before the next starts. Two things about stages do show:
@@ -71,9 +71,10 @@ class Stages:
         self._note_variable(tensor, stage, ipu)
       elif not self._is_available(tensor, stage):
         raise ValueError(
-          f"Trying to capture the tensor {tracing.origin(tensor).name} in stage "
-          f"{stage} of a pipeline, which can close over only variables and "
-          "eager constants. Pass it as an input, and on from stage to stage."
+          f"Trying to capture the tensor {tracing.origin(tensor).name} in "
+          f"stage {stage} of a pipeline, which can close over only variables "
+          "and eager constants. Pass it as an input, and on from stage to "
+          "stage."
         )
     return results
 
@@ -118,7 +119,7 @@ def run_groups(
   size: TensorLike,
   is_pipeline: bool,
 ) -> Nest:
-  """In a function, runs groups of micro-batches, and returns the last's results.
+  """Adds groups of micro-batches to a function, and returns the last results.
 
   Args:
     micro_batch: Is given its place in its group. It is traced once.

@@ -17,7 +17,7 @@ from ipu_tensorflow_addons.backends import graphs
 from ipu_tensorflow_addons.compat import patching, tf_internals
 from ipu_tensorflow_addons.ipu_model.runtime import library, system
 
-_HAS_C_TENSORS = hasattr(tf.__internal__, "SymbolicTensor")  # From 2.13.
+_HAS_C_TENSORS = tf_internals.SymbolicTensor is not None  # From 2.13.
 
 
 def current_ipu() -> str | None:
@@ -96,10 +96,10 @@ def report_ipu_devices() -> None:
   variable.device = _reporting_ipus(variable.device)
 
 
-@patching.changes("tensorflow.__internal__.SymbolicTensor", when=_HAS_C_TENSORS)
+@patching.changes("tf_internals.SymbolicTensor.device", when=_HAS_C_TENSORS)
 def report_the_devices_of_tensors() -> None:
   """A later TensorFlow's tensors do not ask their operations for the device."""
-  tf.__internal__.SymbolicTensor.device = property(lambda x: x.op.device)
+  tf_internals.SymbolicTensor.device = property(lambda x: x.op.device)
 
 
 def _reporting_ipus(device: Any) -> property:

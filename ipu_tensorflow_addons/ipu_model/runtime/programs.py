@@ -92,7 +92,7 @@ def call(program: tracing.ConcreteFunction, device: str) -> Nest:
 def run(
   program: tracing.ConcreteFunction, executable: compiler.Executable
 ) -> Nest:
-  """In a function, returns the first replica's results, as the IPUs give them."""
+  """Adds a run to a function, and returns the first replica's results."""
   system.state.replicas = executable.target.replicas
   if system.only_compiles():
     return tracing.zeros_like_results(program)

@@ -1,7 +1,7 @@
 """Edits the random operations of a program, so that they follow the IPU's seed.
 
-The numbers are TensorFlow's. Only when they repeat, and when they differ between
-replicas, is as on an IPU.
+The numbers are TensorFlow's. Only when they repeat, and when they differ
+between replicas, is as on an IPU.
 """
 
 from __future__ import annotations
@@ -44,7 +44,7 @@ def seed(node: NodeDef, editor: library.Editor) -> None:
 
 
 def give_own_stream(node: NodeDef, replica: int) -> None:
-  """Keeps a replica's copy of a seeded node from drawing the others' numbers."""
+  """Gives a replica's copy of a seeded node numbers of its own."""
   is_shared = markers.kind_of(node) is markers.Kind.SAME_SEED
   if is_seeded(node) and not (is_shared or system.state.has_identical_replicas):
     node.attr["seed2"].i += replica << 32

@@ -31,7 +31,7 @@ _FLAGS = "_ipu_flags"
 def written_by(
   function: tracing.ConcreteFunction, functions: library.Library | None = None
 ) -> dict[int, tf.Tensor]:
-  """Returns the variables that a function may change, by place in its captures."""
+  """Returns the captured variables that a function may change, by place."""
   functions = functions or library.Library(function)
   written = functions.written_arguments(function.function_def.signature.name)
   captures = function.captured_inputs

@@ -1,4 +1,4 @@
-"""What is each replica's own: variables, branches, random numbers and statistics."""
+"""What is each replica's own: variables, branches, seeds and statistics."""
 
 import numpy as np
 import pytest

@@ -42,7 +42,7 @@ def check_mapping(
   stages: int,
   is_training: bool,
 ) -> None:
-  """Raises an error unless there is an IPU, or a list of them, for each stage."""
+  """Raises an error unless each stage has an IPU, or a list of them."""
   if stages < 2:
     raise ValueError(
       f"A pipeline needs at least two computational stages, but has {stages}."
@@ -79,12 +79,12 @@ def phases(
 
 
 def is_valid_depth(schedule: PipelineSchedule, length: int, depth: Any) -> Any:
-  """Returns whether a group can have `depth` micro-batches, which may be a tensor.
+  """Returns whether a group can have `depth` micro-batches.
 
   Args:
     schedule: The pipeline's.
     length: Its `phases`.
-    depth: The number of micro-batches.
+    depth: Their number. If it is a tensor, so is the result.
   """
   if _overlaps_io(schedule):
     return depth >= length + _OVERLAPPED_IO_STEPS

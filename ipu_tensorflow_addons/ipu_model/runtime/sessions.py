@@ -155,7 +155,7 @@ class _Planner:
     return ""
 
   def _segments(self) -> list[tuple[str, list[tf.Operation]]]:
-    """Splits the operations into the fewest runs that are each on one device."""
+    """Splits the operations into the fewest runs that keep to one device."""
     devices = {op: self._loose_device(op) for op in self._needed}
     # How many times the work returns to an IPU after each operation.
     depths: dict[tf.Operation, int] = collections.defaultdict(int)
@@ -169,7 +169,7 @@ class _Planner:
     return [(key[-1], segments[key]) for key in sorted(segments)]
 
   def _follow(self, ops: Sequence[tf.Operation]) -> None:
-    """Compiles the programs among these, and copies what depends on a change."""
+    """Compiles the programs among these, and copies what follows a change."""
     first = next(
       (i for i, op in enumerate(ops) if op in self._programs), len(ops)
     )
@@ -196,9 +196,9 @@ class _Planner:
   def _compile_program(self, op: tf.Operation) -> None:
     program, device = self._programs[op]
     if self._new.affects(op):  # It takes the results of another.
-      inputs = list(map(self._new.tensor, op.inputs))
+      original, inputs = program, list(map(self._new.tensor, op.inputs))
       program = programs.trace(
-        lambda p=program: tracing.call_with(p, inputs).outputs
+        lambda: tracing.call_with(original, inputs).outputs
       )
     outputs, done = self._call(program, device, op.control_inputs)
     self._new.add([op], done, op.outputs, outputs)
@@ -242,7 +242,7 @@ class _Planner:
 
 
 def _in_order(ops: set[tf.Operation]) -> list[tf.Operation]:
-  """Sorts operations as they were made, but with each after those that it needs.
+  """Sorts operations as they were made, but each after those that it needs.
 
   A loop and its gradient give new inputs to operations that are already there.
   """
@@ -280,7 +280,7 @@ def _is_changed_by_compiling(op: tf.Operation) -> bool:
 
 def _cache(graph: tf.Graph, name: str) -> dict[Any, Any]:
   """Returns a dictionary that lasts until the configuration changes."""
-  generation, cache = getattr(graph, name, (None, None))
+  generation, cache = getattr(graph, name, (None, {}))
   if generation != system.state.generation:
     cache = {}
     setattr(graph, name, (system.state.generation, cache))
@@ -323,7 +323,7 @@ def compile_programs_when_they_run(
   feeds: dict[Any, Any],
   *options: Any,
 ) -> list[Any]:
-  """An IPU's program is compiled when it first runs, and not as it is traced."""
+  """An IPU's program is compiled when it first runs, not as it is traced."""
 
   def run_now(ops: Sequence[tf.Operation]) -> None:
     if ops:

@@ -107,7 +107,7 @@ def call_by_name(
 def call_with(
   concrete: ConcreteFunction, inputs: Sequence[tf.Tensor]
 ) -> tf.Operation:
-  """Adds a call of `concrete`, given its arguments and then what it captures."""
+  """Adds a call of `concrete`, given its arguments and then its captures."""
   concrete.add_to_graph(tf.compat.v1.get_default_graph())
   keep_alive(concrete)
   name = concrete.function_def.signature.name
@@ -141,7 +141,7 @@ def zeros_like_results(concrete: ConcreteFunction) -> Nest:
 
 
 def kept_on(owner: object, name: str, default: _Value) -> _Value:
-  """Returns an attribute of a graph or a tensor, which is set if it is absent."""
+  """Returns an attribute of a graph or a tensor, setting it if it is absent."""
   if not hasattr(owner, name):
     setattr(owner, name, default)
   return getattr(owner, name)
@@ -152,7 +152,8 @@ def keep_alive(value: object) -> None:
   is_for_session = not tf.compat.v1.executing_eagerly_outside_functions()
   for graph in graphs.enclosing():
     if graph.building_function or is_for_session:
-      kept_on(graph, "_ipu_kept", []).append(value)
+      kept: list[object] = kept_on(graph, "_ipu_kept", [])
+      kept.append(value)
 
 
 def origin(tensor: tf.Tensor) -> tf.Tensor:
@@ -167,7 +168,7 @@ def origin(tensor: tf.Tensor) -> tf.Tensor:
 def needed_by(
   roots: Iterable[tf.Operation], fed: Container[str] = ()
 ) -> set[tf.Operation]:
-  """Returns some operations and all that must run first, short of `fed` names."""
+  """Returns some operations and all that they need, short of `fed` tensors."""
   pending, found = list(roots), set()
   while pending:
     op = pending.pop()

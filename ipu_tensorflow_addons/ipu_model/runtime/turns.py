@@ -39,7 +39,7 @@ class Turns:
     self.variables = replica_variables.ReplicaVariables(step, count)
 
   def take(self, next_arguments: Callable[[], Nest]) -> tuple[Nest, Nest]:
-    """Returns the sums of the gradients, and the outputs with a row for each."""
+    """Returns the gradients' sums, and outputs with a row for each replica."""
     gradients, outputs = self._step.structured_outputs
 
     def turn(replica: tf.Tensor, state: Nest) -> Nest:

@@ -1,4 +1,4 @@
-"""Tables that stay on the host, and whose gradients update them by themselves."""
+"""Tables that stay on the host, and that their own gradients update."""
 
 from __future__ import annotations
 
@@ -106,7 +106,7 @@ class HostEmbeddingSGDGAOptimizerSpec(HostEmbeddingOptimizerSpec):
 
 
 class HostEmbedding:
-  """A table on the host, whose rows a program can look up once it is registered."""
+  """A table on the host, which programs can read while it is registered."""
 
   def __init__(
     self,
@@ -148,7 +148,8 @@ class HostEmbedding:
 
   def __call__(self, *args: Any, **kwargs: Any) -> NoReturn:
     raise NotImplementedError(
-      "A HostEmbedding cannot be called. Use `with embedding.register(session)`."
+      "A HostEmbedding cannot be called. Use `with "
+      "embedding.register(session)`."
     )
 
   def get_embedding_tensor(self) -> tf.Variable | tf.Tensor:

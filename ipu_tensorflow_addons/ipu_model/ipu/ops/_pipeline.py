@@ -1,4 +1,4 @@
-"""Traces one micro-batch of `pipelining_ops.pipeline`, for the engine to repeat."""
+"""Traces one micro-batch of `pipelining_ops.pipeline`."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ from ipu_tensorflow_addons.ipu_model.runtime import (
 
 
 class MicroBatch:
-  """Passes a micro-batch through the stages, and on to the optimizer and host."""
+  """Passes a micro-batch through the stages, the optimizer and the outfeed."""
 
   def __init__(self, arguments: Arguments, inputs: Sequence[tf.Tensor]) -> None:
     self._arguments = arguments

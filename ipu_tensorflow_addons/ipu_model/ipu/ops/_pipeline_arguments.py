@@ -8,7 +8,7 @@ from typing import Any, Callable, Sequence
 
 import tensorflow as tf
 
-from ipu_tensorflow_addons._typing import Nest, TensorLike
+from ipu_tensorflow_addons._typing import Nest
 from ipu_tensorflow_addons.ipu_model.ipu.ipu_infeed_queue import IPUInfeedQueue
 from ipu_tensorflow_addons.ipu_model.ipu.ipu_outfeed_queue import (
   IPUOutfeedMode,
@@ -40,7 +40,7 @@ class Arguments:
 
   stages: Sequence[Any]
   mapping: Any
-  count: TensorLike
+  count: Any
   serialization: int
   schedule: Any
   recomputation_mode: Any
@@ -99,7 +99,8 @@ class Arguments:
     ):
       if not isinstance(value, kind):
         raise TypeError(
-          f"The given {name} is not a member of the {kind.__name__} enumeration."
+          f"The given {name} is not a member of the {kind.__name__} "
+          "enumeration."
         )
     if is_serialized and self.schedule != PipelineSchedule.Sequential:
       raise NotImplementedError(
@@ -129,8 +130,8 @@ class Arguments:
         )
     if self.serialization > 1 and len(set(tf.nest.flatten(self.mapping))) > 1:
       raise NotImplementedError(
-        "With batch serialization, all the stages need to be mapped to a single "
-        "IPU."
+        "With batch serialization, all the stages need to be mapped to a "
+        "single IPU."
       )
 
   def _check_queues(self) -> None:
@@ -167,7 +168,8 @@ def check_stage_options(name: str, options: Any, count: int) -> None:
   for entry in tf.nest.flatten(options):
     if not isinstance(entry, PipelineStageOptions):
       raise TypeError(
-        f"Expected {name} to be of type PipelineStageOptions, but got {entry!r}."
+        f"Expected {name} to be of type PipelineStageOptions, but got "
+        f"{entry!r}."
       )
 
 

@@ -58,8 +58,9 @@ def outlined_function(
     indices = list(filter(_is_index, tf.nest.flatten(args)))
     if op := _needs_as_constant(indices, graph.get_operations()[start:]):
       error = errors.invalid_argument(
-        f"An input to node `{op.name}` with op {op.type} must be a compile-time "
-        "constant, which no argument of an outlined function is. Close over it."
+        f"An input to node `{op.name}` with op {op.type} must be a "
+        "compile-time constant, which no argument of an outlined function is. "
+        "Close over it."
       )
       markers.refused(0, error)
     return results
@@ -74,7 +75,7 @@ def _is_index(value: Any) -> bool:
 def _needs_as_constant(
   arguments: Sequence[tf.Tensor], ops: Sequence[tf.Operation]
 ) -> tf.Operation | None:
-  """Returns an operation that XLA cannot compile without their values, if any."""
+  """Returns any operation that XLA cannot compile without their values."""
   unknown = {argument.op for argument in arguments}
   for op in ops:
     place = _CONSTANT_INPUTS.get(op.type)

@@ -43,7 +43,7 @@ def segment_sum(
 ) -> tf.Tensor:
   """Returns `[num_segments, ...]`: the sum of the rows that have each id."""
   data = tf.convert_to_tensor(data)
-  ids = (
+  ids: tf.Tensor = (
     segment_ids if tf.is_tensor(segment_ids) else tf.cast(segment_ids, tf.int32)
   )
   for role, shape in (("data", data.shape), ("segment_ids", ids.shape)):

@@ -68,7 +68,8 @@ def multi_conv(
   def side_by_side(*args: TensorLike) -> Nest:
     if options is not None and not isinstance(options, dict):
       raise TypeError(
-        f"Expected the multi_conv `options` to be a `dict`, but got {options!r}."
+        "Expected the multi_conv `options` to be a `dict`, but got "
+        f"{options!r}."
       )
     graph = tf.compat.v1.get_default_graph()
     start = len(graph.get_operations())

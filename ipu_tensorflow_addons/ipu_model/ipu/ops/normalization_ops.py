@@ -1,4 +1,4 @@
-"""`ipu.normalization_ops`: norms that make their variables with `get_variable`."""
+"""`ipu.normalization_ops`: norms that make their own variables."""
 
 from __future__ import annotations
 

@@ -83,9 +83,9 @@ def pipeline(
   the optimizer does that.
 
   The first stage gets `inputs` and then an element of the infeed. Each other
-  gets the results of the one before, and the last one's go to the outfeed and to
-  `optimizer_function`. The schedule, the mapping, recomputation, offloading and
-  Poplar's options are checked, but change no value.
+  gets the results of the one before, and the last one's go to the outfeed and
+  to `optimizer_function`. The schedule, the mapping, recomputation, offloading
+  and Poplar's options are checked, but change no value.
   """
   if continuous_weight_updates:
     raise NotImplementedError("Continuous weight updates are not supported.")

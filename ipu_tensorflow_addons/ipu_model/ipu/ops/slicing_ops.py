@@ -80,7 +80,7 @@ def sequence_slice_unpack(
   src_offsets: TensorLike,
   total_elements: int,
 ) -> tf.Tensor:
-  """Returns `total_elements` rows, which begin with runs of `src`, end to end."""
+  """Returns `total_elements` rows, which begin with the runs of `src`."""
   src = tf.convert_to_tensor(src)
   dst = tf.zeros([total_elements, *src.shape[1:]], src.dtype)
   starts = _starts(num_elems)

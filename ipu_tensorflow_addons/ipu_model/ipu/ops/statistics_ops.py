@@ -64,7 +64,7 @@ def histogram_update(
       f"The shapes are incompatible: hist is {hist.shape}, and must have one "
       "more bin than there are levels."
       if hist.shape.rank == 1
-      else f"A histogram expects rank-1 tensor inputs, but hist is {hist.shape}."
+      else f"A histogram expects rank-1 tensor inputs, not {hist.shape}."
     )
   return hist + counts
 

@@ -122,7 +122,7 @@ def _exchange(
   forward: Callable[[_Shards], _Shards],
   backward: Callable[[_Shards], _Shards],
 ) -> _Shards:
-  """Returns `forward(shards)`, each on its IPU, with a gradient of `backward`."""
+  """Returns `forward(shards)`, each on its IPU. `backward` is its gradient."""
 
   @tf.custom_gradient
   def exchange(*values: tf.Tensor) -> tuple[_Shards, Callable[..., _Shards]]:

@@ -144,7 +144,7 @@ class GradientAccumulationOptimizer(ipu_optimizer.IpuOptimizer):
     return self._opt.apply_gradients(pairs, global_step, name)
 
   def _chain(self) -> list[tf.compat.v1.train.Optimizer]:
-    """Returns this optimizer and each that is inside it, the outermost first."""
+    """Returns this optimizer, and then each that is inside it."""
     chain: list[Any] = [self]
     while isinstance(chain[-1], ipu_optimizer.IpuOptimizer):
       chain.append(chain[-1]._opt)

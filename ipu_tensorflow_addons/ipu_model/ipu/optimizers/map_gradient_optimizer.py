@@ -1,4 +1,4 @@
-"""`ipu.optimizers.map_gradient_optimizer`: changes each gradient as it comes."""
+"""`ipu.optimizers.map_gradient_optimizer`: changes each gradient."""
 
 from __future__ import annotations
 

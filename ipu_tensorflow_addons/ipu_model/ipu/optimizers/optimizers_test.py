@@ -1,4 +1,4 @@
-"""The wrappers of TensorFlow 1 optimizers, on the loss `w * x` for x = 1, 2, ..."""
+"""The wrappers of TensorFlow 1 optimizers, on the loss `w * x`."""
 
 import numpy as np
 import pytest
