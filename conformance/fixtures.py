@@ -12,13 +12,13 @@ import warnings
 from typing import Any, Callable, Iterator
 
 import pytest
-import tensorflow as tf
 
 from ipu_tensorflow_addons import ipu_model
 from ipu_tensorflow_addons.testing import marks
 
 if not ipu_model.install():
   pytest.skip(marks.NO_BUILT_IN_MODEL, allow_module_level=True)
+tf: Any = importlib.import_module("tensorflow")
 ipu: Any = importlib.import_module("tensorflow.python.ipu")
 
 
@@ -51,7 +51,7 @@ def on_each_replica(
 
 
 @contextlib.contextmanager
-def session() -> Iterator[tf.compat.v1.Session]:
+def session() -> Iterator[Any]:
   """Opens a new TensorFlow 1 graph, and yields its session."""
   with tf.Graph().as_default(), tf.compat.v1.Session() as opened:
     yield opened

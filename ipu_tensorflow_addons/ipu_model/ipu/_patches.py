@@ -16,7 +16,6 @@ from ipu_tensorflow_addons.ipu_model.runtime import (
   placement,
   programs,
   system,
-  tracing,
 )
 
 _LIBRARIES = ("ipu_tensorflow_addons.", "keras.", "tensorflow.", "tf_keras.")
@@ -48,7 +47,7 @@ def run_functions_as_programs(
     if device := _ipu_for(function):
       known = vars(function).setdefault("_ipu_programs", {})
       if device not in known:
-        known[device] = programs.Program(tracing.python_form(function), device)
+        known[device] = programs.Program(function, device)
       return known[device](*args, **kwargs)
     return call(function, *args, **kwargs)
 

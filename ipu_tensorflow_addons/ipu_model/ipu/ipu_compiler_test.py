@@ -211,3 +211,57 @@ def test_datasets_are_buffered_and_timed(session):
   assert text.count(b'"total_bytes_processed": 24') == 2
   with pytest.raises(tf.errors.OutOfRangeError):
     session.run(benchmark(dataset, 2, 4))
+
+
+def test_every_replica_starts_from_one_initial_value(session):
+  def spread():
+    w = tf1.get_variable("w", [8], tf.float16, tf1.random_normal_initializer())
+    return total(w) - 2 * w
+
+  result = compiled(spread)
+  fixtures.strategy(2)
+  assert not np.any(run(session, result))
+
+
+def test_scopes_keep_the_count_of_default_names(session):
+  for _ in range(2):
+    compiled(
+      ipu.normalization_ops.layer_norm, tf1.placeholder(tf.float32, [None, 2])
+    )
+  assert tf1.global_variables()[-1].op.name == "LayerNorm_1/gamma"
+
+
+def test_a_placed_loop_of_tensorflow_1s_is_compiled(session):
+  fixtures.strategy(2)
+  tf1.disable_control_flow_v2()
+  try:
+    with tf.device(IPU):
+      result = tf.while_loop(lambda x: x < 5, total, [1.0])
+  finally:
+    tf1.enable_control_flow_v2()
+  assert np.ravel(session.run(result)) == 8
+
+
+def test_loops_draw_their_own_numbers_from_a_graphs_seed(session):
+  tf1.set_random_seed(1)
+
+  def draw():
+    return ipu.loops.repeat(1, lambda _: tf.random.uniform([]), 0.0)
+
+  assert len(set(session.run(compiled(lambda: [draw(), draw()])))) == 2
+
+
+def test_fused_batch_normalization_may_be_traced_before_it_is_configured(
+  session,
+):
+  def normalize():
+    x = tf.cast(ipu.replication_ops.replication_index(), tf.float32)
+    images = x + tf.zeros([2, 1, 1, 1])
+    return tf1.nn.fused_batch_norm(images, [1.0], [0.0])[1:]
+
+  result = compiled(normalize)
+  group = "norms.experimental.distributed_batch_norm_replica_group_size"
+  fixtures.strategy(2, {group: 2})
+  np.testing.assert_allclose(
+    session.run(result), [[0.5], [np.var([0, 0, 1, 1], ddof=1)]]
+  )

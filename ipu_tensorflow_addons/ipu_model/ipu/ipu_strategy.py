@@ -116,8 +116,7 @@ class IPUStrategyV1(tf.compat.v1.distribute.OneDeviceStrategy):
 
     program = self._programs.get(fn) if is_traceable else None
     if program is None:
-      function = tracing.python_form(fn)
-      program = programs.Program(function, self.ipu_device, self.replica_scope)
+      program = programs.Program(fn, self.ipu_device, self.replica_scope)
       if is_traceable:
         self._programs[fn] = program
     return program(*args, **kwargs)

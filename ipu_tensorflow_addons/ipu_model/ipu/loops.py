@@ -58,6 +58,11 @@ def _loop(
   initial_values = list(map(tf.convert_to_tensor, _calling.as_list(inputs)))
   input_dtypes = [value.dtype.base_dtype for value in initial_values]
   count = None if condition else tf.get_static_value(limit)
+  # Poplar can count the steps of a condition on an integer that it knows.
+  integers = [x for x in initial_values if x.dtype.is_integer]
+  is_counted = not condition or any(
+    tf.get_static_value(x) is not None for x in integers
+  )
 
   def continues(index: tf.Tensor, *values: tf.Tensor) -> TensorLike:
     is_early = True if limit is None else index < tf.cast(limit, tf.int32)
@@ -68,7 +73,7 @@ def _loop(
 
   def step(index: tf.Tensor, *values: tf.Tensor) -> list[tf.Tensor]:
     graph = tf.compat.v1.get_default_graph()
-    loops.enter(loops.Loop(index, count and int(count), not condition))
+    loops.enter(loops.Loop(index, count and int(count), is_counted))
     if is_pruned := tracing.runs_only_results(graph.outer_graph):
       tracing.run_only_results(graph)
     element = () if infeed_queue is None else infeed_queue._dequeue()

@@ -23,13 +23,14 @@ _PARTIALS_TYPES = {tf.float16: "F16", tf.float32: "F32"}
 @contextlib.contextmanager
 def ipu_scope(device: str) -> Iterator[None]:
   """Places operations on `device`, and makes variables resource variables."""
-  variable_scope = tf.compat.v1.variable_scope(
-    tf.compat.v1.get_variable_scope(),
-    use_resource=True,
-    auxiliary_name_scope=False,
-  )
-  with tf.device(device), variable_scope:
-    yield
+  variable_scope = tf.compat.v1.get_variable_scope()
+  earlier = variable_scope.use_resource
+  variable_scope.set_use_resource(True)
+  try:
+    with tf.device(device):
+      yield
+  finally:
+    variable_scope.set_use_resource(earlier)
 
 
 def ipu_jit_scope(ipu_scope: int | str) -> ContextManager[None]:

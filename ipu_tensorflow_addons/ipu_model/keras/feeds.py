@@ -51,32 +51,24 @@ def _without_float64(tensor: tf.Tensor) -> tf.Tensor:
   return tf.cast(tensor, tf.float32)
 
 
-def _dataset_without_float64(dataset: tf.data.Dataset) -> tf.data.Dataset:
+def _prepared(tensor: tf.Tensor) -> tf.Tensor:
+  """Returns part of a batch as Keras 2.6 has it. Rank 1 becomes a column."""
+  tensor = _without_float64(tensor)
+  return tensor[:, None] if tensor.shape.rank == 1 else tensor
+
+
+def _with_prepared_parts(dataset: tf.data.Dataset) -> tf.data.Dataset:
   specs = dataset.element_spec
-  if all(spec.dtype != tf.float64 for spec in tf.nest.flatten(specs)):
+  if not any(
+    x.dtype == tf.float64 or x.shape.rank == 1 for x in tf.nest.flatten(specs)
+  ):
     return dataset
 
-  def cast(*parts: Nest) -> Nest:
+  def prepare(*parts: Nest) -> Nest:
     element = parts if isinstance(specs, tuple) else parts[0]
-    return tf.nest.map_structure(_without_float64, element)
+    return tf.nest.map_structure(_prepared, element)
 
-  return dataset.map(cast)
-
-
-def _with_columns(dataset: tf.data.Dataset) -> tf.data.Dataset:
-  """Turns each input of rank 1 into a column, as Keras 2.6 does."""
-  specs = dataset.element_spec
-  inputs = specs[0] if isinstance(specs, tuple) else specs
-  if all(spec.shape.rank != 1 for spec in tf.nest.flatten(inputs)):
-    return dataset
-
-  def expand(x: Nest, *rest: Nest) -> Nest:
-    x = tf.nest.map_structure(
-      lambda t: t[:, None] if t.shape.rank == 1 else t, x
-    )
-    return (x, *rest) if isinstance(specs, tuple) else x
-
-  return dataset.map(expand)
+  return dataset.map(prepare)
 
 
 def specs_of(batch: Nest) -> Nest:
@@ -195,11 +187,11 @@ class Feed:
         f"{needed} are needed. Use fewer steps, or repeat the dataset."
       )
 
-    dataset = _with_columns(_dataset_without_float64(dataset))
     if class_weight:
       dataset = dataset.map(
         lambda *parts: _with_class_weights(parts, class_weight)
       )
+    dataset = _with_prepared_parts(dataset)
     self._dataset = dataset.prefetch(2) if self._is_arrays else dataset
     self._iterator: Iterator[Nest] | None = None
     self.spec = dataset.element_spec

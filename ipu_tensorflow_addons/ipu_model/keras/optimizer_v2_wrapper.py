@@ -31,7 +31,12 @@ class _OptimizerV2Wrapper(base.Optimizer):
         f"{type(self).__name__} would never update the averages of `use_ema`. "
         "Use the model's `set_gradient_accumulation_options` in its place."
       )
-    super().__init__(name or type(self).__name__, **kwargs)
+    if hasattr(opt, "inner_optimizer"):
+      raise ValueError(
+        f"{type(self).__name__} cannot wrap a LossScaleOptimizer. Put that one "
+        "around it instead."
+      )
+    super().__init__(name or type(self).__name__.lstrip("_"), **kwargs)
     self._opt = opt
     for clip in _CLIPS:
       setattr(opt, clip, kwargs.get(clip))
@@ -111,7 +116,13 @@ class _OptimizerV2Wrapper(base.Optimizer):
       self._opt.build(var_list)
 
   def _prepare(self, var_list: Sequence[tf.Variable]) -> interface.ApplyState:
-    return self._opt._prepare(var_list) if self._has_hooks() else {}
+    if self._has_hooks():
+      return self._opt._prepare(var_list)
+    if isinstance(self._opt, tf.keras.optimizers.Nadam):
+      self._opt._backend_update_step(
+        [], [], 0.0
+      )  # It decays its momentum here.
+    return {}
 
   def _aggregate_gradients(
     self, grads_and_vars: interface.GradientsAndVariables

@@ -100,7 +100,10 @@ def make(
     accumulator_dtype = options.pipelining.get("gradient_accumulation_dtype")
   elif mode == "train" and group_size > 1:
     _check_optimizer(model.optimizer, options.wraps_optimizer)
-    if options.wraps_optimizer:
+    # The wrapper has no use for the parts of a LossScaleOptimizer.
+    if options.wraps_optimizer and not hasattr(
+      model.optimizer, "inner_optimizer"
+    ):
       group_size, optimizer_steps = 1, group_size
     else:
       accumulator_dtype = options.accumulation.get("dtype")

@@ -35,7 +35,8 @@ def take(
       return [], tracing.with_autograph(step)(batch)
     x, y, sample_weight = keras.utils.unpack_x_y_sample_weight(batch)
     predictions = tracing.with_autograph(model)(x, training=True)
-  loss, logs = _loss_and_logs(model, x, y, predictions, sample_weight)
+  with tracing.autograph_enabled():
+    loss, logs = _loss_and_logs(model, x, y, predictions, sample_weight)
   weights = list(model.trainable_weights)
   gradients = _gradients(optimizer, loss, weights) if weights else []
   pairs = [

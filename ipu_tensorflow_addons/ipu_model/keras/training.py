@@ -248,6 +248,8 @@ def fit(
   logs: Logs = {}
   model.stop_training = False
   callbacks.on_train_begin()
+  # Keras 3's BackupAndRestore has set this.
+  initial_epoch = getattr(model, "_initial_epoch", None) or initial_epoch
   for epoch in range(initial_epoch, epochs):
     callbacks.on_epoch_begin(epoch)
     logs = dict(training.run_epoch(callbacks)[-1])

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from conformance import fixtures
 from conformance.fixtures import ipu
+from ipu_tensorflow_addons.compat import KERAS_3
 from ipu_tensorflow_addons.testing import arrays, marks, properties
 
 keras = tf.keras
@@ -481,3 +482,27 @@ def test_each_execution_writes_summaries(tmp_path):
   assert tags == [
     (step, f"batch_{name}") for step in (1, 3) for name in ("loss", "mae")
   ]
+
+
+def test_labels_of_rank_1_are_columns_to_a_loss():
+  class Squared(keras.losses.Loss):
+    def call(self, labels, predictions):
+      return tf.reduce_mean((labels - predictions) ** 2, -1)
+
+  model, labels = linear(1), (X @ START).ravel()
+  model.compile("sgd", Squared())
+  history = model.fit(X, labels, sample_weight=np.ones(32), **QUIET).history
+  assert history["loss"] == pytest.approx([0], abs=1e-9)
+
+
+@pytest.mark.skipif(KERAS_3, reason="Keras 3 never converts a loss")
+def test_a_loss_can_branch_on_a_tensor():
+  def capped(labels, predictions):
+    loss = tf.reduce_sum((labels - predictions) ** 2)
+    if loss > 0:
+      loss = 0 * loss + 7
+    return loss
+
+  model = linear(1)
+  model.compile("sgd", capped)
+  assert fit(model)["loss"] == [7]

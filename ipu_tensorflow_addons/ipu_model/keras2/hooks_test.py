@@ -71,7 +71,7 @@ def test_an_optimizer_from_scratch():
   [
     (keras.optimizers.RMSprop, "_create_slots"),
     (keras.optimizers.SGD, "_transform_loss"),
-    (keras.optimizers.Adam, "_transform_unaggregated_gradients"),
+    (keras.optimizers.Adam, "_transform_loss"),
   ],
 )
 def test_hooks_that_would_be_ignored_are_refused(base, hook):

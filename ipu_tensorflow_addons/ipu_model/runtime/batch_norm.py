@@ -76,8 +76,8 @@ def share_fused_moments(
   count = collectives.all_sum(own_count, BATCH_NORM_GROUP)
   new_mean, new_variance = (tf.reshape(moment, [-1]) for moment in moments)
   new_variance *= count / tf.maximum(count - 1, 1)  # Bessel's correction.
-  share = options.get("exponential_avg_factor", 1.0)
-  if share != 1.0:
+  share = options.get("exponential_avg_factor")
+  if share not in (None, 1.0):
     new_mean = share * new_mean + (1 - share) * mean
     new_variance = share * new_variance + (1 - share) * variance
   return tf.cast(y, x.dtype), new_mean, new_variance, None, None, None

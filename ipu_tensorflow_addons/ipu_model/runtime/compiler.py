@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 from typing import Sequence
 
 import tensorflow as tf
@@ -70,7 +71,9 @@ class Executable:
       ],
     )
     # These apply also to the operations that those have added.
-    name = functions.edited(name, [kernels.supply, randomness.seed])
+    seeding = functools.partial(randomness.seed, itertools.count())
+    name = functions.edited(name, [kernels.supply, seeding])
+    randomness.seed_generators(program)
 
     self._count = self.target.replicas if in_lockstep else 1
     self._variables = replica_variables.ReplicaVariables(

@@ -34,66 +34,87 @@ _EXPONENT_BITS = 0x7F800000  # Of a float32.
 _ANONYMOUS = "cd2c89b7-88b7-44c8-ad83-06c2a9158347"
 
 # The last input of each is a divisor.
-_DIVISIONS = frozenset(["Div", "Inv", "RealDiv", "Reciprocal", "Rsqrt"])
-_ARITHMETIC = _DIVISIONS | frozenset(
-  [
-    "Add",
-    "AddN",
-    "AddV2",
-    "AvgPool",
-    "BatchMatMul",
-    "BatchMatMulV2",
-    "BiasAdd",
-    "BiasAddGrad",
-    "Conv2D",
-    "Conv2DBackpropFilter",
-    "Conv2DBackpropInput",
-    "Conv3D",
-    "Conv3DBackpropFilterV2",
-    "Conv3DBackpropInputV2",
-    "Cosh",
-    "Cumprod",
-    "Cumsum",
-    "DepthwiseConv2dNative",
-    "DepthwiseConv2dNativeBackpropFilter",
-    "DepthwiseConv2dNativeBackpropInput",
-    "DivNoNan",
-    "Einsum",
-    "Exp",
-    "Expm1",
-    "L2Loss",
-    "Log",
-    "Log1p",
-    "LogSoftmax",
-    "MatMul",
-    "Mean",
-    "Mul",
-    "MulNoNan",
-    "Pow",
-    "Prod",
-    "ReciprocalGrad",
-    "RsqrtGrad",
-    "ScatterNd",
-    "SegmentSum",
-    "Sinh",
-    "Sqrt",
-    "SqrtGrad",
-    "Square",
-    "SquaredDifference",
-    "Sub",
-    "Sum",
-    "Tan",
-    "TensorScatterAdd",
-    "TensorScatterSub",
-    "UnsortedSegmentSum",
-  ]
+_DIVISIONS = frozenset(
+  ["Div", "FloorDiv", "Inv", "RealDiv", "Reciprocal", "Rsqrt", "Xdivy"]
 )
+# These can overflow even float32. Any other infinity is a true one.
+_STEEP = frozenset(["Cosh", "Cumprod", "Exp", "Expm1", "Pow", "Prod", "Sinh"])
+_ARITHMETIC = (
+  _DIVISIONS
+  | _STEEP
+  | frozenset(
+    [
+      "Acos",
+      "Acosh",
+      "Add",
+      "AddN",
+      "AddV2",
+      "Asin",
+      "Atanh",
+      "AvgPool",
+      "AvgPool3D",
+      "AvgPool3DGrad",
+      "BatchMatMul",
+      "BatchMatMulV2",
+      "BiasAdd",
+      "BiasAddGrad",
+      "Conv2D",
+      "Conv2DBackpropFilter",
+      "Conv2DBackpropInput",
+      "Conv3D",
+      "Conv3DBackpropFilterV2",
+      "Conv3DBackpropInputV2",
+      "Cumsum",
+      "DepthwiseConv2dNative",
+      "DepthwiseConv2dNativeBackpropFilter",
+      "DepthwiseConv2dNativeBackpropInput",
+      "DivNoNan",
+      "Einsum",
+      "EuclideanNorm",
+      "L2Loss",
+      "LeakyRelu",
+      "Lgamma",
+      "Log",
+      "Log1p",
+      "LogSoftmax",
+      "MatMul",
+      "MaxPool3D",
+      "MaxPool3DGrad",
+      "Mean",
+      "Mul",
+      "MulNoNan",
+      "ReciprocalGrad",
+      "RsqrtGrad",
+      "ScatterNd",
+      "SegmentSum",
+      "Selu",
+      "SigmoidGrad",
+      "Sqrt",
+      "SqrtGrad",
+      "Square",
+      "SquaredDifference",
+      "Sub",
+      "Sum",
+      "Tan",
+      "TanhGrad",
+      "TensorScatterAdd",
+      "TensorScatterSub",
+      "UnsortedSegmentSum",
+    ]
+  )
+)
+# The CPU would overflow in the first of these, and has no float16 for the rest.
+_WIDE = ("Mean", "AvgPool3D", "MaxPool3D")
 # The starts of the names of operations that do arithmetic on variables.
 _UPDATES = (
   "AssignAddVariableOp",
   "AssignSubVariableOp",
   "ResourceApply",
   "ResourceScatterAdd",
+  "ResourceScatterDiv",
+  "ResourceScatterMul",
+  "ResourceScatterNdAdd",
+  "ResourceScatterNdSub",
   "ResourceScatterSub",
   "ResourceSparseApply",
 )
@@ -165,7 +186,7 @@ def round_as_an_ipu(
     function = _update
   else:
     return
-  if dtype == _HALF and (behaviour.saturates or node.op == "Mean"):
+  if dtype == _HALF and (behaviour.saturates or node.op.startswith(_WIDE)):
     override = _rounding_override([*editor.callers, node])
     if override is not None and behaviour.saturates:
       behaviour = behaviour._replace(is_stochastic=override)
@@ -203,6 +224,10 @@ def _compute(
   if operation.type in _DIVISIONS:
     is_pole = tf.math.is_inf(result) & tf.equal(wide[-1], 0)
   dtype = tf.as_dtype(operation.node.attr["T"].type)
+  if operation.type in _STEEP and dtype == tf.float16:
+    result = tf.where(
+      tf.math.is_inf(result), tf.sign(result) * tf.float32.max, result
+    )
   return _finish(result, dtype, behaviour, wide, is_pole)
 
 
@@ -289,14 +314,15 @@ def _finish(
     traps = [_trap(f, x) for f, x in faults.items() if getattr(behaviour, f)]
   if dtype == tf.float16 and behaviour.saturates:
     nan = float("nan")
-    largest = tf.sign(result) * _LARGEST_HALF
-    result = tf.where(tf.abs(result) > _LARGEST_HALF, largest, result)
+    is_large = tf.abs(result) > _LARGEST_HALF
+    rounded = tf.where(is_large, tf.sign(result) * _LARGEST_HALF, result)
     if behaviour.nanoo:
-      result = tf.where(overflows, nan, result)
+      rounded = tf.where(overflows, nan, rounded)
+    if behaviour.is_stochastic:
+      rounded = _round_at_random(rounded)
+    result = tf.where(tf.math.is_inf(result), result, rounded)
     if is_pole is not False:
       result = tf.where(is_pole, nan, result)
-    if behaviour.is_stochastic:
-      result = _round_at_random(result)
   with tf.control_dependencies(traps):
     return tf.identity(tf.cast(result, dtype))
 

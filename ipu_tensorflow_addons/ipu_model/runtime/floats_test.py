@@ -38,6 +38,8 @@ def there_and_back(x):
     (tf.multiply, [HALF([400, -400, 3]), HALF(400)], [], [65504, -65504, 1200]),
     (tf.matmul, [HALF([[400]])] * 2, ["nanoo"], [[NAN]]),
     (tf.divide, [HALF(3), HALF(0)], [], NAN),
+    (tf.add, [HALF(1), HALF(INF)], [], INF),
+    (tf.exp, [HALF(1000)], [], 65504),
     (tf.divide, [3.0, 0.0], [], INF),
     (tf.divide, [3.0, 2.0], ["set_all"], 1.5),
     (tf.reduce_mean, [HALF([60000] * 3)], [], 60000),

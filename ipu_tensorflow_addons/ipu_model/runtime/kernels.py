@@ -1,7 +1,7 @@
 """Edits the operations that an IPU has, and TensorFlow's CPU kernels lack.
 
-Without oneDNN those are the forms with channels first, and the gradients of
-grouped convolutions. XLA has them all.
+Without oneDNN those are the forms with channels first, dilations or unequal
+strides, and the gradients of grouped convolutions. XLA has them all.
 """
 
 from __future__ import annotations
@@ -18,7 +18,9 @@ _GRADIENTS = ("Conv2DBackpropFilter", "Conv2DBackpropInput")
 
 def may_be_missing(node: NodeDef) -> bool:
   """Returns whether the CPU may have no kernel for a node."""
-  if not (_has_channels_first(node) or node.op in _GRADIENTS):
+  if node.op in ("DepthToSpace", "SpaceToDepth"):
+    return node.attr["data_format"].s != b"NHWC"
+  if not (_has_rare_form(node) or node.op in _GRADIENTS):
     return False
   has_onednn = tf_internals.is_onednn_enabled
   return not (has_onednn and has_onednn())
@@ -26,15 +28,23 @@ def may_be_missing(node: NodeDef) -> bool:
 
 def supply(node: NodeDef, editor: library.Editor) -> None:
   if may_be_missing(node):
-    function = _with_xla if _has_channels_first(node) else _with_xla_if_grouped
+    function = (
+      _with_xla_if_grouped
+      if node.op in _GRADIENTS and not _has_rare_form(node)
+      else _with_xla
+    )
     editor.replace(node, function)
 
 
-def _has_channels_first(node: NodeDef) -> bool:
+def _has_rare_form(node: NodeDef) -> bool:
+  if not (node.op.startswith(_WITH_LAYOUT) and "data_format" in node.attr):
+    return False
+  dilations = node.attr["dilations"].list.i if "dilations" in node.attr else ()
+  strides = set(node.attr["strides"].list.i[1:3])
   return (
-    node.op.startswith(_WITH_LAYOUT)
-    and "data_format" in node.attr
-    and node.attr["data_format"].s.startswith(b"NC")
+    node.attr["data_format"].s.startswith(b"NC")
+    or any(rate > 1 for rate in dilations)
+    or (node.op.startswith("Depthwise") and len(strides) > 1)
   )
 
 

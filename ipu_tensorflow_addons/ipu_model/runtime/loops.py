@@ -15,7 +15,7 @@ class Loop:
   """A loop whose body is being traced.
 
   Attributes:
-    index: The iteration, from 0, if the loop is one of ours.
+    index: The iteration, from 0, if it is at hand.
     count: How many iterations it has, if that is known while tracing.
     is_counted: Whether Poplar's compiler may be able to count them.
   """
@@ -35,5 +35,5 @@ def innermost() -> Loop | None:
     if hasattr(graph, "_ipu_loop"):
       return graph._ipu_loop
     if isinstance(graph, tf_internals.WhileBodyFuncGraph):
-      return Loop()
+      return Loop(graph.get_operations()[0].outputs[0])  # TensorFlow's counter.
   return None

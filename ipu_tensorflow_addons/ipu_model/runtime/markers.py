@@ -7,6 +7,7 @@ for one replica. It lists a kind, and then any arguments, as JSON.
 from __future__ import annotations
 
 import enum
+import functools
 import json
 from typing import Any, Callable, NamedTuple
 
@@ -70,30 +71,51 @@ def opaque(value: TensorLike, kind: Kind, *arguments: Any) -> tf.Tensor:
     return tensor
   copy = tf.raw_ops.PlaceholderWithDefault(input=tensor, shape=tensor.shape)
   mark(copy.op, kind, *arguments)
+  is_placed = hasattr(copy.op, "_ipu_device") and not _will_be_compiled()
+  if is_placed and system.ipus_in() > 1:
+    raise NotImplementedError(
+      "The IPU model cannot give replicas to only a part of a tf.function. "
+      "Move the scope for the IPU around the call, or use IPUStrategy.run."
+    )
   return copy
 
 
 def barrier(value: tf.Tensor) -> tf.Tensor:
   """Returns a copy of a value, in its own dtype whatever casts surround it."""
-  return _marked_copy(value, Kind.BARRIER)
+  copy = tf.identity(value)
+  if isinstance(copy, tf.Tensor) and not tf.executing_eagerly():
+    mark(copy.op, Kind.BARRIER)
+  return copy
+
+
+def mark_checked(op: tf.Operation, check: Check) -> None:
+  """Has an operation's program checked when it first runs."""
+  if _will_be_compiled():
+    _checks.append(check)
+    mark(op, Kind.CHECK, len(_checks) - 1)
+  else:
+    check(Target(replicas=1, ipus_per_replica=system.ipus_in()))
+
+
+def mark_refused(op: tf.Operation, error: tf.errors.OpError) -> None:
+  """Has an operation's program raise `error` when it is run."""
+  mark_checked(op, functools.partial(_refuse, error))
 
 
 def checked(value: TensorLike, check: Check) -> tf.Tensor:
-  """Returns a copy of a value, whose program is checked when it first runs."""
-  if not _will_be_compiled():
-    check(Target(replicas=1, ipus_per_replica=system.ipus_in()))
-    return tf.convert_to_tensor(value)
-  _checks.append(check)
-  return _marked_copy(value, Kind.CHECK, len(_checks) - 1)
+  """Returns a copy of a value, on which `mark_checked` has been called."""
+  copy = tf.identity(value)
+  mark_checked(None if tf.executing_eagerly() else copy.op, check)
+  return copy
 
 
 def refused(value: TensorLike, error: tf.errors.OpError) -> tf.Tensor:
-  """Returns a copy of a value, whose program raises `error` when it is run."""
+  """Returns a copy of a value, on which `mark_refused` has been called."""
+  return checked(value, functools.partial(_refuse, error))
 
-  def refuse(target: Target) -> None:
-    raise error
 
-  return checked(value, refuse)
+def _refuse(error: tf.errors.OpError, target: Target) -> None:
+  raise error
 
 
 def _will_be_compiled() -> bool:
@@ -101,13 +123,6 @@ def _will_be_compiled() -> bool:
     return False
   is_for_session = not tf.compat.v1.executing_eagerly_outside_functions()
   return system.tracing.compiling or is_for_session
-
-
-def _marked_copy(value: TensorLike, kind: Kind, *arguments: Any) -> tf.Tensor:
-  copy = tf.identity(value)
-  if isinstance(copy, tf.Tensor) and not tf.executing_eagerly():
-    mark(copy.op, kind, *arguments)
-  return copy
 
 
 def _read(node: NodeDef) -> list[Any]:

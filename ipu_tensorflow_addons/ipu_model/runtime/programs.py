@@ -25,7 +25,9 @@ class Program:
     device: str,
     scope: Callable[[], ContextManager[None]] = contextlib.nullcontext,
   ) -> None:
-    """Takes the function, its device, and what to trace it inside."""
+    """Takes any kind of function, its device, and what to trace it inside."""
+    self._signature = getattr(function, "input_signature", None)
+    function = tracing.python_form(function)
 
     def replica(*args: Any, **kwargs: Any) -> Nest:
       with scope():
@@ -58,7 +60,9 @@ class Program:
   def _add_to_graph(self, *args: Any, **kwargs: Any) -> Nest:
     key = system.option(collectives.BATCH_NORM_GROUP) or 1
     if key not in self._traces:
-      self._traces[key] = tf.function(self._python_replica, autograph=False)
+      self._traces[key] = tf.function(
+        self._python_replica, self._signature, autograph=False
+      )
     results = call(
       trace(lambda: self._traces[key](*args, **kwargs)), self._device
     )
@@ -99,10 +103,18 @@ def run(
   if executable.is_unchanged:
     results = program()  # Unlike the executable, this has a gradient.
   else:
-    results = tracing.pack_results(program, executable()[0])
+    outputs = list(map(_refuse_gradient, executable()[0]))
+    results = tracing.pack_results(program, outputs)
   if not program.outputs:
     return program.structured_outputs
   return system.deliver(results)
+
+
+def _refuse_gradient(output: tf.Tensor) -> tf.Tensor:
+  message = (
+    "This IPU program cannot be differentiated. Take gradients inside it."
+  )
+  return tf.raw_ops.PreventGradient(input=output, message=message)
 
 
 def in_graph(

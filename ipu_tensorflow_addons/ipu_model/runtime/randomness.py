@@ -7,6 +7,7 @@ between replicas, is as on an IPU.
 from __future__ import annotations
 
 import functools
+from typing import Iterator
 
 import numpy as np
 import tensorflow as tf
@@ -17,7 +18,10 @@ from ipu_tensorflow_addons.ipu_model.runtime import (
   library,
   markers,
   system,
+  tracing,
+  variables,
 )
+from ipu_tensorflow_addons.ipu_model.runtime.variables import Role
 
 _SAMPLERS = ("LogUniformCandidateSampler", "UniformCandidateSampler")
 
@@ -30,17 +34,53 @@ def is_seeded(node: NodeDef) -> bool:
   return is_random(node) and bool(node.attr["seed"].i or node.attr["seed2"].i)
 
 
-def seed(node: NodeDef, editor: library.Editor) -> None:
-  """Gives a node a stream of its own, from the seed of `reset_ipu_seed`."""
+def is_sampler(node: NodeDef) -> bool:
+  return node.op in _SAMPLERS and is_seeded(node)
+
+
+def seed(streams: Iterator[int], node: NodeDef, editor: library.Editor) -> None:
+  """Gives a node a stream of its own, if its numbers are to repeat.
+
+  Args:
+    streams: Counts the random nodes of the program. TensorFlow would give the
+      same seeds to those of different loops.
+    node: One that follows `reset_ipu_seed`, or else its own seeds.
+    editor: It is not used.
+  """
   state = system.state
-  is_shared = markers.kind_of(node) is markers.Kind.SAME_SEED
-  if is_random(node) and (state.seed is not None or is_shared):
+  if not is_random(node):
+    return
+  if state.seed is not None:
     state.streams += 1
-    node.attr["seed2"].i = state.streams
-    if state.seed is None:
-      node.attr["seed"].i = tf.compat.v1.get_seed(1)[0]
-    else:
-      node.attr["seed"].i = state.seed % 2**63
+    node.attr["seed"].i, node.attr["seed2"].i = (
+      state.seed % 2**63,
+      state.streams,
+    )
+  elif is_seeded(node):
+    node.attr["seed2"].i ^= next(streams) << 48
+  elif markers.kind_of(node) is markers.Kind.SAME_SEED:
+    node.attr["seed"].i = tf.compat.v1.get_seed(1)[0]
+    node.attr["seed2"].i = next(streams)
+
+
+def seed_generators(program: tracing.ConcreteFunction) -> None:
+  """Restarts Keras 3's generators in a program, once after `reset_ipu_seed`."""
+  state = system.state
+  for handle in map(tracing.origin, program.captured_inputs):
+    is_due = getattr(handle, "_ipu_generation", None) != state.generation
+    is_seed = (
+      hasattr(handle, "numpy") and variables.role_of(handle) is Role.SEED
+    )
+    if state.seed is not None and is_seed and is_due:
+      handle._ipu_generation = state.generation
+      state.streams += 1
+      key = np.random.default_rng([state.seed % 2**63, state.streams]).integers(
+        2**30
+      )
+      with tf.init_scope():
+        variables.write(
+          handle, tf.constant([key, 0], variables.dtype_of(handle))
+        )
 
 
 def give_own_stream(node: NodeDef, replica: int) -> None:
@@ -52,7 +92,7 @@ def give_own_stream(node: NodeDef, replica: int) -> None:
 
 def restart_samplers(node: NodeDef, editor: library.Editor) -> None:
   """Has a seeded candidate sampler give the same candidates every time."""
-  if node.op in _SAMPLERS and is_seeded(node):
+  if is_sampler(node):
     editor.replace(node, _restarting_sampler)
 
 

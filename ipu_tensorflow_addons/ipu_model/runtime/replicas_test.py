@@ -174,3 +174,16 @@ def test_a_function_that_is_placed_on_an_ipu_is_a_program():
     lambda _: tf.data.Dataset.range(6)
   )
   assert len(dataset) == 6
+
+
+def test_a_seed_restarts_a_layers_dropout():
+  layer = keras.layers.Dropout(0.5)
+
+  def mask(seed):
+    fixtures.strategy()
+    ipu.utils.reset_ipu_seed(seed)
+    return on_each_replica(
+      1, lambda: layer(tf.ones(64), training=True)
+    ).tolist()
+
+  assert mask(1) == mask(1) != mask(2)

@@ -26,6 +26,7 @@ from ipu_tensorflow_addons.ipu_model.runtime import (
   programs,
   randomness,
   replica_variables,
+  sharding,
   system,
   tracing,
   variables,
@@ -33,6 +34,7 @@ from ipu_tensorflow_addons.ipu_model.runtime import (
 
 # These stay on the host, wherever they are placed.
 _HOST_OPS = ("Iterator", "Placeholder", "Restore", "Save", "Var")
+_PRE_COMPILE = 3  # The value of that DeviceConnectionType.
 
 _lock = threading.RLock()
 
@@ -82,26 +84,28 @@ class _Substitution:
       if tensor.name not in self._fed:
         self._tensors[tensor.name] = new
 
-  def copy(self, ops: Sequence[tf.Operation]) -> None:
-    """Copies operations, each after its inputs, to the current graph."""
+  def copy(self, op: tf.Operation) -> None:
+    """Copies an operation, whose inputs have had their turn, to this graph."""
     graph = tf.compat.v1.get_default_graph()
-    for op in ops:
-      inputs = [op.inputs[0] if _closes_a_loop(x) else x for x in op.inputs]
-      awaited = [y for y in map(self.op, op.control_inputs) if y.graph is graph]
-      attributes = {k: v for k, v in op.node_def.attr.items() if k != "_class"}
-      if "frame_name" in attributes:  # The copy is a loop of its own.
-        attributes["frame_name"].s += b"_copy"
-      with tf.control_dependencies(awaited), tf.device(op.node_def.device):
-        new = graph._create_op_internal(
-          op.type, list(map(self.tensor, inputs)), attrs=attributes
-        )
-      for output, original in zip(new.outputs, op.outputs):
-        output.set_shape(original.shape)
-      self.add([op], new, op.outputs, new.outputs)
-    for op in ops:
+    inputs = [op.inputs[0] if _closes_a_loop(x) else x for x in op.inputs]
+    awaited = [y for y in map(self.op, op.control_inputs) if y.graph is graph]
+    attributes = {k: v for k, v in op.node_def.attr.items() if k != "_class"}
+    if "frame_name" in attributes:  # The copy is a loop of its own.
+      attributes["frame_name"].s += b"_copy"
+    with tf.control_dependencies(awaited), tf.device(op.node_def.device):
+      new = graph._create_op_internal(
+        op.type, list(map(self.tensor, inputs)), attrs=attributes
+      )
+    for output, original in zip(new.outputs, op.outputs):
+      output.set_shape(original.shape)
+    self.add([op], new, op.outputs, new.outputs)
+
+  def close_loops(self) -> None:
+    """Gives the copies of TensorFlow 1's loops their edges to the start."""
+    for op, new in self._ops.items():
       for index, tensor in enumerate(op.inputs):
         if _closes_a_loop(tensor):
-          self.op(op)._update_input(index, self.tensor(tensor))
+          new._update_input(index, self.tensor(tensor))
 
 
 class _Planner:
@@ -120,13 +124,30 @@ class _Planner:
     self._needed = _in_order(tracing.needed_by(roots, fed))
     self._programs = programs.in_graph(graph)
     self._new = _Substitution(fed)
+    keys = tf.compat.v1.GraphKeys
+    known = [
+      *graph.get_collection(keys.GLOBAL_VARIABLES),
+      *graph.get_collection(keys.LOCAL_VARIABLES),
+    ]
+    # The host runs these, so that every replica starts from one value.
+    self._initializers = {variable.initializer for variable in known}
 
   def plan(self) -> _Run:
-    for device, ops in self._segments():
-      if device and any(map(_is_changed_by_compiling, ops)):
-        self._compile_loose(ops, device)
-      else:
-        self._follow(ops)
+    segments = [
+      (
+        device if device and any(map(_is_changed_by_compiling, ops)) else "",
+        ops,
+      )
+      for device, ops in self._segments()
+    ]
+    has_programs = any(op in self._programs for op in self._needed)
+    if has_programs or any(device for device, _ in segments):
+      for device, ops in segments:
+        if device:
+          self._compile_loose(ops, device)
+        else:
+          self._follow(ops)
+      self._new.close_loops()
     return _Run(
       list(map(self._new.op, self._targets)),
       list(map(self._new.tensor, self._fetches)),
@@ -141,7 +162,12 @@ class _Planner:
       op.type.startswith(_HOST_OPS)
       and markers.ATTRIBUTE not in op.node_def.attr
     ) or any(tensor.dtype._is_ref_dtype for tensor in tensors)
-    if not device or is_for_host or op in self._programs:
+    if (
+      not device
+      or is_for_host
+      or op in self._programs
+      or op in self._initializers
+    ):
       return ""
     if op._control_flow_context is None:
       return (
@@ -170,28 +196,12 @@ class _Planner:
 
   def _follow(self, ops: Sequence[tf.Operation]) -> None:
     """Compiles the programs among these, and copies what follows a change."""
-    first = next(
-      (i for i, op in enumerate(ops) if op in self._programs), len(ops)
-    )
-    is_affected = first < len(ops) or any(map(self._new.affects, ops))
-    in_loops: list[tf.Operation] = []
-    for op in ops if is_affected else ():
-      # A loop or branch of TensorFlow 1's is copied whole, or not at all.
-      if op._control_flow_context or op.type in ("Exit", "Merge", "Switch"):
-        in_loops.append(op)
-        continue
-      if op in self._programs or self._uses(op, in_loops):
-        self._new.copy(in_loops)
-        in_loops = []
+    for op in ops:
       if op in self._programs:
         self._compile_program(op)
-      elif self._new.affects(op):
-        self._new.copy([op])
-    self._new.copy(in_loops)
-
-  def _uses(self, op: tf.Operation, others: Sequence[tf.Operation]) -> bool:
-    earlier = {*(x.op for x in op.inputs), *op.control_inputs}
-    return not earlier.isdisjoint(others)
+      # A loop or branch of TensorFlow 1's can only be copied whole.
+      elif op._control_flow_context or self._new.affects(op):
+        self._new.copy(op)
 
   def _compile_program(self, op: tf.Operation) -> None:
     program, device = self._programs[op]
@@ -212,7 +222,8 @@ class _Planner:
     def function() -> list[tf.Tensor]:
       tf.compat.v1.get_default_graph()._ipu_copied_from = self._graph
       inner = _Substitution(self._fed, self._new)
-      inner.copy(ops)
+      for op in ops:
+        inner.copy(op)
       return list(map(inner.tensor, results))
 
     awaited = {x for op in ops for x in op.control_inputs} - members
@@ -273,7 +284,10 @@ def _is_changed_by_compiling(op: tf.Operation) -> bool:
     or library.is_control_flow(node)
     or kernels.may_be_missing(node)
     or any(x.dtype == tf.float16 for x in [*op.inputs, *op.outputs])
+    or sharding.ATTRIBUTE in node.attr
+    or randomness.is_sampler(node)
     or (randomness.is_random(node) and system.state.seed is not None)
+    or system.option("device_connection.type") == _PRE_COMPILE
     or floats.Behaviour.in_force().traps
   )
 
@@ -360,3 +374,11 @@ def compile_the_programs_of_callables(
   return lambda *values, **options: session.run(
     fetches, dict(zip(feed_list or (), values)), **options
   )
+
+
+@patching.wraps("tf_internals.control_flow_util.EnableControlFlowV2")
+def use_functional_control_flow(
+  is_enabled: patching.Function, graph: tf.Graph
+) -> bool:
+  """A loop or a branch on an IPU is one operation, which can be compiled."""
+  return bool(is_enabled(graph) or placement.current_ipu())

@@ -3,7 +3,15 @@
 from __future__ import annotations
 
 import contextlib
-from typing import Any, Callable, Container, Iterable, Sequence, TypeVar
+from typing import (
+  Any,
+  Callable,
+  Container,
+  ContextManager,
+  Iterable,
+  Sequence,
+  TypeVar,
+)
 
 import tensorflow as tf
 
@@ -57,6 +65,7 @@ def _lift_initial_value(
   create: Callable[..., tf.Variable], **options: Any
 ) -> tf.Variable:
   """Makes a variable, even from a tensor of the function being traced."""
+  options["caching_device"] = None  # The cache would be outside the function.
   value = options["initial_value"]
 
   def lift() -> tf.Tensor:
@@ -72,12 +81,16 @@ def _lift_initial_value(
   return create(**options)
 
 
+def autograph_enabled() -> ContextManager[None]:
+  """Returns a scope in which Keras has AutoGraph convert users' functions."""
+  ag_ctx = tf_internals.ag_ctx
+  return ag_ctx.ControlStatusCtx(ag_ctx.Status.ENABLED)
+
+
 def with_autograph(function: Callable[..., Any]) -> Callable[..., Any]:
   """Returns a function whose `if` and `for` take tensors, as in tf.function."""
-  ag_ctx = tf_internals.ag_ctx
-  enabled = ag_ctx.ControlStatusCtx(ag_ctx.Status.ENABLED)
   return tf_internals.autograph_api.tf_convert(
-    function, enabled, user_requested=True
+    function, autograph_enabled(), user_requested=True
   )
 
 

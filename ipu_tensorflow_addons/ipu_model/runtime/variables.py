@@ -76,7 +76,7 @@ def read(handle: tf.Tensor) -> tf.Tensor:
 
 
 def write(handle: tf.Tensor, value: tf.Tensor) -> None:
-  tf.raw_ops.AssignVariableOp(resource=handle, value=value)
+  tf_internals.gen_resource_variable_ops.assign_variable_op(handle, value)
 
 
 @patching.wraps("keras.random.SeedGenerator.next", when=KERAS_3)

@@ -20,6 +20,16 @@ def flatten(values: Nest) -> list[TensorLike]:
   return [values] if all(map(np.isscalar, flat)) else flat
 
 
+def check_dtype(
+  tensor: tf.Tensor, operation: str, dtypes: Collection[tf.DType] = FLOATS
+) -> None:
+  if tensor.dtype not in dtypes:
+    names = ", ".join(dtype.name for dtype in dtypes)
+    raise TypeError(
+      f"{operation} takes {names}, but was given {tensor.dtype.name}."
+    )
+
+
 def check_input(
   value: TensorLike, operation: str, dtypes: Collection[tf.DType] = FLOATS
 ) -> tf.Tensor:
@@ -36,11 +46,7 @@ def check_input(
     ValueError: It is traced in a program, and the input's shape is not static.
   """
   tensor = tf.convert_to_tensor(value)
-  if tensor.dtype not in dtypes:
-    names = ", ".join(dtype.name for dtype in dtypes)
-    raise TypeError(
-      f"{operation} takes {names}, but was given {tensor.dtype.name}."
-    )
+  check_dtype(tensor, operation, dtypes)
   # A functional model is built eagerly too, from tensors that have no value.
   is_eager = isinstance(tensor, tf.Tensor) and tf.executing_eagerly()
   if is_eager and placement.current_ipu() is None:

@@ -55,7 +55,7 @@ class MicroBatch:
       return outputs[0].loss
 
     loss = stages.run(last, None, call_optimizer_function, values, {})
-    self._train(outputs[0], index)
+    self._train(outputs[0], stages, index)
     self._send(
       loss if arguments.outfeed_loss else self._unmasked(values), index
     )
@@ -85,7 +85,12 @@ class MicroBatch:
         args, kwargs = _calling.split(results)[0], {}
     return results
 
-  def _train(self, output: OptimizerFunctionOutput, index: tf.Tensor) -> None:
+  def _train(
+    self,
+    output: OptimizerFunctionOutput,
+    stages: pipelines.Stages,
+    index: tf.Tensor,
+  ) -> None:
     with accumulation.collecting_postponed() as postponed:
       pairs = output._gradients()
     totals = accumulation.accumulate_gradients(
@@ -102,7 +107,13 @@ class MicroBatch:
         totals, *output.apply_gradients_args, **output.apply_gradients_kwargs
       )
 
-    accumulation.at_end_of_group(index, self.group_size, update, postponed)
+    stages.run(
+      len(self._arguments.stages) - 1,
+      None,
+      lambda size: accumulation.at_end_of_group(index, size, update, postponed),
+      [self.group_size],
+      {},
+    )
 
   def _inference_entry(self, results: Nest) -> Nest:
     if isinstance(results, (list, tuple)) or self._arguments.accumulate_outfeed:

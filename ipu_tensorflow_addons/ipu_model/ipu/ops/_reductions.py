@@ -45,5 +45,5 @@ def reduce(
 
 def blocks(vector: tf.Tensor, count: int) -> tf.Tensor:
   """Returns a vector as `count` rows, with zeros after its end."""
-  padding = tf.zeros([-vector.shape[0] % count], vector.dtype)
+  padding = tf.zeros([-vector.shape.num_elements() % count], vector.dtype)
   return tf.reshape(tf.concat([vector, padding], 0), [count, -1])

@@ -148,7 +148,7 @@ def _convolve(
   if is_first:
     image = tf.transpose(image, [0, *range(2, rank), 1])
   for axis, rate in enumerate(spatial(dilations)):
-    taps = kernel.shape[axis]
+    taps = kernel.shape.as_list()[axis]
     places = tf.one_hot(tf.range(taps) * rate, (taps - 1) * rate + 1)
     dilated = tf.tensordot(kernel, places, [[axis], [0]])
     order = list(range(rank - 1))

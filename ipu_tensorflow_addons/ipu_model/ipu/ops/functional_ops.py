@@ -62,7 +62,7 @@ def outlined_function(
         "compile-time constant, which no argument of an outlined function is. "
         "Close over it."
       )
-      markers.refused(0, error)
+      markers.mark_refused(op, error)
     return results
 
   return outlined

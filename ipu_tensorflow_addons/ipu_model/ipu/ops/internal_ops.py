@@ -41,10 +41,10 @@ def get_current_iteration_counter(
   """Returns a micro-batch's place in its group, or the iteration of a loop."""
   loop = loops.innermost()
   if loop is not None and loop.index is not None:
-    return tf.identity(loop.index, name)
+    return tf.identity(tf.cast(loop.index, tf.int32), name)
   error = errors.failed_precondition(
     "There is no iteration to count. Call get_current_iteration_counter in a "
-    "stage of a pipeline, or in the body of a loop from ipu.loops."
+    "stage of a pipeline, or in the body of a loop."
   )
   return markers.refused(0, error)
 

@@ -298,7 +298,7 @@ def _beam_search(
       f"top_paths={top_paths} must not exceed beam_width={beam_width}."
     )
   lengths = _check_lengths(lengths, data)
-  blank_index %= data.shape[2]
+  blank_index %= data.shape.as_list()[2]
   return ctc_search.beam_search(
     data, lengths, beam_width, top_paths, blank_index, from_logits
   )

@@ -7,8 +7,9 @@ from typing import Any, Mapping, Sequence
 import tensorflow as tf
 
 from ipu_tensorflow_addons._typing import TensorLike
+from ipu_tensorflow_addons.backends.portable import normalization
 from ipu_tensorflow_addons.compat import tf_internals
-from ipu_tensorflow_addons.ipu_model.ipu.ops import _guards, gen_popnn_ops
+from ipu_tensorflow_addons.ipu_model.ipu.ops import _guards
 
 _EPSILON = 1.53e-5
 
@@ -48,6 +49,7 @@ def group_norm(
   """
   inputs = tf.convert_to_tensor(inputs)
   channels = _count_channels(inputs, channels_axis)
+  _guards.check_dtype(inputs, "A norm")
   if groups > channels:
     raise ValueError(f"Invalid groups {groups} for {channels} channels.")
   if channels % groups:
@@ -79,15 +81,15 @@ def group_norm(
   with tf.compat.v1.variable_scope(scope, "GroupNorm", reuse=reuse):
     beta, gamma = parameter("beta", center, 0), parameter("gamma", scale, 1)
     is_last = channels_axis % inputs.shape.rank == inputs.shape.rank - 1
-    result = gen_popnn_ops.popnn_group_norm_training(
+    result = normalization.group_norm(
       inputs,
-      gamma,
-      beta,
-      "NHWC" if is_last else "NCHW",
-      epsilon,
+      tf.convert_to_tensor(gamma),
+      tf.convert_to_tensor(beta),
       groups,
+      not is_last,
       strided_channel_grouping,
-    ).output
+      epsilon,
+    )
   if training:
     return result
   return _guards.without_gradient(result, "PopnnGroupNormInference")

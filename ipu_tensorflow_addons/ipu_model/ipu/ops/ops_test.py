@@ -9,12 +9,24 @@ import tensorflow as tf
 
 from conformance import fixtures
 from conformance.fixtures import ipu
+from ipu_tensorflow_addons.backends.poplar import device
 from ipu_tensorflow_addons.ipu_model.ipu.ops import gen_popnn_ops
 from ipu_tensorflow_addons.keras.layers import rnn
-from ipu_tensorflow_addons.testing import arrays
+from ipu_tensorflow_addons.testing import arrays, marks
 from ipu_tensorflow_addons.testing.reference import normalization
 
 X = arrays.normal(4, 6)
+
+
+@pytest.fixture(
+  autouse=True, params=[False, pytest.param(True, marks=marks.exhaustive)]
+)
+def has_dimensions(request):
+  """TensorFlow 1 programs have shapes whose sizes are not integers."""
+  if request.param:
+    tf.compat.v1.disable_v2_tensorshape()
+  yield
+  tf.compat.v1.enable_v2_tensorshape()
 
 
 def run(function, *inputs):
@@ -101,6 +113,7 @@ def test_refusals():
 
 
 def test_a_form_that_poplar_lacks_is_portable_after_one_warning():
+  device._warn_once.cache_clear()
   layer, mask = rnn.GRU(2), np.array([[True, False, True, False]])
   expected = layer(X[None], mask=tf.constant(mask))
   with warnings.catch_warnings(record=True) as caught:

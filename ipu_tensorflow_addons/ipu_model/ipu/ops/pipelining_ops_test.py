@@ -279,6 +279,15 @@ def test_a_stage_cannot_close_over_an_outer_tensor_nor_a_program_have_two():
     outer = tf1.placeholder(tf.float32, [])
     with pytest.raises(ValueError, match="Trying to capture the tensor"):
       fixtures.compiled(lambda: ops.pipeline([lambda: outer + 1, same], 2))
+    with pytest.raises(ValueError, match="Trying to capture the tensor"):
+      fixtures.compiled(
+        lambda: ops.pipeline(
+          [weight, same],
+          4,
+          outfeed_mask=[True],
+          optimizer_function=lambda y: Output(SGD(outer), y),
+        )
+      )
     stages = [lambda: 1.0, lambda x: tf.no_op()]
     both = fixtures.compiled(lambda: [ops.pipeline(stages, 2) for _ in "ab"])
     with pytest.raises(PRECONDITION, match="Only a single"):

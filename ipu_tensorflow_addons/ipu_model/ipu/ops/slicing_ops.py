@@ -36,7 +36,9 @@ def sequence_slice(
   num_elems = tf.convert_to_tensor(num_elems, tf.int32)
   src_offsets = tf.convert_to_tensor(src_offsets, tf.int32)
   dst_offsets = tf.convert_to_tensor(dst_offsets, tf.int32)
-  shapes = {tuple(v.shape) for v in (num_elems, src_offsets, dst_offsets)}
+  shapes = {
+    tuple(v.shape.as_list()) for v in (num_elems, src_offsets, dst_offsets)
+  }
   if len(shapes) > 1 or num_elems.shape.rank != 1 or num_elems.shape[0] == 0:
     raise ValueError(
       "`num_elems` and the offsets must be vectors with matching, nonzero "
@@ -100,13 +102,13 @@ def _copy(
   zero_unused: bool,
 ) -> tf.Tensor:
   # `[D, N]`: the position of each row of `dst` within each run.
-  position = tf.range(dst.shape[0])[:, None] - dst_offsets
+  position = tf.range(dst.shape.as_list()[0])[:, None] - dst_offsets
   is_in_run = (position >= 0) & (position < num_elems)
   last_run = tf.reduce_max(
     tf.where(is_in_run, tf.range(tf.size(num_elems)), 0), 1
   )
   src_rows = tf.gather(src_offsets + position, last_run, batch_dims=1)
-  src_rows = tf.clip_by_value(src_rows, 0, src.shape[0] - 1)
+  src_rows = tf.clip_by_value(src_rows, 0, src.shape.as_list()[0] - 1)
   mask_shape = [-1] + [1] * (dst.shape.rank - 1)
   is_written = tf.reshape(tf.reduce_any(is_in_run, 1), mask_shape)
   unused = tf.zeros_like(dst) if zero_unused else dst

@@ -41,7 +41,7 @@ def histogram(
     tf.cast(levels, tf.float32), tf.cast(values, tf.float32), side="right"
   )
   counts = tf.math.unsorted_segment_sum(
-    tf.ones_like(bins), bins, levels.shape[0] + 1
+    tf.ones_like(bins), bins, levels.shape.num_elements() + 1
   )
   return _guards.without_gradient(
     tf.cast(counts, tf.float32), "IpuHistogram", inputs

@@ -36,7 +36,9 @@ def reduce_scatter(input_shards: Sequence[TensorLike], op: str) -> _Shards:
     ]
 
   def gather(blocks: _Shards) -> _Shards:
-    return [tf.concat(blocks, 0)[: shards[0].shape[0]]] * len(blocks)
+    return [tf.concat(blocks, 0)[: shards[0].shape.num_elements()]] * len(
+      blocks
+    )
 
   return _exchange(shards, scatter, gather)
 
@@ -105,8 +107,11 @@ def _padded(shards: _Shards) -> _Shards:
       f"A reduction takes rank 0 or 1, but was given {shards[0].shape}."
     )
   vectors = [tf.reshape(shard, [-1]) for shard in shards]
-  size = max(vector.shape[0] for vector in vectors)
-  return [tf.pad(vector, [(0, size - vector.shape[0])]) for vector in vectors]
+  size = max(vector.shape.num_elements() for vector in vectors)
+  return [
+    tf.pad(vector, [(0, size - vector.shape.num_elements())])
+    for vector in vectors
+  ]
 
 
 def _all_reduce(vectors: _Shards, op: str) -> _Shards:
