@@ -55,6 +55,7 @@ REQUIRED = {
   "tf_logging": "python.platform.tf_logging",
   "trackable_object_graph_pb2": "core.protobuf.trackable_object_graph_pb2",
   "wrap_for_tracking": "compat.v2.__internal__.tracking:wrap",
+  "xla": "python.compiler.xla.xla",
   "xla_data_pb2": "compiler.xla.xla_data_pb2",
   "yield_flat_paths": "compat.v2.__internal__.nest:yield_flat_paths",
 }

@@ -60,7 +60,7 @@ def call(
       f"{role} cannot be called with the specified inputs, {len(args)} values "
       f"and the keywords {list(kwargs)}: {error}."
     ) from None
-  return function(*args, **kwargs)
+  return tracing.like_its_caller(function)(*args, **kwargs)
 
 
 def in_program(function: Callable[[], list[tf.Tensor]]) -> list[tf.Tensor]:

@@ -9,7 +9,11 @@ from tensorflow import keras
 
 from ipu_tensorflow_addons.compat import KERAS_3, patching, tf_internals
 from ipu_tensorflow_addons.compat.patching import Function
-from ipu_tensorflow_addons.ipu_model.ipu import ipu_infeed_queue, ipu_strategy
+from ipu_tensorflow_addons.ipu_model.ipu import (
+  ipu_compiler,
+  ipu_infeed_queue,
+  ipu_strategy,
+)
 from ipu_tensorflow_addons.ipu_model.runtime import (
   errors,
   feeds,
@@ -50,6 +54,16 @@ def run_functions_as_programs(
         known[device] = programs.Program(function, device)
       return known[device](*args, **kwargs)
     return call(function, *args, **kwargs)
+
+
+@patching.wraps("tf_internals.xla._compile_internal")
+def compile_clusters_as_programs(
+  compile_with_xla: Function, computation: Function, inputs: Any = None
+) -> Any:
+  """In a scope for an IPU, `tf.xla.experimental.compile` makes a program."""
+  if placement.current_ipu():
+    return ipu_compiler.compile(computation, inputs)
+  return compile_with_xla(computation, inputs)
 
 
 def _ipu_for(function: Any) -> str | None:

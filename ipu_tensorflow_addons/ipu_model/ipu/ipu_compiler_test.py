@@ -265,3 +265,15 @@ def test_fused_batch_normalization_may_be_traced_before_it_is_configured(
   np.testing.assert_allclose(
     session.run(result), [[0.5], [np.var([0, 0, 1, 1], ddof=1)]]
   )
+
+
+def test_queues_and_xlas_own_compile_may_be_in_the_scope(session):
+  fixtures.strategy(2)
+  with ipu.scopes.ipu_scope(IPU):
+    outfeed = ipu.ipu_outfeed_queue.IPUOutfeedQueue()
+    program = tf.xla.experimental.compile(
+      lambda x: outfeed.enqueue(total(x)), [tf.constant(2, tf.float16)]
+    )
+    dequeue = outfeed.dequeue()
+  session.run(program)
+  assert session.run(dequeue).tolist() == [[4, 4]]

@@ -503,6 +503,7 @@ def test_a_loss_can_branch_on_a_tensor():
       loss = 0 * loss + 7
     return loss
 
+  capped.__module__ = "__main__"  # AutoGraph keeps out of the model's package.
   model = linear(1)
   model.compile("sgd", capped)
   assert fit(model)["loss"] == [7]

@@ -54,7 +54,8 @@ def run_on_host(
     except tf.errors.OpError as error:
       raise ValueError(_tag(error)) from None
 
-  results = tf.numpy_function(tagging, [], list(dtypes))
+  with tf.device("/device:CPU:0"):
+    results = tf.numpy_function(tagging, [], list(dtypes))
   return tf.nest.flatten(results) if dtypes else results
 
 

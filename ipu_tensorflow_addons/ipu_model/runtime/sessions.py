@@ -33,7 +33,7 @@ from ipu_tensorflow_addons.ipu_model.runtime import (
 )
 
 # These stay on the host, wherever they are placed.
-_HOST_OPS = ("Iterator", "Placeholder", "Restore", "Save", "Var")
+_HOST_OPS = ("Iterator", "Placeholder", "Restore", "Save", "Var", "Xla")
 _PRE_COMPILE = 3  # The value of that DeviceConnectionType.
 
 _lock = threading.RLock()
@@ -200,7 +200,7 @@ class _Planner:
       if op in self._programs:
         self._compile_program(op)
       # A loop or branch of TensorFlow 1's can only be copied whole.
-      elif op._control_flow_context or self._new.affects(op):
+      elif _is_in_control_flow(op) or self._new.affects(op):
         self._new.copy(op)
 
   def _compile_program(self, op: tf.Operation) -> None:
@@ -270,6 +270,11 @@ def _in_order(ops: set[tf.Operation]) -> list[tf.Operation]:
     else:
       ordered[pending.pop()] = None
   return list(ordered)
+
+
+def _is_in_control_flow(op: tf.Operation) -> bool:
+  context = op._control_flow_context
+  return bool(context) and not context.IsXLAContext()
 
 
 def _closes_a_loop(tensor: tf.Tensor) -> bool:

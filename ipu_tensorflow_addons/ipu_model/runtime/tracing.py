@@ -94,6 +94,14 @@ def with_autograph(function: Callable[..., Any]) -> Callable[..., Any]:
   )
 
 
+def like_its_caller(function: Callable[..., Any]) -> Callable[..., Any]:
+  """Returns a function that has AutoGraph if the code being traced has it."""
+  context = tf_internals.ag_ctx.control_status_ctx()
+  return tf_internals.autograph_api.tf_convert(
+    function, context, convert_by_default=False
+  )
+
+
 def python_form(function: Callable[..., Nest]) -> Callable[..., Nest]:
   """Returns the Python function of a `tf.function`, with its AutoGraph.
 

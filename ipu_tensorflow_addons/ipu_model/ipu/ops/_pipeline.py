@@ -20,6 +20,7 @@ from ipu_tensorflow_addons.ipu_model.runtime import (
   loops,
   pipelines,
   sharding,
+  tracing,
 )
 
 
@@ -156,6 +157,8 @@ class MicroBatch:
 
 def _reading(function: Callable[..., Nest]) -> Callable[..., Nest]:
   """Returns a form of a stage that reads any variable among its results."""
+
+  function = tracing.like_its_caller(function)
 
   def read(value: Any) -> Any:
     return tf.convert_to_tensor(value) if tf.is_tensor(value) else value

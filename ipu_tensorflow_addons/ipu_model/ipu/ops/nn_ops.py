@@ -102,19 +102,14 @@ def sampled_softmax_loss(
 
   Its gradients are dense, and of a list of weights it uses only the first.
   """
-  return tf.nn.sampled_softmax_loss(
-    _with_dense_gradient(weights),
-    _with_dense_gradient(biases),
-    labels,
-    inputs,
-    num_sampled,
-    num_classes,
-    num_true,
-    sampled_values,
+  loss = functools.partial(
+    tf.nn.sampled_softmax_loss,
     remove_accidental_hits=False,
     seed=seed,
     name=name,
   )
+  counts = (num_sampled, num_classes, num_true)
+  return _sampled(loss, weights, biases, labels, inputs, counts, sampled_values)
 
 
 def nce_loss(
@@ -129,24 +124,40 @@ def nce_loss(
   name: str = "nce_loss",
 ) -> tf.Tensor:
   """Returns the loss of `tf.nn`, with the differences of the one above."""
-  return tf.nn.nce_loss(
-    _with_dense_gradient(weights),
-    _with_dense_gradient(biases),
+  loss = functools.partial(tf.nn.nce_loss, name=name)
+  counts = (num_sampled, num_classes, num_true)
+  return _sampled(loss, weights, biases, labels, inputs, counts, sampled_values)
+
+
+def _sampled(
+  loss: Callable[..., tf.Tensor],
+  weights: Nest,
+  biases: TensorLike,
+  labels: TensorLike,
+  inputs: TensorLike,
+  counts: tuple[int, int, int],
+  sampled_values: Sequence[tf.Tensor] | None,
+) -> tf.Tensor:
+  """Calls a loss of `tf.nn`, which takes only float32."""
+
+  def dense(values: TensorLike) -> tf.Tensor:
+    wide = tf.cast(values, tf.float32)
+    return tf.reshape(wide, tf.shape(wide))  # Its gradient is never sparse.
+
+  if isinstance(weights, list) and hasattr(weights[0], "shape"):
+    weights = weights[0]
+  if sampled_values is not None:
+    sampled_values = [sampled_values[0], *map(dense, sampled_values[1:])]
+  inputs = tf.convert_to_tensor(inputs)
+  result = loss(
+    dense(weights),
+    dense(biases),
     labels,
-    inputs,
-    num_sampled,
-    num_classes,
-    num_true,
+    dense(inputs),
+    *counts,
     sampled_values,
-    name=name,
   )
-
-
-def _with_dense_gradient(table: Nest) -> tf.Tensor:
-  """Returns a table, or the first of a list of them."""
-  is_list = isinstance(table, list) and hasattr(table[0], "shape")
-  table = tf.convert_to_tensor(table[0] if is_list else table)
-  return tf.reshape(table, tf.shape(table))
+  return tf.cast(result, inputs.dtype)
 
 
 def ctc_loss_v2(
