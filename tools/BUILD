@@ -19,7 +19,6 @@ ipu_py_test(
     name = "names_page_test",
     size = "small",
     data = ["//docs:ipu_names.md"],
-    tensorflow = False,
     deps = [":names_page"],
 )
 

@@ -30,7 +30,8 @@ def ipu_scope(device: str) -> Iterator[None]:
     with tf.device(device):
       yield
   finally:
-    variable_scope.set_use_resource(earlier)
+    if not tf.executing_eagerly():  # Which has no other kind of variable.
+      variable_scope.set_use_resource(earlier)
 
 
 def ipu_jit_scope(ipu_scope: int | str) -> ContextManager[None]:
