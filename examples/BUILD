@@ -2,6 +2,7 @@ load("//tools/rules:defs.bzl", "ipu_package", "ipu_py_binary", "ipu_py_library",
 
 # The files that import conformance.fixtures, which installs the built-in model.
 MODEL_TESTS = [
+    "ipu_bert_test.py",
     "ipu_digits_test.py",
     "ipu_pipeline_test.py",
 ]
@@ -18,6 +19,19 @@ ipu_py_binary(
 ipu_py_binary(
     name = "digits",
     deps = [
+        "//ipu_tensorflow_addons/keras/layers",
+        "//ipu_tensorflow_addons/sdk",
+    ],
+)
+
+ipu_py_library(
+    name = "ipu_bert",
+    srcs = [
+        "ipu_bert.py",
+        "ipu_bert_ops.py",
+    ],
+    deps = [
+        "//ipu_tensorflow_addons/ipu_model",
         "//ipu_tensorflow_addons/keras/layers",
         "//ipu_tensorflow_addons/sdk",
     ],
@@ -56,9 +70,11 @@ ipu_py_test_files(
     name = "model_tests",
     srcs = MODEL_TESTS,
     deps = [
+        ":ipu_bert",
         ":ipu_digits",
         ":ipu_pipeline",
         "//conformance:fixtures",
+        "//ipu_tensorflow_addons:__main__",  # A test starts it.
         "//ipu_tensorflow_addons/testing:marks",
     ],
 )

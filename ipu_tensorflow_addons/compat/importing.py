@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import importlib
 import importlib.util
-import os
 import re
 import sys
 from types import ModuleType
@@ -78,8 +77,7 @@ def _keras_problem(tensorflow: str) -> str:
   """Returns why Keras does not suit this TensorFlow, or "" if it does."""
   release = _release(tensorflow)
   same_release = "=={}.{}.*".format(*release)
-  is_legacy = os.environ.get("TF_USE_LEGACY_KERAS") in ("true", "True", "1")
-  if is_legacy and release >= _FIRST_WITH_LEGACY_KERAS:
+  if stack.asks_for_tf_keras() and release >= _FIRST_WITH_LEGACY_KERAS:
     if not _is_missing("tf_keras"):
       return ""
     return (

@@ -10,6 +10,7 @@ ipu_py_library(
     ),
     deps = [
         "//ipu_tensorflow_addons:_typing",
+        "//ipu_tensorflow_addons/_support",
         "//ipu_tensorflow_addons/backends",
         "//ipu_tensorflow_addons/compat",
         "//ipu_tensorflow_addons/keras/optimizers",
@@ -24,6 +25,7 @@ ipu_py_test(
     name = "ipu_model_test",
     size = "large",
     srcs = glob(["**/*_test.py"]) + ["ipu/test_utils.py"],
+    data = ["keras2/keras_2_6.txt"],
     exhaustive = "some",
     deps = [
         ":ipu_model",

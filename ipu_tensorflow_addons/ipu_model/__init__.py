@@ -3,7 +3,8 @@
 It reproduces what a program computes and what it is refused. It was built from
 Graphcore's published sources, and has not been compared with hardware.
 
-Only `install` is public. Importing this package does not import TensorFlow.
+Only `install` and `custom_op` are public. Importing this package does not
+import TensorFlow.
 
   runtime/     The engine: devices, replicas, accumulation and pipelines.
   ipu/         `tensorflow.python.ipu`. New IPU operations go in `ipu/ops/`.
@@ -16,8 +17,9 @@ Only `install` is public. Importing this package does not import TensorFlow.
 from __future__ import annotations
 
 from ipu_tensorflow_addons.sdk import stack
+from ipu_tensorflow_addons.sdk.stand_ins import custom_op
 
-__all__ = ["install"]
+__all__ = ["custom_op", "install"]
 
 
 def install(ipus: int | None = None, *, simulated_pod: bool = False) -> bool:

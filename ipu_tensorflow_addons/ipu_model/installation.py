@@ -1,4 +1,4 @@
-"""Installs the three parts of the model, once in a process."""
+"""Installs the parts of the model, once in a process."""
 
 from __future__ import annotations
 
@@ -7,10 +7,11 @@ import functools
 from ipu_tensorflow_addons.ipu_model.ipu import _installation as ipu
 from ipu_tensorflow_addons.ipu_model.keras import installation as ipu_keras
 from ipu_tensorflow_addons.ipu_model.keras2 import installation as keras2
+from ipu_tensorflow_addons.ipu_model.keras2 import tf_keras_route
 
 # Each has `install` and `patch_modules`. Where two wrap one function, the later
 # one's wrapper runs first.
-PARTS = (ipu, ipu_keras, keras2)
+PARTS = (tf_keras_route, ipu, ipu_keras, keras2)
 
 
 @functools.lru_cache(maxsize=None)

@@ -56,34 +56,24 @@ _AHEAD_OF_TIME = Refused(
   "Poplar's compiled executables",
   "Save the function with tf.saved_model.save, and load that on a host.",
 )
-_CAPTURE = Refused(
-  "the capture of gradients",
-  "Use tf.custom_gradient, and enqueue what it is given on an outfeed.",
+WITHOUT_ESTIMATORS = Refused(
+  "tf.estimator, which this TensorFlow has not",
+  "Use TensorFlow 2.15 or earlier, or run the model's function with "
+  "ipu_compiler.compile and ipu.loops.",
 )
-_CPP_OPERATIONS = Refused(
-  "C++ custom operations", "Write the operation with TensorFlow's own."
-)
-_ESTIMATORS = Refused(
-  "estimators",
-  "Run the model's function with ipu_compiler.compile and ipu.loops.",
-)
-_LOSS_SCALING = Refused(
-  "automatic loss scaling",
-  "Use keras.mixed_precision.LossScaleOptimizer with a fixed scale.",
+ESTIMATORS = Modelled(
+  "Refused after TensorFlow 2.15, which has no `tf.estimator`."
 )
 _POPEF = Refused(
   "PopEF, Graphcore's file format", "Write the data with NumPy or tf.data."
 )
-_PROCESSES = Refused(
-  "multi-process runs",
-  "Use an IPUStrategy in one process, with as many replicas in all.",
+_WORKERS = Refused(
+  "TensorFlow's clusters of workers",
+  "Use PopDistStrategy, with `ipu-addons run --instances`.",
 )
 _REPORTS = Refused(
   "Poplar's reports of cycles and memory",
   "Leave out that check, or estimate memory with `ipu-addons plan`.",
-)
-SERVING = Refused(
-  "export for serving", "Save the model with `save` or tf.saved_model.save."
 )
 
 
@@ -110,9 +100,9 @@ def _extension(module: str, names: str) -> Row:
   return _row(f"{package}.{module} {package} keras.ipu", names, _MODELLED)
 
 
-def _scaling(module: str, names: str) -> Row:
+def _scaling(module: str, names: str, note: str = "") -> Row:
   package = "keras.ipu.optimizers"
-  return _row(f"{package}.{module} {package} keras.ipu", names, _LOSS_SCALING)
+  return _row(f"{package}.{module} {package} keras.ipu", names, Modelled(note))
 
 
 TABLE = (
@@ -203,7 +193,11 @@ TABLE = (
   ),
   _op("custom_ops", "codelet_expression_op"),
   _row(".vertex_edsl", "constant", _MODELLED),
-  _op("custom_ops", "cpu_user_operation precompiled_user_op", _CPP_OPERATIONS),
+  _op(
+    "custom_ops",
+    "cpu_user_operation precompiled_user_op",
+    Modelled("They call a stand-in that you write in Python."),
+  ),
   _op(
     "embedding_ops",
     """HostEmbedding HostEmbeddingOptimizerSpec HostEmbeddingSGDGAOptimizerSpec
@@ -258,35 +252,52 @@ TABLE = (
   # Applications.
   _op("application_compile_op", "", _AHEAD_OF_TIME),
   _op("embedded_runtime", "", _AHEAD_OF_TIME),
-  _op("grad_util_ops", "capture_upstream_gradients", _CAPTURE),
+  _op("grad_util_ops", "capture_upstream_gradients", _MODELLED),
   _row(
     ".eager.backprop",
     "GradientCaptureContext GradientCaptureTape num_gradient_collection_tapes",
-    _CAPTURE,
+    _MODELLED,
   ),
-  _row(".serving", "export_keras export_pipeline export_single_step", SERVING),
-  _row(".ipu_estimator", "IPUEstimator IPUEstimatorSpec", _ESTIMATORS),
+  _row(
+    ".serving",
+    "export_keras export_pipeline export_single_step",
+    Modelled("They write an ordinary SavedModel."),
+  ),
+  _row(".ipu_estimator", "IPUEstimator IPUEstimatorSpec", ESTIMATORS),
   _row(
     ".ipu_pipeline_estimator",
     "IPUPipelineEstimator IPUPipelineEstimatorSpec",
-    _ESTIMATORS,
+    ESTIMATORS,
   ),
-  _row(".ipu_run_config", "IPURunConfig RunConfig", _ESTIMATORS),
-  _row(".ipu_session_run_hooks", "IPULoggingTensorHook", _ESTIMATORS),
-  _row(".distributed .distributed.host_collective_ops", "", _PROCESSES),
+  _row(".ipu_run_config", "IPURunConfig RunConfig", ESTIMATORS),
+  _row(".ipu_session_run_hooks", "IPULoggingTensorHook", _MODELLED),
   _row(
-    ".distributed.popdist_strategy .ipu_multi_worker_strategy", "", _PROCESSES
+    ".distributed.host_collective_ops .distributed",
+    "allgather allreduce broadcast",
+    _MODELLED,
   ),
-  _row(".horovod .horovod.popdist_strategy popdist.tensorflow", "", _PROCESSES),
+  _row(
+    ".distributed.popdist_strategy .horovod.popdist_strategy",
+    "IPUMirroredVariable IPUSyncOnReadVariable PopDistStrategy",
+    _MODELLED,
+  ),
+  _row(
+    ".horovod",
+    "allgather allreduce broadcast init local_rank local_size rank shutdown "
+    "size",
+    Modelled("Only SDKs before 3.1 had it."),
+  ),
+  _row(".ipu_multi_worker_strategy", "", _WORKERS),
   _row(
     "popdist",
-    """execute_on_instances getInstanceIndex getLocalInstanceIndex
-    getNumInstances getNumIpusPerReplica getNumLocalReplicas getNumTotalReplicas
-    getReplicaIndexOffset init isBackendInitialized isPopdistEnvSet
-    isUniformReplicasPerInstance synchronize""",
-    Modelled("As in one process that `poprun` did not start."),
+    """execute_on_instances finalizeBackend getDeviceId getInstanceIndex
+    getLocalInstanceIndex getNumInstances getNumIpusPerReplica
+    getNumLocalReplicas getNumTotalReplicas getReplicaIndexOffset init
+    isBackendInitialized isPopdistEnvSet isUniformReplicasPerInstance
+    synchronize""",
+    _MODELLED,
   ),
-  _row("popdist", "finalizeBackend getDeviceId", _PROCESSES),
+  _row("popdist.tensorflow", "set_ipu_config", _MODELLED),
   # IPU Keras.
   _extension(
     "pipeline_stage_assignment",
@@ -312,12 +323,21 @@ TABLE = (
     _MODELLED,
   ),
   _scaling("als_optimizer", "ALSGradientAccumulationOptimizer ALSOptimizer"),
-  _scaling("adam", "ALSOptimizerAdam"),
-  _scaling("gradient_descent", "ALSOptimizerSGD"),
-  _scaling("rmsprop", "ALSOptimizerRMSProp"),
+  _row("keras.ipu.optimizers.als_optimizer", "ALSDefaults", _MODELLED),
+  _scaling(
+    "adam", "ALSOptimizerAdam", "It takes the step that the SDK intends."
+  ),
+  _scaling(
+    "gradient_descent",
+    "ALSOptimizerSGD",
+    "It takes the step that the SDK intends.",
+  ),
+  _scaling(
+    "rmsprop", "ALSOptimizerRMSProp", "It takes the step that the SDK intends."
+  ),
   _row(
     "keras.ipu.layers.capture_upstream_gradients keras.ipu.layers",
     "CaptureActivationGradients CaptureUpstreamGradients",
-    _CAPTURE,
+    _MODELLED,
   ),
 )

@@ -24,6 +24,8 @@ def test_each_name_is_under_every_path_and_is_as_the_table_says(row):
   for name in row.names or ["Anything"]:
     first, *others = (getattr(module, name) for module in modules)
     assert not row.names or all(other is first for other in others)
+    if row.status is names.ESTIMATORS:  # They have tests for either TensorFlow.
+      continue
     assert is_refused(first) == isinstance(row.status, names.Refused)
     if is_refused(first):
       with pytest.raises(NotImplementedError) as raised:
@@ -50,4 +52,5 @@ def test_the_table_has_everything_that_the_modules_define():
   assert {name for _, name in defined - listed} == {
     "current",
     "is_optimizer_v2",
+    "stock",
   }  # These are ours.

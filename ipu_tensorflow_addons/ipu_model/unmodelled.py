@@ -35,19 +35,19 @@ def stand_in(name: str, refusal: names.Refused) -> type:
   return _StandInType(name, (), {"__new__": refuse, "_refusal": refusal})
 
 
-def provide_refused(root: str) -> None:
-  """Provides a stand-in for each refused name in a package."""
+def provide_refused() -> None:
+  """Provides a stand-in for each refused name, under every path."""
   for row in names.TABLE:
     if not isinstance(row.status, names.Refused):
       continue
     for path in row.paths:
-      if f"{path}.".startswith(f"{root}."):
-        module = sys.modules.get(path) or modules.module(path)
-        for name in row.names:
-          vars(module)[name] = stand_in(name, row.status)
-        if not row.names:  # The whole module is refused.
-          refuse = functools.partial(_attribute, path, row.status)
-          vars(module)["__getattr__"] = refuse
+      module = sys.modules.get(path) or modules.module(path)
+      for name in row.names:
+        vars(module)[name] = stand_in(name, row.status)
+      if not row.names:  # The whole module is refused.
+        vars(module)["__getattr__"] = functools.partial(
+          _attribute, path, row.status
+        )
 
 
 def _attribute(owner: str, refusal: names.Refused, name: str) -> type:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib.util
+import os
 import platform
 from pathlib import Path
 
@@ -14,6 +15,12 @@ TENSORFLOW_DISTRIBUTIONS = (
   "tensorflow-gpu",
   "tensorflow-aarch64",
   "tf-nightly",
+)
+# TensorFlow's switch from Keras 3 to Keras 2, which it then takes from
+# tf_keras.
+LEGACY_KERAS = "TF_USE_LEGACY_KERAS"
+KERAS_2_ADVICE = (
+  f"For Keras 2 on this TensorFlow, install tf_keras and set {LEGACY_KERAS}=1."
 )
 
 
@@ -41,13 +48,19 @@ def has_sdk() -> bool:
   return (site_packages / poplar.TENSORFLOW_IPU_FOLDER).is_dir()
 
 
+def asks_for_tf_keras() -> bool:
+  return os.environ.get(LEGACY_KERAS) in ("true", "True", "1")
+
+
 def describe() -> str:
   """Returns a line that names the stack, for logs and reports."""
+  keras = f"Keras {installed('keras') or '(not installed)'}"
+  if asks_for_tf_keras() and (version := installed("tf_keras")):
+    keras = f"tf_keras {version}"
   return (
     f"{'Poplar SDK' if has_sdk() else 'stock'} "
     f"TensorFlow {tensorflow_version() or '(not installed)'}, "
-    f"Keras {installed('keras') or '(not installed)'}, "
-    f"Python {platform.python_version()}"
+    f"{keras}, Python {platform.python_version()}"
   )
 
 

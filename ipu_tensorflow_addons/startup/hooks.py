@@ -25,6 +25,7 @@ def _prepare_tensorflow() -> None:
     install_model(simulated_pod=True)
   elif model_ipus:
     install_model(int(model_ipus) or None)
+    children.load_stand_ins()
   if holds_ipus and (hardware.simulated_ipus() or stack.has_sdk()):
     intercept_configurations(steering.confine)
   if holds_ipus:

@@ -12,7 +12,7 @@ from typing import Iterator
 import uv
 
 from ipu_tensorflow_addons._support.command import UserError, say
-from ipu_tensorflow_addons.sdk import flags, poplar
+from ipu_tensorflow_addons.sdk import flags, poplar, stack
 from tools.configure import requirements
 from tools.configure.recipe import Recipe
 
@@ -50,6 +50,7 @@ def install(recipe: Recipe, venv: Path) -> None:
       kind = "requirement" if recipe.is_for_our_workspace else "constraint"
       first.append(option(kind, recipe.locked_versions))
     _uv(*command, *first)
+    _choose_keras(recipe, venv)
 
     # uv keeps the versions that it finds installed, wherever the user's allow.
     if recipe.users.files:
@@ -60,6 +61,18 @@ def install(recipe: Recipe, venv: Path) -> None:
         option("override", "\n".join(_overrides(recipe, scratch))),
         advice="Correct the files of -r, or what they ask for.",
       )
+
+
+def _choose_keras(recipe: Recipe, venv: Path) -> None:
+  """Has every Python of a tf_keras stack start with TensorFlow's switch set."""
+  for site in venv.glob("lib/python*/site-packages"):
+    switch = site / "ipu_addons_tf_keras.pth"
+    if recipe.lock_file and recipe.lock_file.stem == "tf_keras":
+      switch.write_text(
+        f"import os; os.environ.setdefault({stack.LEGACY_KERAS!r}, '1')\n"
+      )
+    else:
+      switch.unlink(missing_ok=True)
 
 
 def _overrides(recipe: Recipe, wheel_folder: Path) -> Iterator[str]:

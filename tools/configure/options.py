@@ -24,6 +24,7 @@ environment variables:
 
 examples:
   bash configure                        current TensorFlow, with Keras 3
+  bash configure --stack tf_keras       current TensorFlow, with Keras 2
   bash configure --stack tf2.6          stock TensorFlow 2.6, with Keras 2.6
   bash configure TF_WHEEL KERAS_WHEEL   stock wheels of your choice
   bash configure -r requirements.txt    your own libraries too
@@ -92,7 +93,7 @@ def _parser() -> command.Parser:
   add(
     "--stack",
     type=str.lower,
-    choices=["current", "tf2.6"],
+    choices=["current", "tf_keras", "tf2.6"],
     help="locked stock versions, in place of wheels or an SDK",
   )
   add(

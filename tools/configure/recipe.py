@@ -18,6 +18,7 @@ _STACKS = Path(__file__).parent / "stacks"
 # The Pythons for which each stack is locked.
 _PYTHONS = {
   "current": SpecifierSet(">=3.11,<3.15"),
+  "tf_keras": SpecifierSet(">=3.11,<3.15"),
   "tf2.6": SpecifierSet(">=3.8,<3.9"),
 }
 

@@ -10,6 +10,8 @@ from packaging.version import Version
 from tools.evaluate import shell
 
 LATEST = "latest"
+# After a version of TensorFlow, this asks for Keras 2 in place of Keras 3.
+WITH_TF_KERAS = "+tf_keras"
 
 OK, FAIL, SKIP, KILL = "ok", "fail", "skip", "kill"
 # Every reason for which a cell can end, and the status that it gives.
@@ -37,6 +39,7 @@ class Cell:
   Attributes:
     python: The version of Python that was asked for.
     tensorflow: The version of TensorFlow that was asked for, or `LATEST`.
+      `WITH_TF_KERAS` may follow it.
     status: One of the values of `STATUSES`.
     reason: One of its keys.
     detail: The last line that the deciding command printed.
@@ -59,6 +62,10 @@ class Cell:
     return f"TensorFlow {self.tensorflow}, Python {self.python}"
 
   @property
+  def has_tf_keras(self) -> bool:
+    return self.tensorflow.endswith(WITH_TF_KERAS)
+
+  @property
   def log_file(self) -> str:
     return f"tensorflow-{self.tensorflow}-python-{self.python}.log"
 
@@ -74,7 +81,13 @@ def matrix(
   ]
 
 
+def release(tensorflow: str) -> str:
+  """Returns a cell's version of TensorFlow, without its choice of Keras."""
+  return tensorflow.partition(WITH_TF_KERAS)[0]
+
+
 def _default_python(tensorflow: str) -> str:
+  tensorflow = release(tensorflow)
   suitable = [
     python
     for python, first in _PYTHONS.items()

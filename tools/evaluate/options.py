@@ -8,9 +8,9 @@ import re
 from typing import Callable, Sequence
 
 from ipu_tensorflow_addons._support import command
-from tools.evaluate.cells import LATEST
+from tools.evaluate.cells import LATEST, WITH_TF_KERAS
 
-_TENSORFLOWS = f"2.6,2.10,2.13,2.15,2.16,{LATEST}"
+_TENSORFLOWS = f"2.6,2.10,2.13,2.15,2.16,{LATEST},{LATEST}{WITH_TF_KERAS}"
 _EXAMPLES = """examples:
   tools/bazel run //tools/evaluate -- --tensorflow 2.15 --python 3.9,3.11
   tools/bazel run //tools/evaluate -- my.whl --with pytest --copy tests \\
@@ -82,7 +82,10 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
   )
   add(
     "--tensorflow",
-    type=_versions(rf"\d+\.\d+(\.\d+)?|{LATEST}", f"a list like 2.15,{LATEST}"),
+    type=_versions(
+      rf"(\d+\.\d+(\.\d+)?|{LATEST})({re.escape(WITH_TF_KERAS)})?",
+      f"a list like 2.15,{LATEST}",
+    ),
     default=_TENSORFLOWS,
     metavar="A,B",
     help="default: %(default)s",

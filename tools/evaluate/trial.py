@@ -18,9 +18,9 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from ipu_tensorflow_addons._support.command import UserError
-from ipu_tensorflow_addons.sdk import versions
+from ipu_tensorflow_addons.sdk import stack, versions
 from tools.configure import interpreter
-from tools.evaluate.cells import LATEST, STATUSES, Cell
+from tools.evaluate.cells import LATEST, STATUSES, Cell, release
 from tools.evaluate.job import Job
 from tools.evaluate.shell import Shell, Stopped
 
@@ -35,7 +35,14 @@ _CRASH_SIGNALS = {
 _MAX_DETAIL_LENGTH = 300
 _IMPORT = "import importlib, sys; [*map(importlib.import_module, sys.argv[1:])]"
 # Variables that start with these would tie a cell to the caller's environment.
-_DROPPED_PREFIXES = ("PYTHON", "BUILD_", "RUNFILES_", "PYTEST_", "VIRTUAL_ENV")
+_DROPPED_PREFIXES = (
+  "PYTHON",
+  "BUILD_",
+  "RUNFILES_",
+  "PYTEST_",
+  "VIRTUAL_ENV",
+  stack.LEGACY_KERAS,
+)
 # Found further along PATH, these would test or change another environment.
 _PYTHON_TOOLS = ("coverage", "nosetests", "pip", "pip3", "py.test", "pytest")
 _NOT_INSTALLED = """#!/bin/sh
@@ -121,18 +128,21 @@ class _Environment:
     create = ("venv", "--quiet", "--no-project", "--python", python.path, ".")
     self._require("install error", uv.find_uv_bin(), *create)
 
-    if cell.tensorflow == LATEST:
+    version, requirements = release(cell.tensorflow), list(job.requirements)
+    if cell.has_tf_keras:
+      requirements.append("tf_keras")
+      self._variables[stack.LEGACY_KERAS] = "1"
+    if version == LATEST:
       # Alone, or the package's own limits could choose an older one.
       self._pip_install("--no-deps", "tensorflow")
       version = self._installed()["tensorflow"].version
       tensorflow = f"tensorflow=={version}"
     else:
-      version = cell.tensorflow
       tensorflow = f"tensorflow=={version}.*"
     constraints = self._venv / "limits.txt"
     constraints.write_text("\n".join(versions.undeclared_requirements(version)))
     self._pip_install(
-      "--constraint", constraints.name, "--", tensorflow, *job.requirements
+      "--constraint", constraints.name, "--", tensorflow, *requirements
     )
     installed = self._installed()
     for name in sorted(installed):

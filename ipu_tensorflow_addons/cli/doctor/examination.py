@@ -40,7 +40,9 @@ _KNOWN_FAILURES = {
   r"KERAS_BACKEND|No module named '(jax|torch)'": (
     "Set KERAS_BACKEND=tensorflow."
   ),
-  r"tf_keras|TF_USE_LEGACY_KERAS": "Unset TF_USE_LEGACY_KERAS.",
+  r"tf_keras|TF_USE_LEGACY_KERAS": (
+    "Unset TF_USE_LEGACY_KERAS, or install the tf_keras of this TensorFlow."
+  ),
   r"did not finish|signal 9\b": "Free some memory and CPU, and try again.",
 }
 

@@ -80,6 +80,20 @@ def run_gradient_transformers(
   return grads_and_vars
 
 
+def gradients_of(loss: tf.Tensor, params: _typing.Nest) -> list[Gradient]:
+  """In a graph, returns the gradient of each weight, which must have one."""
+  weights = tf.nest.flatten(params)
+  variables = [models.variable(weight) for weight in weights]
+  gradients = tf.gradients(loss, variables)
+  for gradient, weight in zip(gradients, weights):
+    if gradient is None:
+      raise ValueError(
+        f"Variable {getattr(weight, 'path', weight.name)} has `None` for "
+        "gradient. Make the loss depend on it, or make it not trainable."
+      )
+  return gradients
+
+
 def aggregate(
   optimizer: _typing.Optimizer, grads_and_vars: GradientsAndVariables
 ) -> GradientsAndVariables:
@@ -177,16 +191,7 @@ class Keras2Methods:
     self, loss: tf.Tensor, params: _typing.Nest
   ) -> list[Gradient]:
     """In a graph, returns the gradients, scaled as `apply` expects them."""
-    weights = tf.nest.flatten(params)
-    variables = [models.variable(weight) for weight in weights]
-    gradients = tf.gradients(self.scale_loss(loss), variables)
-    for gradient, weight in zip(gradients, weights):
-      if gradient is None:
-        raise ValueError(
-          f"Variable {getattr(weight, 'path', weight.name)} has `None` for "
-          "gradient. Make the loss depend on it, or make it not trainable."
-        )
-    return gradients
+    return gradients_of(self.scale_loss(loss), params)
 
   def _compute_gradients(
     self,

@@ -5,12 +5,19 @@ from __future__ import annotations
 import importlib
 import pkgutil
 import sys
-from types import ModuleType
+from importlib import util
+from types import ModuleType, SimpleNamespace
 from typing import Iterator
 
 from ipu_tensorflow_addons.compat import patching
 from ipu_tensorflow_addons.ipu_model import ipu, modules, unmodelled
-from ipu_tensorflow_addons.ipu_model.ipu import _patches
+from ipu_tensorflow_addons.ipu_model.ipu import (
+  _patches,
+  _popdist_tensorflow,
+  horovod,
+  popdist,
+)
+from ipu_tensorflow_addons.ipu_model.ipu.distributed import popdist_strategy
 from ipu_tensorflow_addons.ipu_model.ipu.ops import functional_ops
 from ipu_tensorflow_addons.ipu_model.runtime import (
   batch_norm,
@@ -57,8 +64,17 @@ def provide_ipu_modules() -> None:
   modules.module(_IPU, outlined_function=functional_ops.outlined_function)
   for name, module in _public_modules(ipu):
     _provide(name, module)
-  for root in (_IPU, "popdist", "pva"):
-    unmodelled.provide_refused(root)
+  modules.provide("popdist.tensorflow", _popdist_tensorflow)
+  modules.provide(f"{_IPU}.horovod.popdist_strategy", popdist_strategy)
+  unmodelled.provide_refused()
+  # Programs import these two only to learn their ranks, and to wait together.
+  if not util.find_spec("horovod"):
+    modules.provide("horovod.tensorflow", horovod)
+  if not util.find_spec("mpi4py"):
+    world = SimpleNamespace(
+      Barrier=popdist.synchronize, Get_rank=horovod.rank, Get_size=horovod.size
+    )
+    modules.module("mpi4py.MPI", COMM_WORLD=world)
 
 
 def _public_modules(package: ModuleType) -> Iterator[tuple[str, ModuleType]]:

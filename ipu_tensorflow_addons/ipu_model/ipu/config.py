@@ -22,7 +22,7 @@ from ipu_tensorflow_addons.ipu_model.ipu._options import (
   StochasticRoundingBehaviour,
 )
 from ipu_tensorflow_addons.ipu_model.runtime import attachment, system
-from ipu_tensorflow_addons.sdk import flags
+from ipu_tensorflow_addons.sdk import flags, instances
 
 __all__ = [
   "DeviceConnectionType",
@@ -217,6 +217,13 @@ def _check_options(config: IPUConfig) -> None:
     raise ValueError(
       "distributed_batch_norm_replica_group_size must be at least 1, and "
       f"exactly 1 with I/O tiles, but it is {group_size}."
+    )
+  processes = config.experimental.multi_replica_distribution.process_count
+  if processes > 1 and processes != instances.current().size:
+    raise ValueError(
+      f"multi_replica_distribution.process_count is {processes}, but this run "
+      f"has {instances.current().size} instances. Start it with `ipu-addons "
+      f"run --instances {processes}`."
     )
   behaviour = config.floating_point_behaviour
   is_set = behaviour.esr != StochasticRoundingBehaviour.OFF or any(

@@ -116,18 +116,14 @@ def test_the_hardware_decorators(monkeypatch):
 
 def test_what_is_not_modelled_imports_and_then_refuses():
   import libpvti
-  import popdist.tensorflow
+  import popdist
   import pva
-  from tensorflow.python.ipu.distributed.popdist_strategy import PopDistStrategy
 
   class Estimator(ipu.ipu_estimator.IPUEstimator):
     pass
 
   for use, feature in [
-    (ipu.custom_ops.precompiled_user_op, r"C\+\+ custom operations"),
     (Estimator, "estimators"),
-    (PopDistStrategy, "multi-process runs"),
-    (popdist.tensorflow.set_ipu_config, "multi-process runs"),
     (pva.openReport, "reports of cycles"),
   ]:
     with pytest.raises(NotImplementedError, match=feature):

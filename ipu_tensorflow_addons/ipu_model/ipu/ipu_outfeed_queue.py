@@ -46,7 +46,9 @@ class _Buffer:
       if len(self._steps) != replicas:
         limit = None if self._keeps_all else 1
         self._steps = [collections.deque(maxlen=limit) for _ in range(replicas)]
-      self._steps[replica].append([np.array(array) for array in arrays])
+      self._steps[replica % replicas].append(
+        [np.array(array) for array in arrays]
+      )
 
   def clear(self) -> None:
     with self._lock:

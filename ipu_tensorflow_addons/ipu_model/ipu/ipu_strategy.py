@@ -54,8 +54,8 @@ class _Extended(tf_internals.one_device_strategy.OneDeviceExtended):
     return dataset
 
 
-class IPUStrategyV1(tf.compat.v1.distribute.OneDeviceStrategy):
-  """Runs functions on an IPU device. To TensorFlow, it has one replica.
+class _Strategy(tf.compat.v1.distribute.OneDeviceStrategy):
+  """Runs functions on an IPU device.
 
   Attributes:
     ipu_device: The device that programs run on.
@@ -64,6 +64,7 @@ class IPUStrategyV1(tf.compat.v1.distribute.OneDeviceStrategy):
   """
 
   supports_loss_scaling = True
+  _EXTENDED = _Extended
 
   def __init__(
     self,
@@ -72,7 +73,9 @@ class IPUStrategyV1(tf.compat.v1.distribute.OneDeviceStrategy):
     enable_dataset_iterators: bool = True,
     enable_keras_extensions: bool = True,
   ) -> None:
-    tf.compat.v1.distribute.Strategy.__init__(self, _Extended(self, cpu_device))
+    tf.compat.v1.distribute.Strategy.__init__(
+      self, self._EXTENDED(self, cpu_device)
+    )
     self.ipu_device = ipu_device
     self.enable_dataset_iterators = enable_dataset_iterators
     self.enable_keras_extensions = enable_keras_extensions
@@ -124,10 +127,14 @@ class IPUStrategyV1(tf.compat.v1.distribute.OneDeviceStrategy):
   experimental_run_v2 = run
 
 
+class IPUStrategyV1(_Strategy):
+  """The strategy of one process. To TensorFlow, it has one replica."""
+
+
 IPUStrategy = IPUStrategyV1
 
 
-def current() -> IPUStrategyV1 | None:
-  """Returns the `IPUStrategy` whose scope is open, if there is one."""
+def current() -> _Strategy | None:
+  """Returns the strategy for IPUs whose scope is open, if there is one."""
   strategy = tf.distribute.get_strategy()
-  return strategy if isinstance(strategy, IPUStrategyV1) else None
+  return strategy if isinstance(strategy, _Strategy) else None

@@ -1,16 +1,32 @@
-"""`popdist`, as it answers in one process that `poprun` did not start."""
+"""`popdist`: tells a program which of a run's instances it is."""
 
 from __future__ import annotations
 
 from typing import Any, Callable, Collection
 
+from ipu_tensorflow_addons.sdk import instances as _instances
+
+_is_initialized = False
+
 
 def init(*args: Any, **kwargs: Any) -> None:
-  """Does nothing, as there are no other processes to connect to."""
+  """Starts communication, which in the model waits for its first use."""
+  global _is_initialized
+  _is_initialized = True
+
+
+def finalizeBackend() -> None:
+  global _is_initialized
+  _is_initialized = False
+
+
+def isBackendInitialized() -> bool:
+  return _is_initialized
 
 
 def synchronize(*args: Any, **kwargs: Any) -> None:
-  """Does nothing, as there are no other processes to wait for."""
+  """Waits until every instance has called this."""
+  _instances.all_gather(None, "a barrier")
 
 
 def execute_on_instances(
@@ -19,16 +35,12 @@ def execute_on_instances(
   *args: Any,
   **kwargs: Any,
 ) -> Any:
-  """Calls `function` if this process, instance 0, is among `instances`."""
-  return function(*args, **kwargs) if 0 in instances else None
+  """Calls `function` if this process is among `instances`."""
+  return function(*args, **kwargs) if getInstanceIndex() in instances else None
 
 
 def isPopdistEnvSet() -> bool:
-  return False
-
-
-def isBackendInitialized() -> bool:
-  return False
+  return _instances.is_launched()
 
 
 def isUniformReplicasPerInstance() -> bool:
@@ -36,28 +48,28 @@ def isUniformReplicasPerInstance() -> bool:
 
 
 def getInstanceIndex() -> int:
-  return 0
+  return _instances.current().rank
 
 
-def getLocalInstanceIndex() -> int:
-  return 0
+# There is one host, on which each instance has one device.
+getLocalInstanceIndex = getDeviceId = getInstanceIndex
 
 
 def getReplicaIndexOffset() -> int:
-  return 0
+  return getInstanceIndex() * getNumLocalReplicas()
 
 
 def getNumInstances() -> int:
-  return 1
+  return _instances.current().size
 
 
 def getNumIpusPerReplica() -> int:
-  return 1
+  return _instances.current().ipus_per_replica
 
 
 def getNumLocalReplicas() -> int:
-  return 1
+  return _instances.current().replicas
 
 
 def getNumTotalReplicas() -> int:
-  return 1
+  return getNumInstances() * getNumLocalReplicas()

@@ -67,8 +67,8 @@ def running_on_ipu_model() -> bool:
 
 
 def get_num_of_ipus_in_device(ipu_device: str, device: str = "cpu") -> int:
-  """Returns how many IPUs the configuration gives a TensorFlow device."""
-  return system.ipus_in(ipu_device)
+  """Returns how many IPUs a device is configured with, in all instances."""
+  return system.ipus_in(ipu_device) * system.instance()[1]
 
 
 def use_synthetic_data_for(

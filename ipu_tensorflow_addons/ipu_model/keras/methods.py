@@ -9,11 +9,11 @@ from tensorflow import keras
 
 from ipu_tensorflow_addons._typing import Model, Nest
 from ipu_tensorflow_addons.compat import models, patching
-from ipu_tensorflow_addons.ipu_model import names, unmodelled
 from ipu_tensorflow_addons.ipu_model.keras import (
   assignments,
   feeds,
   run_configs,
+  serving,
   settings,
   summary,
   training,
@@ -73,9 +73,8 @@ def add_stage_methods() -> None:
 
 @patching.changes(adding=("keras.Model.export_for_ipu_serving",))
 def add_export_for_ipu_serving() -> None:
-  """IPU Keras has this method. Here it says that it is not modelled."""
-  export = unmodelled.stand_in("export_for_ipu_serving", names.SERVING)
-  _add_method("export_for_ipu_serving", lambda model: export)
+  """IPU Keras has this method, to save a model for TensorFlow Serving."""
+  _add_method("export_for_ipu_serving", serving.export_for_ipu_serving.__get__)
 
 
 def _setter(name: str, model: Model) -> Method:

@@ -6,13 +6,15 @@ import sys
 from types import ModuleType
 from typing import Any
 
-import keras
 import tensorflow as tf
 
 from ipu_tensorflow_addons.compat import patching
-from ipu_tensorflow_addons.ipu_model import modules, unmodelled
+from ipu_tensorflow_addons.ipu_model import modules
 from ipu_tensorflow_addons.ipu_model.keras import (
+  als_optimizer,
+  als_specialisations,
   assignments,
+  capture_layers,
   extensions,
   optimizer_v2_wrapper,
   optimizers,
@@ -31,10 +33,28 @@ _EXTENSIONS: dict[str, tuple[type, ...]] = {
   ),
   "sequential_extensions": (extensions.SequentialExtension,),
 }
+# And each of `keras.ipu.optimizers`.
+_OPTIMIZERS: dict[str, tuple[type, ...]] = {
+  "adam": (als_specialisations.ALSOptimizerAdam,),
+  "als_optimizer": (
+    als_optimizer.ALSOptimizer,
+    als_optimizer.ALSGradientAccumulationOptimizer,
+  ),
+  "gradient_accumulation_optimizer": (
+    optimizers.GradientAccumulationOptimizer,
+  ),
+  "gradient_descent": (als_specialisations.ALSOptimizerSGD,),
+  "rmsprop": (als_specialisations.ALSOptimizerRMSProp,),
+}
 
 
 @patching.changes(
-  adding=("keras.ipu", "keras.ipu.extensions", "keras.ipu.optimizers")
+  adding=(
+    "keras.ipu",
+    "keras.ipu.extensions",
+    "keras.ipu.layers",
+    "keras.ipu.optimizers",
+  )
 )
 def provide_keras_ipu() -> None:
   """Programs import their pipeline stages and optimizers from `keras.ipu`."""
@@ -46,15 +66,23 @@ def provide_keras_ipu() -> None:
       classes = (*classes, extensions.KerasExtensionBase)
     modules.module(f"keras.ipu.extensions.{name}", **_by_name(*classes))
 
-  accumulating = _by_name(optimizers.GradientAccumulationOptimizer)
-  modules.module("keras.ipu.optimizers", **accumulating)
-  modules.module(
-    "keras.ipu.optimizers.gradient_accumulation_optimizer", **accumulating
-  )
+  every = [cls for classes in _OPTIMIZERS.values() for cls in classes]
+  modules.module("keras.ipu.optimizers", **_by_name(*every))
+  vars(ipu).update(_by_name(*every))
+  for name, classes in _OPTIMIZERS.items():
+    if name == "als_optimizer":
+      classes = (*classes, als_optimizer.ALSDefaults)
+    modules.module(f"keras.ipu.optimizers.{name}", **_by_name(*classes))
   modules.provide(
     "keras.ipu.optimizers.optimizer_v2_wrapper", optimizer_v2_wrapper
   )
-  unmodelled.provide_refused("keras.ipu")
+
+  layers = _by_name(
+    capture_layers.CaptureActivationGradients,
+    capture_layers.CaptureUpstreamGradients,
+  )
+  modules.module("keras.ipu.layers", **layers)
+  modules.provide("keras.ipu.layers.capture_upstream_gradients", capture_layers)
 
   for package in _keras_packages():
     vars(package)["ipu"] = ipu
@@ -70,6 +98,7 @@ def _by_name(*classes: type) -> dict[str, Any]:
 def _keras_packages() -> list[ModuleType]:
   """Returns each object that a program can get by importing Keras."""
   # `tf.keras` and `import tensorflow.keras` are separate objects.
+  import keras
   import tensorflow.compat.v1 as tf1
   import tensorflow.compat.v2 as tf2
   import tensorflow.keras
@@ -85,5 +114,6 @@ def _keras_packages() -> list[ModuleType]:
     sys.modules["tensorflow.keras"],
     # What `from tensorflow import keras` has given, on Keras 2 and on Keras 3.
     sys.modules.get("keras.api._v2.keras", keras),
+    sys.modules.get("tf_keras.api._v2.keras", keras),
     sys.modules.get("keras._tf_keras.keras", keras),
   ]

@@ -166,6 +166,10 @@ class _OptimizerV2Wrapper(base.Optimizer):
   def from_config(
     cls, config: Config, custom_objects: dict[str, Any] | None = None
   ) -> Optimizer:
+    return cls._from_wrapped_config(config)
+
+  @classmethod
+  def _from_wrapped_config(cls, config: Config) -> Optimizer:
     options = dict(config)
     for key in ("inner_optimizer_config", "inner_optimizer_type"):
       if key not in options:

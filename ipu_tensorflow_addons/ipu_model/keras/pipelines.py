@@ -29,6 +29,13 @@ def pipeline_of(calls: Sequence[call_graph.Call]) -> tuple[StagedCall, ...]:
   return tuple(StagedCall(leaf.layer, leaf.stage or 0) for leaf in leaves)
 
 
+def device_mapping(
+  options: settings.Settings, pipeline: Sequence[StagedCall]
+) -> list[int]:
+  stage_count = max(call.stage for call in pipeline) + 1
+  return options.device_mapping or list(range(stage_count))
+
+
 def check_all_staged(calls: Sequence[call_graph.Call]) -> None:
   """Raises ValueError if some calls have a stage and others have none."""
   leaves = list(call_graph.leaves(calls))

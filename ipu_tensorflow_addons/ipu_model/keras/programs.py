@@ -18,11 +18,16 @@ from tensorflow import keras
 
 from ipu_tensorflow_addons._typing import Model, Nest, Optimizer, Variable
 from ipu_tensorflow_addons.compat import stages
-from ipu_tensorflow_addons.ipu_model.keras import optimizers, steps
+from ipu_tensorflow_addons.ipu_model.keras import (
+  als_optimizer,
+  optimizers,
+  steps,
+)
 from ipu_tensorflow_addons.ipu_model.keras.run_configs import RunConfig
 from ipu_tensorflow_addons.ipu_model.keras.settings import Settings
 from ipu_tensorflow_addons.ipu_model.runtime import (
   accumulation,
+  capture,
   collectives,
   compiler,
   loops,
@@ -59,13 +64,11 @@ class Program:
 
     self._step = tracing.trace_once(self._take_step, spec, _INDEX)
     self._outputs = self._step.structured_outputs[1]
-    gradient_specs = [
-      tf.TensorSpec(weight.shape, gradient.dtype)
-      for weight, gradient in zip(
-        self._weights, self._step.structured_outputs[0]
-      )
-    ]
-    self._update = tracing.trace_once(self._apply, gradient_specs)
+    specs = tf.nest.map_structure(
+      lambda x: tf.TensorSpec(x.shape, x.dtype),
+      self._step.structured_outputs[0],
+    )
+    self._update = tracing.trace_once(self._apply, *specs)
     self._turns = turns.if_possible(self._step, self._update, config.replicas)
     self.function = tf.function(self._compile, autograph=False)
 
@@ -76,7 +79,9 @@ class Program:
     config = self._config
     loops.enter(loops.Loop(index, config.group_size))
     with self._strategy.replica_scope():
-      pairs, outputs = steps.take(self._model, self._optimizer, config, batch)
+      pairs, captured, outputs = steps.take(
+        self._model, self._optimizer, config, batch
+      )
     if config.mode != "predict":  # tf.function sorts a dictionary's keys.
       self.log_names = list(outputs)
     self._weights = [weight for _, weight in pairs]
@@ -86,9 +91,13 @@ class Program:
       )
       for x, weight in pairs
     ]
-    return gradients, outputs
+    for gradient, weight in zip(gradients, self._weights):
+      gradient.set_shape(weight.shape)
+    return (gradients, captured), outputs
 
-  def _apply(self, gradients: Sequence[tf.Tensor]) -> None:
+  def _apply(
+    self, gradients: Sequence[tf.Tensor], captured: capture.Records
+  ) -> None:
     config = self._config
     loops.enter(
       loops.Loop(count=config.steps_per_execution // config.group_size)
@@ -96,7 +105,8 @@ class Program:
     if gradients:
       with self._strategy.replica_scope():
         apply = tracing.with_autograph(self._optimizer.apply_gradients)
-        apply(list(zip(gradients, self._weights)))
+        keywords = {"captured_grads": captured} if captured else {}
+        apply(list(zip(gradients, self._weights)), **keywords)
 
   def _run_micro_batch(
     self, iterator: Iterator[Nest], index: tf.Tensor
@@ -104,16 +114,25 @@ class Program:
     """Returns the logs, with a row for each replica that this stands for."""
     config, size = self._config, self._config.group_size
     if self._turns:
-      gradients, rows = self._turns.take(lambda: (next(iterator), index))
+      (gradients, captured), rows = self._turns.take(
+        lambda: (next(iterator), index)
+      )
     else:
-      gradients, outputs = self._step(next(iterator), index)
+      (gradients, captured), outputs = self._step(next(iterator), index)
       rows = tf.nest.map_structure(lambda y: y[None], outputs)
 
     if size > 1 and gradients:
       totals = accumulation.accumulate(gradients, index, size, config.reduction)
-      accumulation.at_end_of_group(index, size, lambda: self._update(totals))
+      if config.accumulates_captured_grads:
+        flat = accumulation.accumulate(
+          tf.nest.flatten(captured), index, size, config.reduction
+        )
+        captured = tf.nest.pack_sequence_as(captured, flat)
+      accumulation.at_end_of_group(
+        index, size, lambda: self._update(totals, captured)
+      )
     elif gradients:
-      self._update(gradients)
+      self._update(gradients, captured)
 
     if config.mode == "predict" or config.asynchronous:
       flat = [collectives.replica_index(), *tf.nest.flatten(rows)]
@@ -210,7 +229,10 @@ def _optimizer(model: Model, options: Settings, config: RunConfig) -> Optimizer:
   """Returns the one that is given each group's gradients."""
   if config.optimizer_steps == 1:
     return model.optimizer if config.mode == "train" else None
-  return optimizers.GradientAccumulationOptimizer(
+  wrapper = optimizers.GradientAccumulationOptimizer
+  if isinstance(model.optimizer, als_optimizer.ALSOptimizer):
+    wrapper = als_optimizer.ALSGradientAccumulationOptimizer
+  return wrapper(
     model.optimizer,
     config.optimizer_steps,
     reduction_method=config.reduction,

@@ -9,7 +9,7 @@ import warnings
 from ipu_tensorflow_addons._typing import Model, Nest, Optimizer
 from ipu_tensorflow_addons.compat import keras_internals, stages
 from ipu_tensorflow_addons.ipu_model.ipu.optimizers import ipu_optimizer
-from ipu_tensorflow_addons.ipu_model.keras import pipelines
+from ipu_tensorflow_addons.ipu_model.keras import als_optimizer, pipelines
 from ipu_tensorflow_addons.ipu_model.keras.settings import Settings
 from ipu_tensorflow_addons.ipu_model.runtime import (
   accumulation,
@@ -17,13 +17,14 @@ from ipu_tensorflow_addons.ipu_model.runtime import (
   system,
 )
 
-# Keras's methods come from these packages. The last two give Keras 3 those that
-# Keras 2 had.
+# Keras's methods come from these packages. Ours give Keras 3 those that Keras 2
+# had, and give both IPU Keras's.
 _STOCK_PACKAGES = (
   "keras.",
   "tensorflow.",
   "ipu_tensorflow_addons.compat.",
   "ipu_tensorflow_addons.ipu_model.keras2.",
+  als_optimizer.__name__,
 )
 
 
@@ -40,6 +41,7 @@ class RunConfig:
     optimizer_steps: How many groups a wrapper of the optimizer accumulates.
     reduction: How a group's gradients are combined.
     accumulator_dtype: The type in which they are combined.
+    accumulates_captured_grads: Whether those are too, or only the last kept.
     metric_reduction: The name of how the replicas' results are combined.
     averages_logs: Whether the logs are the mean of a group's.
     outfeed_dtype: The type in which they are averaged.
@@ -56,6 +58,7 @@ class RunConfig:
   optimizer_steps: int
   reduction: accumulation.GradientAccumulationReductionMethod
   accumulator_dtype: accumulation.AccumulatorDType
+  accumulates_captured_grads: bool
   metric_reduction: str
   averages_logs: bool
   outfeed_dtype: accumulation.AccumulatorDType
@@ -66,6 +69,11 @@ class RunConfig:
   @property
   def replicas(self) -> int:
     return self.target.replicas
+
+  @property
+  def passes_captured_grads(self) -> bool:
+    """Whether an optimizer may get them. Plain accumulation drops them."""
+    return bool(self.pipeline) or self.group_size == 1
 
 
 def make(
@@ -82,10 +90,7 @@ def make(
   """
   calls = pipelines.staged_calls(model, inputs)
   pipeline = pipelines.pipeline_of(calls)
-  mapping = [0]
-  if pipeline:
-    stage_count = max(call.stage for call in pipeline) + 1
-    mapping = options.device_mapping or list(range(stage_count))
+  mapping = pipelines.device_mapping(options, pipeline) if pipeline else [0]
   target = _target(max(mapping) + 1, options.strategy.ipu_device)
   steps = _steps_per_replica(batches, target.replicas)
   per_execution = _steps_per_execution(options.steps_per_execution, steps)
@@ -101,9 +106,9 @@ def make(
   elif mode == "train" and group_size > 1:
     _check_optimizer(model.optimizer, options.wraps_optimizer)
     # The wrapper has no use for the parts of a LossScaleOptimizer.
-    if options.wraps_optimizer and not hasattr(
-      model.optimizer, "inner_optimizer"
-    ):
+    is_wrappable = not hasattr(model.optimizer, "inner_optimizer")
+    scales_loss = isinstance(model.optimizer, als_optimizer.ALSOptimizer)
+    if scales_loss or (options.wraps_optimizer and is_wrappable):
       group_size, optimizer_steps = 1, group_size
     else:
       accumulator_dtype = options.accumulation.get("dtype")
@@ -122,6 +127,9 @@ def make(
     optimizer_steps=optimizer_steps,
     reduction=options.reduction,
     accumulator_dtype=accumulator_dtype,
+    accumulates_captured_grads=bool(
+      options.pipelining.get("gradient_accumulation_for_captured_grads")
+    ),
     metric_reduction="NONE" if pipeline else options.metric_reduction.name,
     averages_logs=averages_logs,
     outfeed_dtype=options.pipelining.get("accumulate_outfeed_dtype"),

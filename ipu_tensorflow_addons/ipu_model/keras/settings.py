@@ -104,7 +104,7 @@ def _checked_steps(given: Any, earlier: int | None) -> int | None:
 class Settings:
   """A model's options. Each `set_` method is also a method of the model."""
 
-  strategy: ipu_strategy.IPUStrategyV1
+  strategy: ipu_strategy._Strategy
   accumulation_steps: int | None = None
   pipelining_steps: int | None = None
   reduction: GradientAccumulationReductionMethod = (

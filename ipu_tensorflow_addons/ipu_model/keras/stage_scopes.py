@@ -30,7 +30,7 @@ class PipelineStage:
       raise ValueError(
         f"{self._stage} is not a valid pipeline stage. The first is 0."
       )
-    if not ipu_strategy.current():
+    if not isinstance(ipu_strategy.current(), ipu_strategy.IPUStrategyV1):
       raise RuntimeError(
         "PipelineStage may only be used in an IPUStrategy's scope."
       )

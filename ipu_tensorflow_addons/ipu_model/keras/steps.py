@@ -16,35 +16,76 @@ from ipu_tensorflow_addons._typing import (
   Optimizer,
   Variable,
 )
-from ipu_tensorflow_addons.compat import KERAS_3, layer_calls, tf_internals
+from ipu_tensorflow_addons.compat import (
+  KERAS_3,
+  layer_calls,
+  models,
+  tf_internals,
+)
 from ipu_tensorflow_addons.ipu_model.keras import call_graph
 from ipu_tensorflow_addons.ipu_model.keras.run_configs import RunConfig
-from ipu_tensorflow_addons.ipu_model.runtime import pipelines, tracing
+from ipu_tensorflow_addons.ipu_model.runtime import (
+  capture,
+  collectives,
+  pipelines,
+  tracing,
+)
 
 
 def take(
   model: Model, optimizer: Optimizer, config: RunConfig, batch: Nest
-) -> tuple[list[tuple[tf.Tensor, Variable]], Nest]:
-  """Returns dense gradients with their weights, and the logs or the outputs."""
+) -> tuple[list[tuple[tf.Tensor, Variable]], capture.Records, Nest]:
+  """Returns gradients with weights, those captured, and logs or outputs."""
   with contextlib.ExitStack() as scopes:
     scopes.enter_context(call_graph.with_usable_name(model))
     if config.pipeline:
       scopes.enter_context(_StageRunner(config).recording())
     if config.mode != "train":
       step = getattr(model, f"{config.mode}_step")
-      return [], tracing.with_autograph(step)(batch)
+      outputs = tracing.with_autograph(step)(batch)
+      return (
+        [],
+        {},
+        outputs if config.mode == "predict" else _pooled(model, outputs),
+      )
     x, y, sample_weight = keras.utils.unpack_x_y_sample_weight(batch)
     predictions = tracing.with_autograph(model)(x, training=True)
   with tracing.autograph_enabled():
     loss, logs = _loss_and_logs(model, x, y, predictions, sample_weight)
   weights = list(model.trainable_weights)
-  gradients = _gradients(optimizer, loss, weights) if weights else []
+  with capture.collecting() as captured:
+    gradients = _gradients(optimizer, loss, weights) if weights else []
   pairs = [
     (tf.convert_to_tensor(gradient), weight)
     for gradient, weight in zip(gradients, weights)
     if gradient is not None
   ]
-  return pairs, logs
+  is_wanted = config.passes_captured_grads and capture.is_wanted_by(optimizer)
+  return pairs, captured if is_wanted else {}, _pooled(model, logs)
+
+
+def _pooled(model: Model, logs: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
+  """Returns logs that cover all the replicas, if the strategy counts them."""
+  if tf.distribute.get_strategy().num_replicas_in_sync == 1:
+    return logs
+  state = [
+    models.variable(v) for metric in model.metrics for v in metric.variables
+  ]
+  own = [variable.read_value() for variable in state]
+  for variable, value in zip(state, own):
+    variable.assign(collectives.all_sum(value))
+  pooled = {**logs, **_results(model)}
+  for variable, value in zip(state, own):
+    variable.assign(value)
+  return pooled
+
+
+def _results(model: Model) -> dict[str, tf.Tensor]:
+  logs = {}
+  for metric in model.metrics:
+    result = metric.result()
+    logs.update(result if isinstance(result, dict) else {metric.name: result})
+  return logs
 
 
 def _loss_and_logs(
@@ -57,17 +98,15 @@ def _loss_and_logs(
       *arguments, training=True
     )
     size = tf.shape(tf.nest.flatten(x)[0])[0]
-    model._loss_tracker.update_state(loss, sample_weight=size)
+    # Keras has divided it by the number of replicas that the strategy counts.
+    whole = loss * tf.distribute.get_strategy().num_replicas_in_sync
+    model._loss_tracker.update_state(whole, sample_weight=size)
   elif hasattr(model, "compute_loss"):  # From Keras 2.8.
     loss = tracing.with_autograph(model.compute_loss)(*arguments)
   else:
     loss = model.compiled_loss(y, predictions, sample_weight, model.losses)
     model.compiled_metrics.update_state(y, predictions, sample_weight)
-    logs = {}
-    for metric in model.metrics:
-      result = metric.result()
-      logs.update(result if isinstance(result, dict) else {metric.name: result})
-    return loss, logs
+    return loss, _results(model)
   return loss, tracing.with_autograph(model.compute_metrics)(*arguments)
 
 

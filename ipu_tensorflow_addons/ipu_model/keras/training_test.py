@@ -155,11 +155,6 @@ def test_a_float16_batch_normalization_keeps_float16_weights(shape):
   np.testing.assert_allclose(model.get_weights()[2], X.mean(0) / 2, atol=1e-3)
 
 
-def test_export_for_serving_is_refused_by_name():
-  with pytest.raises(NotImplementedError, match="export for serving"):
-    linear(1).export_for_ipu_serving("unused")
-
-
 def test_a_subclass_is_built_and_called_as_keras_would():
   class Own(keras.Model):
     def build(self, input_shape):

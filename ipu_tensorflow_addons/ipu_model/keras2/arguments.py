@@ -49,7 +49,7 @@ _FIXED_FOR_METRICS = {
 }
 
 
-def _as_keywords(
+def as_keywords(
   names: Sequence[str], args: Sequence[Any], kwargs: dict[str, Any]
 ) -> dict[str, Any]:
   """Returns all of a call's arguments by name, given the names in order."""
@@ -73,7 +73,7 @@ def accept_input_arguments() -> None:
   def make_input(
     original: patching.Function, shape: Any = None, *args: Any, **kwargs: Any
   ) -> keras.KerasTensor:
-    kwargs = _as_keywords(_INPUT_AFTER_SHAPE, args, kwargs)
+    kwargs = as_keywords(_INPUT_AFTER_SHAPE, args, kwargs)
     if "batch_input_shape" in kwargs:
       kwargs["batch_shape"] = kwargs.pop("batch_input_shape")
     return original((shape,) if isinstance(shape, int) else shape, **kwargs)
@@ -140,7 +140,7 @@ def accept_name_before_shape(
 ) -> keras.Variable:
   """Keras 2 takes a weight's name first, and Keras 3 its shape."""
   if _starts_with_a_name(args):
-    args, kwargs = (), _as_keywords(_LAYER_ADD_WEIGHT, args, kwargs)
+    args, kwargs = (), as_keywords(_LAYER_ADD_WEIGHT, args, kwargs)
   if kwargs.get("trainable", True) is None:  # Keras 2's default means True.
     kwargs["trainable"] = True
   return add_weight(layer, *args, **kwargs)
@@ -152,7 +152,7 @@ def accept_metric_weight_arguments(
 ) -> keras.Variable:
   """Keras 2 takes the name first, and also how replicas share the weight."""
   if _starts_with_a_name(args):
-    args, kwargs = (), _as_keywords(_METRIC_ADD_WEIGHT, args, kwargs)
+    args, kwargs = (), as_keywords(_METRIC_ADD_WEIGHT, args, kwargs)
   for name, value in _FIXED_FOR_METRICS.items():
     if kwargs.pop(name, value) != value:
       raise ValueError(f"On Keras 3, a metric's `{name}` must be {value}.")

@@ -41,6 +41,22 @@ def checkpoint_to_any_path(
   arguments = {**dict(zip(names, args)), **kwargs}
   only_weights = arguments.get("save_weights_only")
   suffix = files.WEIGHTS_SUFFIX if only_weights else ".keras"
+  period = kwargs.pop("period", 1)
   # Only the constructor checks the path. The patched `save` takes any.
   init(callback, f"placeholder{suffix}", *args, **kwargs)
   callback.filepath = os.fspath(filepath)
+  callback.period, callback.epochs_since_last_save = period, 0
+
+
+@patching.wraps("keras.callbacks.ModelCheckpoint.on_epoch_end", when=KERAS_3)
+def checkpoint_once_in_a_period(
+  on_epoch_end: patching.Function,
+  callback: keras.callbacks.ModelCheckpoint,
+  epoch: int,
+  logs: dict[str, Any] | None = None,
+) -> None:
+  """Keras 2 takes a `period`, the number of epochs between checkpoints."""
+  callback.epochs_since_last_save += 1
+  if callback.epochs_since_last_save >= callback.period:
+    callback.epochs_since_last_save = 0
+    on_epoch_end(callback, epoch, logs)

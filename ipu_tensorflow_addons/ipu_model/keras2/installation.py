@@ -15,6 +15,7 @@ def patch_modules() -> list[types.ModuleType]:
   # These can be imported only on Keras 3.
   from ipu_tensorflow_addons.ipu_model.keras2 import (
     arguments,
+    attributes,
     callbacks,
     checkpoints,
     hdf5,
@@ -24,11 +25,13 @@ def patch_modules() -> list[types.ModuleType]:
     op_layers,
     optimizers,
     plain_variables,
+    refusals,
     removed_names,
     resuming,
     saving,
     seeds,
     shapes,
+    signatures,
     tracking,
     v1_optimizers,
     variable_names,
@@ -39,6 +42,8 @@ def patch_modules() -> list[types.ModuleType]:
     # Names.
     moved_names,
     removed_names,
+    attributes,
+    refusals,
     # Layers and metrics.
     arguments,
     shapes,
@@ -60,6 +65,8 @@ def patch_modules() -> list[types.ModuleType]:
     weight_files,
     saving,
     resuming,
+    # Last, so that the others are given Keras 3's arguments.
+    signatures,
   ]
 
 

@@ -1,7 +1,7 @@
 """Reaches every copy of a Keras namespace, for the patches that change one.
 
 `keras.layers`, `tf.keras.layers` and `import tensorflow.keras.layers` can be
-three objects, and a program may use any of them.
+several objects, and a program may use any of them.
 """
 
 from __future__ import annotations
@@ -18,6 +18,8 @@ import tensorflow as tf
 def copies(name: str) -> list[Any]:
   """Returns each copy of a namespace: `keras.NAME`, or `keras` for ""."""
   roots = [keras, tf.keras, sys.modules["tensorflow.keras"]]
+  # An early `from tensorflow import keras` has given this one.
+  roots.append(sys.modules.get("keras._tf_keras.keras", keras))
   if not name:
     return roots
   found = [getattr(root, name) for root in roots]

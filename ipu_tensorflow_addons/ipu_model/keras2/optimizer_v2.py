@@ -24,7 +24,16 @@ _IGNORED_IN_CONFIGS = (
 )
 
 
-class OptimizerV2(base.Optimizer):
+class _AnyOptimizer(type(base.Optimizer)):  # type: ignore[misc]
+  """Makes every optimizer an instance of `OptimizerV2`, as it is in Keras 2."""
+
+  def __instancecheck__(cls, instance: object) -> bool:
+    if cls is OptimizerV2:
+      return isinstance(instance, keras.optimizers.Optimizer)
+    return super().__instancecheck__(instance)
+
+
+class OptimizerV2(base.Optimizer, metaclass=_AnyOptimizer):
   """The base of an optimizer that a program writes with Keras 2's hooks."""
 
   def _set_hypers(

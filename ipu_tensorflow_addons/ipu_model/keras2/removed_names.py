@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import importlib
 import types
 from typing import Any
 
 import keras
 import tensorflow as tf
 
-from ipu_tensorflow_addons.compat import KERAS_3, patching, v1
+from ipu_tensorflow_addons.compat import KERAS_3, keras_internals, patching, v1
 from ipu_tensorflow_addons.ipu_model import modules
 from ipu_tensorflow_addons.ipu_model.keras2 import namespaces, optimizer_v2
 
@@ -98,6 +99,50 @@ def provide_backend_functions() -> None:
   """Only `tf.keras.backend` has kept Keras 2's functions, and not `keras`'s."""
   for name, value in vars(tf.keras.backend).items():
     vars(keras.backend).setdefault(name, value)
+
+
+@patching.changes(
+  adding=("keras.backend.in_test_phase", "keras.backend.in_train_phase"),
+  when=KERAS_3,
+)
+def provide_phase_functions() -> None:
+  """Layers for Keras 2 choose between two values with these."""
+
+  def in_train_phase(x: Any, alt: Any, training: Any = None) -> Any:
+    if training is None:  # It is then that of the layer that is being called.
+      state = keras_internals.module("backend.common.global_state")
+      context = state.get_global_attribute("current_call_ctx")
+      training = getattr(context, "training", None)
+    if tf.is_tensor(training):
+      return keras.backend.switch(training, x, alt)
+    chosen = x if training else alt
+    return chosen() if callable(chosen) else chosen
+
+  namespaces.update(
+    "backend",
+    in_train_phase=in_train_phase,
+    in_test_phase=lambda x, alt, training=None: in_train_phase(
+      alt, x, training
+    ),
+  )
+
+
+@patching.changes(
+  adding=(
+    "tensorflow.python.keras.datasets",
+    "tensorflow.python.keras.utils.get_file",
+  ),
+  when=KERAS_3,
+)
+def provide_private_utilities() -> None:
+  """Programs import datasets and utilities from TensorFlow's copy of Keras."""
+  private = "tensorflow.python.keras"
+  modules.provide(f"{private}.datasets", keras.datasets)
+  for name, value in vars(keras.datasets).items():
+    if isinstance(value, types.ModuleType):
+      modules.provide(f"{private}.datasets.{name}", value)
+  utils = importlib.import_module(f"{private}.utils")
+  vars(utils)["__getattr__"] = lambda name: getattr(keras.utils, name)
 
 
 @patching.changes(

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from typing import Callable
 
+import numpy as np
 import tensorflow as tf
 
 from ipu_tensorflow_addons._typing import TensorLike
 from ipu_tensorflow_addons.compat.tf_internals import NodeDef
 from ipu_tensorflow_addons.ipu_model.runtime import errors, markers, system
 from ipu_tensorflow_addons.ipu_model.runtime.markers import Kind
+from ipu_tensorflow_addons.sdk import instances
 
 # As the size of a group, this stands for the option of that name.
 BATCH_NORM_GROUP = (
@@ -58,14 +60,36 @@ def all_gather(value: tf.Tensor, size: int) -> tf.Tensor:
   return all_sum(tf.where(is_own, value[None], tf.zeros_like(value)), size)
 
 
+def from_each_instance(value: tf.Tensor) -> tf.Tensor:
+  """Returns the values that the instances' hosts have, on a new first axis."""
+
+  def exchange(array: np.ndarray) -> np.ndarray:
+    kind = f"{array.dtype} of {array.shape}"
+    return np.stack(instances.all_gather(np.array(array), kind))
+
+  if tf.executing_eagerly():
+    return tf.constant(exchange(np.asarray(value)), value.dtype)
+  with tf.device("/device:CPU:0"):
+    values = tf.numpy_function(exchange, [value], value.dtype)
+  values.set_shape(
+    tf.TensorShape([instances.current().size]).concatenate(value.shape)
+  )
+  return values
+
+
 def group_size(node: NodeDef, replicas: int) -> int:
   """Returns how many replicas meet at a node, which is 1 unless it is a sum.
+
+  Args:
+    node: Any of a program's.
+    replicas: How many this instance has. A group may span several instances.
 
   Raises:
     tf.errors.InvalidArgumentError: The replicas do not make whole groups.
   """
   if markers.kind_of(node) is not Kind.SUM:
     return 1
+  replicas *= system.instance()[1]
   size = markers.argument_of(node) or replicas
   if size == BATCH_NORM_GROUP:
     size = system.option(BATCH_NORM_GROUP) or 1

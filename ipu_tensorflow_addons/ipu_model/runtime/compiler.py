@@ -79,8 +79,9 @@ class Executable:
     self._variables = replica_variables.ReplicaVariables(
       program, self._count, functions
     )
-    if self._count > 1:
-      name = lockstep.Rewriter(functions, self._count).rewrite(name)
+    if self._count * system.instance()[1] > 1:
+      rewriter = lockstep.Rewriter(functions, self._count, self.target.replicas)
+      name = rewriter.rewrite(name)
     self._program, self._name = program, name
     self.is_unchanged = name == original
     _register(program, functions)

@@ -4,6 +4,10 @@ The new function has a copy of each argument, node and result for each replica,
 and joins the copies of each sum that is marked. A loop, branch or call in which
 the replicas meet stays one shared node, whose own functions are rewritten, so
 that they go through it together. Through any other, each goes its own way.
+
+If the run has other instances, a sum that spans them is completed by the host.
+Every instance makes those exchanges one at a time, in the order of their
+tracing.
 """
 
 from __future__ import annotations
@@ -19,6 +23,7 @@ from ipu_tensorflow_addons.ipu_model.runtime import (
   library,
   markers,
   randomness,
+  system,
 )
 from ipu_tensorflow_addons.ipu_model.runtime.markers import Kind
 
@@ -47,7 +52,15 @@ def tells_replicas_apart(node: NodeDef) -> bool:
 class Rewriter:
   """Rewrites the functions of a library for a number of replicas."""
 
-  def __init__(self, functions: library.Library, count: int) -> None:
+  def __init__(
+    self, functions: library.Library, count: int, local: int
+  ) -> None:
+    """Takes the replicas that are in lockstep, and those of the instance.
+
+    These differ only if one stands for them all, as they take turns.
+    """
+    self._local = local
+    self._rank, self._instances = system.instance()
     self._library = functions
     self._count = count
 
@@ -76,9 +89,13 @@ class Rewriter:
           name=names.copy(argument.name, replica), type=argument.type
         )
 
+    exchanges: list[str] = []
     for node in function.node_def:
       if node.name in shared:
         self._add_shared_node(new, node, names)
+        self._put_after(new.node_def[-1], exchanges)
+      elif collectives.group_size(node, self._local) > self._local:
+        self._add_sum_over_instances(new, node, names, exchanges)
       else:
         for replica in replicas[:1] if _is_single(node) else replicas:
           new.node_def.append(self._replica_node(node, replica, names))
@@ -102,9 +119,41 @@ class Rewriter:
   def _is_shared(self, node: NodeDef) -> bool:
     """Returns whether the replicas must go through a node together."""
     return any(
-      _is_in_turn(inner) or collectives.group_size(inner, self._count) > 1
+      _is_in_turn(inner) or collectives.group_size(inner, self._local) > 1
       for inner in self._library.nodes_within(node)
     )
+
+  def _put_after(self, node: NodeDef, exchanges: list[str]) -> None:
+    """Has a node wait for the last that may talk to other instances."""
+    if self._instances > 1:
+      node.input.extend(f"^{name}" for name in exchanges[-1:])
+      exchanges.append(node.name)
+
+  def _add_sum_over_instances(
+    self,
+    function: FunctionDef,
+    node: NodeDef,
+    names: _Names,
+    exchanges: list[str],
+  ) -> None:
+    """Adds one exchange for all the local replicas, and a copy for each."""
+    dtype = node.attr["dtype"].type
+    span = collectives.group_size(node, self._local) // self._local
+    first = self._rank - self._rank % span
+    call = self._library.call_of(
+      [dtype] * self._count, _sum_over_instances, first, span
+    )
+    call.name = f"{node.name}_exchange"
+    call.input.extend(
+      names.tensor(node.input[0], r) for r in range(self._count)
+    )
+    self._put_after(call, exchanges)
+    function.node_def.append(call)
+    for replica in range(self._count):
+      copy = _sum(
+        names.copy(node.name, replica), dtype, [f"{call.name}:output:0"]
+      )
+      function.node_def.append(copy)
 
   def _add_vote(
     self, function: FunctionDef, choice: str, dtype: int, names: _Names
@@ -147,16 +196,17 @@ class Rewriter:
     new = _without_inputs(node, names.copy(node.name, replica))
     data_inputs, control_inputs = _split_inputs(node)
     kind = markers.kind_of(node)
+    overall_index = self._rank * self._local + replica
 
     if kind is Kind.SUM:
-      size = collectives.group_size(node, self._count)
+      size = min(collectives.group_size(node, self._local), self._count)
       first = replica - replica % size
-      members = range(first, first + size)
-      new = NodeDef(name=new.name, op="AddN")
-      new.attr["T"].type, new.attr["N"].i = node.attr["dtype"].type, size
-      new.input.extend(names.tensor(data_inputs[0], r) for r in members)
+      parts = [
+        names.tensor(data_inputs[0], r) for r in range(first, first + size)
+      ]
+      new = _sum(new.name, node.attr["dtype"].type, parts)
     elif kind in (Kind.REPLICA_INDEX, Kind.REPLICA_COUNT):
-      value = replica if kind is Kind.REPLICA_INDEX else self._count
+      value = overall_index if kind is Kind.REPLICA_INDEX else self._count
       new = NodeDef(name=new.name, op="Const")
       new.attr["dtype"].type = tf.int32.as_datatype_enum
       new.attr["value"].tensor.CopyFrom(tf.make_tensor_proto(value, tf.int32))
@@ -169,7 +219,7 @@ class Rewriter:
       awaited += [names.copy(node.name, replica - 1)] if replica else []
     new.input.extend(f"^{name}" for name in dict.fromkeys(awaited))
 
-    randomness.give_own_stream(new, replica)
+    randomness.give_own_stream(new, overall_index)
     for _, callee in library.callees(new):
       if any(
         tells_replicas_apart(inner) or randomness.is_seeded(inner)
@@ -223,6 +273,17 @@ class _Names:
     return f"{self.copy(name, replica)}:{output}:{index}"
 
 
+def _sum(name: str, dtype: int, parts: Sequence[str]) -> NodeDef:
+  node = NodeDef(name=name, op="AddN", input=parts)
+  node.attr["T"].type, node.attr["N"].i = dtype, len(parts)
+  return node
+
+
+def _sum_over_instances(first: int, count: int, *parts: tf.Tensor) -> tf.Tensor:
+  totals = collectives.from_each_instance(tf.add_n(parts))
+  return tf.reduce_sum(totals[first : first + count], axis=0)
+
+
 def _agreed(first: tf.Tensor, *others: tf.Tensor) -> tf.Tensor:
   """Returns the replicas' choice, or stops the run if they differ."""
   error = errors.failed_precondition(
@@ -230,7 +291,7 @@ def _agreed(first: tf.Tensor, *others: tf.Tensor) -> tf.Tensor:
     "values or reads an infeed. They can do those only together, so move that "
     "operation out, or give every replica the same condition."
   )
-  check = errors.unless(tf.reduce_all(tf.equal(others, first)), error)
+  check = errors.unless(tf.reduce_all(tf.equal([first, *others], first)), error)
   with tf.control_dependencies([check]):
     return tf.identity(first)
 

@@ -82,6 +82,12 @@ def option(name: str) -> Any:
   return state.options.get(name)
 
 
+def instance() -> tuple[int, int]:
+  """Returns this process's index among those configured, and their number."""
+  prefix = "experimental.multi_replica_distribution.process_"
+  return option(f"{prefix}index") or 0, option(f"{prefix}count") or 1
+
+
 def device_sizes() -> list[int]:
   """Returns the number of IPUs in each of TensorFlow's IPU devices."""
   if state.attachment:

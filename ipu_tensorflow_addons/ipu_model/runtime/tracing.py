@@ -67,18 +67,27 @@ def _lift_initial_value(
   """Makes a variable, even from a tensor of the function being traced."""
   options["caching_device"] = None  # The cache would be outside the function.
   value = options["initial_value"]
+  if _is_in_a_function(value):
+    options["initial_value"] = lambda: evaluated(value)
+  return create(**options)
+
+
+def evaluated(value: tf.Tensor) -> tf.Tensor:
+  """Lifts a tensor that needs no argument of its function out of that."""
 
   def lift() -> tf.Tensor:
     graph = tf.compat.v1.get_default_graph()
     return tf_internals.lift_to_graph([value], graph)[value]
 
-  def evaluate() -> tf.Tensor:
+  if not _is_in_a_function(value):
+    return value
+  with tf.init_scope():
     return trace_once(lift)() if tf.executing_eagerly() else lift()
 
+
+def _is_in_a_function(value: Any) -> bool:
   is_symbolic = isinstance(value, tf.Tensor) and not hasattr(value, "numpy")
-  if is_symbolic and value.graph.building_function:
-    options["initial_value"] = evaluate
-  return create(**options)
+  return is_symbolic and value.graph.building_function
 
 
 def autograph_enabled() -> ContextManager[None]:

@@ -34,7 +34,7 @@ class Turns:
   """
 
   def __init__(self, step: tracing.ConcreteFunction, count: int) -> None:
-    """Takes a function that returns a list of gradients, and other outputs."""
+    """Takes a function that returns a nest of gradients, and other outputs."""
     self._step, self._count = step, count
     self.variables = replica_variables.ReplicaVariables(step, count)
 
@@ -48,11 +48,13 @@ class Turns:
       own_gradients, own = tracing.pack_results(self._step, call.outputs)
       totals, rows = state
       return (
-        [total + gradient for total, gradient in zip(totals, own_gradients)],
+        tf.nest.map_structure(tf.add, totals, own_gradients),
         [x.write(replica, y) for x, y in zip(rows, tf.nest.flatten(own))],
       )
 
-    zeros = [tf.zeros(gradient.shape, gradient.dtype) for gradient in gradients]
+    zeros = tf.nest.map_structure(
+      lambda x: tf.zeros(x.shape, x.dtype), gradients
+    )
     empty = [
       tf.TensorArray(y.dtype, self._count, element_shape=y.shape)
       for y in tf.nest.flatten(outputs)

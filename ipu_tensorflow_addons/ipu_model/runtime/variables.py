@@ -13,7 +13,7 @@ import tensorflow as tf
 
 from ipu_tensorflow_addons._typing import DTypeLike, ShapeLike
 from ipu_tensorflow_addons.compat import KERAS_3, patching, tf_internals
-from ipu_tensorflow_addons.ipu_model.runtime import tracing
+from ipu_tensorflow_addons.ipu_model.runtime import system, tracing
 
 
 class Role(enum.Enum):
@@ -87,4 +87,8 @@ def give_each_replica_its_own_seeds(
   state = generator.state.value
   if isinstance(state, tf.Variable):
     set_role(state.handle, Role.SEED)
-  return next_seed(generator, *args, **kwargs)
+  seed = next_seed(generator, *args, **kwargs)
+  rank, _ = system.instance()
+  if rank and not system.state.has_identical_replicas:
+    return tf.add(seed, [rank, 0])  # They may all have the first one's state.
+  return seed

@@ -17,6 +17,7 @@ from ipu_tensorflow_addons.ipu_model.ipu.ops._pipeline_options import (
 )
 from ipu_tensorflow_addons.ipu_model.runtime import (
   accumulation,
+  capture,
   loops,
   pipelines,
   sharding,
@@ -93,19 +94,23 @@ class MicroBatch:
     index: tf.Tensor,
   ) -> None:
     with accumulation.collecting_postponed() as postponed:
-      pairs = output._gradients()
-    totals = accumulation.accumulate_gradients(
-      pairs,
-      index,
-      self.group_size,
-      self._arguments.reduction_method,
-      self._arguments.gradient_accumulation_dtype,
-    )
+      pairs, captured = output._gradients()
+    if captured and output.captured_gradient_outfeed is not None:
+      output.captured_gradient_outfeed.enqueue(captured)
+    totals = self._accumulated(pairs, index)
+    keywords = dict(output.apply_gradients_kwargs)
+    if captured and capture.is_wanted_by(output.opt):
+      if self._arguments.accumulates_captured_grads:
+        own = self._accumulated(
+          [(x, x) for x in tf.nest.flatten(captured)], index
+        )
+        captured = tf.nest.pack_sequence_as(captured, [x for x, _ in own])
+      keywords["captured_grads"] = captured
 
     def update() -> Any:
       loops.enter(loops.Loop(index))
       return output.opt.apply_gradients(
-        totals, *output.apply_gradients_args, **output.apply_gradients_kwargs
+        totals, *output.apply_gradients_args, **keywords
       )
 
     stages.run(
@@ -114,6 +119,17 @@ class MicroBatch:
       lambda size: accumulation.at_end_of_group(index, size, update, postponed),
       [self.group_size],
       {},
+    )
+
+  def _accumulated(
+    self, pairs: accumulation.GradsAndVars, index: tf.Tensor
+  ) -> accumulation.GradsAndVars:
+    return accumulation.accumulate_gradients(
+      pairs,
+      index,
+      self.group_size,
+      self._arguments.reduction_method,
+      self._arguments.gradient_accumulation_dtype,
     )
 
   def _inference_entry(self, results: Nest) -> Nest:

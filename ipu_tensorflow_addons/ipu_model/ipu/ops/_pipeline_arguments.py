@@ -33,6 +33,7 @@ class Arguments:
     stages: Each is a function, or a list of them that run side by side.
     mapping: The IPU of each, or a list of IPUs.
     count: `gradient_accumulation_count`.
+    accumulates_captured_grads: `gradient_accumulation_for_captured_grads`.
     serialization: `batch_serialization_iterations`.
 
   The others have the names that `pipeline` gives them.
@@ -50,6 +51,7 @@ class Arguments:
   optimizer_function: Callable[..., OptimizerFunctionOutput] | None
   reduction_method: Any
   gradient_accumulation_dtype: accumulation.AccumulatorDType
+  accumulates_captured_grads: bool
   outfeed_loss: bool
   outfeed_mask: Sequence[bool] | None
   accumulate_outfeed: bool

@@ -7,7 +7,9 @@ from typing import Any, Mapping, Sequence
 import tensorflow as tf
 
 from ipu_tensorflow_addons._typing import Optimizer, Variable
+from ipu_tensorflow_addons.ipu_model.ipu.eager import backprop
 from ipu_tensorflow_addons.ipu_model.ipu.optimizers import ipu_optimizer
+from ipu_tensorflow_addons.ipu_model.runtime import capture
 from ipu_tensorflow_addons.ipu_model.runtime.accumulation import GradsAndVars
 
 
@@ -115,8 +117,17 @@ class OptimizerFunctionOutput:
   def _is_v2(self) -> bool:
     return ipu_optimizer.is_optimizer_v2(self.opt)
 
-  def _gradients(self) -> GradsAndVars:
-    """Returns the gradients of one micro-batch."""
+  def _gradients(self) -> tuple[GradsAndVars, capture.Records]:
+    """Returns one micro-batch's gradients of weights, and those captured."""
+    collectors = (self.gradient_capture_context, self.tape)
+    if not any(
+      isinstance(x, backprop.GradientCaptureContext) for x in collectors
+    ):
+      return self._weights_gradients(), {}
+    with capture.collecting() as records:
+      return self._weights_gradients(), records
+
+  def _weights_gradients(self) -> GradsAndVars:
     if not self._is_v2():
       return self.opt.compute_gradients(
         self.loss, *self.compute_gradients_args, **self.compute_gradients_kwargs

@@ -102,6 +102,7 @@ def pipeline(
     optimizer_function=optimizer_function,
     reduction_method=reduction_method,
     gradient_accumulation_dtype=gradient_accumulation_dtype,
+    accumulates_captured_grads=gradient_accumulation_for_captured_grads,
     outfeed_loss=outfeed_loss,
     outfeed_mask=outfeed_mask,
     accumulate_outfeed=accumulate_outfeed,

@@ -1,0 +1,116 @@
+"""`ipu.distributed.popdist_strategy`: the strategy of several instances."""
+
+from __future__ import annotations
+
+from typing import Any, Callable
+
+import tensorflow as tf
+
+from ipu_tensorflow_addons._typing import TensorLike
+from ipu_tensorflow_addons.ipu_model.ipu import (
+  _popdist_tensorflow,
+  ipu_strategy,
+  popdist,
+)
+from ipu_tensorflow_addons.ipu_model.ipu.config import IPUConfig
+from ipu_tensorflow_addons.ipu_model.ipu.distributed import host_collective_ops
+from ipu_tensorflow_addons.ipu_model.runtime import system, tracing
+
+
+class _VariableKind(type):
+  """Makes `isinstance` go by how a PopDistStrategy has made a variable."""
+
+  def __instancecheck__(cls, variable: object) -> bool:
+    return getattr(
+      getattr(variable, "value", None), "_ipu_kind", None
+    ) is cls or (getattr(variable, "_ipu_kind", None) is cls)
+
+
+class IPUMirroredVariable(metaclass=_VariableKind):
+  """A variable that every replica starts from one value, and updates alike."""
+
+
+class IPUSyncOnReadVariable(metaclass=_VariableKind):
+  """A variable of which each replica holds a part, as a metric's are."""
+
+
+class _Extended(ipu_strategy._Extended):
+  """Counts every instance's replicas, and starts variables from the first's."""
+
+  _global_batch_size = False  # Or Keras 2 would divide an input's batch size.
+
+  @property
+  def _num_replicas_in_sync(self) -> int:
+    return popdist.getNumTotalReplicas()
+
+  def _reduce_to(
+    self,
+    reduce_op: tf.distribute.ReduceOp,
+    value: TensorLike,
+    destinations: Any,
+    options: Any = None,
+  ) -> TensorLike:
+    if not system.tracing.compiling:
+      return host_collective_ops.allreduce(value, reduce_op)
+    if not self._container_strategy().add_ipu_cross_replica_reductions:
+      return value
+    return super()._reduce_to(reduce_op, value, destinations, options)
+
+  def _create_variable(
+    self, next_creator: Callable[..., tf.Variable], **kwargs: Any
+  ) -> tf.Variable:
+    is_partial = (
+      kwargs.get("synchronization") == tf.VariableSynchronization.ON_READ
+    )
+    if not is_partial and popdist.getNumInstances() > 1:
+      kwargs["initial_value"] = _first_instances(
+        kwargs["initial_value"], kwargs.get("dtype")
+      )
+    variable = super()._create_variable(next_creator, **kwargs)
+    variable._ipu_kind = (
+      IPUSyncOnReadVariable if is_partial else IPUMirroredVariable
+    )
+    return variable
+
+
+class PopDistStrategy(ipu_strategy._Strategy):
+  """Runs functions on the replicas of every instance, which TensorFlow counts.
+
+  So Keras divides a mean loss by their number, and the sum of their gradients
+  is a mean. To make a variable is an exchange, in which every instance takes
+  part.
+  """
+
+  _EXTENDED = _Extended
+
+  def __init__(
+    self,
+    ipu_device: str = "/device:IPU:0",
+    add_ipu_cross_replica_reductions: bool = True,
+    enable_dataset_iterators: bool = True,
+    enable_keras_extensions: bool = True,
+  ) -> None:
+    popdist.init()
+    super().__init__(
+      ipu_device,
+      enable_dataset_iterators=enable_dataset_iterators,
+      enable_keras_extensions=enable_keras_extensions,
+    )
+    self.add_ipu_cross_replica_reductions = add_ipu_cross_replica_reductions
+
+  def update_ipu_config(self, config: IPUConfig) -> None:
+    """Tells a configuration which instance it is for."""
+    _popdist_tensorflow.set_ipu_config(config, configure_device=False)
+
+
+def _first_instances(initial_value: Any, dtype: tf.DType | None) -> Any:
+  """Returns a variable's first value, as the first instance has it."""
+  value = initial_value
+  if callable(value):
+    with tf.init_scope():
+      value = value()
+  if hasattr(value, "checkpoint_position"):  # Each restores it for itself.
+    return value
+  value = tracing.evaluated(value) if tf.is_tensor(value) else value
+  with tf.init_scope():
+    return host_collective_ops.broadcast(tf.convert_to_tensor(value, dtype))

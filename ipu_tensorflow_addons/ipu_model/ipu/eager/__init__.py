@@ -1,0 +1,1 @@
+"""`ipu.eager`: the collectors of captured gradients."""
