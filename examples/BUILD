@@ -33,6 +33,7 @@ ipu_py_library(
     deps = [
         "//ipu_tensorflow_addons/ipu_model",
         "//ipu_tensorflow_addons/keras/layers",
+        "//ipu_tensorflow_addons/keras/optimizers",
         "//ipu_tensorflow_addons/sdk",
     ],
 )

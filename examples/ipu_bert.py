@@ -24,7 +24,7 @@ from tensorflow import keras
 from tensorflow.python import ipu
 from tensorflow.python.ipu.distributed import popdist_strategy
 
-from ipu_tensorflow_addons.keras import layers
+from ipu_tensorflow_addons.keras import layers, optimizers
 from ipu_tensorflow_addons.sdk import stack
 
 _WORDS = _MASK = 20  # The mask's id comes after those of the words.
@@ -110,11 +110,14 @@ def pretrain(epochs: int) -> keras.Model:
 
   with popdist_strategy.PopDistStrategy().scope():
     model = build_model()
-    sgd = keras.optimizers.SGD(
-      0.03, 0.8, gradient_transformers=[sum_over_replicas]
+    adam = optimizers.AdamIpuOptimizer(
+      0.01,
+      m_dtype=tf.float32,
+      v_dtype=tf.float32,
+      gradient_transformers=[sum_over_replicas],
     )
     model.compile(
-      keras.ipu.optimizers.ALSOptimizer(sgd),
+      keras.ipu.optimizers.ALSOptimizer(adam),
       keras.losses.SparseCategoricalCrossentropy(from_logits=True),
       steps_per_execution=_GROUP,
     )
@@ -139,7 +142,7 @@ def main() -> None:
   parser = argparse.ArgumentParser(
     description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
   )
-  parser.add_argument("--epochs", type=int, default=3)
+  parser.add_argument("--epochs", type=int, default=2)
   model = pretrain(parser.parse_args().epochs)
 
   weights = np.concatenate([w.ravel() for w in model.get_weights()])

@@ -138,7 +138,7 @@ def _is_keras_arithmetic(name: str, function: Callable[..., Any]) -> bool:
     function, "_tf_fallback_dispatchers"
   )
   return (
-    package == "keras"
+    package in ("keras", "tf_keras")
     and module in _KERAS_MODULES
     and member not in ("deserialize", "get", "print_tensor", "serialize")
     and takes_part_in_dispatch

@@ -57,7 +57,7 @@ _AHEAD_OF_TIME = Refused(
   "Save the function with tf.saved_model.save, and load that on a host.",
 )
 WITHOUT_ESTIMATORS = Refused(
-  "tf.estimator, which this TensorFlow has not",
+  "tf.estimator on a TensorFlow without it",
   "Use TensorFlow 2.15 or earlier, or run the model's function with "
   "ipu_compiler.compile and ipu.loops.",
 )

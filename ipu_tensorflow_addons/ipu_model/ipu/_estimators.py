@@ -19,7 +19,6 @@ from ipu_tensorflow_addons.ipu_model.ipu import (
 )
 
 TRAIN, EVAL, PREDICT = "train", "eval", "infer"  # `tf.estimator.ModeKeys`.
-_v1 = tf.compat.v1
 
 
 class Feeds(NamedTuple):
@@ -110,7 +109,7 @@ class Base(ipu_run_config.stock("Estimator")):  # type: ignore[misc]
     with tf.control_dependencies(tf.nest.flatten(run)):
       results = self._results(spec, feeds.outfeed.dequeue())
       if mode != PREDICT:
-        step = _v1.train.get_or_create_global_step()
+        step = tf.compat.v1.train.get_or_create_global_step()
         advanced = tf.group(step.assign_add(options.iterations_per_loop))
     if mode == TRAIN:
       results["train_op"] = tf.group(advanced, results.get("train_op", []))
@@ -169,7 +168,7 @@ class Base(ipu_run_config.stock("Estimator")):  # type: ignore[misc]
     return runs
 
 
-class _Setup(_v1.train.SessionRunHook):
+class _Setup(tf.compat.v1.train.SessionRunHook):
   """Configures the IPUs before a session, and starts its infeed."""
 
   def __init__(
@@ -187,14 +186,14 @@ class _Setup(_v1.train.SessionRunHook):
     session.run(self._initializer)
 
 
-class _Stop(_v1.train.SessionRunHook):
+class _Stop(tf.compat.v1.train.SessionRunHook):
   """Ends training. The stock hook takes a run for one step, and overshoots."""
 
   def __init__(self, steps: int | None, last_step: int | None) -> None:
     self._steps, self._last_step = steps, last_step
 
   def begin(self) -> None:
-    self._step = _v1.train.get_global_step()
+    self._step = tf.compat.v1.train.get_global_step()
 
   def after_create_session(self, session: Any, coord: Any) -> None:
     if self._last_step is None:

@@ -119,11 +119,11 @@ def test_what_is_not_modelled_imports_and_then_refuses():
   import popdist
   import pva
 
-  class Estimator(ipu.ipu_estimator.IPUEstimator):
+  class Strategy(ipu.ipu_multi_worker_strategy.IPUMultiWorkerStrategy):
     pass
 
   for use, feature in [
-    (Estimator, "estimators"),
+    (Strategy, "clusters of workers"),
     (pva.openReport, "reports of cycles"),
   ]:
     with pytest.raises(NotImplementedError, match=feature):

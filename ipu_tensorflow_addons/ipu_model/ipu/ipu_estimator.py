@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import collections
 import inspect
-from typing import Any, Callable
+from typing import Any, Callable, NamedTuple, Sequence, Tuple
 
 import tensorflow as tf
 
@@ -13,8 +12,8 @@ from ipu_tensorflow_addons.ipu_model.ipu import _estimators, loops
 from ipu_tensorflow_addons.ipu_model.ipu._estimators import EVAL, PREDICT, TRAIN
 from ipu_tensorflow_addons.ipu_model.runtime import markers
 
-_FIELDS = """mode predictions loss train_op eval_metric_ops eval_metrics
-  host_call training_hooks evaluation_hooks prediction_hooks"""
+# A function for the host, and the tensors that are its arguments.
+_Call = Tuple[Callable[..., Any], Nest]
 _REQUIRED = {
   TRAIN: ("loss", "train_op"),
   EVAL: ("loss",),
@@ -22,9 +21,20 @@ _REQUIRED = {
 }
 
 
-class IPUEstimatorSpec(
-  collections.namedtuple("IPUEstimatorSpec", _FIELDS, defaults=[None] * 9)  # type: ignore[misc]
-):
+class _Fields(NamedTuple):
+  mode: str
+  predictions: Nest = None
+  loss: tf.Tensor | None = None
+  train_op: tf.Operation | None = None
+  eval_metric_ops: Nest = None
+  eval_metrics: _Call | None = None
+  host_call: _Call | None = None
+  training_hooks: Sequence[Any] | None = None
+  evaluation_hooks: Sequence[Any] | None = None
+  prediction_hooks: Sequence[Any] | None = None
+
+
+class IPUEstimatorSpec(_Fields):
   """An `EstimatorSpec` that can also give work to the host.
 
   `eval_metrics` and `host_call` are each a function with its arguments.
@@ -109,8 +119,8 @@ class IPUEstimator(_estimators.Base):
       raise ValueError(
         "model_fn must return an EstimatorSpec or an IPUEstimatorSpec."
       )
-    fields = IPUEstimatorSpec._fields
-    spec = IPUEstimatorSpec(*(getattr(spec, name, None) for name in fields))
+    given = spec._asdict().items()
+    spec = IPUEstimatorSpec(**{k: v for k, v in given if k in _Fields._fields})
     if mode == TRAIN:
       self._check_training(spec)
     elif mode == EVAL and bool(spec.eval_metric_ops) == bool(spec.eval_metrics):

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import collections
 import inspect
-from typing import Any, Callable, Sequence
+from typing import Any, Callable, NamedTuple, Sequence
 
 import tensorflow as tf
 
@@ -16,10 +15,6 @@ from ipu_tensorflow_addons.ipu_model.ipu import (
 from ipu_tensorflow_addons.ipu_model.ipu._estimators import EVAL, PREDICT, TRAIN
 from ipu_tensorflow_addons.ipu_model.ipu.ops import pipelining_ops
 
-_FIELDS = """mode computational_stages gradient_accumulation_count
-  eval_metrics_fn optimizer_function device_mapping loss_accumulator_dtype
-  training_hooks evaluation_hooks prediction_hooks reduction_method
-  pipeline_op_kwargs"""
 _REQUIRED = {
   TRAIN: ["optimizer_function"],
   EVAL: ["eval_metrics_fn"],
@@ -28,9 +23,22 @@ _REQUIRED = {
 _Method = gradient_accumulation.GradientAccumulationReductionMethod
 
 
-class IPUPipelineEstimatorSpec(
-  collections.namedtuple("IPUPipelineEstimatorSpec", _FIELDS)  # type: ignore[misc]
-):
+class _Fields(NamedTuple):
+  mode: str
+  computational_stages: Sequence[Callable[..., Nest]]
+  gradient_accumulation_count: int
+  eval_metrics_fn: Callable[..., Any]
+  optimizer_function: Callable[..., Any] | None
+  device_mapping: Sequence[int] | None
+  loss_accumulator_dtype: DTypeLike | None
+  training_hooks: Sequence[Any] | None
+  evaluation_hooks: Sequence[Any] | None
+  prediction_hooks: Sequence[Any] | None
+  reduction_method: _Method
+  pipeline_op_kwargs: dict[str, Any]
+
+
+class IPUPipelineEstimatorSpec(_Fields):
   """Describes a pipeline. Other keywords go to `pipelining_ops.pipeline`."""
 
   def __new__(

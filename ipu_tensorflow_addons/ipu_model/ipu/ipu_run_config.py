@@ -2,16 +2,12 @@
 
 from __future__ import annotations
 
-import collections
-from typing import Any
+from typing import Any, NamedTuple
 
 import tensorflow as tf
 
 from ipu_tensorflow_addons.ipu_model import names, unmodelled
 from ipu_tensorflow_addons.ipu_model.ipu.config import IPUConfig
-
-_FIELDS = """iterations_per_loop ipu_options num_replicas num_shards ordinal
-  prefetch_depth"""
 
 
 def stock(name: str) -> Any:
@@ -22,11 +18,16 @@ def stock(name: str) -> Any:
     return unmodelled.stand_in(name, names.WITHOUT_ESTIMATORS)
 
 
-class IPURunConfig(
-  collections.namedtuple(
-    "IPURunConfig", _FIELDS, defaults=(1, None, 1, 1, 0, None)
-  )  # type: ignore[misc]
-):
+class _Fields(NamedTuple):
+  iterations_per_loop: int = 1
+  ipu_options: IPUConfig | None = None
+  num_replicas: int = 1
+  num_shards: int = 1
+  ordinal: int = 0
+  prefetch_depth: int | None = None
+
+
+class IPURunConfig(_Fields):
   """Says how many batches a run takes, and which IPUs it has."""
 
   def __init__(self, *args: Any, **kwargs: Any) -> None:

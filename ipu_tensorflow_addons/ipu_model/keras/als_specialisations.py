@@ -63,7 +63,7 @@ class _Specialisation(als_optimizer.ALSOptimizer):
   def from_config(
     cls, config: Config, custom_objects: dict[str, Any] | None = None
   ) -> Optimizer:
-    return cls(**config)
+    return cls(**config)  # type: ignore[call-arg]
 
 
 class ALSOptimizerSGD(_Specialisation):

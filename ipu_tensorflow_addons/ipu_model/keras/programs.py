@@ -229,7 +229,7 @@ def _optimizer(model: Model, options: Settings, config: RunConfig) -> Optimizer:
   """Returns the one that is given each group's gradients."""
   if config.optimizer_steps == 1:
     return model.optimizer if config.mode == "train" else None
-  wrapper = optimizers.GradientAccumulationOptimizer
+  wrapper: type = optimizers.GradientAccumulationOptimizer
   if isinstance(model.optimizer, als_optimizer.ALSOptimizer):
     wrapper = als_optimizer.ALSGradientAccumulationOptimizer
   return wrapper(

@@ -21,6 +21,7 @@ from ipu_tensorflow_addons.ipu_model.runtime import (
 # had, and give both IPU Keras's.
 _STOCK_PACKAGES = (
   "keras.",
+  "tf_keras.",
   "tensorflow.",
   "ipu_tensorflow_addons.compat.",
   "ipu_tensorflow_addons.ipu_model.keras2.",

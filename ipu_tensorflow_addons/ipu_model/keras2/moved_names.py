@@ -71,6 +71,28 @@ def provide_private_packages() -> None:
         modules.provide(f"keras.{name}.{child}", module)
 
 
+@patching.changes(adding=("tensorflow.python.keras.datasets",))
+def provide_private_utilities() -> None:
+  """Programs import datasets and utilities from TensorFlow's copy of Keras."""
+  private = "tensorflow.python.keras"
+  if _is_missing(f"{private}.datasets"):
+    modules.provide(f"{private}.datasets", tf.keras.datasets)
+    for name in (
+      "cifar10",
+      "cifar100",
+      "fashion_mnist",
+      "imdb",
+      "mnist",
+      "reuters",
+    ):
+      modules.provide(
+        f"{private}.datasets.{name}", getattr(tf.keras.datasets, name)
+      )
+  utils = vars(importlib.import_module(f"{private}.utils"))
+  for name in ("Progbar", "Sequence", "get_file", "to_categorical"):
+    utils.setdefault(name, getattr(tf.keras.utils, name))
+
+
 @patching.changes("keras.optimizers", when=not KERAS_3)
 def use_legacy_optimizers() -> None:
   """Keras 2.11 gave the optimizers' names to classes with another interface."""

@@ -27,8 +27,8 @@ ATTRIBUTES = {
   "layers.Layer": """compute_output_signature finalize_state get_input_mask_at
     get_losses_for get_output_mask_at get_updates_for inbound_nodes input_mask
     name_scope outbound_nodes output_mask updates with_name_scope""",
-  "optimizers.Optimizer": """add_slot add_weight get_slot get_slot_names
-    get_updates weights""",
+  # Not `get_slot_names`, which TensorFlow's checkpoints call if `dir` lists it.
+  "optimizers.Optimizer": "add_slot add_weight get_slot get_updates weights",
 }
 
 

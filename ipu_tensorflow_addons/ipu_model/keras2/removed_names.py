@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib
 import types
 from typing import Any
 
@@ -125,24 +124,6 @@ def provide_phase_functions() -> None:
       alt, x, training
     ),
   )
-
-
-@patching.changes(
-  adding=(
-    "tensorflow.python.keras.datasets",
-    "tensorflow.python.keras.utils.get_file",
-  ),
-  when=KERAS_3,
-)
-def provide_private_utilities() -> None:
-  """Programs import datasets and utilities from TensorFlow's copy of Keras."""
-  private = "tensorflow.python.keras"
-  modules.provide(f"{private}.datasets", keras.datasets)
-  for name, value in vars(keras.datasets).items():
-    if isinstance(value, types.ModuleType):
-      modules.provide(f"{private}.datasets.{name}", value)
-  utils = importlib.import_module(f"{private}.utils")
-  vars(utils)["__getattr__"] = lambda name: getattr(keras.utils, name)
 
 
 @patching.changes(

@@ -13,6 +13,7 @@ from ipu_tensorflow_addons.compat import KERAS_3, patching
 keras = tf.keras
 LINES = Path(__file__).with_name("keras_2_6.txt").read_text().splitlines()
 RECORD = {name: rest for name, *rest in map(str.split, LINES[1:])}
+IS_2_6 = tf.__version__.startswith("2.6.")
 on_keras_3 = pytest.mark.skipif(not KERAS_3, reason="It is about Keras 3.")
 
 SET_BY_THE_CONSTRUCTOR = [
@@ -58,9 +59,7 @@ def parameters(value):
   ]
 
 
-@pytest.mark.skipif(
-  not tf.__version__.startswith("2.6."), reason="It needs 2.6."
-)
+@pytest.mark.skipif(not IS_2_6, reason="It needs 2.6.")
 def test_the_record_is_true():
   assert len(RECORD) > 600
   for name, recorded in RECORD.items():
@@ -75,7 +74,7 @@ def test_every_name_and_argument_is_accepted_or_refused_by_name():
   refused = " ".join([*refusals.NAMES.values(), *refusals.ATTRIBUTES.values()])
   problems = []
   for name, old in RECORD.items():
-    if name in SET_BY_THE_CONSTRUCTOR:
+    if name in (*SET_BY_THE_CONSTRUCTOR, "optimizers.Adam.get_slot_names"):
       continue
     value, last = find(name), name.rpartition(".")[2]
     if not old or name in PATCHED_APART or last in (*HOOKS, *refused.split()):
@@ -106,6 +105,7 @@ def test_a_refusal_points_to_tf_keras(use, name):
     use()
 
 
+@pytest.mark.skipif(not KERAS_3 and not IS_2_6, reason="It has its own order.")
 def test_arguments_have_keras_2s_order_and_names():
   assert keras.Sequential([], "first").name == "first"
   assert keras.layers.Layer(False, "second", dynamic=False).name == "second"

@@ -416,7 +416,7 @@ class EffectiveTransformer(pipelines.CheckedLayer):
 
 def _independent_copy(initializer: Initializer) -> Initializer:
   """Copies a stock initializer, since on Keras 3 one repeats its values."""
-  is_stock = type(initializer).__module__.startswith("keras.")
+  is_stock = type(initializer).__module__.startswith(("keras.", "tf_keras."))
   if is_stock and isinstance(initializer, keras.initializers.Initializer):
     return type(initializer).from_config(initializer.get_config())
   return initializer
