@@ -105,7 +105,7 @@ def pretrain(epochs: int) -> keras.Model:
   config = ipu.config.IPUConfig()
   popdist.tensorflow.set_ipu_config(config, ipus_per_replica=_STAGES)
   config.configure_ipu_system()
-  ipu.utils.reset_ipu_seed(0)
+  tf.random.set_seed(0)
   keras.mixed_precision.set_global_policy("float16")
 
   with popdist_strategy.PopDistStrategy().scope():
@@ -142,7 +142,7 @@ def main() -> None:
   parser = argparse.ArgumentParser(
     description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
   )
-  parser.add_argument("--epochs", type=int, default=2)
+  parser.add_argument("--epochs", type=int, default=4)
   model = pretrain(parser.parse_args().epochs)
 
   weights = np.concatenate([w.ravel() for w in model.get_weights()])
