@@ -119,5 +119,5 @@ ipu.custom_ops.precompiled_user_op([], "libhello.so")
 )
 def test_bad_options_get_one_message(run, options, message):
   result = run("", *options.split())
-  assert result.returncode == 2 and message in result.stderr
+  assert result.returncode == 1 and message in result.stderr
   assert "Traceback" not in result.stderr
