@@ -30,8 +30,12 @@ with popdist_strategy.PopDistStrategy().scope():
   start = tf.keras.initializers.Constant(rank + 1)
   dense = tf.keras.layers.Dense(1, use_bias=False, kernel_initializer=start)
   model = tf.keras.Sequential([tf.keras.Input((3,)), dense])
-  model.compile(tf.keras.optimizers.SGD(0.1), "mse", steps_per_execution=2)
+  scalar = lambda y, z: tf.reduce_mean((y - z) ** 2)
+  loss = "mse" if size == 1 else scalar
+  model.compile(tf.keras.optimizers.SGD(0.1), loss, steps_per_execution=2)
   history = model.fit(own(x), own(y), 2, shuffle=False, verbose=0).history
+  if not rank:
+    model.save_weights("model.weights.h5")
 MPI.COMM_WORLD.Barrier()
 ranks = ipu.distributed.allgather(rank).numpy().tolist()
 with open(f"{rank}.json", "w") as file:

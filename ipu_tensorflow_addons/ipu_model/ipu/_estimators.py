@@ -71,6 +71,12 @@ class Base(ipu_run_config.stock("Estimator")):  # type: ignore[misc]
       results = itertools.chain.from_iterable(map(_rows, results))
     return itertools.islice(results, num_predictions)
 
+  def export_saved_model(self, *args: Any, **kwargs: Any) -> None:
+    raise NotImplementedError(
+      "The IPU model does not model an estimator's export_saved_model. Export "
+      "from a tf.estimator.Estimator with the same `model_dir`."
+    )
+
   def _program(self, mode: str, feeds: Feeds) -> tuple[tf.Operation, Any]:
     """Returns what the IPU does in one run, and the user's spec."""
     raise NotImplementedError

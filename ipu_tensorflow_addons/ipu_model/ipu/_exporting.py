@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import inspect
 import os
 import tempfile
@@ -100,6 +101,7 @@ def save(
   module.frozen = [
     x for x in tf.nest.flatten(frozen) if isinstance(x, tf.Variable)
   ]
+  module.resources = _resources_of(tf.nest.flatten(frozen))
   module.predict = tf.function(predict, chain[0].specs, autograph=False)
   _write(module, Path(directory))
   command.say(
@@ -195,6 +197,17 @@ def _frozen(captured: tf.Tensor) -> tf.Tensor | tf.Variable:
   copy = variables.hidden(dtype, value.shape)
   copy.assign(value)
   return copy
+
+
+def _resources_of(captured: Sequence[Any]) -> list[Any]:
+  """Returns the lookup tables and the like whose handles are among these."""
+  handles = {id(x) for x in captured if x.dtype == tf.resource}
+  if not handles:
+    return []
+  # A handle does not know its owner, which a SavedModel must hold.
+  kind = tf.saved_model.experimental.TrackableResource
+  owners = [x for x in gc.get_objects() if kind in type(x).__mro__]
+  return [x for x in owners if id(x._resource_handle) in handles]
 
 
 def _write(module: tf.Module, directory: Path) -> None:

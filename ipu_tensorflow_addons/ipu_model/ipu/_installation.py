@@ -43,6 +43,7 @@ def patch_modules() -> list[ModuleType]:
     _patches,
     batch_norm,
     placement,
+    popdist_strategy,
     replica_variables,
     sessions,
     sharding,

@@ -137,7 +137,7 @@ class IPUEstimator(_estimators.Base):
     step = tf.compat.v1.train.get_global_step()
     for outer, inner in graph.captures:
       is_written = any(op.type.startswith("Assign") for op in inner.consumers())
-      if step is not None and outer is step.handle and is_written:
+      if outer is getattr(step, "handle", None) and is_written:
         raise ValueError(
           "Illegal increment of the global step in model_fn. The estimator "
           "advances it, so do not give it to the optimizer."

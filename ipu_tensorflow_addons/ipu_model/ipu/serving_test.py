@@ -99,3 +99,18 @@ def test_a_keras_model_is_served_without_our_package(tmp_path):
   np.testing.assert_allclose(
     np.load(tmp_path / "served.npy"), expected, 0, 1e-5
   )
+
+
+def test_preprocessing_can_use_a_lookup_table(tmp_path):
+  pairs = tf.lookup.KeyValueTensorInitializer(["a", "b"], [1.0, 2.0])
+  table = tf.lookup.StaticHashTable(pairs, 0.0)
+  ipu.serving.export_single_step(
+    lambda x: 2 * x,
+    tmp_path,
+    1,
+    PAIR,
+    preprocessing_step=lambda text: table.lookup(text),
+    preprocessing_step_signature=[tf.TensorSpec([2], tf.string)],
+  )
+  loaded = tf.saved_model.load(str(tmp_path))
+  assert list(loaded.predict(tf.constant(["b", "c"]))[0]) == [4, 0]

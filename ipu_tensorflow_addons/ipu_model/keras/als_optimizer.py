@@ -10,10 +10,12 @@ from __future__ import annotations
 import functools
 from typing import Any, Callable, Sequence
 
+import numpy as np
 import tensorflow as tf
 
 from ipu_tensorflow_addons._typing import Config, Nest, Optimizer, Variable
 from ipu_tensorflow_addons.compat.optimizers import interface
+from ipu_tensorflow_addons.compat.saving import optimizer_stores
 from ipu_tensorflow_addons.ipu_model.keras import (
   optimizer_v2_wrapper,
   optimizers,
@@ -273,6 +275,26 @@ class ALSOptimizer(optimizer_v2_wrapper._OptimizerV2Wrapper):
         small = tf.math.count_nonzero(is_small, dtype=tf.int32)
         counts += tf.cast([small, tf.size(gradient) - small], tf.float32)
     return counts
+
+  def _scaling_state(self) -> dict[str, tf.Variable]:
+    """Returns, by name, the variables that `weights` leaves out."""
+    return {
+      "iterations": self.iterations,
+      "loss_scaling_factor": self._factor,
+      "previous_factor": self._previous_factor,
+      "histogram": self._counts,
+      "update_counter": self._steps,
+    }
+
+  def save_own_variables(self, store: optimizer_stores.Store) -> None:
+    """Writes its part of a .keras file. The inner optimizer has its own."""
+    for name, variable in self._scaling_state().items():
+      store[name] = variable.numpy()
+
+  def load_own_variables(self, store: optimizer_stores.Store) -> None:
+    for name, variable in self._scaling_state().items():
+      if name in store.keys():  # noqa: SIM118
+        variable.assign(np.array(store[name]))
 
   def _options(self) -> Config:
     # IPU Keras leaves this one out of a config.

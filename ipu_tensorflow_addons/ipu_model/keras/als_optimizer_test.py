@@ -5,6 +5,7 @@ import pytest
 import tensorflow as tf
 
 from conformance import fixtures
+from ipu_tensorflow_addons.compat import KERAS_3
 from ipu_tensorflow_addons.testing import arrays, marks
 
 keras = tf.keras
@@ -165,3 +166,24 @@ def test_float16_learns_with_it_and_not_with_its_first_scale(how):
   learnt, optimizer = fit_faintly(scaled, how)
   assert learnt == pytest.approx(3, abs=0.05)
   assert optimizer.loss_scaling_factor == 16384
+
+
+@pytest.mark.parametrize(
+  "name", ["checkpoint", *(["a.weights.h5"] if KERAS_3 else [])]
+)
+def test_training_resumes_from_a_file(tmp_path, name):
+  def make():
+    model = keras.Sequential([keras.Input((3,)), keras.layers.Dense(1)])
+    model.compile(optimizers.ALSOptimizerAdam(0.1, update_frequency=2), "mse")
+    return model
+
+  x, y = arrays.normal(8, 3), arrays.normal(8, 1, seed=1)
+  with fixtures.strategy(1).scope():
+    first, second = make(), make()
+    first.fit(x, y, 2, shuffle=False, verbose=0)
+    first.save_weights(str(tmp_path / name))
+    second.load_weights(str(tmp_path / name))
+    for model in (first, second):
+      model.fit(x, y, 2, shuffle=False, verbose=0)
+  assert second.optimizer.loss_scaling_factor == 4  # After 8 steps.
+  np.testing.assert_array_equal(first.get_weights()[0], second.get_weights()[0])

@@ -54,6 +54,9 @@ class _Specialisation(als_optimizer.ALSOptimizer):
     self._opt.iterations.assign(self._updates)
     self._updates.assign_add(1)
 
+  def _scaling_state(self) -> dict[str, tf.Variable]:
+    return {**super()._scaling_state(), "updates": self._updates}
+
   def get_config(self) -> Config:
     inner = self._opt.get_config()
     arguments = {name: inner[name] for name in self._argument_names}

@@ -40,10 +40,13 @@ class _Wrapper(keras.layers.Layer):
   def _prepare(self, layer: Layer) -> Layer:
     return layer
 
-  def _call_layer(self, inputs: Nest, training: Any, **kwargs: Any) -> Nest:
-    if "training" in inspect.signature(self._layer.call).parameters:
-      kwargs["training"] = training
-    return self._layer(inputs, **kwargs)
+  def compute_mask(self, inputs: Nest, mask: Nest = None) -> Nest:
+    return self._layer.compute_mask(inputs, mask)
+
+  def call(self, inputs: Nest, *args: Any, **kwargs: Any) -> Nest:
+    if "mask" not in inspect.signature(self._layer.call).parameters:
+      kwargs.pop("mask", None)  # Keras 2 offers it to any that takes keywords.
+    return self._layer(inputs, *args, **kwargs)
 
   def get_config(self) -> Config:
     return {
@@ -68,8 +71,8 @@ class CaptureUpstreamGradients(_Wrapper):
 
   _SUFFIX = "cug"
 
-  def call(self, inputs: Nest, training: Any = None, **kwargs: Any) -> Nest:
-    outputs = self._call_layer(inputs, training, **kwargs)
+  def call(self, inputs: Nest, *args: Any, **kwargs: Any) -> Nest:
+    outputs = super().call(inputs, *args, **kwargs)
     return capture.capture(outputs, self.tag)
 
 
@@ -110,9 +113,6 @@ class CaptureActivationGradients(_Wrapper):
     # As plain functions, they are not taken for layers of its own.
     calls = {key: x.call for key, x in self._wrapped_activations.items()}
     return type(layer).from_config({**self._layer_config, **calls})
-
-  def call(self, inputs: Nest, training: Any = None, **kwargs: Any) -> Nest:
-    return self._call_layer(inputs, training, **kwargs)
 
 
 def _activations(config: Config) -> dict[str, Callable[..., tf.Tensor]]:

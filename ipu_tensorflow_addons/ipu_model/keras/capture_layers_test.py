@@ -103,3 +103,12 @@ def test_fit_gives_them_to_the_optimizer_once_for_each_update(
     model.fit(x, x, batch_size=2, verbose=0)
   updates = 8 // group // (1 if stages else ipus)
   assert list(optimizer.histogram) == [updates * 2 * 3, 0]
+
+
+def test_a_layer_keeps_its_mask_and_its_arguments():
+  wrap = layers.CaptureUpstreamGradients
+  x = wrap(keras.layers.Embedding(3, 2, mask_zero=True))(tf.constant([[1, 0]]))
+  pooled = keras.layers.GlobalAveragePooling1D()(x)
+  np.testing.assert_allclose(pooled, x[:, 0])
+  attention, x = keras.layers.MultiHeadAttention(1, 2), tf.ones((1, 3, 2))
+  np.testing.assert_allclose(wrap(attention)(x, x), attention(x, x))

@@ -9,6 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from ipu_tensorflow_addons._typing import Config, Optimizer, Variable
+from ipu_tensorflow_addons.compat import KERAS_3
 from ipu_tensorflow_addons.compat.optimizers import base, interface
 from ipu_tensorflow_addons.ipu_model.ipu.optimizers import ipu_optimizer
 
@@ -71,7 +72,9 @@ class _OptimizerV2Wrapper(base.Optimizer):
       super().__setattr__(name, value)
 
   def __dir__(self) -> list[str]:
-    return sorted({*super().__dir__(), *self._forwarded_names()})
+    # A checkpoint stores the slots of each object that lists `get_slot_names`.
+    names = {*super().__dir__(), *self._forwarded_names()}
+    return sorted(names - {"get_slot_names"})
 
   def add_slot(self, *args: Any, **kwargs: Any) -> tf.Variable:
     return self._opt.add_slot(*args, **kwargs)
@@ -111,6 +114,10 @@ class _OptimizerV2Wrapper(base.Optimizer):
 
   def _create_slots(self, var_list: Sequence[tf.Variable]) -> None:
     if self._has_hooks():
+      if KERAS_3:  # Or a checkpoint would meet each weight in two forms.
+        var_list = [
+          self._state.weights.get(self._var_key(v), v) for v in var_list
+        ]
       self._opt._create_all_weights(var_list)
     elif not self._opt.built:
       self._opt.build(var_list)
@@ -119,9 +126,8 @@ class _OptimizerV2Wrapper(base.Optimizer):
     if self._has_hooks():
       return self._opt._prepare(var_list)
     if isinstance(self._opt, tf.keras.optimizers.Nadam):
-      self._opt._backend_update_step(
-        [], [], 0.0
-      )  # It decays its momentum here.
+      # It decays its momentum here.
+      self._opt._backend_update_step([], [], 0.0)
     return {}
 
   def _aggregate_gradients(

@@ -104,3 +104,18 @@ def _mean_named(layer: keras.Layer, name: str) -> keras.Metric:
     mean = keras.metrics.Mean(name)
   layer._metrics.append(mean)
   return mean
+
+
+@patching.wraps("keras.src.losses.loss:reduce_values", when=KERAS_3)
+def share_a_scalar_loss_among_replicas(
+  reduce: patching.Function,
+  values: tf.Tensor,
+  sample_weight: tf.Tensor | None = None,
+  reduction: str | None = "sum_over_batch_size",
+) -> tf.Tensor:
+  """Keras 3 divides a mean loss by the replicas only if it is not a scalar."""
+  loss = reduce(values, sample_weight, reduction)
+  replicas = tf.distribute.get_strategy().num_replicas_in_sync
+  is_mean = reduction not in (None, "none", "sum")
+  is_undivided = replicas > 1 and is_mean and values.shape == ()
+  return loss / replicas if is_undivided else loss

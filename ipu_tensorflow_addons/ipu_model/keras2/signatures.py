@@ -8,7 +8,7 @@ from typing import Any, Mapping, NamedTuple
 import keras
 import numpy as np
 
-from ipu_tensorflow_addons.compat import KERAS_3, patching
+from ipu_tensorflow_addons.compat import KERAS_3, keras_internals, patching
 from ipu_tensorflow_addons.ipu_model.keras2 import (
   arguments,
   namespaces,
@@ -210,14 +210,28 @@ def accept_keras_2_signatures() -> None:
     owner, attribute = patching.locate(f"keras.{name}")
     if isinstance(getattr(owner, attribute), type):
       owner, attribute = getattr(owner, attribute), "__init__"
-    is_method = isinstance(owner, type)
+    is_method, original = isinstance(owner, type), getattr(owner, attribute)
     patching.wrap(
       owner, attribute, functools.partial(_call, name, signature, is_method)
     )
     if not is_method:
       namespace = name.rpartition(".")[0]
       namespaces.update(namespace, **{attribute: getattr(owner, attribute)})
+      _register(namespace, getattr(owner, attribute), original)
   namespaces.update("layers", Input=keras.Input)
+
+
+def _register(
+  namespace: str, wrapper: patching.Function, original: patching.Function
+) -> None:
+  """Has Keras save a function's wrapper by its name, and load that by it."""
+  if namespace not in ("activations", "losses", "metrics"):
+    return
+  names = keras_internals.module("api_export").REGISTERED_OBJS_TO_NAMES
+  names[wrapper] = names[original]
+  built_in = keras_internals.module(namespace)
+  built_in.ALL_OBJECTS.add(wrapper)
+  built_in.ALL_OBJECTS_DICT[original.__name__] = wrapper
 
 
 def _call(

@@ -153,3 +153,13 @@ def test_the_attributes_of_layers_weights_and_optimizers():
   assert list(tape.gradient(total, layer.bias)) == [3, 3]
   assert isinstance(keras.optimizers.SGD(), OptimizerV2)
   assert callable(mnist.load_data)
+
+
+def test_functions_with_new_signatures_are_saved_by_their_names(tmp_path):
+  relu = keras.activations.relu
+  model = keras.Sequential([keras.Input((3,)), keras.layers.Dense(2, relu)])
+  model.compile("sgd", keras.losses.sparse_categorical_crossentropy)
+  model.save(str(tmp_path / "model.keras"))
+  loaded = keras.models.load_model(str(tmp_path / "model.keras"))
+  assert loaded.layers[0].activation is relu
+  assert loaded.loss.__name__ == "sparse_categorical_crossentropy"

@@ -26,7 +26,9 @@ def allreduce(
   if name not in ("SUM", "MEAN"):
     raise ValueError(f"Unsupported reduce op: {reduce_op!r}. Use SUM or MEAN.")
   reduce = tf.reduce_sum if name == "SUM" else tf.reduce_mean
-  return reduce(allgather(value), axis=0)
+  values = allgather(value)
+  wide = tf.cast(values, tf.float32) if values.dtype == tf.float16 else values
+  return tf.cast(reduce(wide, axis=0), values.dtype)
 
 
 def broadcast(

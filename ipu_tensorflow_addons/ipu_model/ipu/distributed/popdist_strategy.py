@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import contextvars
 from typing import Any, Callable
 
 import tensorflow as tf
 
 from ipu_tensorflow_addons._typing import TensorLike
+from ipu_tensorflow_addons.compat import KERAS_3, keras_internals, patching
+from ipu_tensorflow_addons.compat.saving import context_variables
 from ipu_tensorflow_addons.ipu_model.ipu import (
   _popdist_tensorflow,
   ipu_strategy,
@@ -15,6 +18,9 @@ from ipu_tensorflow_addons.ipu_model.ipu import (
 from ipu_tensorflow_addons.ipu_model.ipu.config import IPUConfig
 from ipu_tensorflow_addons.ipu_model.ipu.distributed import host_collective_ops
 from ipu_tensorflow_addons.ipu_model.runtime import system, tracing
+
+# Whether every instance is making the variables that this one is.
+_in_step = contextvars.ContextVar("in_step", default=True)
 
 
 class _VariableKind(type):
@@ -62,7 +68,7 @@ class _Extended(ipu_strategy._Extended):
     is_partial = (
       kwargs.get("synchronization") == tf.VariableSynchronization.ON_READ
     )
-    if not is_partial and popdist.getNumInstances() > 1:
+    if not is_partial and _in_step.get() and popdist.getNumInstances() > 1:
       kwargs["initial_value"] = _first_instances(
         kwargs["initial_value"], kwargs.get("dtype")
       )
@@ -114,3 +120,14 @@ def _first_instances(initial_value: Any, dtype: tf.DType | None) -> Any:
   value = tracing.evaluated(value) if tf.is_tensor(value) else value
   with tf.init_scope():
     return host_collective_ops.broadcast(tf.convert_to_tensor(value, dtype))
+
+
+@patching.wraps(
+  "keras.src.saving.saving_lib:get_attr_skipset",
+  when=KERAS_3
+  and hasattr(keras_internals.module("saving.saving_lib"), "get_attr_skipset"),
+)
+def _make_samples_alone(list_attributes: patching.Function, kind: str) -> Any:
+  """To save, which one instance may do alone, Keras 3 makes an optimizer."""
+  with context_variables.setting(_in_step, False):
+    return list_attributes(kind)
