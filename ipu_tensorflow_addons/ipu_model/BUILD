@@ -25,7 +25,7 @@ ipu_py_test(
     name = "ipu_model_test",
     size = "large",
     srcs = glob(["**/*_test.py"]) + ["ipu/test_utils.py"],
-    data = ["keras2/keras_2_6.txt"],
+    data = ["keras2/signatures_test.txt"],
     exhaustive = "some",
     deps = [
         ":ipu_model",

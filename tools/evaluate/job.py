@@ -125,6 +125,7 @@ def _copy_our_tests(workspace: Path, directory: Path) -> None:
   """Copies our tests without the package, so they import the installed one."""
   for source, copy, pattern in [
     (_OURS, "tests", "*_test.py"),
+    (_OURS, "tests", "*_test.txt"),
     ("conformance", "conformance", "*.py"),
   ]:
     for path in (workspace / source).rglob(pattern):

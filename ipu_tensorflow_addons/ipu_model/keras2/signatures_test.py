@@ -11,7 +11,7 @@ from conformance import fixtures  # noqa: F401
 from ipu_tensorflow_addons.compat import KERAS_3, patching
 
 keras = tf.keras
-LINES = Path(__file__).with_name("keras_2_6.txt").read_text().splitlines()
+LINES = Path(__file__).with_suffix(".txt").read_text().splitlines()
 RECORD = {name: rest for name, *rest in map(str.split, LINES[1:])}
 IS_2_6 = tf.__version__.startswith("2.6.")
 on_keras_3 = pytest.mark.skipif(not KERAS_3, reason="It is about Keras 3.")
