@@ -72,9 +72,10 @@ class _OptimizerV2Wrapper(base.Optimizer):
       super().__setattr__(name, value)
 
   def __dir__(self) -> list[str]:
-    # A checkpoint stores the slots of each object that lists `get_slot_names`.
     names = {*super().__dir__(), *self._forwarded_names()}
-    return sorted(names - {"get_slot_names"})
+    # A checkpoint stores the slots of each object that lists this method, and
+    # on Keras 3 it reaches the inner optimizer too.
+    return sorted(names - {"get_slot_names"} if KERAS_3 else names)
 
   def add_slot(self, *args: Any, **kwargs: Any) -> tf.Variable:
     return self._opt.add_slot(*args, **kwargs)
