@@ -4,6 +4,8 @@
 for it. That launcher is also the hub of each exchange. The connections are
 pipes of `multiprocessing`'s, which the instances inherit, so nothing listens
 anywhere.
+TensorFlow's collectives would need its gRPC server, which listens on every
+interface, even if it is given a local address.
 """
 
 from __future__ import annotations
