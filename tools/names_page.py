@@ -15,7 +15,7 @@ _INTRODUCTION = f"""\
 
 This page says what [the built-in IPU model](ipu_model.md) does with each public
 name of IPU TensorFlow and IPU Keras. `ipu` is `tensorflow.python.ipu`, and
-`keras.ipu` is also `tf.keras.ipu`. A name is in each module of its row.
+`keras.ipu` is also `tf.keras.ipu`. A name is in every module listed with it.
 
 It is made from `ipu_model/names.py`, by `{COMMAND}`.
 """
@@ -25,20 +25,14 @@ _SECTIONS = {
 
 These compute and refuse what they would on an IPU, within
 [the model's limits](ipu_model.md#what-it-does-not-reproduce).
-
-| Modules | Names | Note |
 """,
   names.NoEffect: """\
 ## Accepted, with no effect
-
-| Modules | Names | Why |
 """,
   names.Refused: """\
 ## Refused
 
 These can be imported and subclassed. To use one raises `NotImplementedError`.
-
-| Modules | Names | Why, and what to do |
 """,
 }
 
@@ -47,21 +41,20 @@ def page() -> str:
   rows = collections.defaultdict(list)
   for row in names.TABLE:
     rows[type(row.status)].append(_line(row))
-  tables = [
-    f"{heading}|---|---|---|\n{''.join(rows[kind])}"
-    for kind, heading in _SECTIONS.items()
+  sections = [
+    f"{heading}\n{''.join(rows[kind])}" for kind, heading in _SECTIONS.items()
   ]
-  return "\n".join([_INTRODUCTION, *tables])
+  return "\n".join([_INTRODUCTION, *sections])
 
 
 def _line(row: names.Row) -> str:
-  paths = "<br>".join(f"`{x.replace(names.IPU, 'ipu')}`" for x in row.paths)
-  listed = ", ".join(f"`{name}`" for name in row.names) or "All"
+  paths = ", ".join(f"**{x.replace(names.IPU, 'ipu')}**" for x in row.paths)
+  listed = ", ".join(f"`{name}`" for name in row.names) or "all of it"
   if isinstance(row.status, names.Refused):
     note = f"It needs {row.status.feature}. {row.status.instead}"
   else:
     (note,) = row.status
-  return f"| {paths} | {listed} | {note} |\n"
+  return f"- {paths}: {listed}. {note}".rstrip() + "\n"
 
 
 if __name__ == "__main__":
