@@ -127,7 +127,7 @@ def _first_instances(initial_value: Any, dtype: tf.DType | None) -> Any:
   when=KERAS_3
   and hasattr(keras_internals.module("saving.saving_lib"), "get_attr_skipset"),
 )
-def _make_samples_alone(list_attributes: patching.Function, kind: str) -> Any:
+def make_samples_alone(list_attributes: patching.Function, kind: str) -> Any:
   """To save, which one instance may do alone, Keras 3 makes an optimizer."""
   with context_variables.setting(_in_step, False):
     return list_attributes(kind)
