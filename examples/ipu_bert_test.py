@@ -4,6 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+from conformance import fixtures  # noqa: F401
 from ipu_tensorflow_addons.testing import marks
 
 ROOT = Path(__file__).parents[1]
@@ -19,6 +20,7 @@ def test_two_instances_learn_as_one_and_the_export_serves():
     env={**os.environ, "PYTHONPATH": str(ROOT), "TF_POPLAR_FLAGS": ""},
     text=True,
   )
+  print(output)
   figures = dict(re.findall(r"^(\w+) .*: ([\d.]+)%?$", output, re.MULTILINE))
   assert float(figures["Loss"]) > 1 and float(figures["Largest"]) == 0
   assert float(figures["Served"]) > 80  # To guess gives 5%.
