@@ -1,8 +1,11 @@
+import importlib.util
 import os
 import re
 import subprocess
 import sys
 from pathlib import Path
+
+import pytest
 
 from conformance import fixtures  # noqa: F401
 from ipu_tensorflow_addons.testing import marks
@@ -13,6 +16,9 @@ COMMAND = """-m ipu_tensorflow_addons run --instances 2 --ipus-per-replica 2
 
 
 @marks.exhaustive
+@pytest.mark.skipif(
+  not importlib.util.find_spec("mpi4py"), reason="It needs MPICH and mpi4py."
+)
 def test_two_instances_learn_as_one_and_the_export_serves():
   output = subprocess.check_output(
     [sys.executable, *COMMAND.split()],

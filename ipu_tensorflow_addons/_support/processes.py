@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import functools
 import os
 import signal
 from pathlib import Path
@@ -12,6 +13,8 @@ from typing import Callable, Iterator
 _PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36
 
+_libc = ctypes.CDLL(None)
+
 
 def end_with_parent() -> Callable[[], None]:
   """Returns a `preexec_fn` that has Linux end the child when its parent ends.
@@ -19,14 +22,14 @@ def end_with_parent() -> Callable[[], None]:
   The child gets SIGTERM even if the parent is killed with SIGKILL, and so can
   clean up nothing itself. The parent is the thread that starts the child.
   """
-  parent, prctl = os.getpid(), ctypes.CDLL(None).prctl
+  return functools.partial(end_with, os.getpid())
 
-  def ask_for_signal() -> None:
-    prctl(_PR_SET_PDEATHSIG, int(signal.SIGTERM))
-    if os.getppid() != parent:  # It ended before we could ask.
-      os._exit(1)
 
-  return ask_for_signal
+def end_with(parent: int) -> None:
+  """Has Linux send this process SIGTERM when its parent, of this id, ends."""
+  _libc.prctl(_PR_SET_PDEATHSIG, int(signal.SIGTERM))
+  if os.getppid() != parent:  # It ended before we could ask.
+    os._exit(1)
 
 
 def wait(child: int) -> int:
@@ -44,7 +47,7 @@ def ending_descendants() -> Iterator[None]:
   Linux hands an orphan to this process in place of `init`, so each descendant
   becomes a child once its own parent has ended.
   """
-  ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1)
+  _libc.prctl(_PR_SET_CHILD_SUBREAPER, 1)
   try:
     yield
   finally:

@@ -3,20 +3,25 @@
 from __future__ import annotations
 
 import argparse
-import contextlib
+import json
 import os
+import shutil
+import socket
 import subprocess
-import time
+import sys
+import sysconfig
+from importlib import util
 from typing import Sequence
 
 from ipu_tensorflow_addons._support import command, processes
-from ipu_tensorflow_addons.sdk import instances
+from ipu_tensorflow_addons.cli import instance
+
+# With these, MPICH exchanges through shared memory, and opens no socket.
+ONE_MACHINE = {"UCX_TLS": "self,sm", "FI_PROVIDER": "shm"}
 
 _MAX_INSTANCES = 64
-_POLL_SECONDS, _SECONDS_TO_STOP = 0.05, 5
-# poprun's options for hosts and partitions, which mean nothing on one machine.
+# poprun's options for partitions and for its own MPI, which mean nothing here.
 _IGNORED_OPTIONS = (
-  "--host",
   "--mpi-global-args",
   "--num-ilds",
   "--remove-partition",
@@ -32,8 +37,8 @@ _IGNORED_OPTIONS = (
 def add_options(parser: argparse.ArgumentParser) -> None:
   add = parser.add_argument_group(
     "several processes",
-    "These stand in for poprun's. Its options for hosts and partitions are "
-    "accepted, and every instance runs on this machine.",
+    "These stand in for poprun's. Its options for partitions are accepted, and "
+    "have no effect.",
   ).add_argument
   add(
     "--instances",
@@ -56,12 +61,19 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     help="(default: 1)",
   )
   add(
+    "--host",
+    default="localhost",
+    metavar="A,B",
+    help="share the instances among these machines, through ssh",
+  )
+  add(
     "--only-output-from-instance",
     type=int,
     metavar="I",
     help="hide the standard output of the others",
   )
   add(*_IGNORED_OPTIONS, dest="ignored", help=argparse.SUPPRESS)
+  add("--joined", action="store_true", help=argparse.SUPPRESS)
   add("-v", "--vv", action="count", help=argparse.SUPPRESS)
 
 
@@ -84,51 +96,37 @@ def launch(arguments: argparse.Namespace, program: Sequence[str]) -> int:
     raise command.UserError(
       f"--only-output-from-instance must be from 0 to {size - 1}."
     )
-  with contextlib.ExitStack() as stopping:
-    running = []
-    for rank, end in enumerate(instances.start_hub(size)):
-      instance = instances.Instance(
-        rank, size, replicas, arguments.ipus_per_replica or 1
-      )
-      process = subprocess.Popen(
-        program,
-        env={
-          **os.environ,
-          **instance.variables(),
-          instances.HUB: str(end.fileno()),
-        },
-        pass_fds=[end.fileno()],
-        stdin=subprocess.DEVNULL if rank else None,
-        stdout=None if shown in (None, rank) else subprocess.DEVNULL,
-        preexec_fn=processes.end_with_parent(),
-      )
-      end.close()
-      stopping.callback(_stop, process)
-      running.append(process)
-    return _wait(running, stopping)
+  job = instance.Job(
+    list(program), size, replicas, arguments.ipus_per_replica or 1, shown
+  )
+  if size == 1:
+    return instance.supervise(job, rank=0, local_rank=0)
+  hosts = [name.strip() for name in arguments.host.split(",") if name.strip()]
+  environment = {**os.environ, instance.JOB: json.dumps(job)}
+  environment["PYTHONUNBUFFERED"] = "1"  # Their output goes through a pipe.
+  if set(hosts) <= {"localhost", "127.0.0.1", socket.gethostname()}:
+    # MPICH's usual launcher would listen on every interface.
+    mpiexec = [_mpich_program("mpiexec.gforker")]
+    environment.update(ONE_MACHINE)
+  else:
+    per_host = -(-size // len(hosts))
+    mpiexec = [_mpich_program("mpiexec.hydra"), "-hosts", ",".join(hosts)]
+    mpiexec += ["-ppn", str(per_host)]
+  status = subprocess.call(
+    [*mpiexec, "-n", str(size), sys.executable, "-m", instance.__name__],
+    env=environment,
+    preexec_fn=processes.end_with_parent(),
+  )
+  return instance.as_shell_status(status)
 
 
-def _wait(
-  running: Sequence[subprocess.Popen[bytes]], stopping: contextlib.ExitStack
-) -> int:
-  while True:
-    statuses = [process.poll() for process in running]
-    for rank, status in enumerate(statuses):
-      if status:
-        stopping.close()
-        command.say(
-          f"ipu-addons: instance {rank} ended with status {status}, so the run "
-          "was stopped."
-        )
-        return status if status > 0 else 128 - status
-    if None not in statuses:
-      return 0
-    time.sleep(_POLL_SECONDS)
-
-
-def _stop(process: subprocess.Popen[bytes]) -> None:
-  process.terminate()
-  try:
-    process.wait(_SECONDS_TO_STOP)
-  except subprocess.TimeoutExpired:
-    process.kill()
+def _mpich_program(name: str) -> str:
+  """Returns the path of one of MPICH's programs, preferring pip's copy."""
+  beside_python = shutil.which(name, path=sysconfig.get_path("scripts"))
+  path = beside_python or shutil.which(name)
+  if not path or not util.find_spec("mpi4py"):
+    raise command.UserError(
+      "Several instances need MPICH and mpi4py. Install both with "
+      f"`{sys.executable} -m pip install mpich mpi4py`."
+    )
+  return path

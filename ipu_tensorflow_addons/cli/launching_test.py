@@ -1,5 +1,6 @@
 """`run --instances`, with real processes."""
 
+import importlib.util
 import json
 import os
 import subprocess
@@ -13,6 +14,10 @@ import ipu_tensorflow_addons
 from ipu_tensorflow_addons.testing import marks
 
 ROOT = Path(ipu_tensorflow_addons.__file__).parents[1]
+
+needs_mpi = pytest.mark.skipif(
+  not importlib.util.find_spec("mpi4py"), reason="It needs MPICH and mpi4py."
+)
 
 TRAIN = """
 import json
@@ -36,6 +41,9 @@ with popdist_strategy.PopDistStrategy().scope():
   history = model.fit(own(x), own(y), 2, shuffle=False, verbose=0).history
   if not rank:
     model.save_weights("model.weights.h5")
+  seen = tf.keras.metrics.Sum()
+  seen.update_state(rank + 1)
+assert seen.result() == size * (size + 1) / 2
 MPI.COMM_WORLD.Barrier()
 ranks = ipu.distributed.allgather(rank).numpy().tolist()
 with open(f"{rank}.json", "w") as file:
@@ -61,7 +69,7 @@ def run(tmp_path):
 
 
 @marks.exhaustive
-@pytest.mark.parametrize("instances", [1, 2])
+@pytest.mark.parametrize("instances", [1, pytest.param(2, marks=needs_mpi)])
 def test_four_replicas_take_the_steps_of_one_batch_however_they_are_shared(
   run, tmp_path, instances
 ):
@@ -86,17 +94,51 @@ def test_four_replicas_take_the_steps_of_one_batch_however_they_are_shared(
 
 
 @marks.exhaustive
-def test_if_one_dies_the_others_end_with_its_error(run):
-  program = """
-import popdist, time
-popdist.synchronize()
+@needs_mpi
+@pytest.mark.parametrize(
+  "ending, status, message",
+  [
+    ("raise KeyError('its fault')", 1, "its fault"),
+    ("os.kill(os.getpid(), 9)", 137, "instance 1 ended with status 137"),
+    ("sys.exit()", 1, "Another instance has ended before this exchange"),
+  ],
+)
+def test_if_one_dies_the_others_end_with_its_error(
+  run, ending, status, message
+):
+  program = f"""
+import os, popdist, sys, time
 if popdist.getInstanceIndex():
-  raise KeyError("the second's fault")
+  {ending}
+popdist.synchronize()
 time.sleep(1000)
 """
   result = run(program, "--instances", "2")
-  assert result.returncode == 1 and "the second's fault" in result.stderr
-  assert "instance 1 ended with status 1" in result.stderr
+  assert result.returncode == status and message in result.stderr
+
+
+@marks.exhaustive
+@needs_mpi
+def test_nothing_listens_unless_hosts_are_named(run, monkeypatch):
+  program = """
+import contextlib, glob, os, popdist
+popdist.synchronize()
+ours, pid = set(), os.getpid()
+for _ in range(3):  # This instance, its supervisor, and MPI's launcher.
+  for link in glob.glob(f"/proc/{pid}/fd/*"):
+    with contextlib.suppress(OSError):
+      ours.add(os.readlink(link))
+  pid = open(f"/proc/{pid}/stat").read().rpartition(")")[2].split()[1]
+tables = map(open, glob.glob("/proc/net/tcp*"))
+rows = [line.split() for table in tables for line in table]
+listens = any(row[3] == "0A" and f"socket:[{row[9]}]" in ours for row in rows)
+print(listens, popdist.getLocalInstanceIndex())
+"""
+  options = ["--instances=2", "--only-output-from-instance=1"]
+  assert run(program, *options, "--host=localhost").stdout == "False 1\n"
+  monkeypatch.setenv("HYDRA_LAUNCHER", "fork")  # In place of ssh.
+  hosts = "--host=127.0.0.2,127.0.0.3"
+  assert run(program, *options, hosts).stdout == "True 0\n"
 
 
 @marks.exhaustive

@@ -16,7 +16,7 @@ from typing import Iterator, Sequence
 from ipu_tensorflow_addons import ipu_model
 from ipu_tensorflow_addons._support import command
 from ipu_tensorflow_addons.cli import common, launching
-from ipu_tensorflow_addons.sdk import flags, stack
+from ipu_tensorflow_addons.sdk import flags, instances, stack
 from ipu_tensorflow_addons.startup import children
 
 # The modules whose frames come before the program's in a traceback.
@@ -90,18 +90,19 @@ def _run(
     raise command.UserError(
       f"There is no module named {name}, here or on Python's path."
     )
-  try:
-    _use_ipu_model(arguments.ipus, arguments.ops)
-  except (flags.FlagsError, ImportError) as error:
-    raise command.UserError(error) from None
-  with _showing_errors_as_python_would():
-    children.load_stand_ins()
-    if arguments.is_module:
-      sys.path.insert(0, os.getcwd())
-      runpy.run_module(name, run_name="__main__", alter_sys=True)
-    else:
-      sys.path.insert(0, os.path.dirname(os.path.realpath(name)))
-      runpy.run_path(name, run_name="__main__")
+  with instances.joined() if arguments.joined else contextlib.nullcontext():
+    try:
+      _use_ipu_model(arguments.ipus, arguments.ops)
+    except (flags.FlagsError, ImportError) as error:
+      raise command.UserError(error) from None
+    with _showing_errors_as_python_would():
+      children.load_stand_ins()
+      if arguments.is_module:
+        sys.path.insert(0, os.getcwd())
+        runpy.run_module(name, run_name="__main__", alter_sys=True)
+      else:
+        sys.path.insert(0, os.path.dirname(os.path.realpath(name)))
+        runpy.run_path(name, run_name="__main__")
 
 
 def _launch(arguments: argparse.Namespace, program: list[str]) -> int:
@@ -111,6 +112,8 @@ def _launch(arguments: argparse.Namespace, program: list[str]) -> int:
   options = [f"--ops={file}" for file in arguments.ops]
   if arguments.ipus:
     options.append(f"--ipus={arguments.ipus}")
+  if (arguments.instances or 1) > 1:
+    options.append("--joined")
   if arguments.is_module:
     options.append("-m")
   run = [sys.executable, "-m", "ipu_tensorflow_addons", "run"]
@@ -134,6 +137,8 @@ def _use_ipu_model(ipus: int | None, ops: Sequence[Path]) -> None:
   else:
     os.environ.update(children.with_model(ipus))
     os.environ.update(children.with_stand_ins(ops))
+    if instances.current().size == 1:  # The program may import mpi4py.
+      os.environ.update({**launching.ONE_MACHINE, **os.environ})
   command.say(
     f"ipu-addons: running on {stack.describe_ipu_model()}, not on IPUs "
     f"({stack.describe()})."

@@ -1,35 +1,29 @@
 """Tells a process which instance of a run it is, and exchanges their values.
 
 `poprun` starts several instances of a program, and `ipu-addons run` stands in
-for it. That launcher is also the hub of each exchange. The connections are
-pipes of `multiprocessing`'s, which the instances inherit, so nothing listens
-anywhere.
-TensorFlow's collectives would need its gRPC server, which listens on every
-interface, even if it is given a local address.
+for it. Both exchange through MPI. TensorFlow's collectives would need its gRPC
+server, which listens on every interface even if it is given a local address.
 """
 
 from __future__ import annotations
 
 import contextlib
-import functools
 import os
-import pickle
 import threading
 import time
-from multiprocessing import connection
-from typing import Any, NamedTuple, Sequence
+from typing import Any, Iterator, NamedTuple
 
-# The descriptor of an instance's connection to the hub.
-HUB = "IPU_ADDONS_HUB"
 _TOTAL_REPLICAS = "POPDIST_NUM_TOTAL_REPLICAS"
 _LOCAL_REPLICAS = "POPDIST_NUM_LOCAL_REPLICAS"
 _IPUS_PER_REPLICA = "POPDIST_NUM_IPUS_PER_REPLICA"
-_INDEX = "POPDIST_LOCAL_INSTANCE_INDEX"
-# One that has failed gets this long to be seen first, before the others fail
-# too.
-_SECONDS_TO_EXIT = 2
+_LOCAL_INDEX = "POPDIST_LOCAL_INSTANCE_INDEX"
+_FIRST_REPLICA = "POPDIST_REPLICA_INDEX_OFFSET"
+_THE_END = "the end of the program"
+_POLL_SECONDS = 0.0005
 
 _lock = threading.Lock()
+# MPI's communicator, while this process is joined to the other instances.
+_world: Any = None
 
 
 class Instance(NamedTuple):
@@ -40,12 +34,14 @@ class Instance(NamedTuple):
     size: How many instances there are.
     replicas: How many of the replicas each drives.
     ipus_per_replica: How many IPUs a replica has.
+    local_rank: Its index among those on its host.
   """
 
   rank: int = 0
   size: int = 1
   replicas: int = 1
   ipus_per_replica: int = 1
+  local_rank: int = 0
 
   def variables(self) -> dict[str, str]:
     """Returns the environment that `poprun` would give it."""
@@ -53,8 +49,8 @@ class Instance(NamedTuple):
       _TOTAL_REPLICAS: self.size * self.replicas,
       _LOCAL_REPLICAS: self.replicas,
       _IPUS_PER_REPLICA: self.ipus_per_replica,
-      _INDEX: self.rank,
-      "POPDIST_REPLICA_INDEX_OFFSET": self.rank * self.replicas,
+      _LOCAL_INDEX: self.local_rank,
+      _FIRST_REPLICA: self.rank * self.replicas,
       "POPDIST_UNIFORM_REPLICAS_PER_INSTANCE": 1,
     }
     return {name: str(value) for name, value in values.items()}
@@ -70,7 +66,39 @@ def current() -> Instance:
     int(os.environ.get(name, 1))
     for name in (_TOTAL_REPLICAS, _LOCAL_REPLICAS, _IPUS_PER_REPLICA)
   )
-  return Instance(int(os.environ.get(_INDEX, 0)), total // local, local, ipus)
+  first_replica, local_rank = (
+    int(os.environ.get(name, 0)) for name in (_FIRST_REPLICA, _LOCAL_INDEX)
+  )
+  return Instance(
+    first_replica // local, total // local, local, ipus, local_rank
+  )
+
+
+@contextlib.contextmanager
+def joined() -> Iterator[None]:
+  """Joins the other instances for as long as a program runs.
+
+  A program that ends well waits for the others. One that fails leaves at once,
+  since they may be waiting for it.
+  """
+  global _world
+  import mpi4py
+
+  mpi4py.rc.finalize = False
+  from mpi4py import MPI
+
+  _world = MPI.COMM_WORLD.Dup()  # The program may use MPI too.
+  try:
+    yield
+  except SystemExit as ending:
+    if ending.code not in (None, 0):
+      raise
+  if not MPI.Is_finalized():
+    # Each exchange that another still tries gets the same answer.
+    while {kind for kind, _ in _exchange(_THE_END, None)} != {_THE_END}:
+      pass
+    _world = None
+    MPI.Finalize()
 
 
 def all_gather(value: Any, kind: str) -> list[Any]:
@@ -85,14 +113,16 @@ def all_gather(value: Any, kind: str) -> list[Any]:
   """
   if current().size == 1:
     return [value]
-  with _lock:
-    try:
-      _hub().send((kind, value))
-      kinds, values = zip(*map(pickle.loads, _hub().recv()))
-    except (EOFError, OSError):
-      raise RuntimeError(
-        f"Another instance has ended before this exchange: {kind}."
-      ) from None
+  if _world is None:
+    raise RuntimeError(
+      "The POPDIST_ variables name several instances, but this process is not "
+      "one of them. Start the program with `ipu-addons run --instances`."
+    )
+  kinds, values = zip(*_exchange(kind, value))
+  if _THE_END in kinds:
+    raise RuntimeError(
+      f"Another instance has ended before this exchange: {kind}."
+    )
   if len(set(kinds)) > 1:
     raise RuntimeError(
       f"The instances are at different exchanges: {list(kinds)}. Each must "
@@ -101,33 +131,10 @@ def all_gather(value: Any, kind: str) -> list[Any]:
   return list(values)
 
 
-def start_hub(size: int) -> list[connection.Connection]:
-  """Serves some instances' exchanges, and returns the end for each to inherit.
-
-  Close those once the instances have started, so that it sees when one ends.
-  """
-  members, ends = zip(*(connection.Pipe() for _ in range(size)))
-  threading.Thread(target=_serve, args=[members], daemon=True).start()
-  return list(ends)
-
-
-def _serve(members: Sequence[connection.Connection]) -> None:
-  """Passes each round's values to all, and hangs up once one has gone."""
-  with contextlib.suppress(EOFError, OSError):
-    while True:
-      values = [member.recv_bytes() for member in members]
-      for member in members:
-        member.send(values)
-  time.sleep(_SECONDS_TO_EXIT)
-  for member in members:
-    member.close()
-
-
-@functools.lru_cache(maxsize=None)
-def _hub() -> connection.Connection:
-  if HUB not in os.environ:
-    raise RuntimeError(
-      "The POPDIST_ variables name several instances, but nothing joins them. "
-      "Start the program with `ipu-addons run --instances`."
-    )
-  return connection.Connection(int(os.environ[HUB]))
+def _exchange(kind: str, value: Any) -> list[tuple[str, Any]]:
+  """Waits asleep for the others, since MPI would spin on a core they need."""
+  with _lock:
+    arrival = _world.Ibarrier()
+    while not arrival.Test():
+      time.sleep(_POLL_SECONDS)
+    return _world.allgather((kind, value))

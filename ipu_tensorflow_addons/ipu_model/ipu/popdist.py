@@ -51,8 +51,11 @@ def getInstanceIndex() -> int:
   return _instances.current().rank
 
 
-# There is one host, on which each instance has one device.
-getLocalInstanceIndex = getDeviceId = getInstanceIndex
+def getLocalInstanceIndex() -> int:
+  return _instances.current().local_rank
+
+
+getDeviceId = getLocalInstanceIndex  # Each instance has one device.
 
 
 def getReplicaIndexOffset() -> int:

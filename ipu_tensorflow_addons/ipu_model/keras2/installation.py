@@ -21,6 +21,7 @@ def patch_modules() -> list[types.ModuleType]:
     hdf5,
     hooks,
     loss_scaling,
+    losses,
     metrics,
     op_layers,
     optimizers,
@@ -56,6 +57,7 @@ def patch_modules() -> list[types.ModuleType]:
     optimizers,
     hooks,
     loss_scaling,
+    losses,
     v1_optimizers,
     callbacks,
     # Files.

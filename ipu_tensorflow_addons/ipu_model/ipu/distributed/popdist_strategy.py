@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextvars
+import functools
 from typing import Any, Callable
 
 import tensorflow as tf
@@ -19,7 +20,7 @@ from ipu_tensorflow_addons.ipu_model.ipu.config import IPUConfig
 from ipu_tensorflow_addons.ipu_model.ipu.distributed import host_collective_ops
 from ipu_tensorflow_addons.ipu_model.runtime import system, tracing
 
-# Whether every instance is making the variables that this one is.
+# Whether every instance is making or reading the variables that this one is.
 _in_step = contextvars.ContextVar("in_step", default=True)
 
 
@@ -38,6 +39,26 @@ class IPUMirroredVariable(metaclass=_VariableKind):
 
 class IPUSyncOnReadVariable(metaclass=_VariableKind):
   """A variable of which each replica holds a part, as a metric's are."""
+
+
+class _ReducedOnRead:
+  """Has the host read a variable as the sum or the mean of every instance's."""
+
+  aggregation: tf.VariableAggregation
+
+  def _read_variable_op(self, *args: Any, **kwargs: Any) -> tf.Tensor:
+    own = super()._read_variable_op(*args, **kwargs)  # type: ignore[misc]
+    how = self.aggregation.name
+    if how == "NONE" or not (tf.executing_eagerly() and _in_step.get()):
+      return own
+    if how == "ONLY_FIRST_REPLICA":
+      return host_collective_ops.broadcast(own)
+    return host_collective_ops.allreduce(own, how)
+
+
+@functools.lru_cache(maxsize=None)
+def _reduced_on_read(kind: type) -> type:
+  return type(kind.__name__, (_ReducedOnRead, kind), {})
 
 
 class _Extended(ipu_strategy._Extended):
@@ -76,6 +97,8 @@ class _Extended(ipu_strategy._Extended):
     variable._ipu_kind = (
       IPUSyncOnReadVariable if is_partial else IPUMirroredVariable
     )
+    if is_partial and popdist.getNumInstances() > 1:
+      variable.__class__ = _reduced_on_read(type(variable))
     return variable
 
 
@@ -84,7 +107,7 @@ class PopDistStrategy(ipu_strategy._Strategy):
 
   So Keras divides a mean loss by their number, and the sum of their gradients
   is a mean. To make a variable is an exchange, in which every instance takes
-  part.
+  part. So is the host's reading of one that is synchronized on read.
   """
 
   _EXTENDED = _Extended
@@ -131,3 +154,12 @@ def make_samples_alone(list_attributes: patching.Function, kind: str) -> Any:
   """To save, which one instance may do alone, Keras 3 makes an optimizer."""
   with context_variables.setting(_in_step, False):
     return list_attributes(kind)
+
+
+@patching.wraps("keras.src.saving.saving_lib:_save_state", when=KERAS_3)
+def save_metrics_alone(
+  save: patching.Function, *args: Any, **kwargs: Any
+) -> None:
+  """Keras 3 may read a metric as it saves, which one instance may do alone."""
+  with context_variables.setting(_in_step, False):
+    save(*args, **kwargs)

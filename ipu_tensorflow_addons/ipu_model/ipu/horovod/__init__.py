@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+
 import tensorflow as tf
 
 from ipu_tensorflow_addons._typing import TensorLike
@@ -10,10 +12,16 @@ from ipu_tensorflow_addons.ipu_model.ipu.distributed import host_collective_ops
 
 init = popdist.init
 shutdown = popdist.finalizeBackend
-rank = local_rank = popdist.getInstanceIndex
-size = local_size = popdist.getNumInstances
+rank = popdist.getInstanceIndex
+local_rank = popdist.getLocalInstanceIndex
+size = popdist.getNumInstances
 
 Average, Sum = tf.distribute.ReduceOp.MEAN, tf.distribute.ReduceOp.SUM
+
+
+def local_size() -> int:
+  """Returns how many instances this host has."""
+  return int(os.environ.get("MPI_LOCALNRANKS", size()))
 
 
 def allreduce(
