@@ -47,6 +47,26 @@ ipu_py_library(
     ],
 )
 
+# CI types the commands of docs/migrating.md, which run these three.
+ipu_py_library(name = "elsewhere")
+
+ipu_py_library(
+    name = "ipu_lstm",
+    deps = [
+        "//ipu_tensorflow_addons/keras/layers",
+        "//ipu_tensorflow_addons/keras/optimizers",
+        "//ipu_tensorflow_addons/sdk",
+    ],
+)
+
+ipu_py_library(
+    name = "minilm",
+    deps = [
+        "//ipu_tensorflow_addons/keras/layers",
+        "//ipu_tensorflow_addons/sdk",
+    ],
+)
+
 ipu_py_library(
     name = "ipu_pipeline",
     deps = ["//ipu_tensorflow_addons/sdk"],

@@ -38,6 +38,7 @@ class Attention:
     output: Projects the context to the output.
     output_dropout: Applied to the output, and to that of a `FeedForward`.
     norm: A layer norm that comes last, or None.
+    norm_first: Whether that norm, and a `FeedForward`'s, come first instead.
   """
 
   heads: int
@@ -50,6 +51,7 @@ class Attention:
   output: Sublayer
   output_dropout: Sublayer
   norm: Sublayer | None
+  norm_first: bool = False
 
 
 @dataclasses.dataclass(frozen=True)

@@ -16,6 +16,7 @@ ipu_py_library(
         "//ipu_tensorflow_addons/compat",
         "//ipu_tensorflow_addons/ipu_model",
         "//ipu_tensorflow_addons/keras",  # The doctor imports it by name.
+        "//ipu_tensorflow_addons/migration",
         "//ipu_tensorflow_addons/ops",
         "//ipu_tensorflow_addons/planning",
         "//ipu_tensorflow_addons/planning/estimation",
@@ -36,6 +37,8 @@ ipu_py_test(
         "//ipu_tensorflow_addons/_support",
         "//ipu_tensorflow_addons/compat",
         "//ipu_tensorflow_addons/keras/layers",
+        "//ipu_tensorflow_addons/keras/optimizers",
+        "//ipu_tensorflow_addons/migration",
         "//ipu_tensorflow_addons/planning/estimation",
         "//ipu_tensorflow_addons/sdk",
         "//ipu_tensorflow_addons/testing:marks",

@@ -5,8 +5,11 @@ from __future__ import annotations
 import argparse
 import contextlib
 import json
-from typing import Any, Iterator
+import re
+from pathlib import Path
+from typing import Any, Iterator, NamedTuple
 
+from ipu_tensorflow_addons._support import command
 from ipu_tensorflow_addons._support.command import UserError
 
 # What `add_subparsers` returns. argparse has no public name for its class.
@@ -16,6 +19,40 @@ Subcommands = argparse._SubParsersAction
 def add_json_flag(parser: argparse.ArgumentParser) -> None:
   """Adds `--json`, which asks for `print_json` in place of text."""
   parser.add_argument("--json", action="store_true", help="print JSON instead")
+
+
+class ModelSource(NamedTuple):
+  """A Python file of the user's, and the function in it that builds a model."""
+
+  file: Path
+  function: str
+
+
+def _model_source(text: str) -> ModelSource:
+  file, _, function = text.strip().rpartition(":")
+  if not (file and function.isidentifier()):
+    raise argparse.ArgumentTypeError(f"expected FILE.py:FUNCTION, not {text!r}")
+  return ModelSource(command.path(file), function)
+
+
+def add_model_option(parser: argparse.ArgumentParser, purpose: str) -> None:
+  """Adds `--model`, whose `ModelSource` becomes the argument `source`."""
+  parser.add_argument(
+    "--model",
+    dest="source",
+    type=_model_source,
+    metavar="FILE.py:FUNCTION",
+    help=f"run this function of yours, with no arguments, and {purpose}",
+  )
+
+
+def as_json(source: ModelSource | None) -> list[str] | None:
+  return [str(source.file), source.function] if source else None
+
+
+def reason(failure: Exception) -> str:
+  """Returns a worker's error, without a class name that adds nothing."""
+  return re.sub(r"^(Value|Import)Error: ", "", str(failure))
 
 
 def print_json(report: Any) -> None:

@@ -12,6 +12,7 @@ from typing import Sequence
 import ipu_tensorflow_addons
 from ipu_tensorflow_addons._support import command
 from ipu_tensorflow_addons.cli import run
+from ipu_tensorflow_addons.cli.convert import subcommand as convert
 from ipu_tensorflow_addons.cli.doctor import subcommand as doctor
 from ipu_tensorflow_addons.cli.goldens import subcommand as goldens
 from ipu_tensorflow_addons.cli.plan import subcommand as plan
@@ -29,7 +30,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     "--version", action="version", version=ipu_tensorflow_addons.__version__
   )
   subcommands = parser.add_subparsers(required=True, metavar="COMMAND")
-  for subcommand in (run, plan, doctor, goldens):
+  for subcommand in (run, convert, plan, doctor, goldens):
     subcommand.add_to(subcommands)
   arguments = parser.parse_args(argv)
   # Not `command.run`, whose signal handlers a user's program would inherit.

@@ -44,6 +44,11 @@ def register(cls: _Class) -> _Class:
   return keras.utils.register_keras_serializable(_PACKAGE)(cls)
 
 
+def registered_name(class_name: str) -> str:
+  """Returns the name by which saved models know one of our classes."""
+  return f"{_PACKAGE}>{class_name}"
+
+
 def plain(value: Any) -> Any:
   """Returns a constructor's argument in a form that JSON can hold."""
   if isinstance(value, enum.Enum):

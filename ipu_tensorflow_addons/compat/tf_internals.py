@@ -69,6 +69,7 @@ REQUIRED_BY_KERAS_3 = {
   "maybe_merge_call": (
     "compat.v2.__internal__.distribute.interim:maybe_merge_call"
   ),
+  "saved_metadata_pb2": "python.keras.protobuf.saved_metadata_pb2",
   "trackable_base": "python.trackable.base",
 }
 

@@ -14,6 +14,7 @@ ipu_py_library(
         "//ipu_tensorflow_addons/backends",
         "//ipu_tensorflow_addons/compat",
         "//ipu_tensorflow_addons/keras/optimizers",
+        "//ipu_tensorflow_addons/migration",
         "//ipu_tensorflow_addons/ops",
         "//ipu_tensorflow_addons/pod",
         "//ipu_tensorflow_addons/sdk",

@@ -41,8 +41,12 @@ def encoder_block(
     layout.to_rows(batch) for layout, batch in zip(batch_layouts, batches)
   ]
   query_layout, key_layout = batch_layouts[0], batch_layouts[-1]
-  query_rows, key_rows = batch_rows[0], batch_rows[-1]
 
+  def norm_before(rows: tf.Tensor, norm: parts.Sublayer | None) -> tf.Tensor:
+    return norm(rows) if norm is not None and layers.norm_first else rows
+
+  query_rows = norm_before(batch_rows[0], layers.norm)
+  key_rows = batch_rows[1] if len(batches) > 1 else query_rows
   queries = layers.query(query_rows) * layers.head_size**-0.5
   if layers.scale is not None:
     queries *= tf.cast(layers.scale, queries.dtype)
@@ -62,11 +66,12 @@ def encoder_block(
   ) -> tf.Tensor:
     branch = layers.output_dropout(branch)
     rows = rows + branch if residual else branch
-    return rows if norm is None else norm(rows)
+    return rows if norm is None or layers.norm_first else norm(rows)
 
-  rows = add_and_norm(query_rows, layers.output(context), layers.norm)
+  rows = add_and_norm(batch_rows[0], layers.output(context), layers.norm)
   if feed_forward is not None:
-    branch = feed_forward.contract(feed_forward.expand(rows))
+    branch = feed_forward.expand(norm_before(rows, feed_forward.norm))
+    branch = feed_forward.contract(branch)
     rows = add_and_norm(rows, branch, feed_forward.norm)
 
   output = query_layout.to_batch(rows)

@@ -12,17 +12,15 @@ from pathlib import Path
 from typing import Any, Iterable, Iterator
 
 from ipu_tensorflow_addons._support import limits
-from ipu_tensorflow_addons.cli.plan import safe_configs
 from ipu_tensorflow_addons.compat import (
   keras_internals,
   pure_functions,
   tf_internals,
 )
+from ipu_tensorflow_addons.migration import model_files, safe_configs
 
-GRAPH_FILE = "saved_model.pb"
 MAX_BYTES = 256 * 2**20  # For each of the two files.
 
-_METADATA_FILE = "keras_metadata.pb"
 _NOT_KERAS = "It is a SavedModel, but not one of a Keras model."
 
 # A protocol buffer. Its class is generated, and private to TensorFlow or Keras.
@@ -88,7 +86,7 @@ def write_screened_copy(source: Path, destination: Path) -> int:
     The number of calls of layers that loading the copy will make.
   """
   saved = tf_internals.saved_model_pb2.SavedModel.FromString(
-    limits.read_bytes(source / GRAPH_FILE, MAX_BYTES)
+    limits.read_bytes(source / model_files.SAVED_MODEL_FILE, MAX_BYTES)
   )
   graphs = saved.meta_graphs
   # One from TensorFlow 1 has no objects, and loading it runs its main graph.
@@ -100,15 +98,19 @@ def write_screened_copy(source: Path, destination: Path) -> int:
     for node in graphs[0].object_graph_def.nodes
     if node.user_object.metadata
   ]
-  (destination / GRAPH_FILE).write_bytes(saved.SerializeToString())
+  (destination / model_files.SAVED_MODEL_FILE).write_bytes(
+    saved.SerializeToString()
+  )
 
-  if (source / _METADATA_FILE).exists():
+  if (source / model_files.METADATA_FILE).exists():
     loader = keras_internals.module("saving.saved_model.load")
     metadata = loader.saved_metadata_pb2.SavedMetadata.FromString(
-      limits.read_bytes(source / _METADATA_FILE, MAX_BYTES)
+      limits.read_bytes(source / model_files.METADATA_FILE, MAX_BYTES)
     )
     calls += map(_screen_metadata, metadata.nodes)
-    (destination / _METADATA_FILE).write_bytes(metadata.SerializeToString())
+    (destination / model_files.METADATA_FILE).write_bytes(
+      metadata.SerializeToString()
+    )
   if not calls:
     raise ValueError(_NOT_KERAS)
   return max(len(calls), *calls)

@@ -9,7 +9,6 @@ from __future__ import annotations
 import functools
 import json
 import math
-import re
 import tempfile
 from pathlib import Path
 from typing import Any, Callable, Sequence
@@ -23,19 +22,17 @@ from tensorflow import keras
 
 from ipu_tensorflow_addons._support import limits
 from ipu_tensorflow_addons._typing import Config, Model, Variable
-from ipu_tensorflow_addons.cli.plan import (
-  model_files,
-  safe_configs,
-  safe_graphs,
-)
+from ipu_tensorflow_addons.cli import errors, user_models
+from ipu_tensorflow_addons.cli.plan import safe_graphs
 from ipu_tensorflow_addons.compat import KERAS_3, keras_internals, tf_internals
 from ipu_tensorflow_addons.compat.saving import late_keras2
+from ipu_tensorflow_addons.migration import model_files, safe_configs
 from ipu_tensorflow_addons.planning import checks, formats
 from ipu_tensorflow_addons.planning.estimation import profiles
 
 if KERAS_3:
-  # Importing `op_layers` registers the layers that `ipu-addons run` can save.
-  from ipu_tensorflow_addons.ipu_model.keras2 import hdf5, op_layers  # noqa: F401
+  from ipu_tensorflow_addons.ipu_model.keras2 import hdf5
+  from ipu_tensorflow_addons.migration import loading
 
 MAX_BYTES = 3 * 2**30  # Beyond what TensorFlow takes to start.
 # The processor time to build a model and trace it: so much for any model, and
@@ -45,7 +42,7 @@ SECONDS_PER_CALL = 0.25
 
 # Some layers read their own statistics or seeds as they are built.
 _MAX_STATE_ELEMENTS = 2**20
-_USE_A_PROFILE = "give the JSON of its `create_model_profile` instead."
+_USE_CODE = "build it with --model FILE.py:FUNCTION."
 
 
 def _create_without_value(
@@ -105,12 +102,8 @@ def _screen(path: Path, scratch: Path) -> tuple[Callable[[], Model], int]:
   Returns:
     A function that safely builds the model, and its number of calls of layers.
   """
-  # A Keras 3 program under `run` saves its model inside a directory.
-  if KERAS_3 and (path / "model.keras").exists():
-    path = path / "model.keras"
-  if (path / safe_graphs.GRAPH_FILE).exists():
-    if KERAS_3:
-      raise ValueError("It is a SavedModel, which only Keras 2 loads.")
+  path = model_files.locate(path)
+  if not KERAS_3 and (path / model_files.SAVED_MODEL_FILE).exists():
     load = functools.partial(
       keras.models.load_model,
       str(scratch),
@@ -118,35 +111,29 @@ def _screen(path: Path, scratch: Path) -> tuple[Callable[[], Model], int]:
       options=tf.saved_model.LoadOptions(experimental_skip_checkpoint=True),
     )
     return load, safe_graphs.write_screened_copy(path, scratch)
-  content, is_hdf5 = model_files.read_config(path)
+  saved = (loading if KERAS_3 else model_files).read_config(path)
+  if KERAS_3 and saved.keras_2_release is not None:
+    calls = safe_configs.count_calls(safe_configs.screened(saved.content, True))
+    return functools.partial(loading.build_without_weights, saved), calls
+  is_hdf5 = saved.format is model_files.Format.HDF5
   if not (is_hdf5 or KERAS_3 or late_keras2.IN_USE):
     raise ValueError("It is in the format of a later Keras.")
-  config = safe_configs.screened(content)
+  config = safe_configs.screened(saved.content)
   build = _from_hdf5_config if is_hdf5 else _from_archive_config
   return functools.partial(build, config), safe_configs.count_calls(config)
 
 
 def _root_cause(error: BaseException) -> str:
-  """Returns the first sentence of the cause that began a chain of errors.
-
-  Keras wraps an error in others, each with a whole config in its text.
-  """
-  while error.__cause__ or error.__context__:
-    error = error.__cause__ or error.__context__  # type: ignore[assignment]
-  if isinstance(error, (MemoryError, tf.errors.ResourceExhaustedError)):
+  cause = errors.root_of(error)
+  if isinstance(cause, (MemoryError, tf.errors.ResourceExhaustedError)):
     return f"it needs more memory than the limit, {MAX_BYTES >> 30} GiB"
-  if isinstance(error, RecursionError):
-    return "it is nested too deeply"
-  # Keras 3 names the layer, and then gives the cause in bold.
-  text = re.sub(r"\.\s+\x1b\[1m", ": ", str(error).strip())
-  text = re.split(r"\.\s|\.$|\n|\x1b| for '\{\{node", text)[0][:300]
-  return "".join(filter(str.isprintable, text))
+  return errors.first_sentence(cause)
 
 
 def _cannot_load(error: Exception) -> ValueError:
   return ValueError(
-    f"Keras cannot load it safely ({_root_cause(error)}). Give a whole model, "
-    f"saved by this Keras. If it has code of your own, {_USE_A_PROFILE}"
+    f"Keras cannot load it safely ({_root_cause(error)}). If it has only "
+    f"weights, or code of your own, {_USE_CODE}"
   )
 
 
@@ -161,6 +148,15 @@ def _estimate(
     model = build()
   except Exception as error:
     raise _cannot_load(error) from None
+  return _trace(model, batch_size, ipu, input_shapes)
+
+
+def _trace(
+  model: Model,
+  batch_size: int | None,
+  ipu: str,
+  input_shapes: Sequence[Sequence[int]] | None,
+) -> formats.ModelInfo:
   try:
     return profiles.estimate(model, batch_size, ipu, input_shapes)
   except checks.FormatError as error:
@@ -205,5 +201,15 @@ def profile(
   except limits.OutOfTime as limit:
     raise ValueError(
       f"It was not traced within the limit, {limit}. If you trust it, "
-      + _USE_A_PROFILE
+      + _USE_CODE
     ) from None
+
+
+def profile_from_code(
+  source: Sequence[str],
+  batch_size: int | None,
+  ipu: str,
+  input_shapes: Sequence[Sequence[int]] | None,
+) -> formats.ModelInfo:
+  """Does as `profile`, for the model that a user's file and function build."""
+  return _trace(user_models.build(*source), batch_size, ipu, input_shapes)

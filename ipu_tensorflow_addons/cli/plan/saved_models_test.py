@@ -7,13 +7,10 @@ import pytest
 import tensorflow as tf
 from tensorflow import keras
 
-from ipu_tensorflow_addons.cli.plan import (
-  model_files,
-  safe_configs,
-  saved_models,
-)
+from ipu_tensorflow_addons.cli.plan import saved_models
 from ipu_tensorflow_addons.compat import KERAS_3, models, pure_functions
 from ipu_tensorflow_addons.keras import layers
+from ipu_tensorflow_addons.migration import model_files, safe_configs
 from ipu_tensorflow_addons.planning.estimation import profiles
 from ipu_tensorflow_addons.testing import marks
 
@@ -50,7 +47,7 @@ def test_an_unknown_layer_is_named(tmp_path):
     def call(self, x):
       return x
 
-  with pytest.raises(ValueError, match=r"Mine.*create_model_profile") as raised:
+  with pytest.raises(ValueError, match=r"Mine.*--model") as raised:
     saved_models.profile(next(saved(tmp_path, Mine())), 1, "bow", None)
   assert len(str(raised.value)) < 400
 

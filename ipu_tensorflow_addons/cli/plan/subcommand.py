@@ -60,9 +60,11 @@ def add_to(subcommands: common.Subcommands) -> None:
   add(
     "model",
     type=command.path_as_given,
+    nargs="?",
     metavar="MODEL",
     help="a saved Keras model, or a profile in a .json file",
   )
+  common.add_model_option(parser, "plan the model that this returns")
   add(
     "--ipus",
     type=command.count_of("IPUs", ipus.MAX_COUNT),
@@ -122,6 +124,10 @@ def _run(
 ) -> None:
   if not (arguments.ipus or arguments.cluster):
     parser.error("give the number of IPUs with --ipus")
+  if not (arguments.model or arguments.source):
+    parser.error("give a MODEL, or build one with --model")
+  if arguments.source:  # A plan needs none of MODEL's weights.
+    arguments.model = arguments.source.file
   with common.needing("numpy"):
     from ipu_tensorflow_addons.planning import checks, misfits
   try:
@@ -239,12 +245,11 @@ def _estimate(arguments: argparse.Namespace) -> formats.ModelInfo:
     with isolation.Worker(_WORKER_SECONDS) as worker:
       return worker.call(
         f"{__package__}.saved_models",
-        "profile",
-        str(arguments.model.absolute()),
+        "profile_from_code" if arguments.source else "profile",
+        common.as_json(arguments.source) or str(arguments.model.absolute()),
         arguments.batch_size,
         arguments.ipu or ipus.DEFAULT,
         arguments.input_shape,
       )
   except isolation.Failure as error:
-    reason = re.sub(r"^(Value|Import)Error: ", "", str(error))
-    raise UserError(f"{arguments.model}: {reason}") from None
+    raise UserError(f"{arguments.model}: {common.reason(error)}") from None

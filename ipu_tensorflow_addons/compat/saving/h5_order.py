@@ -37,7 +37,7 @@ def reorder_f8_weights_on_keras3(
   **kwargs: Any,
 ) -> Any:
   """Graphcore's h5 files hold an 8-bit `Dense`'s weights in another order."""
-  values = _in_keras_order(layer, values)
+  values = in_keras_order(layer, values)
   return set_weights(layer, weights, values, *args, **kwargs)
 
 
@@ -53,14 +53,14 @@ def reorder_f8_weights_on_keras2(
   **kwargs: Any,
 ) -> Any:
   """Graphcore's h5 files hold an 8-bit `Dense`'s weights in another order."""
-  return preprocess(layer, _in_keras_order(layer, weights), *args, **kwargs)
+  return preprocess(layer, in_keras_order(layer, weights), *args, **kwargs)
 
 
 def _is_byte(array: Variable | np.ndarray) -> bool:
   return bool(tf.as_dtype(array.dtype) == tf.uint8)
 
 
-def _in_keras_order(
+def in_keras_order(
   layer: Layer, values: Sequence[np.ndarray]
 ) -> Sequence[np.ndarray]:
   """Returns the values saved for a layer or model in the reader's order."""

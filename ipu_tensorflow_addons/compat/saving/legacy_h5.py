@@ -8,6 +8,7 @@ from tensorflow import keras
 
 from ipu_tensorflow_addons._typing import Config, Layer
 from ipu_tensorflow_addons.compat import KERAS_3, patching
+from ipu_tensorflow_addons.compat.saving import graphcore_configs
 
 # Stored configs may hold this key, so it can never change.
 AXIS_COPY = "axes"
@@ -32,7 +33,9 @@ def keep_several_axes(
   """
   if isinstance(config, dict) and "axis" in config.get("config", ()):
     name = config.get("class_name")
-    cls = keras.utils.get_registered_object(name, custom_objects)
+    cls = keras.utils.get_registered_object(
+      name, custom_objects
+    ) or graphcore_configs.class_of(str(name), config["config"])
     if isinstance(cls, type) and issubclass(cls, NeedsAxisCopy):
       arguments = {**config["config"], AXIS_COPY: config["config"]["axis"]}
       config = {**config, "config": arguments}

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import os
-from typing import TYPE_CHECKING, Any, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -42,13 +42,22 @@ def h5_format() -> Any:
   return keras_internals.module("saving.hdf5_format")
 
 
-def read_h5(file: h5py.File, model: Model) -> Sequence[Entry]:
+def read_h5(
+  file: h5py.File,
+  model: Model,
+  weights: Mapping[str, Sequence[Variable]] | None = None,
+) -> Sequence[Entry]:
   """Returns the saved variables of a model's optimizer, in the file's order.
 
   A slot is saved as `SCOPE/WEIGHT/SLOT`, such as `Adam/dense/kernel/m`. Its
   entry has that weight, unless the name fits none of the model's, or several.
+
+  Args:
+    file: The model's.
+    model: Its layers have the names, and the order of weights, that were saved.
+    weights: Or else, its weights by the names that they have in the file.
   """
-  weights = _weights_by_saved_name(file, model)
+  weights = weights or _weights_by_saved_name(file, model)
   names = _weight_names(file["optimizer_weights"])
   values = h5_format().load_optimizer_weights_from_hdf5_group(file)
   entries = []

@@ -77,6 +77,19 @@ def load_options_from_saved_model(
   _restore(model, _saved_options(metadata["config"]))
 
 
+@patching.wraps(
+  "ipu_tensorflow_addons.ipu_model.keras2.saving.read_keras_2_model",
+  when=KERAS_3,
+)
+def load_options_from_keras_2(read: patching.Function, *args: Any) -> Any:
+  """A model that Keras 2 saved is rebuilt without calling `from_config`."""
+  loaded = read(*args)
+  for part in loaded.model._flatten_layers():
+    if id(part) in loaded.builder.orders:
+      _restore(part, _saved_options(loaded.builder.configs[id(part)]))
+  return loaded
+
+
 def _saved_options(config: Config) -> Config | None:
   layers = config.get("layers") if isinstance(config, dict) else None
   return layers[0].get(_KEY) if layers else None

@@ -10,11 +10,11 @@ import keras
 import tensorflow as tf
 
 from ipu_tensorflow_addons.compat import KERAS_3, patching, tf_internals
-from ipu_tensorflow_addons.ipu_model.keras2 import (
+from ipu_tensorflow_addons.compat.checkpoints import (
   checkpoint_graph,
-  files,
   restoration,
 )
+from ipu_tensorflow_addons.ipu_model.keras2 import files
 
 _unpatched_read = tf.train.Checkpoint.read
 
@@ -40,12 +40,12 @@ def load(
   """Restores a model and its optimizer, and returns the status.
 
   Raises:
-    ValueError: If a weight has no stored value of its shape. With
-      `skip_mismatch`, that is only a warning.
+    ValueError: If a weight has no stored value of its shape, or a stored value
+      has no weight. With `skip_mismatch`, that is only a warning.
   """
   on_mismatch: Any = warnings.warn if skip_mismatch else _refuse_mismatch
   status = restoration.Restoration(prefix, model, on_mismatch)
-  if status.restore_weights(model):
+  if status.restore_weights(model, needing_all=True):
     # TensorFlow restores what is not a weight, such as tables and seeds.
     _unpatched_read(
       tf.train.Checkpoint(model), prefix, options

@@ -78,8 +78,15 @@ def test_a_partial_match_is_not_silent(tmp_path):
   with pytest.raises(AssertionError):
     status.assert_existing_objects_matched()
   path = write_as_keras_2(tmp_path / "longer", 7.0, 3.0)
+  if KERAS_3:
+    with pytest.raises(ValueError, match=r"nothing takes .*weights-1/kernel"):
+      chain(1).load_weights(path)
+    with pytest.warns(UserWarning, match="nothing takes"):
+      status = chain(1).load_weights(path, skip_mismatch=True)
+  else:
+    status = chain(1).load_weights(path)
   with pytest.raises(AssertionError):
-    chain(1).load_weights(path).expect_partial().assert_consumed()
+    status.expect_partial().assert_consumed()
 
 
 def test_other_shapes_and_names_are_refused(tmp_path):

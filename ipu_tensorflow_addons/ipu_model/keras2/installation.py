@@ -22,6 +22,7 @@ def patch_modules() -> list[types.ModuleType]:
     hooks,
     loss_scaling,
     losses,
+    masks,
     metrics,
     op_layers,
     optimizers,
@@ -53,6 +54,7 @@ def patch_modules() -> list[types.ModuleType]:
     op_layers,
     seeds,
     metrics,
+    masks,
     # Training.
     optimizers,
     hooks,

@@ -11,6 +11,7 @@ import os
 from pathlib import Path
 from typing import Any, Iterator
 
+import h5py
 import keras
 import tensorflow as tf
 
@@ -108,5 +109,28 @@ def _load_model(
     safe_mode = options
   if not files.is_local(filepath):
     return load_model(filepath, custom_objects, compile, safe_mode)
+  if safe_mode and _is_from_keras_2(Path(filepath)):
+    return read_keras_2_model(Path(filepath), custom_objects, compile).model
   with files.readable(Path(filepath)) as path:
     return load_model(path, custom_objects, compile, safe_mode)
+
+
+def _is_from_keras_2(path: Path) -> bool:
+  if path.is_dir():
+    return (path / "keras_metadata.pb").exists()
+  if not h5py.is_hdf5(path):
+    return False
+  with h5py.File(path, "r") as file:
+    return str(file.attrs.get("keras_version")).startswith("2.")
+
+
+def read_keras_2_model(
+  path: Path, custom_objects: dict[str, Any] | None, compile: bool
+) -> Any:
+  """Returns the `loading.Loaded` for a file that Keras 2 wrote."""
+  # That imports our layers, which may be what is importing this.
+  from ipu_tensorflow_addons.migration import loading
+
+  loaded = loading.read_model(path, custom_objects, compile)
+  loaded.warn_of_lost_optimizer()
+  return loaded

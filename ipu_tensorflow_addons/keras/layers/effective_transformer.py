@@ -83,6 +83,9 @@ class EffectiveTransformer(pipelines.CheckedLayer):
     feed_forward_activation: Applied between them.
     residual: Whether hidden states have residual connections, for which O must
       be the number of features.
+    layer_norm_epsilon: What the norms add to the variance. BERT's is 1e-12.
+    norm_first: Whether each norm comes before its branch, as in ViT, and not
+      after the residual connection. Then O must be the number of features.
     **kwargs: Keras's base arguments.
   """
 
@@ -96,6 +99,8 @@ class EffectiveTransformer(pipelines.CheckedLayer):
     "layer_norm_output",
     "feed_forward_size",
     "feed_forward_activation",
+    "layer_norm_epsilon",
+    "norm_first",
   )
 
   def __init__(
@@ -118,6 +123,8 @@ class EffectiveTransformer(pipelines.CheckedLayer):
     feed_forward_size: int | None = None,
     feed_forward_activation: Activation = "relu",
     residual: bool = True,
+    layer_norm_epsilon: float = 1e-3,
+    norm_first: bool = False,
     **kwargs: Any,
   ) -> None:
     # Half precision would round lengths that come as floats.
@@ -164,6 +171,10 @@ class EffectiveTransformer(pipelines.CheckedLayer):
     self.feed_forward_size = feed_forward_size
     self.feed_forward_activation = feed_forward_activation
     self.residual = residual
+    self.layer_norm_epsilon = checks.not_negative(
+      "layer_norm_epsilon", layer_norm_epsilon
+    )
+    self.norm_first = norm_first
 
   def __setattr__(self, name: str, value: Any) -> None:
     super().__setattr__(name, value)
@@ -268,7 +279,10 @@ class EffectiveTransformer(pipelines.CheckedLayer):
   def _new_norm(self, name: str) -> normalization.LayerNormalization:
     """Returns a built layer norm for the output."""
     sublayer = normalization.LayerNormalization(
-      name=name, dtype=self.dtype_policy, trainable=self.trainable
+      epsilon=self.layer_norm_epsilon,
+      name=name,
+      dtype=self.dtype_policy,
+      trainable=self.trainable,
     )
     self._build_sublayer(sublayer, [None, self.output_layer_size])
     return sublayer
@@ -334,6 +348,7 @@ class EffectiveTransformer(pipelines.CheckedLayer):
       output=self._output_layer,
       output_dropout=functools.partial(self._output_dropout, training=training),
       norm=self._output_layer_norm if self.layer_norm_output else None,
+      norm_first=self.norm_first,
     )
 
   def _feed_forward_sublayers(self) -> attention.FeedForward | None:
@@ -358,11 +373,17 @@ class EffectiveTransformer(pipelines.CheckedLayer):
     """Refuses shapes that fit neither one another nor the arguments."""
     attention_inputs.check_shapes(shapes, self.num_attention_heads)
     if not attention_inputs.are_hidden_states(shapes):
-      if self.feed_forward_size:
-        raise ValueError(
-          "`feed_forward_size` needs hidden states, [rows, tokens, features], "
-          f"but the sequences are {shapes[0]}."
-        )
+      for name in ("feed_forward_size", "norm_first"):
+        if getattr(self, name):
+          raise ValueError(
+            f"`{name}` needs hidden states, [rows, tokens, features], but the "
+            f"sequences are {shapes[0]}."
+          )
+    elif self.norm_first and shapes[0][2] != self.output_layer_size:
+      raise ValueError(
+        "With `norm_first`, `output_layer_size` must be the input's "
+        f"{shapes[0][2]} features, but it is {self.output_layer_size}."
+      )
     elif self.residual and shapes[0][2] != self.output_layer_size:
       raise ValueError(
         f"The input's {shapes[0][2]} features cannot be added to an output of "
@@ -406,6 +427,8 @@ class EffectiveTransformer(pipelines.CheckedLayer):
       "output_bias_initializer",
       "feed_forward_size",
       "residual",
+      "layer_norm_epsilon",
+      "norm_first",
       feed_forward_activation=serialization.activation_config(
         self.feed_forward_activation
       ),

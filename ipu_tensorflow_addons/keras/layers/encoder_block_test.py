@@ -313,3 +313,12 @@ def test_tflite_runs_it_on_one_sequence():
   interpreter.set_tensor(given["index"], ids)
   interpreter.invoke()
   assert_close(interpreter.get_tensor(result["index"]), model(ids))
+
+
+@pytest.mark.parametrize("norm_first", [False, True])
+def test_the_norms_have_the_epsilon_and_the_place_that_are_given(norm_first):
+  block = built_block(layer_norm_epsilon=0.5, norm_first=norm_first)
+  wanted = reference.encoder_block(
+    STATES[2, :3], block.get_weights(), HEADS, None, 0.5, norm_first
+  )
+  assert_close(block(STATES, mask=MASK)[2, :3], wanted)

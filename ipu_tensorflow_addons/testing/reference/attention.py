@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Callable, Sequence
 
 import numpy as np
@@ -59,6 +60,8 @@ def encoder_block(
   weights: Sequence[np.ndarray],
   heads: int,
   others: np.ndarray | None = None,
+  epsilon: float = 1e-3,
+  norm_first: bool = False,
 ) -> np.ndarray:
   """Runs one sequence, `[T, F]` with no padding, through an encoder block.
 
@@ -66,8 +69,10 @@ def encoder_block(
   """
   wide = [np.asarray(weight, np.float64) for weight in weights]
   wq, bq, wk, bk, wv, bv, wo, bo, g1, b1, we, be, wc, bc, g2, b2 = wide
-  others = states if others is None else others
-  projected = (states @ wq + bq, others @ wk + bk, others @ wv + bv)
+  norm = functools.partial(normalization.layer_norm, epsilon=epsilon)
+  queries = norm(states, g1, b1) if norm_first else states
+  others = queries if others is None else others
+  projected = (queries @ wq + bq, others @ wk + bk, others @ wv + bv)
   context = []
   for q, k, v in zip(*(np.split(x, heads, axis=1) for x in projected)):
     scores = q @ k.T / np.sqrt(q.shape[1])
@@ -75,6 +80,8 @@ def encoder_block(
       scores - scores.max(1, keepdims=True, initial=-np.inf)
     )
     context.append(exponentials / exponentials.sum(1, keepdims=True) @ v)
-  x = normalization.layer_norm(states + np.hstack(context) @ wo + bo, g1, b1)
-  x += np.maximum(x @ we + be, 0) @ wc + bc
-  return normalization.layer_norm(x, g2, b2)
+  x = states + np.hstack(context) @ wo + bo
+  if norm_first:
+    return x + np.maximum(norm(x, g2, b2) @ we + be, 0) @ wc + bc
+  x = norm(x, g1, b1)
+  return norm(x + np.maximum(x @ we + be, 0) @ wc + bc, g2, b2)

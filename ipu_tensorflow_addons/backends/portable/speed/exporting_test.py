@@ -75,8 +75,8 @@ def through_tflite(model, _):
   [
     through_saved_model,
     pytest.param(through_export_archive, marks=needs_keras_3),
-    pytest.param(through_tf2onnx, marks=needs_onnx),
-    pytest.param(through_keras_onnx, marks=needs_onnx),
+    pytest.param(through_tf2onnx, marks=[marks.exhaustive, needs_onnx]),
+    pytest.param(through_keras_onnx, marks=[marks.exhaustive, needs_onnx]),
     pytest.param(
       through_tflite,
       marks=[

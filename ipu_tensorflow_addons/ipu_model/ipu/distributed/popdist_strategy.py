@@ -98,7 +98,7 @@ class _Extended(ipu_strategy._Extended):
       IPUSyncOnReadVariable if is_partial else IPUMirroredVariable
     )
     if is_partial and popdist.getNumInstances() > 1:
-      variable.__class__ = _reduced_on_read(type(variable))
+      variable.__class__ = _reduced_on_read(variable.__class__)
     return variable
 
 

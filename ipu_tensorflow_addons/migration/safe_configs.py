@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import re
 import reprlib
 import sys
 from typing import Any, Iterator
@@ -22,9 +23,9 @@ from ipu_tensorflow_addons.compat import (
   keras_internals,
   pure_functions,
 )
-from ipu_tensorflow_addons.planning import checks
 
 MAX_DEPTH = 200  # Of lists and dictionaries. A nested model adds three.
+MAX_CALLS = 5000
 
 _OUR_PACKAGE = "ipu_tensorflow_addons."
 # The packages of Keras whose classes may load. The layers that run a SavedModel
@@ -38,9 +39,12 @@ _KERAS_PACKAGES = (
   "initializers",
   "layers",
   "legacy.layers",
+  "losses",
+  "metrics",
   "mixed_precision",
   "models",
   "ops",
+  "optimizers",
   "premade",
   "quantizers",
   "regularizers",
@@ -60,6 +64,8 @@ _TYPE_SPECS = ("TensorSpec", "RaggedTensorSpec", "SparseTensorSpec")
 # The modules whose functions a config may name.
 _FUNCTION_MODULES = (
   "keras.activations",
+  "keras.losses",
+  "keras.metrics",
   "keras.ops",
   "keras.ops.image",
   "keras.ops.linalg",
@@ -102,7 +108,11 @@ def _safe_classes() -> dict[str, set[type]]:
     keras.constraints.Constraint,
     keras.initializers.Initializer,
     keras.layers.InputSpec,
+    keras.losses.Loss,
+    keras.metrics.Metric,
     keras.mixed_precision.Policy,
+    keras.optimizers.Optimizer,
+    keras.optimizers.schedules.LearningRateSchedule,
     keras.regularizers.Regularizer,
   ]
   if hasattr(getattr(keras, "quantizers", None), "QuantizationConfig"):
@@ -139,13 +149,17 @@ def _is_safe_function(function: object) -> bool:
 
 
 def _check_function(node: Config) -> None:
-  """Refuses a serialized function unless it is an activation or operation."""
+  """Refuses a serialized function unless it is one of Keras's that compute."""
   name, module = node.get("config"), node.get("module")
-  # Keras gives an activation no module, "builtins", or one of its private ones.
+  # Keras gives an activation, a loss or a metric no module, "builtins", or one
+  # of its private ones.
   if module in (None, "builtins") or (
-    ".activations" in str(module) and _member(module, str(name))
+    re.search(r"\.(activations|losses|metrics)", str(module))
+    and _member(module, str(name))
   ):
-    module = "keras.activations"
+    module = next(
+      (home for home in _FUNCTION_MODULES[:3] if _member(home, str(name))), None
+    )
   if not (
     module in _FUNCTION_MODULES
     and _is_safe_function(_member(module, str(name)))
@@ -318,12 +332,11 @@ def count_calls(config: Any) -> int:
   A small file can describe billions, if each nested model calls the next twice.
 
   Raises:
-    Unsafe: There are more than the planner's limit.
+    Unsafe: There are more than `MAX_CALLS`.
   """
   count = _count_calls(config)
-  if count > checks.MAX_LAYERS:
+  if count > MAX_CALLS:
     raise Unsafe(
-      f"it makes {count:,} calls of layers, and the limit is "
-      f"{checks.MAX_LAYERS:,}"
+      f"it makes {count:,} calls of layers, and the limit is {MAX_CALLS:,}"
     )
   return count

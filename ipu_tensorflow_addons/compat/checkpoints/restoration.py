@@ -15,7 +15,7 @@ import tensorflow as tf
 
 from ipu_tensorflow_addons import _typing
 from ipu_tensorflow_addons.compat import building
-from ipu_tensorflow_addons.ipu_model.keras2 import (
+from ipu_tensorflow_addons.compat.checkpoints import (
   checkpoint_graph,
   optimizer_restoration,
 )
@@ -31,20 +31,28 @@ class Restoration:
 
   It also stands for the status that Keras 2's `load_weights` returns.
 
+  Attributes:
+    graph: The checkpoint.
+
   Args:
     prefix: The checkpoint's path, without the suffixes of its files.
     root: The object that matches the checkpoint's root.
     on_mismatch: Is given a message if weights do not fit. If it returns, the
       other weights are restored.
+    orders: How Keras 2 ordered the layers of any models, if that is known.
   """
 
   def __init__(
-    self, prefix: str, root: Any, on_mismatch: Callable[[str], Any]
+    self,
+    prefix: str,
+    root: Any,
+    on_mismatch: Callable[[str], Any],
+    orders: checkpoint_graph.LayerOrders | None = None,
   ) -> None:
     self._prefix = prefix
     self._root = root
     self._on_mismatch = on_mismatch
-    self._graph = checkpoint_graph.CheckpointGraph(prefix)
+    self.graph = checkpoint_graph.CheckpointGraph(prefix, orders)
     # The weights that have been restored, by their ids and by their nodes.
     self._restored: dict[int, keras.Variable] = {}
     self._weights_by_node: dict[int, keras.Variable] = {}
@@ -52,7 +60,7 @@ class Restoration:
 
   def restore_all(self) -> None:
     """Restores every layer and optimizer that the root holds."""
-    matched = list(self._graph.match(self._root))
+    matched = list(self.graph.match(self._root))
     layers = [value for _, value in matched if isinstance(value, keras.Layer)]
     nested = {id(part) for layer in layers for part in layer._layers}
     for layer in layers:
@@ -68,12 +76,18 @@ class Restoration:
     for node_id, value in matched:
       is_optimizer = isinstance(value, keras.Optimizer)
       if is_optimizer and id(value) not in optimizers_of_models:
-        self._optimizer_restoration(node_id).restore(value)
+        self.of_optimizer(node_id).restore(value)
 
   # Weights.
 
-  def restore_weights(self, layer: keras.Layer) -> bool:
+  def restore_weights(
+    self, layer: keras.Layer, needing_all: bool = False
+  ) -> bool:
     """Restores a layer's weights now, and those made later as they are built.
+
+    Args:
+      layer: The root, or a layer or model that it holds.
+      needing_all: Whether a stored weight that nothing takes is a mismatch too.
 
     Returns:
       Whether each weight so far had a stored value of its shape.
@@ -84,18 +98,20 @@ class Restoration:
       if id(weight) in self._restored:
         continue
       nodes = nodes_of_variables[_storage_id(weight)]
-      shape = self._graph.values[nodes[0]].shape if nodes else None
+      shape = self.graph.values[nodes[0]].shape if nodes else None
       if shape is None:
         problems.append(f"{weight.path} is not there")
       elif shape != tuple(weight.shape):
         problems.append(f"{weight.path} is {shape} there, not {weight.shape}")
       else:
         fitting.append((weight, nodes))
+    if needing_all:
+      problems += [f"nothing takes {name}" for name in self._unused()]
     if problems:
       self._report(layer, problems)
 
     for weight, nodes in fitting:
-      building.assign_now(weight, self._graph.values[nodes[0]])
+      building.assign_now(weight, self.graph.values[nodes[0]])
       self._restored[id(weight)] = weight
       self._weights_by_node.update(dict.fromkeys(nodes, weight))
     for part in layer._flatten_layers():
@@ -107,7 +123,7 @@ class Restoration:
 
   def _nodes_of_variables(self) -> dict[int, list[int]]:
     """Returns each variable's nodes, the best first, by its `_storage_id`."""
-    graph, nodes = self._graph, collections.defaultdict(list)
+    graph, nodes = self.graph, collections.defaultdict(list)
     matched = list(graph.match(self._root))
     for node_id, value in matched:
       is_variable = isinstance(value, checkpoint_graph.VARIABLE_TYPES)
@@ -126,6 +142,29 @@ class Restoration:
           if weight_node not in named:
             nodes[_storage_id(weight)].append(weight_node)
     return nodes
+
+  def _unused(self) -> list[str]:
+    """Names the stored weights that nothing can take, now or when built."""
+    graph = self.graph
+    unused = graph.weights(graph.root)
+    unused.difference_update(*self._nodes_of_variables().values())
+    for node_id, value in graph.match(self._root):
+      if isinstance(value, keras.Optimizer) or _is_unbuilt(value):
+        unused -= graph.model_parts(node_id)
+    return [graph.describe(node_id) for node_id in sorted(unused)]
+
+  def restore_states(self) -> None:
+    """Restores the variables that are not weights, such as an RNN's states."""
+    for node_id, value in self.graph.match(self._root):
+      stored = self.graph.values.get(node_id)
+      is_variable = isinstance(value, checkpoint_graph.VARIABLE_TYPES)
+      if (
+        is_variable
+        and node_id not in self._weights_by_node
+        and stored is not None
+        and stored.shape == tuple(value.shape)
+      ):
+        building.assign_now(value, stored)
 
   def _report(self, layer: keras.Layer, problems: list[str]) -> None:
     self._problems += problems
@@ -148,14 +187,14 @@ class Restoration:
 
   def restore_optimizer_of(self, model: keras.Model, node_id: int) -> None:
     """Restores a model's optimizer, or the one that it next compiles with."""
-    optimizer_node = self._graph.children(node_id).get("optimizer")
+    optimizer_node = self.graph.children(node_id).get("optimizer")
     if optimizer_node is None:
       return
     optimizer = getattr(model, "optimizer", None)
     if optimizer is None:
       vars(model)[_PENDING_OPTIMIZER] = self, node_id
       return
-    restoration = self._optimizer_restoration(optimizer_node)
+    restoration = self.of_optimizer(optimizer_node)
     restoration.restore(optimizer)
     # Saving before the next step would otherwise leave out the slots.
     is_built = all(layer.built for layer in model._flatten_layers())
@@ -163,11 +202,12 @@ class Restoration:
       with model.distribute_strategy.scope():
         optimizer.build(model.trainable_variables)
 
-  def _optimizer_restoration(
+  def of_optimizer(
     self, node_id: int
   ) -> optimizer_restoration.OptimizerRestoration:
+    """Returns what restores the optimizer at a node, for the weights so far."""
     return optimizer_restoration.OptimizerRestoration(
-      self._graph, node_id, self._weights_by_node
+      self.graph, node_id, self._weights_by_node
     )
 
   # The methods of the status that TensorFlow returns from a checkpoint.
@@ -189,13 +229,10 @@ class Restoration:
 
   def assert_consumed(self) -> Restoration:
     """Raises unless the model's weights and the stored ones all match."""
-    graph = self._graph
-    stored = graph.model_parts(checkpoint_graph.ROOT).intersection(graph.values)
-    matched = {node_id for node_id, _ in graph.match(self._root)}
-    unused = stored - matched - set(self._weights_by_node)
-    if unused:
-      name = graph.nodes[min(unused)].attributes[0].checkpoint_key
-      raise AssertionError(f"Nothing has taken {name} from {self._prefix}.")
+    if unused := self._unused():
+      raise AssertionError(
+        f"Nothing has taken {unused[0]} from {self._prefix}."
+      )
     return self.assert_existing_objects_matched()
 
 
@@ -211,6 +248,13 @@ def cancel_deferred_reads(layer: keras.Layer) -> None:
   for part in layer._flatten_layers():
     part._maybe_initialize_trackable()
     part._deferred_dependencies.clear()
+
+
+def _is_unbuilt(value: Any) -> bool:
+  """Returns whether this is a layer that may yet make weights."""
+  if isinstance(value, keras.Sequential):  # It numbers only those with weights.
+    return not all(part.built for part in (value, *value.layers))
+  return isinstance(value, keras.Layer) and not value.built
 
 
 def _storage_id(variable: _typing.Variable) -> int:

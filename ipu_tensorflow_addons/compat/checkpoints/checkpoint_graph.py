@@ -7,20 +7,34 @@ the attribute under which one object held another.
 from __future__ import annotations
 
 import collections
-from typing import Any, Iterator
+from typing import Any, Iterator, Mapping, Sequence
 
 import keras
 import numpy as np
 import tensorflow as tf
 
 from ipu_tensorflow_addons.compat import tf_internals
-from ipu_tensorflow_addons.ipu_model.keras2 import tracking
+from ipu_tensorflow_addons.compat.checkpoints import layer_parts
 
 ROOT = 0
 VARIABLE_TYPES = (keras.Variable, tf.Variable)
 
 _GRAPH_KEY = "_CHECKPOINTABLE_OBJECT_GRAPH"
-_NOT_MODEL_PARTS = ("keras_api", "optimizer", *tracking.POSITIONAL_LISTS)
+_NOT_MODEL_PARTS = ("keras_api", "optimizer", *layer_parts.POSITIONAL_LISTS)
+# What one Keras stores under these names, the other may keep elsewhere.
+_NOT_WEIGHTS = (
+  "_random_generator",
+  "layer_metrics",
+  "metrics",
+  "save_counter",
+  "seed_generator",
+  "states",
+)
+# A SavedModel has these lists, in which such things are mixed with weights.
+_MIXED_LISTS = ("non_trainable_variables", "trainable_variables", "variables")
+
+# By a graph model's id, its layers in the order in which Keras 2 had them.
+LayerOrders = Mapping[int, Sequence[keras.Layer]]
 
 
 class CheckpointGraph:
@@ -29,9 +43,12 @@ class CheckpointGraph:
   Attributes:
     nodes: TensorFlow's record of each object.
     values: The value of each node that is a variable.
+    root: The node from which `match` starts.
   """
 
-  def __init__(self, prefix: str) -> None:
+  def __init__(self, prefix: str, orders: LayerOrders | None = None) -> None:
+    self._orders = orders or {}
+    self.root = ROOT
     reader = tf.train.load_checkpoint(prefix)
     if not reader.has_tensor(_GRAPH_KEY):
       raise ValueError(
@@ -52,16 +69,28 @@ class CheckpointGraph:
     edges = () if node_id is None else self.nodes[node_id].children
     return {edge.local_name: edge.node_id for edge in edges}
 
-  def model_parts(self, node_id: int) -> set[int]:
+  def model_parts(self, node_id: int, ignored: Sequence[str] = ()) -> set[int]:
     """Returns the nodes that a model reaches by name, but for its optimizer."""
+    ignored = (*_NOT_MODEL_PARTS, *ignored)
     pending = [node_id]
     found: set[int] = set()
     while pending:
       for name, child in self.children(pending.pop()).items():
-        if name not in _NOT_MODEL_PARTS and child not in found:
+        if name not in ignored and child not in found:
           found.add(child)
           pending.append(child)
     return found
+
+  def weights(self, node_id: int) -> set[int]:
+    """Returns the nodes of a layer's or a model's weights."""
+    parts = self.model_parts(node_id, (*_NOT_WEIGHTS, *_MIXED_LISTS))
+    return parts.intersection(self.values)
+
+  def describe(self, node_id: int) -> str:
+    """Returns a variable's name and its key, as far as they are stored."""
+    attribute = self.nodes[node_id].attributes[0]
+    key = attribute.checkpoint_key.partition("/.ATTRIBUTES")[0]
+    return f"{attribute.full_name} ({key})" if attribute.full_name else key
 
   def match(self, root: Any) -> Iterator[tuple[int, Any]]:
     """Yields pairs of a node and the live object for it, nearest first.
@@ -69,7 +98,7 @@ class CheckpointGraph:
     It does not look inside optimizers, whose layout differs between Keras 2
     and Keras 3.
     """
-    pending = collections.deque([(ROOT, root)])
+    pending = collections.deque([(self.root, root)])
     seen = {id(root): root}  # Holding each object keeps its id from reuse.
     while pending:
       node_id, value = pending.popleft()
@@ -77,8 +106,10 @@ class CheckpointGraph:
       if isinstance(value, (keras.optimizers.Optimizer, *VARIABLE_TYPES)):
         continue
       live = tf.train.TrackableView.children(value)
+      if isinstance(value, keras.Layer):
+        live = layer_parts.children(value, live, self._orders.get(id(value)))
       for name, child in self.children(node_id).items():
         is_new = name in live and id(live[name]) not in seen
-        if is_new and name not in tracking.POSITIONAL_LISTS:
+        if is_new and name not in layer_parts.POSITIONAL_LISTS:
           seen[id(live[name])] = live[name]
           pending.append((child, live[name]))

@@ -13,8 +13,11 @@ import tensorflow as tf
 
 from ipu_tensorflow_addons import _typing
 from ipu_tensorflow_addons.compat import KERAS_3, building, patching
+from ipu_tensorflow_addons.compat.checkpoints import (
+  checkpoint_graph,
+  layer_parts,
+)
 from ipu_tensorflow_addons.compat.saving import optimizer_slots
-from ipu_tensorflow_addons.ipu_model.keras2 import checkpoint_graph, tracking
 
 # The attribute in which Keras 3 lists each of Keras 2's slots.
 _SLOT_LISTS = {
@@ -79,6 +82,18 @@ class OptimizerRestoration:
     """Returns whether the checkpoint holds any slots for the optimizer."""
     return any(self._stored_slots())
 
+  def unused_slots(self, optimizer: keras.Optimizer) -> list[str]:
+    """Names the trainable weights' slots that a built optimizer lacks."""
+    inner = getattr(optimizer, "inner_optimizer", optimizer)
+    taken = {target.node_id for target in self._slots(inner)}
+    return [
+      f"{self._weights[weight].path}/{name}"
+      for weight, name, slot in self._stored_slots()
+      if slot in self._graph.values
+      and slot not in taken
+      and getattr(self._weights.get(weight), "trainable", False)
+    ]
+
   def restore(self, optimizer: keras.Optimizer) -> None:
     """Restores what the optimizer has now, and the rest when it is built."""
     self.restore_existing(optimizer)
@@ -124,7 +139,7 @@ class OptimizerRestoration:
   def _slots(self, optimizer: keras.Optimizer) -> Iterator[_Target]:
     """Yields the stored slots for which the optimizer has a variable."""
     for weight_node, name, slot_node in self._stored_slots():
-      slot = _live_slot(optimizer, self._weights.get(weight_node), name)
+      slot = live_slot(optimizer, self._weights.get(weight_node), name)
       if slot is not None:
         yield _Target(slot_node, slot)
 
@@ -140,7 +155,7 @@ class OptimizerRestoration:
     weight_nodes = graph.children(children.get("_trainable_variables"))
     for name, child in children.items():
       for index, slot_node in graph.children(child).items():
-        if name not in tracking.POSITIONAL_LISTS and index in weight_nodes:
+        if name not in layer_parts.POSITIONAL_LISTS and index in weight_nodes:
           yield weight_nodes[index], name, slot_node
     yield from optimizer_slots.unusual_slots_among(children)
 
@@ -166,7 +181,7 @@ def restore_slots_on_build(
   patching.wrap(optimizer, "build", build)
 
 
-def _live_slot(
+def live_slot(
   optimizer: keras.Optimizer, weight: keras.Variable | None, name: str
 ) -> _typing.Variable:
   """Returns an optimizer's slot for a weight, or None if it has none."""

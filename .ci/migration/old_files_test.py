@@ -1,0 +1,117 @@
+"""Files that TensorFlow 2.6 wrote, against what it computed from them."""
+
+import shutil
+
+import h5py
+import keras
+import numpy as np
+import old_models
+import pytest
+import tensorflow as tf
+
+from ipu_tensorflow_addons import migration
+from ipu_tensorflow_addons.cli.plan import saved_models
+
+each_package = pytest.mark.parametrize("package", ["ours", "graphcores"])
+each_model = pytest.mark.parametrize(
+  "make", old_models.MODELS, ids=lambda make: make.__name__
+)
+
+
+def arrays(path):
+  return list(np.load(path).values())
+
+
+def assert_computes(model, folder, name):
+  inputs = old_models.arranged(model, arrays(folder / "inputs.npz"))
+  outputs = tf.nest.flatten(model(inputs))
+  for actual, expected in zip(
+    outputs, arrays(folder / f"{name}.npz"), strict=True
+  ):
+    assert actual.dtype == expected.dtype
+    tolerance = 2e-3 if expected.dtype == np.float16 else 2e-5
+    np.testing.assert_allclose(actual, expected, tolerance, tolerance)
+
+
+def assert_resumes(model, folder):
+  assert_computes(model, folder, "predicted")
+  if (folder / "trained.npz").exists():
+    old_models.train(model, arrays(folder / "inputs.npz"))
+    assert_computes(model, folder, "trained")
+
+
+@each_package
+@each_model
+@pytest.mark.parametrize("file", ["model.h5", "saved_model"])
+def test_a_model_loads_rewrites_and_trains_on(
+  old_files, package, make, file, tmp_path
+):
+  folder = old_files / package / make.__name__
+  model = migration.load_model(folder / file)
+  for copy in (model, migration.to_stock(model)):
+    copy.save(tmp_path / "copy.keras")
+    assert_computes(
+      keras.saving.load_model(tmp_path / "copy.keras"), folder, "predicted"
+    )
+  assert_resumes(model, folder)
+
+
+@each_package
+@pytest.mark.parametrize(
+  "file",
+  ["checkpoints", "checkpoints/last.index", "loop", "saved_model", "model.h5"],
+)
+def test_weights_and_their_optimizer_load_into_a_built_model(
+  old_files, package, file
+):
+  folder = old_files / package / "tagger"
+  model, _ = old_models.tagger(old_models.OURS)
+  model.layers[-1].activation = lambda x: tf.clip_by_value(0.2 * x + 0.5, 0, 1)
+  migration.load_weights(model, folder / file)
+  assert_resumes(model, folder)
+
+
+@pytest.mark.parametrize("file", ["checkpoints/last", "model.h5"])
+def test_a_weight_that_is_left_over_on_either_side_is_named(old_files, file):
+  path = old_files / "graphcores/tagger" / file
+  parts = old_models.tagger(old_models.OURS)[0].layers
+  start = keras.Input((5,), dtype="int32")
+  with pytest.raises(ValueError, match=r"serial_dense\w*/kernel"):
+    migration.load_weights(keras.Sequential([start, *parts[:-1]]), path)
+  extra = keras.layers.Dense(1, name="extra")
+  with pytest.raises(ValueError, match="extra/kernel"):
+    migration.load_weights(keras.Sequential([start, *parts, extra]), path)
+
+
+def test_state_that_another_optimizer_cannot_take_is_named(old_files):
+  model, _ = old_models.tagger(old_models.OURS)
+  model.compile("sgd", "mse")
+  with pytest.raises(ValueError, match=r"SGD takes the stored .*/m\."):
+    migration.load_weights(model, old_files / "ours/tagger/checkpoints")
+
+
+def test_graphcores_classes_are_told_from_keras(old_files):
+  path = old_files / "graphcores/tagger/model.h5"
+  for load in (migration.load_model, keras.saving.load_model):
+    owners = [type(x).__module__[:3] for x in load(path, compile=False).layers]
+    assert owners == ["ipu"] * 5 + ["ker"] * 2 + ["ipu"] * 2
+
+
+def test_a_class_that_cannot_be_told_is_refused(old_files, tmp_path):
+  path = shutil.copy(old_files / "graphcores/tagger/model.h5", tmp_path)
+  with h5py.File(path, "a") as file:
+    file.attrs["model_config"] = file.attrs["model_config"].replace(
+      ', "ref": true', ""
+    )
+  with pytest.raises(ValueError, match="Cannot tell whether a Dropout"):
+    migration.load_model(path)
+
+
+@each_model
+def test_the_planner_reads_both_formats_alike(old_files, make):
+  folder = old_files / "graphcores" / make.__name__
+  h5, saved = (
+    saved_models.profile(str(folder / name), 2, "bow", None)
+    for name in ("model.h5", "saved_model")
+  )
+  assert h5["layerFlops"] == saved["layerFlops"] and any(h5["layerFlops"])

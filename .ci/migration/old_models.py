@@ -1,0 +1,162 @@
+"""Saves models on TensorFlow 2.6, with what they then predict and learn.
+
+Usage: python old_models.py DIRECTORY
+
+Each function here builds a model from `ipu`, which has the layers and the
+optimizers of either package, and returns it with its inputs.
+"""
+
+import sys
+import types
+from pathlib import Path
+
+import numpy as np
+import tensorflow as tf
+from tensorflow import keras
+
+from ipu_tensorflow_addons.keras import layers, optimizers
+
+stock = keras.layers
+OURS = types.SimpleNamespace(**{**vars(layers), **vars(optimizers)})
+IDS = np.int32(
+  [[3, 1, 4, 1, 5], [9, 2, 6, 0, 0], [5, 0, 0, 0, 0], [8, 9, 7, 9, 0]]
+)
+
+
+def normal(*shape):
+  return np.random.default_rng(0).normal(size=shape).astype("float32")
+
+
+def tagger(ipu):
+  model = keras.Sequential(
+    [
+      keras.Input((5,), dtype="int32"),
+      ipu.Embedding(10, 6, serialization_factor=2),
+      ipu.Dropout(0.0),
+      ipu.LSTM(4, return_sequences=True, recurrent_activation="hard_sigmoid"),
+      ipu.RecomputationCheckpoint(),
+      ipu.LayerNormalization(axis=[1, 2]),
+      stock.LayerNormalization(),
+      stock.Dropout(0.0),
+      ipu.GRU(4, reset_after=False),
+      ipu.SerialDense(2, 2, "kernel_rows", activation="hard_sigmoid"),
+    ]
+  )
+  model.compile(ipu.AdamIpuOptimizer(0.01), "mse", metrics=["mae"])
+  return model, [IDS]
+
+
+def nested(ipu):
+  """It shares a model and a layer, and has frozen a part of that model."""
+  frozen = ipu.GRU(3, return_sequences=True, trainable=False, name="frozen")
+  x = keras.Input((None, 3))
+  inner = keras.Model(
+    x, ipu.GRU(3, return_sequences=True, name="thawed")(frozen(x))
+  )
+  head = keras.Sequential(
+    [stock.Dense(3), stock.BatchNormalization(), ipu.InstanceNormalization()]
+  )
+  a, b = keras.Input((6, 3), name="a"), keras.Input((6, 3), name="b")
+  shared = stock.Dense(3, activation="hard_sigmoid")
+  _, h, c = ipu.LSTM(3, return_state=True)(inner(shared(a)))
+  y = ipu.LSTM(3, return_sequences=True)(inner(b), initial_state=[h, c])
+  z = stock.LSTM(3, return_sequences=True, recurrent_activation="hard_sigmoid")(
+    y, initial_state=[h, c]
+  )
+  z = stock.MultiHeadAttention(2, 2)(z, shared(y))
+  model = keras.Model({"a": a, "b": b}, {"y": head(y), "z": z})
+  return model, [normal(4, 6, 3), normal(4, 6, 3)[::-1]]
+
+
+def image(ipu):
+  """It has TensorFlow's functions, and layers whose arguments have changed."""
+  x = keras.Input((8, 8, 3))
+  y = stock.Conv2D(6, 3, kernel_regularizer="l2")(x / 2.0 - [0.1, 0.2, 0.3])
+  y = stock.LeakyReLU(0.1)(ipu.GroupNormalization(2)(y))
+  y = stock.LayerNormalization(axis=[1, 3])(y)
+  y = stock.Conv2DTranspose(2, 2)(stock.DepthwiseConv2D(2)(y))
+  y = tf.concat([y[:, 1:, ..., :1], tf.nn.relu(y[:, :-1])], axis=-1)
+  y = tf.reshape(tf.reduce_mean(1 - y, axis=1), [-1, 18])
+  model = keras.Model(x, ipu.AssumeEqualAcrossReplicas()(stock.Dense(2)(y)))
+  rate = keras.optimizers.schedules.ExponentialDecay(0.01, 2, 0.5)
+  model.compile(keras.optimizers.Adam(rate), keras.losses.Huber())
+  return model, [normal(4, 8, 8, 3)]
+
+
+def masked(ipu):
+  """Keras 3 merges masks differently, and Graphcore's Dropout loses them."""
+  ids = keras.Input((5,), dtype="int32")
+  words = stock.Embedding(10, 4, mask_zero=True)(ids)
+  x = stock.Add()([words, stock.Embedding(10, 4)(ids)])
+  x = stock.Concatenate()([stock.Multiply()([x, words]), x])
+  x = stock.Bidirectional(stock.LSTM(2, return_sequences=True))(x)
+  x, h = stock.GRU(2, return_sequences=True, return_state=True)(x)
+  x = stock.GRU(2, return_sequences=True)(x, initial_state=h)
+  x = stock.TimeDistributed(ipu.SerialDense(4, 1, "kernel_rows"))(x)
+  both_ways = stock.Bidirectional(stock.GRU(2))
+  last = [
+    stock.LSTM(2)(ipu.Dropout(0.0)(x)),
+    both_ways(ipu.LayerNormalization()(x)),
+    both_ways(x),
+  ]
+  model = keras.Model(ids, stock.Concatenate()(last))
+  model.compile(ipu.SGDIpuOptimizer(0.1, 0.9), "mae")
+  return model, [IDS]
+
+
+def half(ipu):
+  model = keras.Sequential(
+    [
+      keras.Input((5,), dtype="int32"),
+      ipu.Embedding(10, 4, dtype="float16"),
+      ipu.LSTM(4, dtype="float16"),
+      ipu.Dropout(0.5, dtype="float16"),
+    ]
+  )
+  return model, [IDS]
+
+
+MODELS = [tagger, nested, image, masked, half]
+
+
+def arranged(model, inputs):
+  """Returns flat inputs in the structure that a model takes."""
+  return dict(zip("ab", inputs)) if len(inputs) > 1 else inputs[0]
+
+
+def train(model, inputs):
+  x = arranged(model, inputs)
+  model.train_on_batch(x, np.ones_like(model(x)))
+
+
+def save(make, ipu, folder):
+  model, inputs = make(ipu)
+  random = np.random.default_rng(1)
+  model.set_weights(
+    [w + random.uniform(0, 0.5, w.shape) for w in model.get_weights()]
+  )
+  for _ in range(2 if model.optimizer else 0):
+    train(model, inputs)
+  model.save(f"{folder}/model.h5")
+  model.save(f"{folder}/saved_model", save_traces=False)
+  model.save_weights(f"{folder}/checkpoints/last")
+  tf.train.Checkpoint(net=model, opt=model.optimizer or tf.Variable(0)).save(
+    f"{folder}/loop/step"
+  )
+  outputs = {"predicted": model(arranged(model, inputs))}
+  if model.optimizer:
+    train(model, inputs)
+    outputs["trained"] = model(arranged(model, inputs))
+  np.savez(f"{folder}/inputs", *inputs)
+  for name, values in outputs.items():
+    np.savez(f"{folder}/{name}", *tf.nest.flatten(values))
+
+
+if __name__ == "__main__":
+  import graphcore
+
+  for package, ipu in (("ours", OURS), ("graphcores", graphcore)):
+    for make in MODELS:
+      folder = Path(sys.argv[1], package, make.__name__)
+      folder.mkdir(parents=True)
+      save(make, ipu, folder)

@@ -1,0 +1,1 @@
+"""Restores Keras 3 models from checkpoints. Only Keras 3 imports these."""

@@ -1,0 +1,32 @@
+"""Has Keras 3's recurrent layers hand masks on, as Keras 2's do."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import keras
+
+from ipu_tensorflow_addons._typing import Nest
+from ipu_tensorflow_addons.compat import KERAS_3, keras2_masks, patching
+
+
+@patching.wraps(
+  "keras.layers.Bidirectional.__init__",
+  "keras.layers.RNN.__init__",
+  "keras.layers.TimeDistributed.__init__",
+  when=KERAS_3,
+)
+def hand_masks_on(
+  init: patching.Function, layer: keras.Layer, *args: Any, **kwargs: Any
+) -> None:
+  """In Keras 3.16, a layer after one of these would read the padding."""
+  init(layer, *args, **kwargs)
+  layer.supports_masking = True
+
+
+@patching.wraps("keras.layers.Bidirectional.compute_mask", when=KERAS_3)
+def mask_only_sequences(
+  compute_mask: patching.Function, layer: keras.Layer, inputs: Nest, mask: Nest
+) -> Nest:
+  """Keras 3's own method fails for a layer that returns its states."""
+  return keras2_masks.sequence_masks(layer, mask)

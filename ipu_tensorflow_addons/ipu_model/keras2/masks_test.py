@@ -1,0 +1,20 @@
+"""Masks pass through stacked layers. Keras 2 is the reference."""
+
+import numpy as np
+import tensorflow as tf
+
+from conformance import fixtures  # noqa: F401
+
+stock = tf.keras.layers
+
+
+def test_padding_changes_nothing_after_several_sequence_layers():
+  x = stock.Input((None,), dtype="int32")
+  y = stock.GRU(2, return_sequences=True)(
+    stock.Embedding(5, 2, mask_zero=True)(x)
+  )
+  lstm = stock.LSTM(2, return_sequences=True, return_state=True)
+  y = stock.TimeDistributed(stock.Dense(2))(stock.Bidirectional(lstm)(y)[0])
+  model = tf.keras.Model(x, stock.GlobalAveragePooling1D()(y))
+  padded, bare = model(np.int32([[1, 2, 0, 0]])), model(np.int32([[1, 2]]))
+  np.testing.assert_allclose(padded, bare, 1e-5)
