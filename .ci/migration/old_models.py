@@ -104,6 +104,38 @@ def masked(ipu):
   return model, [IDS]
 
 
+def characters(ipu):
+  """Its masks start in a wrapper or an argument, and may end at a reshape."""
+  ids = keras.Input((2, 5), dtype="int32")
+  x = stock.TimeDistributed(stock.Embedding(10, 4, mask_zero=True))(ids)
+  words = stock.TimeDistributed(stock.LSTM(4))(x)
+  y = stock.GRU(4, return_sequences=True)(
+    tf.cast(ids, tf.float32), mask=ids[..., 0] > 4
+  )
+  last = [
+    stock.LSTM(2)(words),
+    stock.GRU(2)(y),
+    stock.GlobalAveragePooling1D()(stock.Reshape((2, 4))(words)),
+    stock.GlobalAveragePooling1D()(
+      stock.MultiHeadAttention(2, 2)(words, words)
+    ),
+  ]
+  inputs = np.stack([IDS, IDS * np.int32([[1], [0], [1], [0]])], 1)
+  return keras.Model(ids, stock.Concatenate()(last)), [inputs]
+
+
+def two_heads(ipu):
+  """It has slashes in its names, and a metric for one output only."""
+  x = keras.Input((4, 3))
+  y = stock.Conv1D(3, 1, activation=stock.LeakyReLU(0.1), name="block/conv")(x)
+  y = stock.SpatialDropout1D(0.0)(ipu.LayerNormalization(name="block/norm")(y))
+  y = stock.AdditiveAttention(causal=True)([y, y])
+  model = keras.Model(x, [stock.Dense(2, name=name)(y) for name in "pq"])
+  rate = keras.optimizers.schedules.ExponentialDecay(0.01, 2, 0.5)
+  model.compile(keras.optimizers.SGD(rate), "mse", metrics={"p": ["mae"]})
+  return model, [normal(4, 4, 3)]
+
+
 def half(ipu):
   model = keras.Sequential(
     [
@@ -116,7 +148,7 @@ def half(ipu):
   return model, [IDS]
 
 
-MODELS = [tagger, nested, image, masked, half]
+MODELS = [tagger, nested, image, masked, characters, two_heads, half]
 
 
 def arranged(model, inputs):
@@ -126,7 +158,7 @@ def arranged(model, inputs):
 
 def train(model, inputs):
   x = arranged(model, inputs)
-  model.train_on_batch(x, np.ones_like(model(x)))
+  model.train_on_batch(x, tf.nest.map_structure(np.ones_like, model(x)))
 
 
 def save(make, ipu, folder):

@@ -28,9 +28,27 @@ SEQUENCE_LAYERS = (
 )
 
 
-def sequence_masks(sequence_layer: Layer, mask: Nest) -> list[Any] | None:
+def _mask_of_steps(distributed: Layer, inputs: Nest, mask: Any) -> Any:
+  """Returns the mask of a TimeDistributed layer's output."""
+  inner = distributed.layer
+  if getattr(inner, "mask_zero", False):
+    return keras.ops.not_equal(inputs, 0)
+  if isinstance(inner, keras.layers.Masking):
+    return inner.compute_mask(inputs)
+  if mask is None or (rank := len(mask.shape)) <= 2:
+    return mask
+  if rank < len(distributed.compute_output_shape(tuple(inputs.shape))):
+    return mask
+  return keras.ops.any(mask, tuple(range(2, rank)))
+
+
+def sequence_masks(
+  sequence_layer: Layer, inputs: Nest, mask: Nest
+) -> list[Any] | None:
   """Returns the masks of the first outputs of one of `SEQUENCE_LAYERS`."""
   mask = tf.nest.flatten(mask)[0]
+  if isinstance(sequence_layer, keras.layers.TimeDistributed):
+    mask = _mask_of_steps(sequence_layer, inputs, mask)
   if mask is None or not getattr(sequence_layer, "return_sequences", True):
     return None
   return [mask] if getattr(sequence_layer, "merge_mode", True) else [mask, mask]
@@ -125,7 +143,7 @@ class MaskKeeper(layer.Layer):
       return self.inner(inputs, mask=mask, training=training, **state)
 
   def compute_mask(self, inputs: Nest, mask: Nest = None) -> Nest:
-    return sequence_masks(self.inner, mask)
+    return sequence_masks(self.inner, inputs, mask)
 
   def get_config(self) -> Config:
     return {**self._config(), "inner": keras.layers.serialize(self.inner)}

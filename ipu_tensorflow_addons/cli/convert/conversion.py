@@ -112,12 +112,7 @@ def _convert(request: dict[str, Any]) -> tuple[str, dict[str, Any]]:
         "other sizes."
       )
   except proof.CannotExport as error:
-    advice = (
-      "Try another format."
-      if request["stock"]
-      else "Try --stock, or another format."
-    )
-    raise ValueError(f"{error} {advice}") from None
+    raise ValueError(f"{error} {_what_to_try(request)}") from None
 
   outputs = dict(
     zip(fates.output_names(old, len(trial.differences)), trial.differences)
@@ -135,6 +130,18 @@ def _convert(request: dict[str, Any]) -> tuple[str, dict[str, Any]]:
     "inputs": _inputs_name(request),
     "outputs": [{"name": name, **x._asdict()} for name, x in outputs.items()],
   }
+
+
+def _what_to_try(request: dict[str, Any]) -> str:
+  """Returns the advice for a model that cannot be exported."""
+  if request["source"] and request["format"] == "keras":
+    return (
+      "In a .keras file, each of your classes needs **kwargs and get_config, "
+      "and a Lambda must become such a class. Other formats need neither."
+    )
+  if request["stock"]:
+    return "Try another format."
+  return "Try --stock, or another format."
 
 
 def _load(

@@ -12,12 +12,20 @@ from ipu_tensorflow_addons._typing import Layer, Model
 from ipu_tensorflow_addons.cli.convert import proof
 from ipu_tensorflow_addons.compat import keras2_masks, keras_internals, op_layer
 from ipu_tensorflow_addons.migration import loading
-from ipu_tensorflow_addons.migration.stock import rewriting
+from ipu_tensorflow_addons.migration.keras2 import graphs
+from ipu_tensorflow_addons.migration.stock import masks, rewriting
 
 _OWNERS = {
   "ipu_tensorflow_addons": "ipu_tensorflow_addons's",
   "keras": "Keras's",
 }
+_TENSORFLOW_LAYERS = (
+  "HashedCrossing",
+  "Hashing",
+  "IntegerLookup",
+  "StringLookup",
+  "TextVectorization",
+)
 _FORMAT_NAMES = {
   "onnx": "ONNX's",
   "saved_model": "TensorFlow's",
@@ -101,6 +109,13 @@ def of_optimizer(loaded: loading.Loaded, format_: str) -> str:
   return f"{_class_of(inner)}, at step {int(inner.iterations)}."
 
 
+def _needs_tensorflow(layer: Layer) -> bool:
+  cls = type(layer)
+  return cls.__module__.startswith("keras.") and (
+    ".legacy." in cls.__module__ or cls.__name__ in _TENSORFLOW_LAYERS
+  )
+
+
 def needs(model: Model, format_: str) -> list[str]:
   """Says what a `.keras` file needs besides Keras, in order to load."""
   owners = proof.owners_of(model) - {"keras"} if format_ == "keras" else set()
@@ -109,22 +124,41 @@ def needs(model: Model, format_: str) -> list[str]:
     notes.append("To load it, first import ipu_tensorflow_addons.keras.")
   if owners - {"ipu_tensorflow_addons"}:
     notes.append("To load it, give Keras your own classes and functions.")
+  notes += [
+    f"The layer {layer.name} needs TensorFlow, whatever Keras's back end."
+    for layer in model._flatten_layers()
+    if format_ == "keras" and _needs_tensorflow(layer)
+  ]
   return notes
+
+
+def _doubt(layer: Layer) -> str | None:
+  """Says how a layer may differ from the one of Keras 2's that was trained."""
+  advice = "If Keras 2 trained it, give it clip(0.2 * x + 0.5, 0, 1)"
+  if any(x is keras.activations.hard_sigmoid for x in vars(layer).values()):
+    return f"has Keras 3's hard_sigmoid. {advice} instead."
+  if type(layer).__name__ in ("ConvLSTM1D", "ConvLSTM2D", "ConvLSTM3D") and (
+    layer.recurrent_activation is keras.activations.sigmoid
+  ):
+    return f"has Keras 3's default recurrent_activation. {advice}."
+  reads_masks = isinstance(layer, graphs.LATE_TO_MASKS) or (
+    type(layer).__name__ in keras2_masks.MERGES
+  )
+  inputs = [x for node in layer._inbound_nodes for x in node.input_tensors]
+  if reads_masks and any(masks.of(x) is not None for x in inputs):
+    return (
+      "treats masks as Keras 3 does, which is not as Keras 2.6 did. If you "
+      "have the whole model's file, convert that without --model."
+    )
+  return None
 
 
 def doubts(model: Model) -> list[str]:
   """Returns what the proof cannot show of a model from the user's code."""
-  names = [
-    layer.name
-    for layer in model._flatten_layers()
-    if any(
-      value is keras.activations.hard_sigmoid for value in vars(layer).values()
-    )
-  ]
   return [
-    f"The layer {name} has Keras 3's hard_sigmoid. If Keras 2 trained it, give "
-    "it clip(0.2 * x + 0.5, 0, 1) instead."
-    for name in names
+    f"The layer {layer.name} {doubt}"
+    for layer in model._flatten_layers()
+    if (doubt := _doubt(layer))
   ]
 
 

@@ -15,11 +15,13 @@ from ipu_tensorflow_addons.compat.saving import graphcore_configs
 from ipu_tensorflow_addons.keras import layers
 from ipu_tensorflow_addons.migration import model_files, safe_configs
 from ipu_tensorflow_addons.migration.keras2 import layer_configs, values, wiring
+from ipu_tensorflow_addons.migration.stock import masks
 
 _OP_LAYERS = ("SlicingOpLambda", "TFOpLambda")
 _TRAINING_LAYERS = ("AddLoss", "AddMetric")
 _SUBLAYER_KEYS = ("backward_layer", "cell", "cells", "layer")
 _BASE_KEYS = ("name", "dtype", "trainable")
+_MASK_SOURCES = ('"mask_zero": true', '"Masking"', '"mask": [')
 # Graphcore's versions of these hand no mask on. Ours do.
 _MASKLESS = (
   layers.AssumeEqualAcrossReplicas,
@@ -28,7 +30,7 @@ _MASKLESS = (
   layers.RecomputationCheckpoint,
 )
 # These took no notice of masks before a minor release of Keras 2.
-_LATE_TO_MASKS = (
+LATE_TO_MASKS = (
   keras.layers.MultiHeadAttention,
   keras.layers.Normalization,
   keras.layers.Rescaling,
@@ -53,7 +55,7 @@ class Builder:
     self._saved, self._custom_objects = saved, custom_objects
     safe_configs.count_calls(safe_configs.screened(saved.content, True))
     text = json.dumps(saved.content)
-    self._has_masks = '"mask_zero": true' in text or '"Masking"' in text
+    self._has_masks = any(source in text for source in _MASK_SOURCES)
     self._root = values.decoded(saved.content)
     self._shared: dict[int, Layer] = {}
     self._keepers: dict[int, Layer] = {}
@@ -100,11 +102,15 @@ class Builder:
     if "config" not in entry:
       raise values.NeedsCode(f"The class {name!r} saved no config.")
     config = dict(entry["config"])
+    if config.get("name"):
+      config["name"] = _legal(config["name"])
     if cls and not cls.__module__.startswith("ipu_tensorflow_addons."):
       with keras.utils.custom_object_scope(dict(self._custom_objects)):
         return cls.from_config(_for_users_class(config))
     for key in set(_SUBLAYER_KEYS).intersection(config):
       config[key] = self._sublayers(config[key])
+    if values.is_object(config.get("activation")):
+      config["activation"] = self._layer(config["activation"])
     arguments = layer_configs.shared_arguments(config, self._custom_objects)
     if name == "InputLayer":
       return _input_layer(arguments)
@@ -121,7 +127,7 @@ class Builder:
       arguments.pop("batch_input_shape", None)
       return keras2_masks.MaskedMerge(name, **arguments)
     cls = layer_configs.stock_class(name)
-    if name == "Attention":
+    if name in ("AdditiveAttention", "Attention"):
       arguments.pop("causal", None)  # `_call` passes it.
     return cls(**layer_configs.stock_arguments(cls, arguments))
 
@@ -146,7 +152,7 @@ class Builder:
       **arguments,
     }
     if name := entry.get("name", known.get("name")):
-      arguments["name"] = name  # CTCPredictionsLayer saves another.
+      arguments["name"] = _legal(name)  # CTCPredictionsLayer saves another.
     arguments.setdefault("name", _new_name(cls.__name__.lower()))
     layer = _our_layer(cls, arguments)
     self.graphcores[id(layer)] = layer
@@ -154,7 +160,7 @@ class Builder:
 
   def _loses_masks(self, layer: Layer) -> bool:
     """Returns whether to keep masks from a layer, which used to lose them."""
-    if isinstance(layer, _LATE_TO_MASKS):
+    if isinstance(layer, LATE_TO_MASKS):
       return (
         self._has_masks and (self._saved.keras_2_release or 0) < _LATE_RELEASE
       )
@@ -167,6 +173,9 @@ class Builder:
       self._has_masks and isinstance(layer, keras2_masks.SEQUENCE_LAYERS)
     ):
       return layer
+    inner = getattr(layer, "layer", None)
+    if any(masks.of(x) is not None for x in getattr(inner, "outputs", ())):
+      raise values.NeedsCode(f"The model in {layer.name} returns a mask.")
     loses_it = (
       getattr(layer, "return_sequences", True) and not layer.supports_masking
     )
@@ -196,7 +205,7 @@ class Builder:
         chain.append(_mask_remover(x))
       chain.append(self._keeping_masks(layer))
       x = None if x is None else chain[-1](x)
-    model = keras.Sequential(chain, name=config.get("name"))
+    model = keras.Sequential(chain, name=_legal(config.get("name")))
     self.orders[id(model)] = saved
     return model
 
@@ -237,7 +246,7 @@ class Builder:
         stacklevel=2,
       )
     inputs, results = (wiring.unlisted(resolve(end)) for end in ends)
-    model = keras.Model(inputs, results, name=config.get("name"))
+    model = keras.Model(inputs, results, name=_legal(config.get("name")))
     self.orders[id(model)] = [made[name] for name in entries if name in made]
     return model
 
@@ -251,6 +260,13 @@ class Builder:
       inputs, *kwargs["initial_state"] = inputs
     if self.configs[id(layer)].get("causal"):
       kwargs["use_causal_mask"] = True
+    is_batch_norm = isinstance(layer, keras.layers.BatchNormalization)
+    if (
+      is_batch_norm and kwargs.get("training") and masks.of(inputs) is not None
+    ):
+      raise values.NeedsCode(
+        f"Keras 3's {layer.name} would leave padding out of its statistics."
+      )
     if self._loses_masks(layer):
       inputs, kwargs = tf.nest.map_structure(_unmasked, (inputs, kwargs))
     return self._keeping_masks(layer, "initial_state" in kwargs)(
@@ -290,11 +306,13 @@ def _new_name(kind: str) -> str:
   return f"unnamed_{kind}_{keras.backend.get_uid('unnamed')}"
 
 
+def _legal(name: str | None) -> Any:
+  """Returns a name without the slashes that Keras 3 forbids."""
+  return name and name.replace("/", "_")
+
+
 def _mask_remover(x: keras.KerasTensor) -> Layer:
-  """Returns a stock layer that copies `x`, and does not support masks."""
-  return keras.layers.Permute(
-    tuple(range(1, x.ndim)), dtype=x.dtype, name=_new_name("mask_remover")
-  )
+  return masks.remover(x, _new_name("mask_remover"))
 
 
 def _unmasked(x: Any) -> Any:
@@ -310,8 +328,11 @@ def _call_function(entry: Config, first: Nest, kwargs: Config) -> Nest:
   kwargs = {key: x for key, x in kwargs.items() if key != "name"}
   if entry["class_name"] == "SlicingOpLambda":
     kwargs = {key: _with_slices(x) for key, x in kwargs.items()}
-  name = entry["name"].replace("/", "_")
-  return op_layer.call_as_layer(function, [first], kwargs, name)
+  if function.endswith("einsum"):
+    raise values.NeedsCode("Keras 2 did not save the operands of an einsum.")
+  return op_layer.call_as_layer(
+    function, [first], kwargs, _legal(entry["name"])
+  )
 
 
 def _with_slices(value: Any) -> Any:

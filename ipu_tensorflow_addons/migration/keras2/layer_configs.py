@@ -23,8 +23,11 @@ _UNUSED = (
   "key_shape",
   "query_shape",
   "renorm_momentum",
+  "trainable",
   "value_shape",
 )
+# For Keras 3 their `dtype` is that of the integers that they return.
+_RETURN_INTEGERS = ("Discretization", "Hashing")
 _RENAMED = {"LeakyReLU": {"alpha": "negative_slope"}}
 _ROLES = {
   "constraint": keras.constraints,
@@ -39,6 +42,8 @@ def stock_class(name: str) -> type[keras.Layer]:
   cls = getattr(keras.layers, name, None) or getattr(legacy, name, None)
   if name == "Lambda":
     raise values.NeedsCode("A Lambda layer holds Python code.")
+  if name == "RandomCrop":
+    raise values.NeedsCode("Keras 3's RandomCrop differs at inference.")
   if not isinstance(cls, type):
     raise values.NeedsCode(f"The class {name!r} is neither Keras 3's nor ours.")
   safe_configs.screened({"class_name": cls.__name__})
@@ -93,6 +98,8 @@ def stock_arguments(cls: type[keras.Layer], config: Config) -> Config:
     key = _RENAMED.get(name, {}).get(key, key)
     if key == "axis" and name == "BatchNormalization":
       value = value[0] if isinstance(value, list) and len(value) == 1 else value
+    if key == "dtype" and name in _RETURN_INTEGERS:
+      continue
     if key in accepted:
       arguments[key] = value
     elif _has_effect(key, value):
@@ -110,9 +117,11 @@ def _has_effect(key: str, value: Any) -> bool:
 
 
 def _parameters(cls: type) -> set[str]:
-  """Returns the names that a class's constructor, or a base's, declares."""
-  return {
-    name
-    for base in cls.__mro__
-    for name in inspect.signature(base.__init__).parameters  # type: ignore[misc]
-  }
+  """Returns the names that a constructor takes, or hands on to a base's."""
+  names: set[str] = set()
+  for base in cls.__mro__:
+    signature = inspect.getfullargspec(base.__init__)  # type: ignore[misc]
+    names.update(signature.args, signature.kwonlyargs)
+    if not signature.varkw:
+      break
+  return names

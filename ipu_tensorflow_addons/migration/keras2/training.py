@@ -104,7 +104,8 @@ def _measures(
 ) -> Any:
   """Returns the losses or the metrics in a nest."""
   if isinstance(config, (list, tuple)):
-    return [_measures(item, module, custom_objects) for item in config]
+    items = [_measures(item, module, custom_objects) for item in config]
+    return [] if items == [None] else items  # That is an output with none.
   if isinstance(config, str):
     if function := values.custom(config, custom_objects):
       return function

@@ -47,6 +47,8 @@ def stock_object(
   name, arguments = config["class_name"], dict(config.get("config") or {})
   if cls := custom(name, custom_objects):
     return cls.from_config(arguments)
+  if arguments.get("name") is None:
+    arguments.pop("name", None)  # Keras 3 needs its own default.
   cls = getattr(module, str(name), object)
   if not hasattr(cls, "from_config"):
     raise NeedsCode(f"The class {name!r} is not Keras's.")

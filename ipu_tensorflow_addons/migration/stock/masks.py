@@ -26,6 +26,17 @@ def of(x: Tensor, given: Tensor | None = None) -> Tensor | None:
   return keras_internals.module("backend.common.masking").get_keras_mask(x)
 
 
+def remover(x: Tensor, name: str) -> keras.Layer:
+  """Returns a stock layer that copies `x`, and does not support masks.
+
+  A mask is an attribute of an array, and JAX gives back the same array for most
+  operations that change nothing. For a padding it does not.
+  """
+  if padding := getattr(keras.layers, f"ZeroPadding{x.ndim - 2}D", None):
+    return padding(0, dtype=x.dtype, name=name)
+  return keras.layers.Permute(tuple(range(1, x.ndim)), dtype=x.dtype, name=name)
+
+
 def zeroed(x: Tensor, mask: Tensor | None, value: float = 0.0) -> Tensor:
   """Returns `x`, with no mask, and with `value` where the mask is false."""
   if mask is None:

@@ -46,6 +46,11 @@ _RULES: dict[type, Callable[..., Nest]] = {
   keras2_masks.MaskedMerge: simple_layers.masked_merge,
   op_layer.TensorFlowOp: functions.function_call,
 }
+_MAY_CHANGE_NOTHING = (
+  keras.layers.Permute,
+  keras.layers.Reshape,
+  op_layer.TensorFlowOp,
+)
 WRAPPERS = (keras.layers.Bidirectional, keras.layers.TimeDistributed)
 
 
@@ -195,12 +200,13 @@ class Rewriter:
         outputs = rule(self._rewrite_of(old), *args, **kwargs)
         for layer in self._rewrite_of(old).made.values():
           copies.require_stock(layer)
-        return outputs
+        return self._without_stale_mask(old, args, outputs)
       if isinstance(old, keras2_masks.MaskKeeper):
         return self._call_sequence_layer(old.inner, *args, **kwargs)
       if isinstance(old, keras2_masks.SEQUENCE_LAYERS) and old.supports_masking:
         return self._call_sequence_layer(old, *args, **kwargs)
-      return self._stock_layer(old, args[0] if args else None)(*args, **kwargs)
+      layer = self._stock_layer(old, args[0] if args else None)
+      return self._without_stale_mask(old, args, layer(*args, **kwargs))
     except NoStockEqual as reason:
       self._refusals[f"{old.name} ({type(old).__name__})"] = str(reason)
       return old(*args, **kwargs)
@@ -228,6 +234,21 @@ class Rewriter:
 
   # Layers.
 
+  def _without_stale_mask(
+    self, old: Layer, inputs: Nest, outputs: Nest
+  ) -> Nest:
+    """Drops the mask that JAX would keep if a call left its input unchanged."""
+    if not isinstance(old, _MAY_CHANGE_NOTHING):
+      return outputs
+    masked_shapes = [
+      x.shape
+      for x in tf.nest.flatten(inputs)
+      if isinstance(x, Tensor) and masks.of(x) is not None
+    ]
+    if getattr(outputs, "shape", None) not in masked_shapes:
+      return outputs
+    return masks.remover(outputs, self._name_for(f"{old.name}_copy"))(outputs)
+
   def _call_sequence_layer(
     self,
     old: Layer,
@@ -237,11 +258,12 @@ class Rewriter:
   ) -> Nest:
     """Calls a copy of a stock layer, and hands on its mask for any release."""
     layer, mask = self._stock_layer(old, sequences), masks.of(sequences, mask)
-    if mask is None:
-      return layer(sequences, **kwargs)
-    outputs = layer(sequences, mask=mask, **kwargs)
+    if mask is not None:
+      kwargs["mask"] = mask
+    outputs = layer(sequences, **kwargs)
     flat = tf.nest.flatten(outputs)
-    for index, own in enumerate(keras2_masks.sequence_masks(old, mask) or ()):
+    own_masks = keras2_masks.sequence_masks(old, sequences, mask) or ()
+    for index, own in enumerate(own_masks):
       flat[index] = masks.attached(self._rewrite_of(old), flat[index], own)
     return tf.nest.pack_sequence_as(outputs, flat)
 
