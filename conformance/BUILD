@@ -18,7 +18,7 @@ TABLE_TESTS = [
 ]
 
 KERNEL_TESTS = [
-    "compiled_test.py",
+    "native_test.py",
     "derivatives_test.py",
 ]
 
@@ -154,6 +154,8 @@ ipu_py_test(
         ":suites",
         ":table",
         "//ipu_tensorflow_addons/_support",
+        "//ipu_tensorflow_addons/backends",
+        "//ipu_tensorflow_addons/compat",
         "//ipu_tensorflow_addons/keras/layers",
         "//ipu_tensorflow_addons/keras/optimizers",
         "//ipu_tensorflow_addons/testing",

@@ -7,6 +7,7 @@ ipu_py_library(
     deps = [
         ":workloads",
         "//ipu_tensorflow_addons:_typing",
+        "//ipu_tensorflow_addons/compat",
         "//ipu_tensorflow_addons/keras/layers",
         "//ipu_tensorflow_addons/keras/optimizers",
     ],

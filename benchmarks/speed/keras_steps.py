@@ -14,6 +14,7 @@ from tensorflow import keras
 
 from benchmarks.speed import workloads
 from ipu_tensorflow_addons._typing import Layer, Nest, Optimizer, Variable
+from ipu_tensorflow_addons.compat import KERAS_3
 from ipu_tensorflow_addons.keras import layers, optimizers
 
 _Step = Callable[[], Sequence[Any]]
@@ -85,14 +86,17 @@ class Contender:
     )
 
   def optimizer(self, rule: str, rate: float) -> Optimizer:
-    ours, stock = {
-      "Adam": (optimizers.AdamIpuOptimizer, keras.optimizers.Adam),
-      "LAMB": (optimizers.LAMBIpuOptimizer, keras.optimizers.Lamb),
-    }[rule]
-    return (ours if self.ours else stock)(rate, epsilon=1e-7)
+    if self.ours:
+      return getattr(optimizers, f"{rule}IpuOptimizer")(rate, epsilon=1e-7)
+    return getattr(keras.optimizers, rule.capitalize())(rate, epsilon=1e-7)
 
-  def epoch(self, stack: Sequence[Layer], arrays: workloads.Arrays) -> _Step:
+  def epoch(
+    self, stack: Sequence[Layer], arrays: workloads.Arrays
+  ) -> _Step | None:
     """Returns a step that is a whole call of `fit`, and gives its loss."""
+    if self.xla and not KERAS_3:  # Keras 2.6's `compile` has no such option.
+      return None
+    options = {"jit_compile": self.xla} if KERAS_3 and not self.ours else {}
     batches = arrays["batches"]
     specs = tuple(map(_common_spec, batches[0], batches[1]))
     dataset = tf.data.Dataset.from_generator(
@@ -108,7 +112,7 @@ class Contender:
     model.compile(
       self.optimizer("Adam", workloads.LEARNING_RATE),
       keras.losses.SparseCategoricalCrossentropy(from_logits=True),
-      jit_compile="auto" if self.ours else self.xla,  # "auto" is the default.
+      **options,
     )
     return lambda: model.fit(dataset, verbose=0, shuffle=False).history["loss"]
 
@@ -162,9 +166,11 @@ def _ctc_step(workload: workloads.Ctc, contender: Contender) -> _Step:
 @make_step.register
 def _update_step(workload: workloads.Update, contender: Contender) -> _Step:
   arrays = workload.arrays()
-  weights = [keras.Variable(weight) for weight in arrays.pop("weights")]
+  variable = keras.Variable if KERAS_3 else tf.Variable
+  weights = list(map(variable, arrays.pop("weights")))
   optimizer = contender.optimizer(workload.rule, workloads.STEP_RATE)
-  optimizer.build(weights)
+  if KERAS_3:
+    optimizer.build(weights)
 
   def update(gradients: Sequence[tf.Tensor]) -> None:
     optimizer.apply_gradients(zip(gradients, weights))
@@ -222,7 +228,9 @@ def _encoder_step(workload: workloads.Encoder, contender: Contender) -> _Step:
 
 
 @make_step.register
-def _tagger_step(workload: workloads.Tagger, contender: Contender) -> _Step:
+def _tagger_step(
+  workload: workloads.Tagger, contender: Contender
+) -> _Step | None:
   stack = [
     contender.layers.Embedding(workload.words, workload.units),
     contender.layers.LSTM(workload.units, return_sequences=True),
@@ -233,7 +241,9 @@ def _tagger_step(workload: workloads.Tagger, contender: Contender) -> _Step:
 
 
 @make_step.register
-def _convnet_step(workload: workloads.Convnet, contender: Contender) -> _Step:
+def _convnet_step(
+  workload: workloads.Convnet, contender: Contender
+) -> _Step | None:
   stack = []
   for _ in range(3):
     stack += [
@@ -279,8 +289,8 @@ def _varying_shapes_step(
 
 
 def prepare(name: str, row: workloads.Row) -> _Step | None:
-  """Returns the row's step for "ours", "keras" or "keras_xla"."""
+  """Returns the row's step for "ours", "plain", "keras" or "keras_xla"."""
   contender = Contender(
-    ours=name == "ours", xla=name == "keras_xla", training=row.training
+    ours="keras" not in name, xla=name == "keras_xla", training=row.training
   )
   return make_step(row.workload, contender)

@@ -70,21 +70,27 @@ def _machine() -> str:
   return ", ".join([*names[:1], f"{len(os.sched_getaffinity(0))} cores"])
 
 
+def _rows_with_peers() -> list[workloads.Row]:
+  """Returns the rows whose work the installed Keras can do."""
+  is_keras_3 = int(metadata.version("keras").split(".")[0]) >= 3
+  return [
+    row
+    for row in workloads.ROWS
+    if is_keras_3 or row.name not in workloads.NOT_IN_KERAS_2
+  ]
+
+
 def main() -> None:
   arguments = _arguments()
   rows = [
     row
-    for row in workloads.ROWS
+    for row in _rows_with_peers()
     if row.group in arguments.groups
     and arguments.only.lower() in row.name.lower()
   ]
   if not rows:
-    names = "; ".join(dict.fromkeys(row.name for row in workloads.ROWS))
+    names = "; ".join(dict.fromkeys(row.name for row in _rows_with_peers()))
     raise command.UserError(f"No row matches --only. The names are: {names}.")
-  if int(metadata.version("keras").split(".")[0]) < 3:
-    raise command.UserError(
-      "It needs Keras 3: `bash configure --stack current`."
-    )
   directory = writing.prepare(arguments.report)
   pythons = dict.fromkeys(["ours", "keras", "keras_xla"], sys.executable)
   if arguments.pytorch != "none":
@@ -104,7 +110,8 @@ def main() -> None:
   }
   for number, row in enumerate(rows, 1):
     command.say(f"[{number}/{len(rows)}] {row.group}: {row.name}")
-    figures = race.run(row, pythons, arguments.rounds)
+    plain = {"plain": sys.executable} if row.group == "main" else {}
+    figures = race.run(row, {**pythons, **plain}, arguments.rounds)
     entries.append(report.entry(row, figures, limits))
     # After each row, so that an interruption loses little.
     for name, content in {

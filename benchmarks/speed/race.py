@@ -46,13 +46,14 @@ class _Worker:
 @contextlib.contextmanager
 def _started(name: str, python: str, row: workloads.Row) -> Iterator[_Worker]:
   index = workloads.ROWS.index(row)
+  kernels = {"IPU_ADDONS_KERNELS": "plain"} if name == "plain" else {}
   with tempfile.TemporaryFile("w+") as log, subprocess.Popen(
     [python, "-m", "benchmarks.speed.worker", name, str(index)],
     bufsize=0,
     stdin=subprocess.PIPE,
     stdout=subprocess.PIPE,
     stderr=log,
-    env=ENVIRONMENT,
+    env={**ENVIRONMENT, **kernels},
   ) as process:
     try:
       yield _Worker(name, process, log)

@@ -17,6 +17,10 @@ Entry = Dict[str, Any]
 
 VERSION = 1
 PEERS = {"keras": "Keras", "pytorch": "PyTorch"}
+_MEANS = {
+  "speedups": "Geometric mean",
+  "plain_speedups": "The same, for the pure wheel",
+}
 _TITLES = {
   "main": "Forward and backward",
   "tenth": "A tenth of the size",
@@ -40,10 +44,10 @@ def entry(
   def median(name: str) -> float:
     return statistics.median(figures[name]["seconds"])
 
-  def speedup(name: str) -> list[float] | None:
-    if name not in figures:
+  def speedup(name: str, own: str = "ours") -> list[float] | None:
+    if name not in figures or own not in figures:
       return None
-    ratios = np.divide(figures[name]["seconds"], figures["ours"]["seconds"])
+    ratios = np.divide(figures[name]["seconds"], figures[own]["seconds"])
     return np.quantile(ratios, [0.25, 0.5, 0.75]).tolist()
 
   best_keras = min((name for name in figures if "keras" in name), key=median)
@@ -58,6 +62,10 @@ def entry(
     "seconds": median("ours"),
     "best_keras": best_keras,
     "speedups": {"keras": speedup(best_keras), "pytorch": speedup("pytorch")},
+    "plain_speedups": {
+      "keras": speedup(best_keras, "plain"),
+      "pytorch": speedup("pytorch", "plain"),
+    },
     "memory_ratio": figures["ours"]["peak_mib"]
     / figures[best_keras]["peak_mib"],
     "limit": {"by": bound, "seconds": floors[bound]} if floors[bound] else None,
@@ -65,11 +73,11 @@ def entry(
   }
 
 
-def geometric_mean(entries: Sequence[Entry], peer: str) -> float | None:
-  """Returns the mean speed-up over a peer, or None if it did no row."""
-  speedups = [entry["speedups"][peer] for entry in entries]
+def _mean_cell(entries: Sequence[Entry], kind: str, peer: str) -> str:
+  """Returns the mean speed-up over a peer, or nothing if it did no row."""
+  speedups = [entry[kind][peer] for entry in entries]
   medians = [speedup[1] for speedup in speedups if speedup]
-  return statistics.geometric_mean(medians) if medians else None
+  return f"{statistics.geometric_mean(medians):.2f}" if medians else ""
 
 
 def _groups(entries: Sequence[Entry]) -> Iterator[tuple[str, list[Entry]]]:
@@ -112,11 +120,11 @@ def table(entries: Sequence[Entry]) -> str:
   ]
   tables = []
   for title, members in _groups(entries):
-    means = [geometric_mean(members, peer) for peer in PEERS]
-    rows = [
-      *map(_cells, members),
-      ["Geometric mean", "", *(f"{m:.2f}" if m else "" for m in means)],
-    ]
+    rows = list(map(_cells, members))
+    for kind, label in _MEANS.items():
+      means = [_mean_cell(members, kind, peer) for peer in PEERS]
+      if any(means):
+        rows.append([label, "", *means])
     tables.append(
       tabulate.tabulate(
         rows, [title, *headers], "github", disable_numparse=True

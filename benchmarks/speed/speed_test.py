@@ -35,13 +35,14 @@ def test_ratios_are_of_the_same_round_and_of_the_better_keras():
 
 def test_the_table_and_the_plot_show_rows_that_lose():
   rows = [
-    entry("GRU", ours=[1], keras=[8], keras_xla=[9], pytorch=[3]),
-    entry("LAMB step", ours=[2], keras=[9], keras_xla=[1]),
+    entry("GRU", ours=[1], keras=[8], keras_xla=[9], pytorch=[3], plain=[2]),
+    entry("LAMB step", ours=[2], keras=[9], keras_xla=[1], plain=[4]),
   ]
   table = report.table(rows).replace("|", " ")
   lines = [" ".join(line.split()) for line in table.splitlines()]
   assert lines[3].startswith("LAMB step 2000.0 0.50 (0.50-0.50) X 1.0 / 1.0")
   assert lines[4] == "Geometric mean 2.00 3.00"
+  assert lines[5] == "The same, for the pure wheel 1.00 1.50"
   assert report.plot(rows, "a CPU").startswith(b"\x89PNG")
 
 

@@ -1,7 +1,7 @@
 """Usage: worker.py CONTENDER ROW. Runs one contender on one row.
 
 It reads a command from each line of its input, and answers with a line of JSON.
-A process of its own keeps its memory and its compiled code apart from others'.
+A process of its own keeps its memory and its threads apart from others'.
 """
 
 from __future__ import annotations

@@ -337,4 +337,5 @@ ROWS = [
   Row("varying", "200, one trace", VaryingShapes(200, has_signature=True)),
   Row("varying", "20, a trace each", VaryingShapes(20, has_signature=False)),
 ]
+NOT_IN_KERAS_2 = ("Group norm", "LAMB step", "Convnet")
 GROUPS = list(dict.fromkeys(row.group for row in ROWS))

@@ -1,4 +1,4 @@
-"""The implementations that `ops` chooses between: `poplar` and `portable`.
+"""The forms that `ops` chooses among: `poplar`, `native` and `portable`.
 
-The modules beside those two hold what they share.
+The modules beside those three hold what they share.
 """

@@ -1,8 +1,10 @@
-"""What both back ends need to know about the graph that is being built."""
+"""What the back ends need to know about the graph that is being built."""
 
 from __future__ import annotations
 
 import tensorflow as tf
+
+from ipu_tensorflow_addons.compat import tf_internals
 
 
 def enclosing() -> list[tf.Graph]:
@@ -13,3 +15,14 @@ def enclosing() -> list[tf.Graph]:
     graphs.append(graph)
     graph = getattr(graph, "outer_graph", None)
   return graphs
+
+
+def is_under_xla() -> bool:
+  """Returns whether XLA will compile the graph that is being built."""
+  return tf_internals.get_enclosing_xla_context() is not None
+
+
+def is_vectorized() -> bool:
+  """Returns whether `tf.vectorized_map` is tracing its function."""
+  # The name scope in which it does so is the only sign of it.
+  return any("loop_body" in graph.get_name_scope() for graph in enclosing())

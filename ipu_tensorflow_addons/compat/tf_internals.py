@@ -22,6 +22,7 @@ REQUIRED = {
   "autograph_api": "python.autograph.impl.api",
   "autograph_config": "python.autograph.core.config",
   "backprop": "python.eager.backprop",
+  "c_api_util": "python.framework.c_api_util",
   "control_flow_util": "python.ops.control_flow_util",
   "def_function": "python.eager.def_function",
   "device_util": "python.distribute.device_util",
@@ -42,6 +43,7 @@ REQUIRED = {
   "multi_device_iterator_ops": "python.data.ops.multi_device_iterator_ops",
   "one_device_strategy": "python.distribute.one_device_strategy",
   "op_def_registry": "python.framework.op_def_registry",
+  "pywrap_tf_session": "python.client.pywrap_tf_session",
   "pywrap_tfe": "python.pywrap_tfe",
   "resource_variable_ops": "python.ops.resource_variable_ops",
   "save_context": "python.saved_model.save_context",
@@ -73,18 +75,11 @@ REQUIRED_BY_KERAS_3 = {
   "trackable_base": "python.trackable.base",
 }
 
-# Each of these is None if TensorFlow lacks it. All but the first serve speed.
+# Each of these is None if TensorFlow lacks it.
 OPTIONAL = {
   "SymbolicTensor": "python.framework.ops:SymbolicTensor",
   "is_onednn_enabled": "python.util._pywrap_util_port:IsMklEnabled",
   "lite": "lite.python.lite",
-  "optimization_barrier": "compiler.tf2xla.python.xla:optimization_barrier",
-  "should_invoke_op_callbacks": (
-    "python.framework.op_callbacks:should_invoke_op_callbacks"
-  ),
-  "tracing_compilation": (
-    "python.eager.polymorphic_function.tracing_compilation"
-  ),
 }
 
 _PLACES = {**REQUIRED, **REQUIRED_BY_KERAS_3, **OPTIONAL}

@@ -6,10 +6,10 @@ import math
 
 import tensorflow as tf
 
+from ipu_tensorflow_addons.backends.native import ctc as native
 from ipu_tensorflow_addons.backends.poplar import ctc as poplar
 from ipu_tensorflow_addons.backends.poplar import device
 from ipu_tensorflow_addons.backends.portable import (
-  ctc_loss,
   ctc_search,
   tensors,
 )
@@ -61,7 +61,7 @@ def mean_loss(
   is_valid &= _require_range("data_length", data_length, steps)
 
   labels = tf.where(is_class, labels, blank)
-  kernel = ctc_loss.ctc_loss
+  kernel = native.ctc_loss
   if _is_for_poplar(data):
     kernel = poplar.ctc_loss
     data, data_length = _without_padding(data, data_length)

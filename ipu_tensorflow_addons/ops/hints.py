@@ -1,4 +1,4 @@
-"""Hints to the compilers, an IPU's and XLA. They change no value."""
+"""Hints to an IPU's compiler and to the back ends. They change no value."""
 
 from __future__ import annotations
 
@@ -8,9 +8,9 @@ from typing import Any, Callable, ContextManager
 import tensorflow as tf
 
 from ipu_tensorflow_addons._typing import Nest
+from ipu_tensorflow_addons.backends.native import library
 from ipu_tensorflow_addons.backends.poplar import device
 from ipu_tensorflow_addons.backends.poplar import hints as poplar
-from ipu_tensorflow_addons.backends.portable.speed import compilation
 
 
 def tracing_for_ipu() -> bool:
@@ -43,10 +43,10 @@ def outliner(**options: Any) -> Callable[..., Any] | None:
   return None
 
 
-def without_compiling() -> ContextManager[None]:
-  """Returns a context in which the portable kernels are not compiled by XLA.
+def plain_forms() -> ContextManager[None]:
+  """Returns a context in which no operation is a native one.
 
-  A graph that is traced in it holds every operation in plain view, whatever
-  `IPU_ADDONS_XLA` says. Other threads are not affected.
+  A graph that is traced in it holds all its arithmetic in plain view. Other
+  threads are not affected.
   """
-  return compilation.disabled()
+  return library.plain_forms()

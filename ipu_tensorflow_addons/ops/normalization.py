@@ -8,9 +8,9 @@ from typing import Sequence
 import numpy as np
 import tensorflow as tf
 
+from ipu_tensorflow_addons.backends.native import normalization as native
 from ipu_tensorflow_addons.backends.poplar import device
 from ipu_tensorflow_addons.backends.poplar import normalization as poplar
-from ipu_tensorflow_addons.backends.portable import normalization as portable
 from ipu_tensorflow_addons.backends.portable import tensors
 from ipu_tensorflow_addons.ops import checks
 
@@ -51,14 +51,8 @@ def group_norm(
   if device.accepts(inputs, lacks={"masks in a norm": mask is not None}):
     return poplar.group_norm(*arguments)
   if mask is not None:
-    mask = _broadcast_mask(checks.mask(mask, inputs), inputs)
-  return portable.group_norm(*arguments, mask)
-
-
-def _broadcast_mask(mask: tf.Tensor, inputs: tf.Tensor) -> tf.Tensor:
-  """Gives a mask of the inputs' leading axes the shape of the inputs."""
-  sizes = tensors.shape_of(inputs)
-  return tf.broadcast_to(tensors.expand_to_rank_of(mask, inputs), sizes)
+    mask = checks.mask(mask, inputs)
+  return native.group_norm(*arguments, mask)
 
 
 def layer_norm(
@@ -89,7 +83,7 @@ def layer_norm(
       # Rows are masked whole, so the quicker kernels with no mask will do.
       inputs, mask = tensors.zero_where_masked(inputs, mask), None
     else:
-      mask = as_rows(_broadcast_mask(mask, inputs))
+      mask = as_rows(tensors.broadcast_mask(mask, inputs))
   rows = group_norm(as_rows(inputs), gamma, beta, 1, epsilon=epsilon, mask=mask)
   moved = tf.reshape(rows, [sizes[axis] for axis in order])
   if axes_are_last:

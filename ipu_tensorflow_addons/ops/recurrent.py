@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from ipu_tensorflow_addons._typing import Activation, DTypeLike, ShapeLike
 from ipu_tensorflow_addons.backends.cells import Cell
+from ipu_tensorflow_addons.backends.native import recurrent as native
 from ipu_tensorflow_addons.backends.poplar import device
 from ipu_tensorflow_addons.backends.poplar import recurrent as poplar
 from ipu_tensorflow_addons.backends.portable import recurrent as portable
@@ -144,9 +145,9 @@ def run(
       cell, inputs, state, lengths, training, attention
     )
   elif is_lstm:
-    outputs, state = portable.lstm(cell, inputs, state, mask, state_dropout)
+    outputs, state = native.lstm(cell, inputs, state, mask, state_dropout)
   else:
-    outputs, state = portable.gru(
+    outputs, state = native.gru(
       cell, inputs, state, mask, state_dropout, attention
     )
 

@@ -10,21 +10,19 @@ functions share these arguments:
 
 from __future__ import annotations
 
-from typing import ContextManager, Sequence
+from typing import Sequence
 
 import tensorflow as tf
 
-from ipu_tensorflow_addons._typing import Variable
+from ipu_tensorflow_addons.backends.native import updates as native
+from ipu_tensorflow_addons.backends.poplar import device
 from ipu_tensorflow_addons.backends.portable import (
+  fused_adam,
   slot_storage,
   tensors,
   update_rules,
 )
 from ipu_tensorflow_addons.backends.portable import updates as portable
-from ipu_tensorflow_addons.backends.portable.speed import (
-  compiled_updates,
-  fused_adam,
-)
 from ipu_tensorflow_addons.backends.portable.update_rules import (
   AdamSettings,
   LambSettings,
@@ -38,7 +36,6 @@ __all__ = [
   "MomentumSettings",
   "adam",
   "arithmetic_dtype",
-  "batched",
   "gradient_descent",
   "lamb",
   "moment_coefficients",
@@ -51,11 +48,6 @@ def arithmetic_dtype(dtype: tf.DType) -> tf.DType:
   return tensors.wide_dtype(dtype)
 
 
-def batched(weights: Sequence[Variable]) -> ContextManager[None]:
-  """Returns a context that may put off these weights' updates until its end."""
-  return compiled_updates.batched(weights)
-
-
 def adam(
   settings: AdamSettings,
   gradient: tf.Tensor,
@@ -65,7 +57,8 @@ def adam(
   outline: portable.Outliner | None = None,
 ) -> tf.Operation:
   """Takes a step of Adam, with the slots m and v, and for AMSGrad vhat."""
-  if outline is None and fused_adam.accepts(settings, weight, slots):
+  is_native = _is_native(settings, [weight, *slots])
+  if not (outline or is_native) and fused_adam.accepts(settings, weight, slots):
     return fused_adam.run(settings, gradient, weight, slots)
   settings = settings._replace(moments=_for_slots(settings.moments, slots))
   return _apply(
@@ -110,6 +103,13 @@ def gradient_descent(
   return portable.gradient_descent(learning_rate, gradient, weight)
 
 
+def _is_native(
+  settings: AdamSettings | LambSettings | MomentumSettings,
+  variables: Sequence[tf.Variable],
+) -> bool:
+  return native.serves(settings, variables) and not device.tracing_for_ipu()
+
+
 def _for_slots(
   moments: update_rules.MomentCoefficients, slots: Sequence[tf.Variable]
 ) -> update_rules.MomentCoefficients:
@@ -127,6 +127,8 @@ def _apply(
   outline: portable.Outliner | None,
 ) -> tf.Operation:
   """Applies a rule whose slots after the first are means of squares."""
+  if _is_native(settings, [weight, *slots]):
+    return native.run(settings, gradient, [weight, *slots])
   has_half_slot = any(slot.dtype.size == 2 for slot in slots)
   update = portable.Update(
     rule=rule,
@@ -137,6 +139,4 @@ def _apply(
     gradient=gradient,
     variables=[weight, *slots],
   )
-  if outline is not None:
-    return portable.run(update, outline)
-  return compiled_updates.run_or_defer(update)
+  return portable.run(update, outline)

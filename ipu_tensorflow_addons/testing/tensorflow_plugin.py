@@ -7,6 +7,7 @@ Both have imported it by then, hence PYTEST_DONT_REWRITE.
 from __future__ import annotations
 
 import sys
+from typing import Any
 
 import pytest
 
@@ -26,6 +27,13 @@ def pytest_configure(config: pytest.Config) -> None:
 
 def pytest_report_header() -> list[str]:
   return placement.header()
+
+
+def pytest_terminal_summary(terminalreporter: Any) -> None:
+  # Only TensorFlow can load them, so the header cannot know.
+  library = sys.modules.get("ipu_tensorflow_addons.backends.native.library")
+  kernels = library.describe() if library else "none of ours were imported"
+  terminalreporter.write_line(f"kernels: {kernels}")
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -4,7 +4,10 @@ package(default_visibility = ["//:__subpackages__"])
 
 ipu_py_library(
     name = "build_pip_package",
-    data = ["//:project_files"],
+    data = [
+        "//:project_files",
+        "//ipu_tensorflow_addons/backends:native_sources",
+    ],
     deps = [
         "//ipu_tensorflow_addons:all_modules",  # They go into the wheel.
         "//ipu_tensorflow_addons:base",

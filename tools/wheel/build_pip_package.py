@@ -55,14 +55,21 @@ def _parse_arguments() -> argparse.Namespace:
     help="ties the wheel to this TensorFlow's minor version, and makes its "
     f"version TF_VERSION+{_version.__version__}",
   )
+  parser.add_argument(
+    "--pure",
+    action="store_true",
+    help="leave out the native kernels, so that the wheel suits any machine",
+  )
   return parser.parse_args()
 
 
-def _stage(directory: Path, tf_version: Version | None) -> None:
+def _stage(directory: Path, tf_version: Version | None, pure: bool) -> None:
   """Copies the sources, so that the build leaves nothing in the checkout."""
   sources = [_ROOT / name for name in _PROJECT_FILES]
   for pattern in ("*.py", "*.jinja", "py.typed"):
     sources += (_ROOT / _PACKAGE).rglob(pattern)
+  if not pure:
+    sources += (_ROOT / _PACKAGE / "backends/native/cc").iterdir()
   for source in sources:
     copy = directory / source.relative_to(_ROOT)
     copy.parent.mkdir(parents=True, exist_ok=True)
@@ -92,18 +99,21 @@ def _run_setuptools(directory: Path) -> Path:
   return wheel
 
 
-def build(output_dir: Path, tf_version: Version | None = None) -> Path:
+def build(
+  output_dir: Path, tf_version: Version | None = None, pure: bool = False
+) -> Path:
   """Builds the wheel in `output_dir`, and returns its path.
 
-  The same sources always give the same bytes.
+  The same sources and compiler always give the same bytes.
 
   Args:
     output_dir: A directory that exists.
     tf_version: The TensorFlow to tie the wheel to, if any.
+    pure: Whether to leave out the native kernels even if they would compile.
   """
   users_umask = os.umask(0o022)  # The wheel records the modes of its files.
   with tempfile.TemporaryDirectory() as scratch:
-    _stage(Path(scratch), tf_version)
+    _stage(Path(scratch), tf_version, pure)
     wheel = _run_setuptools(Path(scratch))
     os.umask(users_umask)
     files.write_atomically(output_dir / wheel.name, wheel.read_bytes())
@@ -121,7 +131,13 @@ def main() -> None:
       "Choose another OUTPUT_DIR."
     ) from None
 
-  print(build(output_dir, arguments.tf_version))
+  wheel = build(output_dir, arguments.tf_version, arguments.pure)
+  if wheel.stem.endswith("-any") and not arguments.pure:
+    command.say(
+      "The wheel has only the plain kernels. The native ones, which are "
+      "faster, need a C++17 compiler, as `c++` or in CXX."
+    )
+  print(wheel)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,7 @@
 import itertools
 import os
+import platform
+import shutil
 import subprocess
 import sys
 import zipfile
@@ -15,11 +17,15 @@ from ipu_tensorflow_addons.testing import marks
 PACKAGE = Path(ipu_tensorflow_addons.__file__).parent
 
 
-def build(directory, *arguments, umask=0o022):
+def build(directory, *arguments, umask=0o022, **variables):
   return subprocess.run(
     [sys.executable, "-Bm", "tools.wheel.build_pip_package", *arguments],
     cwd=directory,
-    env={"PYTHONPATH": str(PACKAGE.parent)},
+    env={
+      "PYTHONPATH": str(PACKAGE.parent),
+      "PATH": os.environ["PATH"],
+      **variables,
+    },
     preexec_fn=lambda: os.umask(umask),
     capture_output=True,
     text=True,
@@ -29,7 +35,7 @@ def build(directory, *arguments, umask=0o022):
 @pytest.fixture(scope="module")
 def wheel(tmp_path_factory):
   directory = tmp_path_factory.mktemp("wheel")
-  result = build(directory, "new/out dir")
+  result = build(directory, "new/out dir", "--pure")
   (wheel,) = (directory / "new/out dir").iterdir()
   assert result.stdout == f"{wheel}\n"
   return wheel
@@ -57,16 +63,30 @@ def test_requires_only_two_libraries_but_through_extras(wheel):
 
 
 @marks.exhaustive
-def test_two_builds_are_the_same_bytes(wheel, tmp_path):
-  build(tmp_path, ".", umask=0o077)
+def test_with_no_compiler_it_is_the_pure_wheel_byte_for_byte(wheel, tmp_path):
+  result = build(tmp_path, ".", umask=0o077, CXX="no-such-compiler")
   assert (tmp_path / wheel.name).read_bytes() == wheel.read_bytes()
+  assert "only the plain kernels" in result.stderr
+
+
+@marks.exhaustive
+@pytest.mark.skipif(not shutil.which("c++"), reason="It needs a compiler.")
+def test_a_compiler_adds_the_native_kernels_alike_each_time(wheel, tmp_path):
+  first, second = (
+    Path(build(tmp_path, name, umask=umask).stdout.strip())
+    for name, umask in (("a", 0o022), ("b", 0o077))
+  )
+  assert first.read_bytes() == second.read_bytes()
+  assert first.stem.endswith(f"-py3-none-linux_{platform.machine()}")
+  native, pure = (set(zipfile.ZipFile(x).namelist()) for x in (first, wheel))
+  assert native ^ pure == {f"{PACKAGE.name}/backends/native/kernels.so"}
 
 
 @pytest.mark.parametrize("matches", [True, False])
 @marks.exhaustive
 def test_tf_version_ties_the_wheel(tmp_path, matches):
   version = stack.tensorflow_version() if matches else "2.5.1"
-  build(tmp_path, ".", version)
+  build(tmp_path, ".", version, "--pure")
   wheel = tmp_path / f"{PACKAGE.name}-{version}+{__version__}-py3-none-any.whl"
   zipfile.ZipFile(wheel).extractall(tmp_path)
   result = subprocess.run(

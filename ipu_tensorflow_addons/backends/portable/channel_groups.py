@@ -13,7 +13,6 @@ from typing import Callable, Sequence
 import tensorflow as tf
 
 from ipu_tensorflow_addons.backends.portable import tensors
-from ipu_tensorflow_addons.backends.portable.speed import xla_hints
 
 # Reduces a tensor along an axis, which it keeps with a size of 1.
 _Reduction = Callable[[tf.Tensor, int], tf.Tensor]
@@ -40,7 +39,7 @@ class GroupNorm:
   def _channel_axis(self) -> int:
     return 1 if self.channels_first else 2
 
-  def plain(
+  def unmasked(
     self, inputs: Sequence[tf.Tensor], positions: tf.Tensor
   ) -> tf.Tensor:
     """Returns x standardized within each group, scaled and shifted."""
@@ -48,23 +47,23 @@ class GroupNorm:
     def mean(values: tf.Tensor) -> tf.Tensor:
       if self.groups == 1:  # One operation is the quickest to trace.
         return tf.reduce_mean(values, [1, 2], keepdims=True)
-      return self.group_mean(values, positions)
+      return self._group_mean(values, positions)
 
     x, gamma, beta = inputs
     centred = tensors.widen(x)
-    centred -= self.first_of_group(centred)
+    centred -= self._first_of_group(centred)
     centred -= mean(centred)
     variance = mean(tf.square(centred))
     standardized = centred * tf.math.rsqrt(variance + self.epsilon)
     return tf.cast(standardized * gamma + beta, x.dtype)
 
   def masked(self, inputs: Sequence[tf.Tensor], mask: tf.Tensor) -> tf.Tensor:
-    """Does as `plain`, over only those elements where `mask` is true."""
+    """Does as `unmasked`, over only those elements where `mask` is true."""
     x, gamma, beta = inputs
     wide = tensors.widen(x)
 
     def group_sum(values: tf.Tensor) -> tf.Tensor:
-      return self._reduce_groups(_sum, self.sum_over_positions(values))
+      return self._reduce_groups(_sum, self._sum_over_positions(values))
 
     members = group_sum(tf.cast(mask, wide.dtype))
     count = tf.maximum(members, 1)
@@ -78,23 +77,18 @@ class GroupNorm:
     standardized = centred * tf.math.rsqrt(variance + self.epsilon)
     return tf.cast(standardized * gamma + beta, x.dtype)
 
-  def sum_over_positions(self, values: tf.Tensor) -> tf.Tensor:
+  def _sum_over_positions(self, values: tf.Tensor) -> tf.Tensor:
     """Returns each channel's sum, in a tensor that has one position."""
     if values.shape.as_list()[self._position_axis] == 1:
       return values
     return _sum(values, self._position_axis)
 
-  def group_mean(self, values: tf.Tensor, positions: tf.Tensor) -> tf.Tensor:
+  def _group_mean(self, values: tf.Tensor, positions: tf.Tensor) -> tf.Tensor:
     """Returns the mean of each channel's group, over all positions."""
-    return self.group_mean_of_sums(self.sum_over_positions(values), positions)
-
-  def group_mean_of_sums(
-    self, sums: tf.Tensor, positions: tf.Tensor
-  ) -> tf.Tensor:
-    """Does as `group_mean`, given the result of `sum_over_positions`."""
+    sums = self._sum_over_positions(values)
     return self._reduce_groups(_mean, sums) / tf.cast(positions, sums.dtype)
 
-  def first_of_group(self, x: tf.Tensor) -> tf.Tensor:
+  def _first_of_group(self, x: tf.Tensor) -> tf.Tensor:
     """Returns the first element of each channel's group, with no gradient.
 
     Measuring from one of its elements makes a constant group exactly zero.
@@ -126,10 +120,7 @@ def _first(values: tf.Tensor, axis: int) -> tf.Tensor:
 
 
 def _sum(values: tf.Tensor, axis: int) -> tf.Tensor:
-  total = tf.reduce_sum(values, axis, keepdims=True)
-  # This changes nothing, but gives the sum several users. XLA would fuse it
-  # with a sole one, and then write out its terms whole.
-  return xla_hints.shortcut(total > 0, tf.abs(total), total)
+  return tf.reduce_sum(values, axis, keepdims=True)
 
 
 def _mean(values: tf.Tensor, axis: int) -> tf.Tensor:

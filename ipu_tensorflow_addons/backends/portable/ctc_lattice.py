@@ -32,45 +32,23 @@ class Lattice(NamedTuple):
 
 def log_likelihood(emissions: tf.Tensor, lattice: Lattice) -> tf.Tensor:
   """Returns `[B]`, the log-probability of all paths, by the forward pass."""
+  _, batch, states = tensors.shape_of(emissions)
+  dtype = emissions.dtype
 
   def step(
     state: loops.State, emission: tf.Tensor, is_step: tf.Tensor
   ) -> loops.State:
-    padded_alpha = pad_states(state[0], 2, 0)
-    return (next_alpha(padded_alpha, emission, is_step, lattice.may_skip_to),)
+    (stayed,) = state
+    padded = pad_states(stayed, 2, 0)
+    skipped = log_space.only_where(lattice.may_skip_to, padded[:, :-2], dtype)
+    arrived = log_space.add(stayed, padded[:, 1:-1], skipped) + emission
+    return (tf.where(is_step, arrived, stayed),)
 
-  (alpha,) = loops.fold(
-    step, (first_alpha(emissions),), [emissions, lattice.is_step]
-  )
-  return sum_of_ends(alpha, lattice.is_end)
-
-
-def first_alpha(emissions: tf.Tensor) -> tf.Tensor:
-  """Returns alpha before any step, when every path is in the first state."""
-  _, batch, states = tensors.shape_of(emissions)
+  # Before any step, every path is in the first state.
   position = tf.broadcast_to(tf.range(states), [batch, states])
-  return log_space.only_where(tf.equal(position, 0), 0, emissions.dtype)
-
-
-def next_alpha(
-  padded_alpha: tf.Tensor,
-  emission: tf.Tensor,
-  is_step: tf.Tensor,
-  may_skip_to: tf.Tensor,
-) -> tf.Tensor:
-  """Returns alpha a step later, given it after two states of padding."""
-  stayed = padded_alpha[:, 2:]
-  moved = padded_alpha[:, 1:-1]
-  skipped = log_space.only_where(
-    may_skip_to, padded_alpha[:, :-2], stayed.dtype
-  )
-  arrived = log_space.add(stayed, moved, skipped) + emission
-  return tf.where(is_step, arrived, stayed)
-
-
-def sum_of_ends(alpha: tf.Tensor, is_end: tf.Tensor) -> tf.Tensor:
-  """Returns `[B]`, the log-probability of the paths that are complete."""
-  ends = log_space.only_where(is_end, alpha, alpha.dtype)
+  first_alpha = log_space.only_where(tf.equal(position, 0), 0, dtype)
+  (alpha,) = loops.fold(step, (first_alpha,), [emissions, lattice.is_step])
+  ends = log_space.only_where(lattice.is_end, alpha, dtype)
   return tf.reduce_logsumexp(ends, axis=1)
 
 

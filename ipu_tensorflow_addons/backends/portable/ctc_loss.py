@@ -6,6 +6,8 @@ There are T steps of B sequences, with C classes and up to L labels.
 
 from __future__ import annotations
 
+from typing import Callable
+
 import tensorflow as tf
 
 from ipu_tensorflow_addons.backends.portable import (
@@ -13,7 +15,28 @@ from ipu_tensorflow_addons.backends.portable import (
   log_space,
   tensors,
 )
-from ipu_tensorflow_addons.backends.portable.speed import compiled_ctc
+
+
+def log_likelihood(
+  blank: int,
+  log_probs: tf.Tensor,
+  labels: tf.Tensor,
+  label_lengths: tf.Tensor,
+  data_lengths: tf.Tensor,
+) -> tf.Tensor:
+  """Returns `[B]`, each `log P(labels | data)`. Blanks pad the labels."""
+  steps, batch, _ = tensors.shape_of(log_probs)
+  state_classes = _interleave_blanks(labels, blank, batch)
+  two_before = ctc_lattice.pad_states(state_classes, 2, 0, blank)[:, :-2]
+  position = tf.range(tensors.shape_of(state_classes)[1])
+  last = 2 * label_lengths[:, None]
+  lattice = ctc_lattice.Lattice(
+    is_step=tf.transpose(tf.sequence_mask(data_lengths, steps))[..., None],
+    may_skip_to=tf.not_equal(state_classes, two_before),
+    is_end=tf.equal(position, last) | tf.equal(position, last - 1),
+  )
+  emissions = _gather_classes(log_probs, state_classes)
+  return ctc_lattice.log_likelihood(emissions, lattice)
 
 
 def ctc_loss(
@@ -23,6 +46,7 @@ def ctc_loss(
   data_lengths: tf.Tensor,
   blank: int,
   from_logits: bool,
+  likelihood: Callable[..., tf.Tensor] = log_likelihood,
 ) -> tf.Tensor:
   """Returns `[B]`, each sequence's `-log P(labels | data)`.
 
@@ -33,23 +57,13 @@ def ctc_loss(
     data_lengths: `[B]`.
     blank: The class that stands for no label.
     from_logits: Whether the data are logits.
+    likelihood: Computes what `log_likelihood` does.
   """
   is_label = tf.sequence_mask(label_lengths, tensors.shape_of(labels)[1])
   labels = tf.where(is_label, labels, blank)
-  log_probs, is_step = log_space.from_data(data, data_lengths, from_logits)
+  log_probs, _ = log_space.from_data(data, data_lengths, from_logits)
 
-  batch = tensors.shape_of(log_probs)[1]
-  state_classes = _interleave_blanks(labels, blank, batch)
-  two_before = ctc_lattice.pad_states(state_classes, 2, 0, blank)[:, :-2]
-  position = tf.range(tensors.shape_of(state_classes)[1])
-  last = 2 * label_lengths[:, None]
-  lattice = ctc_lattice.Lattice(
-    is_step=is_step,
-    may_skip_to=tf.not_equal(state_classes, two_before),
-    is_end=tf.equal(position, last) | tf.equal(position, last - 1),
-  )
-  emissions = _gather_classes(log_probs, state_classes)
-  loss = -compiled_ctc.log_likelihood(emissions, lattice)
+  loss = -likelihood(blank, log_probs, labels, label_lengths, data_lengths)
 
   if not from_logits:
     # Poplar's gradient is softmax minus posterior in this form too. This term

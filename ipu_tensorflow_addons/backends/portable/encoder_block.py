@@ -11,8 +11,12 @@ from typing import Sequence
 import tensorflow as tf
 
 from ipu_tensorflow_addons.backends import transformer_parts as parts
-from ipu_tensorflow_addons.backends.portable import attention, layouts, tensors
-from ipu_tensorflow_addons.backends.portable.speed import packing
+from ipu_tensorflow_addons.backends.portable import (
+  attention,
+  layouts,
+  packing,
+  tensors,
+)
 
 
 def encoder_block(

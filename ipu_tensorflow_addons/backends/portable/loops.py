@@ -40,7 +40,7 @@ def fold(
   """Applies `state = step(state, *slices)` along the sequences' first axis."""
 
   def body(_: tf.Tensor, state: State, *slices: tf.Tensor) -> State:
-    return with_shapes_of(state, step(state, *slices))
+    return _with_shapes_of(state, step(state, *slices))
 
   state, arrays = _loop(body, state, sequences)
   return _with_zero_gradients_for(arrays, sequences, state)
@@ -56,7 +56,7 @@ def scan(
 
   def body(time: tf.Tensor, carry: Nest, *slices: tf.Tensor) -> Nest:
     state, history = carry
-    state = with_shapes_of(state, step(state, *slices))
+    state = _with_shapes_of(state, step(state, *slices))
     return state, history.write(time, state[0])
 
   # ONNX's converter takes only an array that is empty when the loop starts.
@@ -68,14 +68,14 @@ def scan(
   return _with_zero_gradients_for(arrays, sequences, (state, outputs))
 
 
-def with_shapes_of(old_state: State, new_state: State) -> State:
+def _with_shapes_of(old_state: State, new_state: State) -> State:
   """Returns the new state with the old one's static shapes, as a loop needs."""
   for old, new in zip(old_state, new_state):
     new.set_shape(old.shape)
   return tuple(new_state)
 
 
-def unstack(sequence: tf.Tensor) -> tf.TensorArray:
+def _unstack(sequence: tf.Tensor) -> tf.TensorArray:
   """Returns the slices along a tensor's first axis, as an array."""
   return tf.TensorArray(
     sequence.dtype,
@@ -117,7 +117,7 @@ def _loop(
 def _unstack_for_reading(sequence: tf.Tensor) -> tf.TensorArray:
   """Unstacks a sequence, in a way whose gradient can be vectorized."""
   if not (tf.inside_function() and autodiff.is_taped()):
-    return unstack(sequence)
+    return _unstack(sequence)
   # `tf.vectorized_map` loses the shape of the elements if it is a constant.
   shape = tf.compat.v1.placeholder_with_default(
     tensors.shape_of(sequence)[1:], [sequence.shape.rank - 1]

@@ -7,7 +7,6 @@ import math
 import tensorflow as tf
 
 from ipu_tensorflow_addons.backends.portable import channel_groups, tensors
-from ipu_tensorflow_addons.backends.portable.speed import compiled_norm
 
 
 def group_norm(
@@ -20,7 +19,7 @@ def group_norm(
   epsilon: float,
   mask: tf.Tensor | None = None,
 ) -> tf.Tensor:
-  """Computes `ops.normalization.group_norm`. A mask has the inputs' shape."""
+  """Computes `ops.normalization.group_norm`."""
   # All the axes but the batch and the channels become one axis of positions.
   shape = tensors.shape_of(inputs)
   if channels_first:
@@ -41,9 +40,8 @@ def group_norm(
 
   norm = channel_groups.GroupNorm(groups, channels_first, strided, epsilon)
   if mask is not None:
+    mask = tensors.broadcast_mask(mask, inputs)
     outputs = norm.masked(operands, tf.reshape(mask, flat_shape))
-  elif compiled_norm.is_worthwhile(inputs.shape):
-    outputs = compiled_norm.normalize(norm, operands, positions)
   else:
-    outputs = norm.plain(operands, positions)
+    outputs = norm.unmasked(operands, positions)
   return tf.reshape(outputs, shape)

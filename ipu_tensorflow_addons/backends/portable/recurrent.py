@@ -7,15 +7,13 @@ arguments.
 
 from __future__ import annotations
 
-import dataclasses
-from typing import Callable, ClassVar, Sequence
+from typing import Callable, NamedTuple, Sequence
 
 import tensorflow as tf
 
 from ipu_tensorflow_addons.backends import cells
-from ipu_tensorflow_addons.backends.portable import cell_scan, tensors
+from ipu_tensorflow_addons.backends.portable import loops, tensors
 from ipu_tensorflow_addons.backends.portable.loops import State
-from ipu_tensorflow_addons.backends.portable.speed import compiled_scan
 
 ACTIVATIONS: dict[str, Callable[[tf.Tensor], tf.Tensor]] = {
   # Poplar's and Keras 2's. Keras 3 gives this name to the next function.
@@ -28,64 +26,91 @@ ACTIVATIONS: dict[str, Callable[[tf.Tensor], tf.Tensor]] = {
 }
 
 
-@dataclasses.dataclass(frozen=True)
-class _LstmStep:
-  """A `cell_scan.Step`, whose one slice is the projected input."""
+class Activations(NamedTuple):
+  """The names of the candidate's activation, and of the gates'."""
 
-  ADDS_SLICE_TO_PRODUCT: ClassVar[bool] = True
+  candidate: str
+  gates: str
 
-  activation: str
-  recurrent_activation: str
 
-  def __call__(
-    self,
-    state: State,
-    slices: Sequence[tf.Tensor],
-    dropout: tf.Tensor | None,
-    multiply: cell_scan.Multiply,
-  ) -> State:
-    activate = ACTIVATIONS[self.activation]
-    gate = ACTIVATIONS[self.recurrent_activation]
+def lstm_scan(
+  activations: Activations,
+  projected: tf.Tensor,
+  kernel: tf.Tensor,
+  state: State,
+  mask: tf.Tensor | None,
+  dropout: tf.Tensor | None,
+) -> tuple[State, tf.Tensor]:
+  """Returns the last h and c, and h after each step."""
+  activate, gate = map(ACTIVATIONS.__getitem__, activations)
+
+  def step(state: State, x: tf.Tensor) -> State:
     h, c = state
     dropped_h = h if dropout is None else h * dropout
-    i, f, g, o = tf.split(slices[0] + multiply(0, dropped_h), 4, axis=1)
+    i, f, g, o = tf.split(x + tf.matmul(dropped_h, kernel), 4, axis=1)
     c = gate(f) * c + gate(i) * activate(g)
     return gate(o) * activate(c), c
 
+  return _masked_scan(step, state, [projected], mask)
 
-@dataclasses.dataclass(frozen=True)
-class _GruStep:
-  """A `cell_scan.Step`. After the projected input may come AUGRU's score."""
 
-  ADDS_SLICE_TO_PRODUCT: ClassVar[bool] = False
+def gru_scan(
+  activations: Activations,
+  projected: tf.Tensor,
+  kernel: tf.Tensor,
+  recurrent_bias: tf.Tensor | None,
+  h: tf.Tensor,
+  attention: tf.Tensor | None,
+  mask: tf.Tensor | None,
+  dropout: tf.Tensor | None,
+) -> tuple[State, tf.Tensor]:
+  """Returns a tuple of the last h, and h after each step."""
+  activate, gate = map(ACTIVATIONS.__getitem__, activations)
+  if recurrent_bias is None:
+    units = kernel.shape.as_list()[0]
+    for_gates, for_candidate = tf.split(kernel, [2 * units, units], axis=1)
 
-  activation: str
-  recurrent_activation: str
-  reset_after: bool
-
-  def __call__(
-    self,
-    state: State,
-    slices: Sequence[tf.Tensor],
-    dropout: tf.Tensor | None,
-    multiply: cell_scan.Multiply,
-  ) -> State:
-    activate = ACTIVATIONS[self.activation]
-    gate = ACTIVATIONS[self.recurrent_activation]
+  def step(state: State, x: tf.Tensor, *score: tf.Tensor) -> State:
     (h,) = state
-    projected, *attention = slices
     dropped_h = h if dropout is None else h * dropout
-    x_z, x_r, x_n = tf.split(projected, 3, axis=1)
-    if self.reset_after:
-      h_z, h_r, h_n = tf.split(multiply(0, dropped_h), 3, axis=1)
-      h_n *= gate(x_r + h_r)
+    x_z, x_r, x_n = tf.split(x, 3, axis=1)
+    if recurrent_bias is None:
+      h_z, h_r = tf.split(tf.matmul(dropped_h, for_gates), 2, axis=1)
+      h_n = tf.matmul(gate(x_r + h_r) * dropped_h, for_candidate)
     else:
-      h_z, h_r = tf.split(multiply(0, dropped_h), 2, axis=1)
-      h_n = multiply(1, gate(x_r + h_r) * dropped_h)
+      product = tf.matmul(dropped_h, kernel) + recurrent_bias
+      h_z, h_r, h_n = tf.split(product, 3, axis=1)
+      h_n *= gate(x_r + h_r)
     z = gate(x_z + h_z)
-    if attention:
-      z *= 1 - attention[0]
+    if score:
+      z *= 1 - score[0]
     return (z * h + (1 - z) * activate(x_n + h_n),)
+
+  scores = [] if attention is None else [attention[..., None]]
+  return _masked_scan(step, (h,), [projected, *scores], mask)
+
+
+def _masked_scan(
+  step: Callable[..., State],
+  state: State,
+  sequences: Sequence[tf.Tensor],
+  mask: tf.Tensor | None,
+) -> tuple[State, tf.Tensor]:
+  """Does as `loops.scan`, but a step that is masked leaves the state alone."""
+  if mask is None:
+    return loops.scan(step, state, sequences)
+
+  def masked_step(
+    state: State, is_step: tf.Tensor, *slices: tf.Tensor
+  ) -> State:
+    pairs = zip(step(state, *slices), state)
+    return tuple(tf.where(tf.expand_dims(is_step, 1), *pair) for pair in pairs)
+
+  return loops.scan(masked_step, state, [mask, *sequences])
+
+
+def _widen(tensor: tf.Tensor | None) -> tf.Tensor | None:
+  return None if tensor is None else tensors.widen(tensor)
 
 
 def lstm(
@@ -96,10 +121,16 @@ def lstm(
   state_dropout: tf.Tensor | None,
 ) -> tuple[tf.Tensor, State]:
   """Returns h after each step, `[T, B, U]`, and the last h and c."""
-  step = _LstmStep(cell.activation, cell.recurrent_activation)
-  sequences = [tensors.matmul(inputs, cell.kernel, cell.bias)]
-  weights = [[cell.recurrent_kernel]]
-  return _scan(step, state, sequences, weights, mask, state_dropout)
+  dtype = state[0].dtype
+  (h, c), history = lstm_scan(
+    Activations(cell.activation, cell.recurrent_activation),
+    tensors.matmul(inputs, cell.kernel, cell.bias),
+    tensors.widen(cell.recurrent_kernel),
+    tuple(map(tensors.widen, state)),
+    mask,
+    _widen(state_dropout),
+  )
+  return tf.cast(history, dtype), (tf.cast(h, dtype), tf.cast(c, dtype))
 
 
 def gru(
@@ -111,39 +142,15 @@ def gru(
   attention: tf.Tensor | None,
 ) -> tuple[tf.Tensor, State]:
   """Returns h after each step, `[T, B, U]`, and a tuple of the last h."""
-  reset_after = cell.recurrent_bias is not None
-  step = _GruStep(cell.activation, cell.recurrent_activation, reset_after)
-  sequences = [tensors.matmul(inputs, cell.kernel, cell.bias)]
-  if attention is not None:
-    sequences.append(tensors.widen(attention)[..., None])
-  if reset_after:
-    weights = [[cell.recurrent_kernel, cell.recurrent_bias]]
-  else:
-    gates_kernel, candidate_kernel = tf.split(
-      cell.recurrent_kernel, [2 * cell.units, cell.units], axis=1
-    )
-    weights = [[gates_kernel], [candidate_kernel]]
-  return _scan(step, state, sequences, weights, mask, state_dropout)
-
-
-def _scan(
-  step: cell_scan.Step,
-  state: Sequence[tf.Tensor],
-  sequences: Sequence[tf.Tensor],
-  weights: list[list[tf.Tensor]],
-  mask: tf.Tensor | None,
-  state_dropout: tf.Tensor | None,
-) -> tuple[tf.Tensor, State]:
-  """Scans in at least float32, and returns results of the state's dtype."""
   dtype = state[0].dtype
-  inputs = cell_scan.Inputs(
-    state=tuple(tensors.widen(part) for part in state),
-    sequences=tuple(sequences),
-    weights=tf.nest.map_structure(tensors.widen, weights),
+  (h,), history = gru_scan(
+    Activations(cell.activation, cell.recurrent_activation),
+    tensors.matmul(inputs, cell.kernel, cell.bias),
+    tensors.widen(cell.recurrent_kernel),
+    _widen(cell.recurrent_bias),
+    tensors.widen(state[0]),
+    _widen(attention),
+    mask,
+    _widen(state_dropout),
   )
-  constants = cell_scan.Constants(
-    mask=() if mask is None else (mask,),
-    dropout=() if state_dropout is None else (tensors.widen(state_dropout),),
-  )
-  state, outputs = compiled_scan.scan(step, inputs, constants)
-  return tf.cast(outputs, dtype), tuple(tf.cast(part, dtype) for part in state)
+  return tf.cast(history, dtype), (tf.cast(h, dtype),)

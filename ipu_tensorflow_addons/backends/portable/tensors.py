@@ -36,6 +36,11 @@ def expand_to_rank_of(mask: tf.Tensor, like: tf.Tensor) -> tf.Tensor:
   return mask
 
 
+def broadcast_mask(mask: tf.Tensor, like: tf.Tensor) -> tf.Tensor:
+  """Gives a mask of the leading axes of `like` the shape of that tensor."""
+  return tf.broadcast_to(expand_to_rank_of(mask, like), shape_of(like))
+
+
 def zero_where_masked(values: tf.Tensor, mask: tf.Tensor) -> tf.Tensor:
   """Replaces values with zeros where a mask of their leading axes is false.
 

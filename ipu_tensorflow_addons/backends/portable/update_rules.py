@@ -1,8 +1,7 @@
 """The optimizers' arithmetic, as pure functions of float32 or float64.
 
 A rule is called as `rule(settings, gradient, weight, *slots)`, and returns the
-change to the weight and then the next value of each slot. Settings may be the
-arguments of a compiled function, so they give dtypes by name.
+change to the weight and then the next value of each slot.
 """
 
 from __future__ import annotations
@@ -12,7 +11,6 @@ from typing import Callable, NamedTuple, Sequence
 import tensorflow as tf
 
 from ipu_tensorflow_addons.backends.portable import tensors
-from ipu_tensorflow_addons.backends.portable.speed import xla_hints
 
 Rule = Callable[..., Sequence[tf.Tensor]]
 
@@ -127,9 +125,7 @@ def lamb(
   direction, m, v = adam_direction(settings.moments, gradient, m, v)
   decay_rate = settings.weight_decay_rate
   if decay_rate is not None:
-    decayed = direction + decay_rate * weight
-    # At a rate of zero, compiled code then does not read the weight here.
-    direction = xla_hints.shortcut(decay_rate == 0, direction, decayed)
+    direction += decay_rate * weight
   direction = tf.cast(direction, settings.direction_dtype)
   rate = settings.learning_rate
   if settings.layer_adaptation:

@@ -14,7 +14,7 @@ Outliner = Callable[[Callable[..., Nest]], Callable[..., Nest]]
 
 
 class Update(NamedTuple):
-  """One variable's update, which has not been made yet.
+  """One variable's update.
 
   Attributes:
     rule: One of `update_rules`.

@@ -21,6 +21,7 @@ _PROBES_MODULE = "ipu_tensorflow_addons.cli.doctor.probes"
 # The name of each check, and the function of that module which makes it.
 _PROBES = {
   "import": "import_layers",
+  "kernels": "run_kernels",
   "xla": "compile_with_xla",
   "gradient": "differentiate",
   "strings": "pass_strings_through_a_queue",
@@ -43,12 +44,13 @@ _KNOWN_FAILURES = {
   r"tf_keras|TF_USE_LEGACY_KERAS": (
     "Unset TF_USE_LEGACY_KERAS, or install the tf_keras of this TensorFlow."
   ),
+  r"IPU_ADDONS_KERNELS": "Correct or unset IPU_ADDONS_KERNELS.",
   r"did not finish|signal 9\b": "Free some memory and CPU, and try again.",
 }
 
 
 class Finding(NamedTuple):
-  """The result of one check. A failure has a `detail` and a `fix`."""
+  """The result of one check. A failure always has a `detail` and a `fix`."""
 
   name: str
   status: str = PASSED
@@ -137,14 +139,14 @@ def _run_probes(default_fix: str) -> Iterator[Finding]:
         yield Finding(name, NOT_RUN)
         continue
       try:
-        worker.call(_PROBES_MODULE, function)
+        detail = worker.call(_PROBES_MODULE, function)
       except isolation.Failure as failure:
         if name == "import":
           can_import = False
         fix = _known_fix(failure) or default_fix
         yield Finding(name, FAILED, _summarise(failure), fix)
       else:
-        yield Finding(name)
+        yield Finding(name, detail=detail or "")
 
 
 def _known_fix(failure: isolation.Failure) -> str | None:

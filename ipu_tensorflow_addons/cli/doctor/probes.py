@@ -27,6 +27,19 @@ def import_layers() -> None:
   importlib.import_module("ipu_tensorflow_addons.keras")
 
 
+def run_kernels() -> str:
+  """Checks a layer norm against NumPy, and says which kernels computed it."""
+  layers = importlib.import_module("ipu_tensorflow_addons.keras.layers")
+  x = np.float32([[1, 2, 6]])
+  with tf.device("CPU"):
+    y = layers.LayerNormalization(epsilon=0.0)(x)
+  np.testing.assert_allclose(y, (x - x.mean()) / x.std(), rtol=1e-5)
+  library = importlib.import_module(
+    "ipu_tensorflow_addons.backends.native.library"
+  )
+  return library.describe()
+
+
 def compile_with_xla() -> None:
   """Checks a compiled matrix product against NumPy."""
   x = np.arange(6, dtype=np.float32).reshape(2, 3)

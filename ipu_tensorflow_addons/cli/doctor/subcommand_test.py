@@ -75,6 +75,8 @@ def test_this_environment_is_healthy(doctor):
   lines = [line.split() for line in result.stdout.splitlines()]
   assert ["tensorflow", stack.tensorflow_version()] in lines
   assert ["ipus", "4"] in lines and ["passed", "strings"] in lines
+  kernels = lines[lines.index(["passed", "kernels"]) + 1]
+  assert kernels[0] in ("native", "plain")
 
 
 @marks.exhaustive

@@ -6,6 +6,7 @@ import tensorflow as tf
 
 from conformance import fixtures
 from conformance.fixtures import ipu
+from ipu_tensorflow_addons.keras import layers
 from ipu_tensorflow_addons.testing import marks
 
 HALF, NAN, INF = np.float16, float("nan"), float("inf")
@@ -67,6 +68,11 @@ def test_a_flag_stops_the_run_and_the_others_do_not(function, inputs, flag):
   with pytest.raises(tf.errors.InternalError, match="Tiles in excepted state"):
     run(function, *inputs, flags=[flag])
   run(function, *inputs, flags={"oflo", "div0", "inv"} - {flag})
+
+
+def test_a_flag_sees_inside_a_layer():
+  with pytest.raises(tf.errors.InternalError, match="oflo is on"):
+    run(layers.LayerNormalization(), [[1e30, -1e30]], flags=["oflo"])
 
 
 def test_poplars_model_ignores_the_flags(monkeypatch):

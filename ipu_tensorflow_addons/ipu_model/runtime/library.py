@@ -13,6 +13,7 @@ from typing import Any, Callable, Iterator, NamedTuple, Sequence
 import tensorflow as tf
 
 from ipu_tensorflow_addons._typing import Nest
+from ipu_tensorflow_addons.backends.native import lowering
 from ipu_tensorflow_addons.compat import tf_internals
 from ipu_tensorflow_addons.compat.tf_internals import FunctionDef, NodeDef
 from ipu_tensorflow_addons.ipu_model.runtime import system, tracing
@@ -272,10 +273,9 @@ def _dtypes(node: NodeDef, argument: Any) -> list[int]:
 
 def _definitions(concrete: tracing.ConcreteFunction) -> list[FunctionDef]:
   """Returns those of the functions that one calls, and then its own."""
-  return [
-    *concrete.graph.as_graph_def().library.function,
-    concrete.function_def,
-  ]
+  with lowering.suspended():
+    callees = concrete.graph.as_graph_def().library.function
+  return [*callees, concrete.function_def]
 
 
 @functools.lru_cache(maxsize=None)

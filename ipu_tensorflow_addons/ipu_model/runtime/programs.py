@@ -8,9 +8,11 @@ from typing import Any, Callable, ContextManager
 import tensorflow as tf
 
 from ipu_tensorflow_addons._typing import Nest
+from ipu_tensorflow_addons.backends.native import library
 from ipu_tensorflow_addons.ipu_model.runtime import (
   collectives,
   compiler,
+  floats,
   system,
   tracing,
 )
@@ -72,7 +74,10 @@ class Program:
 
 def trace(function: Callable[[], Nest]) -> tracing.ConcreteFunction:
   """Returns a function of no arguments as a program."""
-  with system.tracing_with(compiling=True):
+  # The checks for floating-point exceptions cannot see inside a native kernel.
+  traps = floats.Behaviour.in_force().traps
+  forms = library.plain_forms() if traps else contextlib.nullcontext()
+  with forms, system.tracing_with(compiling=True):
     program = tracing.trace_once(function)
   for tensor in program.outputs:
     refuse_float64(tensor, "output")

@@ -14,7 +14,6 @@ from ipu_tensorflow_addons._typing import (
   Initializer,
   LearningRate,
   ShapeLike,
-  Variable,
 )
 from ipu_tensorflow_addons.compat import serialization
 from ipu_tensorflow_addons.compat.optimizers import base, interface
@@ -205,18 +204,6 @@ class IpuOptimizerBase(base.Optimizer):
       yield
     finally:
       del self.__dict__["_get_hyper"], self.__dict__["_decayed_lr"]
-
-  def _backend_update_step(
-    self, grads: Sequence[tf.Tensor], variables: Sequence[Variable], *args: Any
-  ) -> None:
-    """Updates all the variables for Keras 3, in batches where that is safe."""
-    # A subclass's own hook may read a variable right after our update of it.
-    has_only_our_hooks = (
-      self._resource_apply_dense.__module__.startswith(__package__)
-      and type(self).update_step is IpuOptimizerBase.update_step
-    )
-    with updates.batched(variables if has_only_our_hooks else []):
-      super()._backend_update_step(grads, variables, *args)
 
   def _config(self, hypers: Sequence[str], *attributes: str) -> Config:
     """Returns the base config, with these hyperparameters and attributes."""

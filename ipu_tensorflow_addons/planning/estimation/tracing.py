@@ -83,7 +83,7 @@ def trace(model: Model, specs: Nest) -> Trace:
 
   # An IPU compiles the whole graph, and has no use for kernels tuned to a CPU.
   function = tf.function(infer, jit_compile=True, autograph=False)
-  with hints.without_compiling():
+  with hints.plain_forms():
     function.get_concrete_function(specs)
   last_trace = traces[-1]  # If the first made variables, there are two.
   if not last_trace.segments:

@@ -25,7 +25,9 @@ import tensorflow as tf
 
 from ipu_tensorflow_addons._typing import DTypeLike, TensorLike
 from ipu_tensorflow_addons.backends import cells
-from ipu_tensorflow_addons.backends.portable import normalization, recurrent
+from ipu_tensorflow_addons.backends.native import normalization
+from ipu_tensorflow_addons.backends.native import recurrent as native
+from ipu_tensorflow_addons.backends.portable import recurrent
 from ipu_tensorflow_addons.ipu_model.ipu.ops import _guards
 from ipu_tensorflow_addons.ipu_model.runtime import errors
 
@@ -113,7 +115,7 @@ def popnn_dynamic_lstm_layer(
   cell = cells.Cell(*weights, activation, recurrent_activation)
   mask = _mask_for(seq_len, inputs)
 
-  outputs, (_, final_c) = recurrent.lstm(cell, inputs, state, mask, None)
+  outputs, (_, final_c) = native.lstm(cell, inputs, state, mask, None)
   return _LstmOutputs(
     _differentiable_if(is_training, _zero_padding(outputs, mask)),
     _differentiable_if(is_training, final_c),
@@ -219,7 +221,7 @@ def popnn_augru_layer(
       "att_score", att_score, inputs.dtype, inputs.shape[:2]
     )
 
-  outputs, _ = recurrent.gru(cell, inputs, state, mask, None, att_score)
+  outputs, _ = native.gru(cell, inputs, state, mask, None, att_score)
   return _GruOutputs(
     _differentiable_if(is_training, _zero_padding(outputs, mask)),
     intermediates=tf.zeros([0], inputs.dtype),

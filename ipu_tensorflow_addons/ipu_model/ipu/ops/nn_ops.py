@@ -9,8 +9,8 @@ from typing import Any, Callable, Sequence
 import tensorflow as tf
 
 from ipu_tensorflow_addons._typing import DTypeLike, Nest, TensorLike
+from ipu_tensorflow_addons.backends.native import ctc
 from ipu_tensorflow_addons.backends.portable import (
-  ctc_loss,
   ctc_search,
   recurrent,
 )
@@ -289,7 +289,7 @@ def _ctc_loss(
   data_length = _check_lengths(data_length, data)
   if dtype != data.dtype:
     data = _cast_forward_only(data, dtype)
-  loss = ctc_loss.ctc_loss(
+  loss = ctc.ctc_loss(
     labels, data, label_length, data_length, blank_index, from_logits
   )
   return tf.cast(loss, dtype)

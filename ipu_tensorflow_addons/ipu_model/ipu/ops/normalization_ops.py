@@ -7,7 +7,7 @@ from typing import Any, Mapping, Sequence
 import tensorflow as tf
 
 from ipu_tensorflow_addons._typing import TensorLike
-from ipu_tensorflow_addons.backends.portable import normalization
+from ipu_tensorflow_addons.backends.native import normalization
 from ipu_tensorflow_addons.compat import tf_internals
 from ipu_tensorflow_addons.ipu_model.ipu.ops import _guards
 

@@ -1,4 +1,4 @@
-"""`update_rules.adam` in TensorFlow's own kernel, which takes one pass."""
+"""`update_rules.adam` in TensorFlow's own kernel, for where ours cannot run."""
 
 from __future__ import annotations
 

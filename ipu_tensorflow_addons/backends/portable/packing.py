@@ -6,36 +6,47 @@ and each group is only as wide as its longest sequence.
 
 from __future__ import annotations
 
-from typing import Sequence
+import contextvars
+from typing import Any, Sequence
 
 import tensorflow as tf
 
 from ipu_tensorflow_addons.backends import graphs
 from ipu_tensorflow_addons.backends.portable import layouts, tensors
-from ipu_tensorflow_addons.backends.portable.speed import exporting, xla_hints
-from ipu_tensorflow_addons.compat import KERAS_3
+from ipu_tensorflow_addons.compat import KERAS_3, patching, tf_internals
+from ipu_tensorflow_addons.compat.saving import context_variables
 
 # More groups hold less padding, but each adds to the graph.
 _MAX_GROUPS = 8
 _MIN_GROUP_SIZE = 4
 
 
+_is_in_converter = contextvars.ContextVar("is_in_converter", default=False)
+
+
 def is_possible() -> bool:
   """Returns whether sizes in the graph being built may depend on the data."""
-  return not (
-    xla_hints.is_under_xla()
-    or _is_vectorized()
-    # An export may go on to an old TFLite, which an empty group crashes.
-    or (not KERAS_3 and exporting.is_exporting())
+  # An export may go on to an old TFLite, which an empty group crashes.
+  is_old_export = not KERAS_3 and (
+    _is_in_converter.get() or tf_internals.save_context.in_save_context()
   )
+  return not (graphs.is_under_xla() or graphs.is_vectorized() or is_old_export)
 
 
-def _is_vectorized() -> bool:
-  """Returns whether `tf.vectorized_map` is tracing its function."""
-  # The name scope in which it does so is the only sign of it.
-  return any(
-    "loop_body" in graph.get_name_scope() for graph in graphs.enclosing()
-  )
+@patching.wraps(
+  "tf_internals.lite.TFLiteKerasModelConverterV2.convert",
+  "tf_internals.lite.TFLiteKerasModelConverter.__init__",
+  when=not KERAS_3 and tf_internals.lite is not None,
+)
+def note_tflite_conversion(
+  convert: patching.Function, *args: Any, **kwargs: Any
+) -> Any:
+  """A model that an old TFLite traces must hold no empty tensors."""
+  with context_variables.setting(_is_in_converter, True):
+    return convert(*args, **kwargs)
+
+
+note_tflite_conversion.apply()
 
 
 def packed_layouts(

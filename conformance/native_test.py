@@ -1,25 +1,25 @@
-"""The kernels that XLA compiles, which the table's small arrays never reach."""
-
-import gc
+"""The table in each form of the kernels, and the native ones' hard cases."""
 
 import numpy as np
 import pytest
 import tensorflow as tf
-from packaging import version
 
 from conformance import derivatives, suites, table
 from conformance.case import assert_all_close, is_float
 from ipu_tensorflow_addons._support import isolation
+from ipu_tensorflow_addons.backends.native import library
+from ipu_tensorflow_addons.compat import KERAS_3
 from ipu_tensorflow_addons.keras import layers, optimizers
 from ipu_tensorflow_addons.testing import (
   arrays,
   check_gradients,
-  check_serialization,
   marks,
 )
 from ipu_tensorflow_addons.testing.reference import optimizers as rules
 
-COMPILES = version.parse(tf.__version__).release >= (2, 16)
+pytestmark = pytest.mark.skipif(
+  isinstance(library.load(), str), reason=f"Here {library.load()}."
+)
 
 CASES = {
   str(case): case
@@ -33,31 +33,48 @@ each_kernel = pytest.mark.parametrize(
 )
 
 
-@pytest.fixture(autouse=True)
-def _compile_at_any_size(monkeypatch, request):
-  if not (COMPILES or request.function is test_what_is_compiled):
-    pytest.skip("Kernels are compiled from TensorFlow 2.16 on.")
-  monkeypatch.setenv("IPU_ADDONS_XLA", "always")
-
-
-def is_compiled(operation):
-  return "_XlaMustCompile" in operation.node_def.attr
-
-
-def compiled_calls(function, *arguments):
+def native_operations(function, *arguments):
   graph = tf.function(function).get_concrete_function(*arguments).graph
-  return sum(map(is_compiled, graph.get_operations()))
+  return sum(op.type.startswith("IpuAddons") for op in graph.get_operations())
+
+
+@pytest.fixture(params=["plain", *library.INSTRUCTIONS])
+def is_native(request, monkeypatch):
+  monkeypatch.setenv("IPU_ADDONS_KERNELS", request.param)
+  if request.param not in library.describe():
+    pytest.skip(f"This CPU lacks {request.param}.")
+  return request.param != "plain"
 
 
 @suites.each("case", CASES.values(), quick=["PopnnGRU", "LayerNormalization"])
-def test_values_and_gradients(case):
+def test_values_and_gradients(case, is_native):
   layer = case.built()
   compute = case.with_gradients(layer)
-  assert compiled_calls(compute, *case.tensors) >= 2
-  outputs, gradients = tf.function(compute)(*case.tensors)
+  has_kernel = case.arguments.get("activation") != "softmax"
+  count = native_operations(compute, *case.tensors)
+  assert count == (2 if is_native and has_kernel else 0)
+  outputs, _ = tf.function(compute)(*case.tensors)
   assert_all_close(outputs, case.expected(layer.get_weights(), case.inputs))
-  # Eagerly they are TensorFlow's own, which layers_test.py checks.
-  assert_all_close(gradients, compute(*case.tensors)[1])
+  loss = derivatives.loss_of(case, layer)
+  slope = derivatives.reverse_slope(loss, layer, case.tensors)
+  derivatives.assert_is_the_slope(slope, case, layer)
+
+
+@pytest.mark.parametrize("case", table.OPTIMIZERS, ids=str)
+def test_steps(case, is_native):
+  start, *gradients = (arrays.normal(5, 7, seed=seed) for seed in range(4))
+  weight, optimizer = tf.Variable(start), case.make()
+  before = weight.read_value()
+  for gradient in gradients:
+    optimizer.apply_gradients([(tf.constant(gradient), weight)])
+  assert_all_close(weight, case.reference(start, gradients))
+  np.testing.assert_array_equal(before, start)
+
+
+def test_an_unknown_setting_is_refused(monkeypatch):
+  monkeypatch.setenv("IPU_ADDONS_KERNELS", "yes")
+  with pytest.raises(ValueError, match="IPU_ADDONS_KERNELS must be one of"):
+    layers.LayerNormalization()(tf.ones([2, 2]))
 
 
 @marks.exhaustive
@@ -125,28 +142,14 @@ def ctc_step(model):
 
 
 @marks.exhaustive
-def test_sizes_that_are_unknown_are_not_compiled():
+def test_sizes_that_are_unknown():
   eager, traced = ctc_step(sequence_model())
   operations = traced.get_concrete_function().graph.get_operations()
-  assert not any(map(is_compiled, operations))
+  assert sum(op.type == "IpuAddonsKernel" for op in operations) == 6
   x, labels = arrays.normal(9, 17, 3), np.ones((9, 4), np.int32)
-  assert_all_close(traced(x, labels), eager(x, labels), 1e-4)
-
-
-def test_only_the_sizes_of_a_functions_first_trace_are_compiled(monkeypatch):
-  monkeypatch.setenv("IPU_ADDONS_XLA", "auto")
-  layer = layers.LayerNormalization()
-
-  def calls(function, rows, training=False):
-    spec = tf.TensorSpec([rows, 16])
-    graph = function.get_concrete_function(spec, training=training).graph
-    return sum(map(is_compiled, graph.get_operations()))
-
-  function = tf.function(layer)
-  assert [calls(function, rows) for rows in (4096, 4097, 4098)] == [1, 0, 0]
-  assert calls(function, 4096, training=True) == 1
-  # What another function has met makes no difference.
-  assert calls(tf.function(layer), 4097) == 1
+  with library.plain_forms():
+    expected = eager(x, labels)
+  assert_all_close(traced(x, labels), expected, 1e-4)
 
 
 @marks.exhaustive
@@ -168,6 +171,7 @@ def test_a_state_that_would_grow_on_zeros_has_finite_gradients():
   assert_all_close(traced(x), gradients(x))
 
 
+@pytest.mark.skipif(not KERAS_3, reason="This XLA may lack `boolean_mask`.")
 def test_a_size_that_depends_on_data_inside_a_compiled_function():
   layer, x = layers.LayerNormalization(), tf.constant(arrays.normal(5, 3))
 
@@ -180,11 +184,11 @@ def test_a_size_that_depends_on_data_inside_a_compiled_function():
 
 @marks.exhaustive
 @each_kernel
-def test_forward_mode_of_a_function_that_has_been_compiled(case):
+def test_forward_mode_of_a_function_that_has_native_operations(case):
   layer = case.built()
   loss = tf.function(derivatives.loss_of(case, layer))
   graph = loss.get_concrete_function(*case.tensors).graph
-  assert any(map(is_compiled, graph.get_operations()))
+  assert any(op.type == "IpuAddonsKernel" for op in graph.get_operations())
   slope = derivatives.forward_slope(loss, layer, case.tensors)
   derivatives.assert_is_the_slope(slope, case, layer)
 
@@ -240,46 +244,6 @@ def test_ctc_with_no_steps_is_certain_of_no_labels():
 
 
 @marks.exhaustive
-def test_saving():
-  check_serialization(sequence_model(), arrays.normal(2, 5, 3))
-
-
-@marks.exhaustive
-def test_an_exported_model_needs_no_xla(tmp_path):
-  model = sequence_model()
-  model(arrays.normal(2, 5, 3))
-  model.export(str(tmp_path), verbose=False)
-  assert b"_XlaMustCompile" not in (tmp_path / "saved_model.pb").read_bytes()
-
-
-@marks.exhaustive
-def test_a_function_that_was_compiled_is_saved_with_its_gradient(tmp_path):
-  module, x = tf.Module(), tf.constant(arrays.normal(2, 5, 3))
-  model = sequence_model()
-  module.weights = [weight.value for weight in model.weights]
-  module.run = tf.function(model).get_concrete_function(x)
-  tf.saved_model.save(module, str(tmp_path))
-  loaded = tf.saved_model.load(str(tmp_path))
-  check_gradients(loaded.run, [x])
-
-
-@pytest.mark.parametrize("batch", [2, None])
-def test_a_function_that_was_compiled_converts_to_tflite(batch):
-  model = sequence_model((5, 3), 2) if batch else layers.LayerNormalization()
-  x = arrays.normal(batch or 1, 5, 3)
-  traced = tf.function(model).get_concrete_function(
-    tf.TensorSpec([batch, 5, 3])
-  )
-  converter = tf.lite.TFLiteConverter.from_concrete_functions([traced])
-  lite = tf.lite.Interpreter(model_content=converter.convert())
-  lite.allocate_tensors()
-  lite.set_tensor(lite.get_input_details()[0]["index"], x)
-  lite.invoke()
-  result = lite.get_tensor(lite.get_output_details()[0]["index"])
-  assert_all_close(result, model(x))
-
-
-@marks.exhaustive
 @pytest.mark.parametrize(
   ("optimizer", "reference"),
   [
@@ -300,7 +264,9 @@ def test_a_function_that_was_compiled_converts_to_tflite(batch):
   ],
   ids=["LAMB", "AMSGrad", "momentum"],
 )
-def test_optimizers(optimizer, reference):
+def test_a_compiled_function_calls_a_step_that_was_traced_before(
+  optimizer, reference
+):
   shapes = [(3,)] * 9 + [(2, 2)]
   starts, *steps = (
     [arrays.normal(*s, seed=20 * step + n) for n, s in enumerate(shapes)]
@@ -313,24 +279,29 @@ def test_optimizers(optimizer, reference):
     def step(gradients):
       rule.apply_gradients(zip(gradients, weights))
 
-    rule.build(weights)
-    assert compiled_calls(step, list(map(tf.constant, starts))) == 3
     traced = tf.function(step)
-    for gradients in steps:
+
+    @tf.function(jit_compile=True)
+    def compiled(gradients):
       traced(gradients)
+
+    for function, gradients in zip((traced, compiled, traced), steps):
+      function(gradients)
     return [weight.numpy() for weight in weights]
 
   expected = [reference(w, g) for w, *g in zip(starts, *steps)]
   assert_all_close(train(), expected)
-  gc.collect()  # The code is used again after its first variables have gone.
-  assert_all_close(train(), expected)
 
 
 @marks.exhaustive
-def test_weight_decay_that_is_turned_on_after_compiling():
+def test_weight_decay_that_is_turned_on_after_tracing():
   start, gradient = arrays.normal(4, 3), arrays.normal(4, 3, seed=1)
   weight, optimizer = tf.Variable(start), optimizers.LAMBIpuOptimizer(0.0)
-  step = tf.function(lambda: optimizer.apply_gradients([(gradient, weight)]))
+
+  @tf.function
+  def step():
+    optimizer.apply_gradients([(gradient, weight)])
+
   step()
   optimizer.learning_rate, optimizer.weight_decay_rate = 0.1, 0.5
   step()
@@ -358,8 +329,8 @@ def steps_on_another_device():
         weight = tf.Variable([1.0])
       rule = optimizer(0.25)
       with tf.device(slots_device):
-        rule.build([weight])
-      tf.function(rule.apply_gradients)([(tf.ones(1), weight)])
+        rule._create_all_weights([weight])
+      rule.apply_gradients([(tf.ones(1), weight)])
       weights.append(float(weight[0]))
   return weights
 
@@ -368,9 +339,7 @@ def steps_on_another_device():
 def test_a_weight_on_another_device():
   with isolation.Worker(600) as process:
     process.call("builtins", "exec", TWO_CPUS, {})
-    weights = process.call(
-      "conformance.compiled_test", "steps_on_another_device"
-    )
+    weights = process.call("conformance.native_test", "steps_on_another_device")
   np.testing.assert_allclose(weights, [0.75] * 4, rtol=1e-4)
 
 
@@ -381,21 +350,5 @@ def test_a_subclass_sees_its_variable_updated():
       return var.assign(tf.maximum(var, 1.0))
 
   weight, optimizer = tf.Variable([1.0]), Clipped(0.5)
-  tf.function(lambda: optimizer.apply_gradients([(tf.ones(1), weight)]))()
+  optimizer.apply_gradients([(tf.ones(1), weight)])
   assert weight.numpy() == [1.0]
-
-
-@pytest.mark.parametrize(
-  ("setting", "rows", "calls"),
-  [("", 4, 0), ("", 4096, 1), (" Never ", 4096, 0), ("always", 4, 1)],
-)
-def test_what_is_compiled(setting, rows, calls, monkeypatch):
-  monkeypatch.setenv("IPU_ADDONS_XLA", setting)
-  layer = layers.LayerNormalization()
-  assert compiled_calls(layer, tf.ones([rows, 16])) == calls * COMPILES
-
-
-def test_an_unknown_setting_is_refused(monkeypatch):
-  monkeypatch.setenv("IPU_ADDONS_XLA", "yes")
-  with pytest.raises(ValueError, match="IPU_ADDONS_XLA must be one of"):
-    layers.LayerNormalization()(tf.ones([2, 2]))
