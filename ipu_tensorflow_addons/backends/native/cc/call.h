@@ -13,6 +13,7 @@
 #include <string>
 #include <vector>
 
+#include "blocks.h"
 #include "pool.h"
 #include "tensorflow.h"
 
@@ -109,11 +110,15 @@ class Call {
       if (__builtin_mul_overflow(bytes, size, &bytes) || bytes >> 48)
         throw std::bad_alloc();
     }
+    const int index = claim_output();
+    const bool recycles = Blocks::suit(bytes);
     TF_Tensor* tensor =
-        TF_AllocateOutput(context_, claim_output(), TF_FLOAT, shape.data(),
-                          shape.size(), bytes, status_);
+        recycles ? recycled_tensor(shape, bytes)
+                 : TF_AllocateOutput(context_, index, TF_FLOAT, shape.data(),
+                                     shape.size(), bytes, status_);
     if (!tensor) throw std::bad_alloc();
     outputs_.push_back(own(tensor));
+    if (recycles) TF_SetOutput(context_, index, tensor, status_);
     return static_cast<float*>(with_huge_pages(TF_TensorData(tensor), bytes));
   }
 
@@ -142,6 +147,15 @@ class Call {
   }
 
  private:
+  static TF_Tensor* recycled_tensor(const Shape& shape, size_t bytes) {
+    auto give_back = [](void* data, size_t, void* capacity) {
+      Blocks::give_back({data, reinterpret_cast<size_t>(capacity)});
+    };
+    const Blocks::Block block = Blocks::take(bytes);
+    return TF_NewTensor(TF_FLOAT, shape.data(), shape.size(), block.data, bytes,
+                        give_back, reinterpret_cast<void*>(block.bytes));
+  }
+
   static constexpr double kLeastSharedWork = 1 << 16;
   static constexpr uintptr_t kHugePage = 2 << 20;
 

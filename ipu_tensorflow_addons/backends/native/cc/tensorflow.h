@@ -32,6 +32,9 @@ void TF_SetStatus(TF_Status*, TF_Code, const char* message);
 TF_Code TF_GetCode(const TF_Status*);
 const char* TF_Message(const TF_Status*);
 
+TF_Tensor* TF_NewTensor(
+    TF_DataType, const int64_t* sizes, int rank, void* data, size_t bytes,
+    void (*release)(void* data, size_t bytes, void* argument), void* argument);
 void TF_DeleteTensor(TF_Tensor*);
 TF_DataType TF_TensorType(const TF_Tensor*);
 int TF_NumDims(const TF_Tensor*);
