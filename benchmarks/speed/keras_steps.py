@@ -6,7 +6,7 @@ import dataclasses
 import functools
 import itertools
 import types
-from typing import Any, Callable, Sequence
+from typing import Any, Callable, Optional, Sequence
 
 import numpy as np
 import tensorflow as tf
@@ -18,6 +18,7 @@ from ipu_tensorflow_addons.compat import KERAS_3
 from ipu_tensorflow_addons.keras import layers, optimizers
 
 _Step = Callable[[], Sequence[Any]]
+_MaybeStep = Optional[_Step]
 
 
 def _common_spec(first: np.ndarray, second: np.ndarray) -> tf.TensorSpec:
@@ -92,7 +93,7 @@ class Contender:
 
   def epoch(
     self, stack: Sequence[Layer], arrays: workloads.Arrays
-  ) -> _Step | None:
+  ) -> _MaybeStep:
     """Returns a step that is a whole call of `fit`, and gives its loss."""
     if self.xla and not KERAS_3:  # Keras 2.6's `compile` has no such option.
       return None
@@ -118,9 +119,7 @@ class Contender:
 
 
 @functools.singledispatch
-def make_step(
-  workload: workloads.Workload, contender: Contender
-) -> _Step | None:
+def make_step(workload: workloads.Workload, contender: Contender) -> _MaybeStep:
   """Returns a workload's step, or None if the contender cannot do it."""
   raise NotImplementedError(workload)
 
@@ -147,7 +146,9 @@ def _normalization_step(
 
 
 @make_step.register
-def _ctc_step(workload: workloads.Ctc, contender: Contender) -> _Step:
+def _ctc_step(workload: workloads.Ctc, contender: Contender) -> _MaybeStep:
+  if contender.xla and not KERAS_3:  # That XLA cannot compile the stock loss.
+    return None
   layer = layers.CTCLoss(from_logits=True)
 
   def loss(x: tf.Tensor, labels: tf.Tensor, *lengths: tf.Tensor) -> tf.Tensor:
@@ -230,7 +231,7 @@ def _encoder_step(workload: workloads.Encoder, contender: Contender) -> _Step:
 @make_step.register
 def _tagger_step(
   workload: workloads.Tagger, contender: Contender
-) -> _Step | None:
+) -> _MaybeStep:
   stack = [
     contender.layers.Embedding(workload.words, workload.units),
     contender.layers.LSTM(workload.units, return_sequences=True),
@@ -243,7 +244,7 @@ def _tagger_step(
 @make_step.register
 def _convnet_step(
   workload: workloads.Convnet, contender: Contender
-) -> _Step | None:
+) -> _MaybeStep:
   stack = []
   for _ in range(3):
     stack += [
@@ -261,7 +262,7 @@ def _convnet_step(
 @make_step.register
 def _varying_shapes_step(
   workload: workloads.VaryingShapes, contender: Contender
-) -> _Step | None:
+) -> _MaybeStep:
   if contender.xla:  # It would compile for each shape.
     return None
   arrays, turns = workload.arrays(), itertools.count()
@@ -288,7 +289,7 @@ def _varying_shapes_step(
   return step
 
 
-def prepare(name: str, row: workloads.Row) -> _Step | None:
+def prepare(name: str, row: workloads.Row) -> _MaybeStep:
   """Returns the row's step for "ours", "plain", "keras" or "keras_xla"."""
   contender = Contender(
     ours="keras" not in name, xla=name == "keras_xla", training=row.training
