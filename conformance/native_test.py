@@ -108,6 +108,61 @@ def test_a_jacobian():
   assert_all_close(tf.function(jacobian)(x), jacobian(x))
 
 
+@marks.exhaustive
+@pytest.mark.parametrize("kind", [layers.GRU, layers.LSTM])
+def test_a_hessian(kind):
+  layer, x = kind(2), tf.constant(arrays.normal(1, 3, 2))
+
+  def hessian():
+    with tf.GradientTape() as outer:
+      outer.watch(x)
+      with tf.GradientTape() as inner:
+        inner.watch(x)
+        loss = tf.reduce_sum(tf.sin(layer(x)))
+      gradient = inner.gradient(loss, x)
+    return outer.jacobian(gradient, x)
+
+  with library.plain_forms():
+    expected = hessian()
+  assert_all_close(hessian(), expected)
+
+
+def test_a_wide_layer_norm_that_starts_with_an_outlier(is_native):
+  x = np.maximum(arrays.normal(1, 800_000), 0)
+  x[0, 0] = 300
+  wide = np.float64(x)
+  expected = (wide - wide.mean()) / np.sqrt(wide.var() + 1e-3)
+  y = layers.LayerNormalization(epsilon=1e-3)(x)
+  np.testing.assert_allclose(y, expected, 1e-3, 1e-3)
+
+
+def test_a_rate_that_is_a_vector_of_one():
+  weight = tf.Variable([1.0, 1.0])
+  optimizer = optimizers.LAMBIpuOptimizer(lambda: tf.constant([0.25]))
+  optimizer.apply_gradients([(tf.ones(2), weight)])
+  np.testing.assert_allclose(weight, [0.75, 0.75], 1e-4)
+
+
+def test_a_kernel_is_not_stateful():
+  layer = tf.function(layers.LayerNormalization())
+  graph = layer.get_concrete_function(tf.ones([2, 2])).graph
+  kernels = [x for x in graph.get_operations() if x.type == "IpuAddonsKernel"]
+  assert [op.op_def.is_stateful for op in kernels] == [False]
+
+
+@marks.exhaustive
+def test_a_mapped_dataset_is_saved(tmp_path):
+  layer, x = (
+    layers.LayerNormalization(center=False, scale=False),
+    arrays.normal(2, 3),
+  )
+  expected, module = layer(x), tf.Module()
+  module.dataset = tf.data.Dataset.from_tensors(x).map(lambda x: layer(x))
+  tf.saved_model.save(module, str(tmp_path))
+  assert b"IpuAddons" not in (tmp_path / "saved_model.pb").read_bytes()
+  assert_all_close(next(iter(module.dataset)), expected)
+
+
 def sequence_model(shape=(None, 3), batch_size=None):
   model = tf.keras.Sequential(
     [

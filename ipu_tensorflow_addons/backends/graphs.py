@@ -26,3 +26,9 @@ def is_vectorized() -> bool:
   """Returns whether `tf.vectorized_map` is tracing its function."""
   # The name scope in which it does so is the only sign of it.
   return any("loop_body" in graph.get_name_scope() for graph in enclosing())
+
+
+def is_in_a_dataset() -> bool:
+  """Returns whether a dataset is tracing its function, as `map` does."""
+  names = (getattr(graph, "name", "") for graph in enclosing())
+  return any(name.startswith("Dataset_") for name in names)

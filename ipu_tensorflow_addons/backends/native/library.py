@@ -116,6 +116,7 @@ def serves(dtype: tf.DType) -> bool:
     not tf.compat.v1.executing_eagerly_outside_functions()
     or graphs.is_under_xla()
     or graphs.is_vectorized()
+    or graphs.is_in_a_dataset()  # It serializes its own graph.
     or tf_internals.save_context.in_save_context()
   ):
     return False

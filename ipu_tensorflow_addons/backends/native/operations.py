@@ -6,12 +6,13 @@ derivative is TensorFlow's own, of the kernel's plain form.
 
 from __future__ import annotations
 
+import contextlib
 from typing import Any, Callable, ClassVar, Sequence
 
 import tensorflow as tf
 
 from ipu_tensorflow_addons.backends.native import library
-from ipu_tensorflow_addons.backends.portable import autodiff
+from ipu_tensorflow_addons.backends.portable import autodiff, loops
 
 PURE, STATEFUL = "IpuAddonsKernel", "IpuAddonsUpdate"
 
@@ -156,7 +157,10 @@ def _second_derivative(
     return _plain_gradients(kernel, inputs, varied[count:])
 
   varied = [*operands[:count], *operands[first_upstream:]]
-  gradients = _pullback(backward, varied, _dense(upstream, results[:count]))
+  # If it ran eagerly, so would the plain form have, and left a tape no loop.
+  was_eager = hasattr(results[0], "numpy")
+  with loops.unrolled() if was_eager else contextlib.nullcontext():
+    gradients = _pullback(backward, varied, _dense(upstream, results[:count]))
   return [
     *gradients[:count],
     *[None] * (first_upstream - count),

@@ -89,6 +89,9 @@ def serves(settings: Any, variables: Sequence[tf.Variable]) -> bool:
   }
   return (
     dtypes == {tf.float32}
+    and all(
+      x.shape.rank == 0 for x in tf.nest.flatten(settings) if tf.is_tensor(x)
+    )
     and not tf.is_tensor(getattr(settings, "weight_norm_clip", None))
     and updates.share_a_device(variables)
     and tf.DeviceSpec.from_string(variables[0].device).device_type == "CPU"

@@ -6,8 +6,10 @@
 
 from __future__ import annotations
 
+import contextlib
+import contextvars
 import functools
-from typing import Callable, Sequence, Tuple
+from typing import Callable, Iterator, Sequence, Tuple
 
 import tensorflow as tf
 
@@ -15,6 +17,21 @@ from ipu_tensorflow_addons._typing import Nest
 from ipu_tensorflow_addons.backends.portable import autodiff, tensors
 
 State = Tuple[tf.Tensor, ...]
+
+_is_unrolled = contextvars.ContextVar("is_unrolled", default=False)
+
+
+@contextlib.contextmanager
+def unrolled() -> Iterator[None]:
+  """Has `scan` make no loop if it knows the number of steps.
+
+  `tf.vectorized_map` cannot convert the second derivative of a loop.
+  """
+  token = _is_unrolled.set(True)
+  try:
+    yield
+  finally:
+    _is_unrolled.reset(token)
 
 
 def _supports_forward_mode(loop: Callable[..., Nest]) -> Callable[..., Nest]:
@@ -51,6 +68,12 @@ def scan(
   step: Callable[..., State], state: State, sequences: Sequence[tf.Tensor]
 ) -> tuple[State, tf.Tensor]:
   """Does as `fold`, and also returns `state[0]` after each step, stacked."""
+  if _is_unrolled.get() and sequences[0].shape[0]:
+    each_output = []
+    for slices in zip(*map(tf.unstack, sequences)):
+      state = step(state, *slices)
+      each_output.append(state[0])
+    return state, tf.stack(each_output)
   steps = tensors.shape_of(sequences[0])[0]
   output = state[0]
 

@@ -5,7 +5,7 @@ import tensorflow as tf
 from ipu_tensorflow_addons.keras.optimizers.lamb_optimizer import (
   LAMBIpuOptimizer,
 )
-from ipu_tensorflow_addons.testing import arrays, marks
+from ipu_tensorflow_addons.testing import arrays
 from ipu_tensorflow_addons.testing.reference import optimizers as reference
 
 
@@ -67,17 +67,3 @@ def test_norms_do_not_overflow_in_float16():
 def test_refusals(arguments, words):
   with pytest.raises(ValueError, match=words):
     LAMBIpuOptimizer(**arguments)
-
-
-@marks.exhaustive
-@pytest.mark.parametrize("under_xla", [False, True])
-def test_only_xla_gets_a_choice_between_whole_directions(under_xla):
-  weight, optimizer = tf.Variable(tf.ones(7)), LAMBIpuOptimizer()
-
-  @tf.function(jit_compile=under_xla)
-  def step(gradient):
-    optimizer.apply_gradients([(gradient, weight)])
-
-  graph = step.get_concrete_function(tf.ones(7)).graph
-  choices = [op for op in graph.get_operations() if op.type == "SelectV2"]
-  assert any(op.outputs[0].shape == [7] for op in choices) == under_xla

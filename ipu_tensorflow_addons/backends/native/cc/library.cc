@@ -146,7 +146,8 @@ void define(const char* name, bool is_stateful) {
         "instructions: int"}) {
     TF_OpDefinitionBuilderAddAttr(op, attribute);
   }
-  TF_OpDefinitionBuilderSetIsStateful(op, is_stateful);
+  // TensorFlow 2.6 takes any call of this for a yes.
+  if (is_stateful) TF_OpDefinitionBuilderSetIsStateful(op, true);
   TF_OpDefinitionBuilderSetShapeInferenceFunction(
       op, TF_ShapeInferenceContextSetUnknownShape);
   TF_RegisterOpDefinition(op, status.get());

@@ -94,9 +94,10 @@ struct Norm {
 inline void normalize_row(const Norm& norm, const float* x, float* y,
                           float* kept) {
   const Size size = norm.channels;
-  const float origin = x[0], *gamma = norm.gamma, *beta = norm.beta;
-  const float mean =
-      sum_over(size, [=](auto at) { return at(x) - origin; }) / size;
+  const float first = x[0], *gamma = norm.gamma, *beta = norm.beta;
+  const double centre =
+      first + sum_over(size, [=](auto at) { return at(x) - first; }) / size;
+  const float origin = centre, mean = centre - origin;
   const float squares = sum_over(size, [=](auto at) {
     Floats centred = at(x) - origin - mean;
     return centred * centred;
@@ -184,18 +185,17 @@ inline void row_gradient(const Norm& norm, const float* x, const float* kept,
   const Size size = norm.channels;
   const float origin = kept[0], mean = kept[1], scale = kept[2],
               *gamma = norm.gamma;
-  Floats shifts = {}, slopes = {};
-  for_lanes(size, [&shifts, &slopes, size, x, origin, mean, scale, gamma, dy,
-                   d_weights](auto at) {
-    Floats upstream = at(dy),
-           times_standard = at.only(upstream * (at(x) - origin - mean) * scale);
-    at.add(d_weights, times_standard);
-    at.add(d_weights + size, upstream);
-    shifts += upstream * at(gamma);
-    slopes += times_standard * at(gamma);
-  });
-  const float shift = sum_of(shifts) / size,
-              slope = sum_of(slopes) / size * scale;
+  const float slope = sum_over(size,
+                               [=](auto at) {
+                                 Floats times_standard =
+                                     at(dy) * (at(x) - origin - mean) * scale;
+                                 at.add(d_weights, times_standard);
+                                 at.add(d_weights + size, at(dy));
+                                 return times_standard * at(gamma);
+                               }) /
+                      size * scale;
+  const float shift =
+      sum_over(size, [=](auto at) { return at(dy) * at(gamma); }) / size;
   for_lanes(size, [=](auto at) {
     at.store(dx, scale * (at(dy) * at(gamma) - shift -
                           slope * (at(x) - origin - mean)));

@@ -54,17 +54,25 @@ INLINE float sum_of(Floats values) {
   return sum;
 }
 
+// A sum in floats of more terms than this would lose precision.
+constexpr Size kMostTerms = 1024;
+
 // Returns the sum of `term(at)` over an array.
 template <typename Term>
-INLINE float sum_over(Size size, Term term) {
-  // Two sums take turns, so that an addition need not wait for the one before.
-  Floats sum = {}, other = {};
-  for_lanes(size, [&](auto at) {
-    Floats next = sum + at.only(term(at));
-    sum = other;
-    other = next;
-  });
-  return sum_of(sum + other);
+INLINE double sum_over(Size size, Term term) {
+  double total = 0;
+  for (Size first = 0; first < size; first += kMostTerms) {
+    // Two sums take turns, so that an addition need not wait for the last.
+    Floats sum = {}, other = {};
+    for_lanes(std::min(kMostTerms, size - first), [&](auto at) {
+      at.start += first;
+      Floats next = sum + at.only(term(at));
+      sum = other;
+      other = next;
+    });
+    total += sum_of(sum + other);
+  }
+  return total;
 }
 
 inline void add_to(float* sums, const float* terms, Size size) {
