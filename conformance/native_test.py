@@ -17,7 +17,7 @@ from ipu_tensorflow_addons.testing import (
 )
 from ipu_tensorflow_addons.testing.reference import optimizers as rules
 
-pytestmark = pytest.mark.skipif(
+needs_library = pytest.mark.skipif(
   isinstance(library.load(), str), reason=f"Here {library.load()}."
 )
 
@@ -42,7 +42,7 @@ def native_operations(function, *arguments):
 def is_native(request, monkeypatch):
   monkeypatch.setenv("IPU_ADDONS_KERNELS", request.param)
   if request.param not in library.describe():
-    pytest.skip(f"This CPU lacks {request.param}.")
+    pytest.skip(f"Here the kernels are {library.describe()}.")
   return request.param != "plain"
 
 
@@ -143,6 +143,7 @@ def test_a_rate_that_is_a_vector_of_one():
   np.testing.assert_allclose(weight, [0.75, 0.75], 1e-4)
 
 
+@needs_library
 def test_a_kernel_is_not_stateful():
   layer = tf.function(layers.LayerNormalization())
   graph = layer.get_concrete_function(tf.ones([2, 2])).graph
@@ -197,6 +198,7 @@ def ctc_step(model):
 
 
 @marks.exhaustive
+@needs_library
 def test_sizes_that_are_unknown():
   eager, traced = ctc_step(sequence_model())
   operations = traced.get_concrete_function().graph.get_operations()
@@ -239,6 +241,7 @@ def test_a_size_that_depends_on_data_inside_a_compiled_function():
 
 @marks.exhaustive
 @each_kernel
+@needs_library
 def test_forward_mode_of_a_function_that_has_native_operations(case):
   layer = case.built()
   loss = tf.function(derivatives.loss_of(case, layer))

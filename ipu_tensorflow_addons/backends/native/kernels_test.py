@@ -23,7 +23,7 @@ from ipu_tensorflow_addons.backends.native import (
 from ipu_tensorflow_addons.backends.portable import update_rules
 from ipu_tensorflow_addons.testing import marks
 
-pytestmark = pytest.mark.skipif(
+needs_library = pytest.mark.skipif(
   isinstance(library.load(), str), reason=f"Here {library.load()}."
 )
 # They lie on each side of the widths of vectors, panels and tiles.
@@ -188,13 +188,17 @@ def computed(kind, seed, dtype=np.float32, **sizes):
   [range(6), pytest.param(range(6, 60), marks=marks.exhaustive)],
   ids=["few", "many"],
 )
-@pytest.mark.parametrize("kind", [scan, norm, loss, stepped])
+@pytest.mark.parametrize(
+  "kind", [scan, norm, loss, pytest.param(stepped, marks=needs_library)]
+)
 def test_each_set_of_instructions_gives_the_plain_results(
   kind, seeds, monkeypatch
 ):
+  best = library.instructions()
+  names = ["plain"] if best is None else library.INSTRUCTIONS[: best + 1]
   for seed in seeds:
     expected = computed(kind, seed, np.float64)
-    for name in library.INSTRUCTIONS[: library.load().best + 1]:
+    for name in names:
       monkeypatch.setenv("IPU_ADDONS_KERNELS", name)
       for a, b in zip(computed(kind, seed), expected):
         tolerance = 2e-5 * np.abs(b).max(initial=1)
@@ -216,6 +220,7 @@ def large(kind, seed=1):
 
 
 @pytest.mark.parametrize("kind", LARGE)
+@needs_library
 def test_threads_change_no_bit(kind, monkeypatch):
   for seed in range(3):
     monkeypatch.setattr(library, "threads", lambda: 1)
@@ -224,6 +229,7 @@ def test_threads_change_no_bit(kind, monkeypatch):
     np.testing.assert_array_equal(large(kind, seed), expected)
 
 
+@needs_library
 def test_calls_from_several_threads():
   expected = [large(kind) for kind in LARGE]
   with concurrent.futures.ThreadPoolExecutor(4) as threads:
@@ -252,6 +258,7 @@ def threads_added_and_a_forks_status(threads):
 
 @marks.exhaustive
 @pytest.mark.parametrize("threads", [1, 3])
+@needs_library
 def test_it_starts_only_the_threads_allowed_and_survives_a_fork(threads):
   with isolation.Worker(300) as worker:
     result = worker.call(
@@ -344,6 +351,7 @@ def integers(*values):
     ),
   ],
 )
+@needs_library
 def test_the_operations_check_what_they_are_given(
   kernel, settings, inputs, outputs, message
 ):

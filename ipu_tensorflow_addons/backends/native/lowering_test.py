@@ -12,9 +12,6 @@ from ipu_tensorflow_addons.compat import KERAS_3, models
 from ipu_tensorflow_addons.keras import layers
 from ipu_tensorflow_addons.testing import arrays, marks
 
-pytestmark = pytest.mark.skipif(
-  isinstance(library.load(), str), reason=f"Here {library.load()}."
-)
 X = arrays.normal(2, 3, 4)
 
 
@@ -29,9 +26,8 @@ def module():
   spec = tf.TensorSpec(X.shape, name="x")
   module.run = tf.function(lambda x: norm(lstm(x)), [spec], autograph=False)
   module.traced = module.run.get_concrete_function()
-  assert "IpuAddonsKernel" in {
-    x.type for x in module.traced.graph.get_operations()
-  }
+  types = {x.type for x in module.traced.graph.get_operations()}
+  assert ("IpuAddonsKernel" in types) == (library.instructions() is not None)
   module.run(X)
   return module
 

@@ -13,7 +13,7 @@ from ipu_tensorflow_addons.compat import KERAS_3
 from ipu_tensorflow_addons.keras import layers
 from ipu_tensorflow_addons.testing import arrays, marks
 
-pytestmark = pytest.mark.skipif(not KERAS_3, reason="It needs Keras 3.")
+needs_keras_3 = pytest.mark.skipif(not KERAS_3, reason="It needs Keras 3.")
 stock = keras.layers
 
 X = arrays.normal(3, 5, 6)
@@ -97,6 +97,7 @@ def assert_rewrites(model, inputs, tmp_path, tolerance=1e-5):
 
 @each_layer
 @pytest.mark.parametrize("is_masked", [False, True])
+@needs_keras_3
 def test_a_layer_in_a_model(name, is_masked, tmp_path):
   x = keras.Input((None if "time" not in name else 5, 6))
   outputs = tf.nest.flatten(
@@ -108,6 +109,7 @@ def test_a_layer_in_a_model(name, is_masked, tmp_path):
 
 
 @each_layer
+@needs_keras_3
 def test_a_single_layer_takes_other_batches(name):
   old = LAYERS[name]()
   old(X)
@@ -118,6 +120,7 @@ def test_a_single_layer_takes_other_batches(name):
   assert_same(new(X[:2]), old(X[:2]))
 
 
+@needs_keras_3
 def test_a_single_block_follows_a_mask_that_it_meets_later():
   old = block()
   old(X)
@@ -138,12 +141,14 @@ def test_a_single_block_follows_a_mask_that_it_meets_later():
     (block, [X[:, 0], LENGTHS, X[:, :, 1], LENGTHS, X[:, 0, :2] > 0]),
   ],
 )
+@needs_keras_3
 def test_other_kinds_of_input(layer, inputs, tmp_path):
   xs = [keras.Input(x.shape[1:], dtype=x.dtype.name) for x in inputs]
   xs, inputs = (xs, inputs) if len(xs) > 1 else (xs[0], inputs[0])
   assert_rewrites(keras.Model(xs, layer()(xs)), inputs, tmp_path)
 
 
+@needs_keras_3
 def test_a_sequential_model_stays_one_and_keeps_its_weights(tmp_path):
   old = keras.Sequential(
     [
@@ -161,6 +166,7 @@ def test_a_sequential_model_stays_one_and_keeps_its_weights(tmp_path):
 
 
 @pytest.mark.parametrize("is_masked", [False, True])
+@needs_keras_3
 def test_nested_and_shared_layers_stay_shared(is_masked, tmp_path):
   norm = layers.LayerNorm()
   inner = keras.Sequential(
@@ -178,6 +184,7 @@ def test_nested_and_shared_layers_stay_shared(is_masked, tmp_path):
 
 @marks.exhaustive
 @pytest.mark.parametrize("policy", ["mixed_float16", "float16", "float64"])
+@needs_keras_3
 def test_dtypes_are_kept(policy, tmp_path):
   parts = [
     stock.Masking(dtype=policy),
@@ -189,6 +196,7 @@ def test_dtypes_are_kept(policy, tmp_path):
   assert_rewrites(old, PADDED, tmp_path, 1e-2 if "16" in policy else 1e-6)
 
 
+@needs_keras_3
 def test_a_stateful_layer_goes_on_from_its_state():
   old = keras.Sequential(
     [keras.Input((5, 6), 3), layers.LSTM(2, stateful=True)]
@@ -197,6 +205,7 @@ def test_a_stateful_layer_goes_on_from_its_state():
   assert_same(migration.to_stock(old)(X), old(X))
 
 
+@needs_keras_3
 def test_each_layer_with_no_equal_is_named_and_can_be_kept():
   class Doubler(stock.Layer):
     def call(self, x):
@@ -223,6 +232,7 @@ def test_each_layer_with_no_equal_is_named_and_can_be_kept():
   assert_same(new(X[0]), old(X[0]), 1e-4)
 
 
+@needs_keras_3
 def test_a_subclassed_model_is_refused_with_the_way_out():
   class Mine(keras.Model):
     def call(self, x):
@@ -232,3 +242,14 @@ def test_a_subclassed_model_is_refused_with_the_way_out():
   model(X)
   with pytest.raises(ValueError, match=r"subclassed.*replace each"):
     migration.to_stock(model)
+
+
+@pytest.mark.parametrize(
+  "name", ["to_stock", pytest.param("load_model", marks=marks.exhaustive)]
+)
+def test_keras_2_is_told_what_it_lacks(name):
+  if KERAS_3:
+    assert getattr(migration, name).__name__ == name
+  else:
+    with pytest.raises(ImportError, match=f"`{name}` needs Keras 3"):
+      getattr(migration, name)
