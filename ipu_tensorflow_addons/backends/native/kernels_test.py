@@ -196,12 +196,14 @@ def test_each_set_of_instructions_gives_the_plain_results(
 ):
   best = library.instructions()
   names = ["plain"] if best is None else library.INSTRUCTIONS[: best + 1]
+  # The plain norm keeps its mean in float32, which shows far from zero.
+  precision = 2e-4 if best is None else 2e-5
   for seed in seeds:
     expected = computed(kind, seed, np.float64)
     for name in names:
       monkeypatch.setenv("IPU_ADDONS_KERNELS", name)
       for a, b in zip(computed(kind, seed), expected):
-        tolerance = 2e-5 * np.abs(b).max(initial=1)
+        tolerance = precision * np.abs(b).max(initial=1)
         np.testing.assert_allclose(a, b, 0, tolerance, err_msg=f"{seed} {name}")
 
 
