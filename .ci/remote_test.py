@@ -208,7 +208,7 @@ def test_a_second_checkout_takes_model_results_from_the_cache(first, second):
 
   log = second.run(f"{command}; cat bazel-testlogs/{LAYERS}/{name}/test.log")
   assert re.search(rf"{name} +\(cached\) PASSED", log)
-  assert "1 remote cache hit" in log
+  assert "2 remote cache hit" in log  # The other is the native library.
   assert "device: the built-in IPU model" in log
 
 
