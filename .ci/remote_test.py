@@ -204,11 +204,12 @@ def test_a_second_checkout_takes_model_results_from_the_cache(first, second):
   )
   log = first.run(command)
   assert re.search(rf"{name} +PASSED", log)
-  assert re.search(r"processes:.* 1 remote\.", log)
+  # The native library is built there too, unless an earlier test has done it.
+  assert re.search(r"processes:.* [12] remote\.", log)
 
   log = second.run(f"{command}; cat bazel-testlogs/{LAYERS}/{name}/test.log")
   assert re.search(rf"{name} +\(cached\) PASSED", log)
-  assert "2 remote cache hit" in log  # The other is the native library.
+  assert "2 remote cache hit" in log
   assert "device: the built-in IPU model" in log
 
 
