@@ -24,7 +24,6 @@ class _GroupNorm(operations.Kernel):
 
   def plain(self, inputs: Tensors) -> Tensors:
     x, gamma, beta, mask = inputs
-    mask = tf.cast(mask, tf.bool) if mask.shape.rank else None
     return [
       normalization.group_norm(
         x,
@@ -34,7 +33,7 @@ class _GroupNorm(operations.Kernel):
         False,
         bool(self.strided),
         self.epsilon,
-        mask,
+        operations.given_mask(mask),
       )
     ]
 

@@ -70,6 +70,11 @@ def given(tensor: tf.Tensor) -> tf.Tensor | None:
   return tensor if tensor.shape.rank else None
 
 
+def given_mask(mask: tf.Tensor) -> tf.Tensor | None:
+  """Does as `given`, for a mask, which the library takes as floats."""
+  return None if given(mask) is None else tf.cast(mask, tf.bool)
+
+
 def run(kernel: Kernel, *inputs: tf.Tensor) -> Tensors:
   """Returns a kernel's outputs."""
   shapes = kernel.output_shapes(inputs)

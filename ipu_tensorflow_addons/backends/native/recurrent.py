@@ -9,7 +9,11 @@ import tensorflow as tf
 
 from ipu_tensorflow_addons.backends import cells
 from ipu_tensorflow_addons.backends.native import library, operations
-from ipu_tensorflow_addons.backends.native.operations import Tensors, given
+from ipu_tensorflow_addons.backends.native.operations import (
+  Tensors,
+  given,
+  given_mask,
+)
 from ipu_tensorflow_addons.backends.portable import recurrent, tensors
 from ipu_tensorflow_addons.backends.portable.loops import State
 
@@ -48,10 +52,6 @@ class _Scan(operations.Kernel):
     return [*gradients[:2], gradients[2] + tf.concat(blocks, 1), *gradients[3:]]
 
 
-def _mask(mask: tf.Tensor) -> tf.Tensor | None:
-  return tf.cast(mask, tf.bool) if mask.shape.rank else None
-
-
 class _Lstm(_Scan):
   NAME, INPUTS, DIFFERENTIABLE = "lstm", 7, 5
 
@@ -62,7 +62,7 @@ class _Lstm(_Scan):
       projected + bias,
       kernel,
       (h, c),
-      _mask(mask),
+      given_mask(mask),
       given(dropout),
     )
     return [history, *state]
@@ -85,7 +85,7 @@ class _Gru(_Scan):
       given(recurrent_bias),
       h,
       given(attention),
-      _mask(mask),
+      given_mask(mask),
       given(dropout),
     )
     return [history, *state]

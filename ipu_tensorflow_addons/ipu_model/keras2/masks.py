@@ -24,17 +24,13 @@ def hand_masks_on(
   layer.supports_masking = True
 
 
-@patching.wraps("keras.layers.Bidirectional.compute_mask", when=KERAS_3)
-def mask_only_sequences(
+@patching.wraps(
+  "keras.layers.Bidirectional.compute_mask",
+  "keras.layers.TimeDistributed.compute_mask",
+  when=KERAS_3,
+)
+def mask_as_keras_2_does(
   compute_mask: patching.Function, layer: keras.Layer, inputs: Nest, mask: Nest
 ) -> Nest:
-  """Keras 3's own method fails for a layer that returns its states."""
-  return keras2_masks.sequence_masks(layer, inputs, mask)
-
-
-@patching.wraps("keras.layers.TimeDistributed.compute_mask", when=KERAS_3)
-def mask_as_the_inner_layer_does(
-  compute_mask: patching.Function, layer: keras.Layer, inputs: Nest, mask: Nest
-) -> Nest:
-  """The inner layer may make a mask, or use up an axis of one."""
+  """Keras 3's fail on returned states, and ignore an inner layer's own mask."""
   return keras2_masks.sequence_masks(layer, inputs, mask)
