@@ -9,7 +9,7 @@ from ipu_tensorflow_addons._support.command import UserError
 from tools.sweep import clients, origin
 
 # Like Bazel's client, it waits for a build and then becomes the program.
-CLIENT = 'read; exec "$0" -c "$PROGRAM"'
+CLIENT = 'echo; read; exec "$0" -c "$PROGRAM"'
 PROGRAM = """
 import pathlib, runpy
 print(runpy.run_path({module!r})["recorded"](pathlib.Path({state!r}))[3:])
@@ -33,6 +33,8 @@ def test_each_program_finds_its_own_clients_command(tmp_path):
     )
     for command in commands
   ]
+  for process in processes:
+    process.stdout.readline()  # Until then, /proc may not have its command.
   clients.record(tmp_path, state)
   printed = [process.communicate("\n")[0].strip() for process in processes]
   assert printed == list(map(str, commands))
