@@ -39,11 +39,15 @@ np.savez("outputs", **outputs)
 def with_equals(x, ids, lengths):
   words = layers.Embedding(4, 4, mask_zero=True)(ids)
   block = layers.EffectiveTransformer(4, 1, True, 2, 2, feed_forward_size=3)
+  state = layers.GRU(2, reset_after=False, time_major=True)(
+    keras.ops.transpose(x, (1, 0, 2))
+  )
+  backwards = layers.GRU(2, return_sequences=True, go_backwards=True)
   return {
     "LSTM": layers.LSTM(2, "tanh", "hard_sigmoid")(
       layers.LSTM(2, return_sequences=True)(words)
     ),
-    "GRU": layers.GRU(2, reset_after=False, time_major=True)(x),
+    "GRU": backwards(words, initial_state=state),  # It starts in the padding.
     "Embedding": words,
     "GroupNormalization": layers.GroupNorm(2)(x),
     "InstanceNormalization": layers.InstanceNorm()(words),

@@ -1,6 +1,9 @@
 """Files that TensorFlow 2.6 wrote, against what it computed from them."""
 
+import os
 import shutil
+import subprocess
+import sys
 
 import h5py
 import keras
@@ -8,6 +11,7 @@ import numpy as np
 import old_models
 import pytest
 import tensorflow as tf
+from checkout import ROOT
 
 from ipu_tensorflow_addons import migration
 from ipu_tensorflow_addons.cli.plan import saved_models
@@ -66,9 +70,83 @@ def test_weights_and_their_optimizer_load_into_a_built_model(
 ):
   folder = old_files / package / "tagger"
   model, _ = old_models.tagger(old_models.OURS)
-  model.layers[-1].activation = lambda x: tf.clip_by_value(0.2 * x + 0.5, 0, 1)
   migration.load_weights(model, folder / file)
   assert_resumes(model, folder)
+
+
+@pytest.mark.parametrize("name", ["masked_statistics", "subclassed"])
+@pytest.mark.parametrize("file", ["checkpoints", "loop", "weights.h5"])
+def test_a_built_model_computes_as_the_keras_that_trained_it(
+  old_files, name, file, tmp_path
+):
+  folder, make = old_files / "ours" / name, getattr(old_models, name)
+  model, (inputs,) = make(old_models.OURS)
+  model.predict(inputs)
+  with pytest.warns(UserWarning, match="Keras 2 trained these weights"):
+    migration.load_weights(model, folder / file)
+  (expected,) = arrays(folder / "predicted.npz")
+  np.testing.assert_allclose(model.predict(inputs), expected, 2e-5, 2e-5)
+  model.save_weights(tmp_path / "new.weights.h5")
+  tf.train.Checkpoint(model).write(tmp_path / "new")
+  assert_resumes(model, folder)
+  for path in ("new.weights.h5", "new"):
+    again, _ = make(old_models.OURS)
+    migration.load_weights(again, tmp_path / path)
+    assert_computes(again, folder, "predicted")
+
+
+@pytest.mark.parametrize("file", ["last", "new.weights.h5", "new.keras"])
+def test_weights_that_keras_3_trained_change_no_layer(file, tmp_path):
+  old, (inputs,) = old_models.masked_statistics(old_models.OURS)
+  path = tmp_path / file
+  if file == "last":
+    tf.train.Checkpoint(old).write(path)
+  else:
+    (old.save if path.suffix == ".keras" else old.save_weights)(path)
+  new, _ = old_models.masked_statistics(old_models.OURS)
+  migration.load_weights(new, path)
+  np.testing.assert_array_equal(new(inputs), old(inputs))
+
+
+def test_a_default_that_cannot_be_told_is_refused(old_files):
+  model, _ = old_models.video(old_models.OURS)
+  with pytest.raises(ValueError, match=r"default for .*recurrent_activation"):
+    migration.load_weights(model, old_files / "ours/video/checkpoints")
+
+
+UNDER_RUN = """
+import sys, numpy as np, tensorflow as tf, old_models as m
+def check(model, name):
+  (inputs,), (expected,) = (
+    np.load(f"{sys.argv[1]}/{name}/{x}.npz").values()
+    for x in ("inputs", "predicted")
+  )
+  np.testing.assert_allclose(model(inputs), expected, 2e-5, 2e-5, err_msg=name)
+for name in ("masked", "characters", "subclassed", "product", "video"):
+  first = f"{sys.argv[1]}/{name}/checkpoints/last"
+  for path, next_ in ((first, "new"), ("new", "new.h5"), ("new.h5", "last")):
+    model, _ = getattr(m, name)(m.OURS)
+    model.load_weights(path)
+    check(model, name)
+    model.save_weights(next_)
+unbuilt = m.Translator(m.OURS)
+tf.train.Checkpoint(net=unbuilt).read(f"{sys.argv[1]}/subclassed/loop/step-1")
+check(unbuilt, "subclassed")
+"""
+
+
+def test_a_program_resumes_again_and_again_with_the_same_meaning(
+  old_files, tmp_path
+):
+  (tmp_path / "program.py").write_text(UNDER_RUN)
+  run = [sys.executable, "-m", "ipu_tensorflow_addons", "run", "program.py"]
+  path = os.pathsep.join([str(ROOT), os.path.dirname(__file__)])
+  subprocess.run(
+    [*run, old_files / "ours"],
+    cwd=tmp_path,
+    env={**os.environ, "PYTHONPATH": path},
+    check=True,
+  )
 
 
 @pytest.mark.parametrize("file", ["checkpoints/last", "model.h5"])

@@ -113,7 +113,7 @@ def characters(ipu):
     tf.cast(ids, tf.float32), mask=ids[..., 0] > 4
   )
   last = [
-    stock.LSTM(2)(words),
+    stock.LSTM(2)(tf.cast(words, tf.float32)),
     stock.GRU(2)(y),
     stock.GlobalAveragePooling1D()(stock.Reshape((2, 4))(words)),
     stock.GlobalAveragePooling1D()(
@@ -148,7 +148,90 @@ def half(ipu):
   return model, [IDS]
 
 
-MODELS = [tagger, nested, image, masked, characters, two_heads, half]
+def masked_statistics(ipu):
+  """Keras 3 would leave its padding out, and keep its mask to the end."""
+  model = keras.Sequential(
+    [
+      keras.Input((5,), dtype="int32"),
+      stock.Embedding(10, 4, mask_zero=True),
+      stock.BatchNormalization(momentum=0.5),
+      stock.SimpleRNN(3, "hard_sigmoid", return_sequences=True),
+      stock.Rescaling(2.0),
+      stock.GlobalAveragePooling1D(),
+    ]
+  )
+  model.compile(ipu.SGDIpuOptimizer(0.1), "mse")
+  return model, [IDS]
+
+
+class Block(stock.Layer):
+  """Makes its parts only as it is built."""
+
+  def build(self, shape):
+    self.attention, self.add = stock.MultiHeadAttention(2, 2), stock.Add()
+    self.dense = stock.Dense(shape[-1], "hard_sigmoid")
+
+  def call(self, x):
+    return self.dense(self.add([x, self.attention(x, x)]))
+
+
+class Translator(keras.Model):
+  def __init__(self, ipu, **kwargs):
+    super().__init__(**kwargs)
+    self.words, self.block = stock.Embedding(10, 4, mask_zero=True), Block()
+    self.encoder = ipu.GRU(4, "tanh", keras.activations.hard_sigmoid)
+    self.decoder = stock.GRU(4, return_sequences=True)
+    self.pool = stock.GlobalAveragePooling1D()
+
+  def call(self, ids):
+    x = self.block(self.words(ids))
+    return self.pool(self.decoder(self.words(ids), self.encoder(x)))
+
+
+def subclassed(ipu):
+  model = Translator(ipu)
+  model(IDS)
+  model.compile(ipu.SGDIpuOptimizer(0.1), "mse")
+  return model, [IDS]
+
+
+def product(ipu):
+  """Its `call` makes a merging layer each time."""
+  ids = keras.Input((5,), dtype="int32")
+  parts = [stock.Embedding(10, 4, mask_zero=masks)(ids) for masks in (0, 1)]
+  pool = stock.GlobalAveragePooling1D()
+  y = stock.Lambda(lambda xs: pool(stock.multiply(xs)))(parts)
+  return keras.Model(ids, y), [IDS]
+
+
+def video(ipu):
+  """It relies on a default, and calls a function, that Keras 3 has changed."""
+  model = keras.Sequential(
+    [
+      keras.Input((3, 4, 4, 2)),
+      stock.ConvLSTM2D(2, 2, return_sequences=True),
+      stock.ConvLSTM2D(
+        2, 1, recurrent_activation="sigmoid", return_sequences=True
+      ),
+      stock.Bidirectional(stock.ConvLSTM2D(2, 2)),
+      stock.Lambda(lambda x: keras.activations.hard_sigmoid(x)),
+    ]
+  )
+  return model, [normal(4, 3, 4, 4, 2)]
+
+
+MODELS = [
+  tagger,
+  nested,
+  image,
+  masked,
+  masked_statistics,
+  characters,
+  two_heads,
+  half,
+]
+# These load only into a model that this file has built.
+NEEDING_CODE = [subclassed, product, video]
 
 
 def arranged(model, inputs):
@@ -169,8 +252,10 @@ def save(make, ipu, folder):
   )
   for _ in range(2 if model.optimizer else 0):
     train(model, inputs)
-  model.save(f"{folder}/model.h5")
-  model.save(f"{folder}/saved_model", save_traces=False)
+  if make in MODELS:
+    model.save(f"{folder}/model.h5")
+    model.save(f"{folder}/saved_model", save_traces=False)
+  model.save_weights(f"{folder}/weights.h5")
   model.save_weights(f"{folder}/checkpoints/last")
   tf.train.Checkpoint(net=model, opt=model.optimizer or tf.Variable(0)).save(
     f"{folder}/loop/step"
@@ -188,7 +273,7 @@ if __name__ == "__main__":
   import graphcore
 
   for package, ipu in (("ours", OURS), ("graphcores", graphcore)):
-    for make in MODELS:
+    for make in MODELS + (NEEDING_CODE if ipu is OURS else []):
       folder = Path(sys.argv[1], package, make.__name__)
       folder.mkdir(parents=True)
       save(make, ipu, folder)

@@ -25,5 +25,6 @@ def first_sentence(error: BaseException) -> str:
     return "it is nested too deeply"
   # Keras 3 names the layer, and then gives the cause in bold.
   text = re.sub(r"\.\s+\x1b\[1m", ": ", str(error).strip())
+  text = re.sub(r"(?<=[a-z,]) *\n *(?=[a-z])", " ", text)  # A wrapped line.
   text = re.split(r"\.\s|\.$|\n|\x1b| for '\{\{node", text)[0][:_MAX_LENGTH]
   return "".join(filter(str.isprintable, text))

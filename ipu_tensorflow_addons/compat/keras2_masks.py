@@ -1,26 +1,21 @@
-"""Layers that treat masks as Keras 2 did, for the models that it saved."""
+"""Subclasses of Keras 3's layers that treat masks as Keras 2.6's do.
+
+They have no arguments or weights of their own, so a layer that has been built
+can take one as its class.
+"""
 
 from __future__ import annotations
 
-import warnings
+import sys
 from typing import Any, Sequence
 
 import tensorflow as tf
 from tensorflow import keras
 
-from ipu_tensorflow_addons._typing import Config, Layer, Nest, ShapeLike
-from ipu_tensorflow_addons.compat import layer, serialization
+from ipu_tensorflow_addons._typing import Layer, Nest
+from ipu_tensorflow_addons.compat import KERAS_3, serialization
+from ipu_tensorflow_addons.compat.layer import mask_of
 
-MERGES = (
-  "Add",
-  "Average",
-  "Concatenate",
-  "Maximum",
-  "Minimum",
-  "Multiply",
-  "Subtract",
-)
-# In Keras 2 these hand on the mask of a sequence. In Keras 3.16 they do not.
 SEQUENCE_LAYERS = (
   keras.layers.Bidirectional,
   keras.layers.RNN,
@@ -54,40 +49,37 @@ def sequence_masks(
   return [mask] if getattr(sequence_layer, "merge_mode", True) else [mask, mask]
 
 
-@serialization.register
-class MaskedMerge(layer.Layer):
-  """Does what one of Keras 2's merging layers did, for a model from its file.
+def _unmasked(values: Nest) -> Nest:
+  return tf.nest.map_structure(
+    lambda x: x if mask_of(x, None) is None else tf.identity(x), values
+  )
 
-  Keras 2 merges masked values like any others, and masks a place if any input
-  does. Keras 3 replaces some of those values, and masks a place only if every
-  input does.
 
-  Args:
-    kind: The name of Keras's class, which is one of `MERGES`.
-    axis: For "Concatenate", its axis.
-    **kwargs: Keras's base arguments.
+class Keras2Layer:
+  """The base of each subclass here.
+
+  Attributes:
+    stock_class: Keras 3's class.
+    until_release: The minor release of Keras 2 that changed to Keras 3's rule.
   """
 
-  def __init__(self, kind: str, axis: int = -1, **kwargs: Any) -> None:
-    super().__init__(**kwargs)
-    if kind not in MERGES:
-      raise ValueError(f"`kind` must be one of {MERGES}, not {kind!r}.")
-    self.kind, self.axis = kind, axis
-    arguments = {"axis": axis} if kind == "Concatenate" else {}
-    self._merge = getattr(keras.layers, kind)(
-      dtype=self.dtype_policy, **arguments
-    )
+  stock_class: Any
+  until_release = sys.maxsize
+
+  def __init__(self, *args: Any, **kwargs: Any) -> None:
+    self.stock_class.__init__(self, *args, **kwargs)
     self.supports_masking = True
 
-  def build(self, input_shape: Sequence[ShapeLike]) -> None:
-    self._merge.build(input_shape)
-    self.built = True
+
+class Merge(Keras2Layer):
+  """Merges masked values like any others, and masks a place if any input does.
+
+  Keras 3 replaces some of those values, and masks a place only if every input
+  does.
+  """
 
   def call(self, inputs: Sequence[tf.Tensor]) -> tf.Tensor:
-    return self._merge([tf.identity(x) for x in inputs])  # These have no masks.
-
-  def compute_output_shape(self, input_shape: Sequence[ShapeLike]) -> ShapeLike:
-    return self._merge.compute_output_shape(input_shape)
+    return self.stock_class.call(self, _unmasked(inputs))
 
   def compute_mask(self, inputs: Nest, mask: Nest = None) -> Nest:
     """Returns the mask of the output. It also takes symbolic tensors."""
@@ -95,59 +87,118 @@ class MaskedMerge(layer.Layer):
     if all(part is None for part in tf.nest.flatten(mask)):
       return None
     rank = len(inputs[0].shape)
-    if self.kind == "Concatenate" and self.axis % rank != rank - 1:
+    axis = getattr(self, "axis", -1) % rank
+    if axis != rank - 1:
       masks = [
         ops.ones_like(x[..., 0], "bool") if part is None else part
         for x, part in zip(inputs, mask)
       ]
-      return ops.concatenate(masks, self.axis % rank)
+      return ops.concatenate(masks, axis)
     merged, *others = (part for part in mask if part is not None)
     for part in others:
       merged = ops.logical_and(merged, part)
     return merged
 
-  def get_config(self) -> Config:
-    return self._config("kind", "axis")
+
+class Recurrence(Keras2Layer):
+  """Hands on the mask of a sequence, and follows it when given a state too."""
+
+  def call(
+    self,
+    sequences: tf.Tensor,
+    initial_state: Nest = None,
+    mask: tf.Tensor | None = None,
+    training: bool | None = None,
+  ) -> Nest:
+    mask = mask_of(sequences, mask)
+    return self.stock_class.call(self, sequences, initial_state, mask, training)
+
+  def compute_mask(self, inputs: Nest, mask: Nest = None) -> Nest:
+    return sequence_masks(self, inputs, mask)
 
 
-@serialization.register
-class MaskKeeper(layer.Layer):
-  """Gives one of `SEQUENCE_LAYERS` its inputs' mask, and hands that mask on.
+class _TimeDistributed(Keras2Layer):
+  """Hands on the mask of a sequence, or the one that its layer makes."""
 
-  Args:
-    inner: The layer.
-    **kwargs: Keras's base arguments.
-  """
+  def compute_mask(self, inputs: Nest, mask: Nest = None) -> Nest:
+    return sequence_masks(self, inputs, mask)
 
-  def __init__(self, inner: Layer, **kwargs: Any) -> None:
-    super().__init__(**{**kwargs, "autocast": False})
-    self.inner = inner
-    self.supports_masking = True
 
-  def build(self, input_shape: ShapeLike) -> None:
-    if not self.inner.built:
-      self.inner.build(input_shape)
-    self.built = True
+class Maskless(Keras2Layer):
+  """Hands no mask on."""
+
+  until_release = 10
+
+  def compute_mask(self, inputs: Nest, mask: Nest = None) -> None:
+    return None
+
+
+class _Attention(Maskless):
+  """Attends to masked places like any others."""
+
+  def call(
+    self,
+    query: tf.Tensor,
+    value: tf.Tensor,
+    key: tf.Tensor | None = None,
+    attention_mask: tf.Tensor | None = None,
+    return_attention_scores: bool = False,
+    training: bool | None = None,
+    **kwargs: Any,
+  ) -> Nest:
+    return self.stock_class.call(
+      self,
+      *_unmasked((query, value, key)),
+      attention_mask=attention_mask,
+      return_attention_scores=return_attention_scores,
+      training=training,
+      **{name: x for name, x in kwargs.items() if not name.endswith("_mask")},
+    )
+
+
+class BatchNorm(Keras2Layer):
+  """Counts masked places in its statistics."""
+
+  until_release = 12
 
   def call(
     self,
     inputs: tf.Tensor,
-    mask: tf.Tensor | None = None,
     training: bool | None = None,
-    initial_state: Nest = None,
-  ) -> Nest:
-    mask = layer.mask_of(inputs, mask)
-    state = {} if initial_state is None else {"initial_state": initial_state}
-    with warnings.catch_warnings():
-      warnings.filterwarnings("ignore", ".*destroy the mask")
-      return self.inner(inputs, mask=mask, training=training, **state)
+    mask: tf.Tensor | None = None,
+  ) -> tf.Tensor:
+    return self.stock_class.call(self, inputs, training)
 
-  def compute_mask(self, inputs: Nest, mask: Nest = None) -> Nest:
-    return sequence_masks(self.inner, inputs, mask)
 
-  def get_config(self) -> Config:
-    return {**self._config(), "inner": keras.layers.serialize(self.inner)}
+_RULES = {
+  Merge: "Add Average Concatenate Maximum Minimum Multiply Subtract",
+  Recurrence: """Bidirectional ConvLSTM1D ConvLSTM2D ConvLSTM3D GRU LSTM RNN
+    SimpleRNN""",
+  _TimeDistributed: "TimeDistributed",
+  Maskless: "Normalization Rescaling",
+  _Attention: "MultiHeadAttention",
+  BatchNorm: "BatchNormalization",
+}
 
-  @classmethod
-  def from_config(cls, config: Config) -> MaskKeeper:
-    return cls(**{**config, "inner": keras.layers.deserialize(config["inner"])})
+
+def _subclass(name: str, rule: type[Keras2Layer]) -> Any:
+  """Returns a subclass with the same name, by which Keras finds its weights."""
+  stock = getattr(keras.layers, name)
+  members = {"stock_class": stock, "__module__": __name__}
+  return serialization.register(
+    type(name, (rule, stock), members), f"Keras2{name}"
+  )
+
+
+# By Keras 3's classes, their subclasses.
+SUBCLASSES = {
+  getattr(keras.layers, name): _subclass(name, rule)
+  for rule, names in _RULES.items()
+  for name in names.split()
+  if KERAS_3
+}
+
+
+def stock_class(layer: Layer) -> Any:
+  """Returns a layer's class, or Keras's own if it is one of these."""
+  return layer.stock_class if isinstance(layer, Keras2Layer) else type(layer)

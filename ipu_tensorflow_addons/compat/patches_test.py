@@ -1,6 +1,7 @@
 """What our patches change, and the private names that we use, still exist."""
 
 import importlib
+import inspect
 
 import pytest
 
@@ -25,6 +26,19 @@ def missing_targets(patch):
 @pytest.mark.parametrize("patch", patching.TABLE, ids=lambda patch: patch.name)
 def test_the_targets_of_a_patch_exist(patch):
   assert missing_targets(patch) == []
+
+
+def test_no_wrapper_takes_the_name_of_an_argument_for_the_object():
+  clashes = []
+  for patch in (patch for patch in patching.TABLE if patch.kind == "wraps"):
+    _, *ours = inspect.signature(patch.function).parameters.values()
+    if not ours or ours[0].kind != ours[0].POSITIONAL_OR_KEYWORD:
+      continue
+    for target in map(patching.resolve, patch.targets):
+      if inspect.isfunction(target):
+        _, *theirs = *inspect.signature(target).parameters, None
+        clashes += [patch.name] if ours[0].name in theirs else []
+  assert clashes == []
 
 
 def test_a_target_that_has_gone_is_noticed():

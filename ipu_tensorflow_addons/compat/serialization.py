@@ -39,9 +39,9 @@ def load_by_registered_name(
 load_by_registered_name.apply()
 
 
-def register(cls: _Class) -> _Class:
+def register(cls: _Class, name: str | None = None) -> _Class:
   """Lets saved models that use `cls` load with no `custom_objects`."""
-  return keras.utils.register_keras_serializable(_PACKAGE)(cls)
+  return keras.utils.register_keras_serializable(_PACKAGE, name)(cls)
 
 
 def registered_name(class_name: str) -> str:

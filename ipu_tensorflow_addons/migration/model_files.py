@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import enum
 import json
-import re
 import zipfile
 from pathlib import Path
 from typing import Any, Mapping, NamedTuple
@@ -17,6 +16,7 @@ import h5py
 
 from ipu_tensorflow_addons._support import limits
 from ipu_tensorflow_addons.compat import tf_internals
+from ipu_tensorflow_addons.compat.saving import keras2_marks
 
 MAX_CONFIG_BYTES = 128 * 2**20
 
@@ -79,18 +79,13 @@ def _from_archive(path: Path) -> bytes:
   raise ValueError("It is cut short, or is not a .keras archive.")
 
 
-def _keras_2_release(version: object) -> int | None:
-  match = re.match(r"(?:b')?2\.(\d+)", str(version))
-  return int(match[1]) if match else None
-
-
 def _from_hdf5(path: Path) -> ModelConfig:
   if not h5py.is_hdf5(path):
     raise ValueError("It is neither an HDF5 file nor a .keras archive.")
   with h5py.File(path, "r") as file:
     text = file.attrs.get("model_config")
     training = file.attrs.get("training_config", "null")
-    release = _keras_2_release(file.attrs.get("keras_version"))
+    release = keras2_marks.release_of_version(file.attrs.get("keras_version"))
   if not isinstance(text, (bytes, str)):
     raise NoConfig("It has no config, so it may hold only weights.")
   _require_small(len(text) + len(training))
@@ -115,7 +110,7 @@ def _from_saved_model(path: Path) -> ModelConfig:
   return ModelConfig(
     root.get("model_config", root),
     Format.SAVED_MODEL,
-    _keras_2_release(root.get("keras_version", "2.6")),
+    keras2_marks.release_of_version(root.get("keras_version", "2.6")),
     root.get("training_config"),
     {
       x["shared_object_id"]: x

@@ -14,7 +14,7 @@ import tensorflow as tf
 
 from ipu_tensorflow_addons._typing import Model, Nest
 from ipu_tensorflow_addons.cli import errors, user_models
-from ipu_tensorflow_addons.compat import KERAS_3
+from ipu_tensorflow_addons.compat import KERAS_3, keras2_layers
 
 if not KERAS_3:
   raise ImportError(
@@ -33,6 +33,10 @@ from ipu_tensorflow_addons.migration.stock import (
 )
 
 _NEEDS_CODE = (model_files.NoConfig, safe_configs.Unsafe, values.NeedsCode)
+_KERAS_3_REBUILDS = (
+  "From a .keras file, your own classes make their layers anew, and those "
+  "compute as Keras 3's do. Try another format."
+)
 
 
 def convert(request: dict[str, Any]) -> tuple[str, dict[str, Any]]:
@@ -70,9 +74,8 @@ def _convert(request: dict[str, Any]) -> tuple[str, dict[str, Any]]:
   arrays = samples.read(Path(request["sample"])) if request["sample"] else None
   with warnings.catch_warnings(record=True) as caught:
     loaded = _load(request, arrays)
-  notes = [str(x.message) for x in caught if "add_loss" in str(x.message)]
+  notes = [text for x in caught if (text := _note_from(str(x.message)))]
   old = new = loaded.model
-  notes += fates.doubts(old) if request["source"] else []
   signature = samples.signature(old, arrays)
   rounds = _rounds(old, signature, arrays)
   try:
@@ -120,7 +123,8 @@ def _convert(request: dict[str, Any]) -> tuple[str, dict[str, Any]]:
   if any(x.is_too_large for x in outputs.values()):
     rewrite = functools.partial(_rewrite_part, request)
     layer = prover.first_layer_that_differs(old, rewrite, signature, rounds)
-    raise ValueError(_not_the_same(outputs, layer))
+    advice = _KERAS_3_REBUILDS if _is_rebuilt(request, old) else ""
+    raise ValueError(f"{_not_the_same(outputs, layer)} {advice}".rstrip())
   return trial.path, {
     "format": request["format"],
     "layers": fates.of_layers(loaded, rewriter, request["format"]),
@@ -130,6 +134,22 @@ def _convert(request: dict[str, Any]) -> tuple[str, dict[str, Any]]:
     "inputs": _inputs_name(request),
     "outputs": [{"name": name, **x._asdict()} for name, x in outputs.items()],
   }
+
+
+def _note_from(warning: str) -> str | None:
+  """Returns what the report should repeat of a warning from loading."""
+  if warning.startswith(keras2_layers.TRAINED_BY_KERAS_2):
+    return warning.partition(". ")[0] + "."
+  return warning if "add_loss" in warning else None
+
+
+def _is_rebuilt(request: dict[str, Any], model: Model) -> bool:
+  """Returns whether the user's classes would have to make Keras 2's layers."""
+  return (
+    request["format"] == "keras"
+    and keras2_layers.is_adapted(model)
+    and bool(proof.owners_of(model) - {"keras", "ipu_tensorflow_addons"})
+  )
 
 
 def _what_to_try(request: dict[str, Any]) -> str:

@@ -12,8 +12,7 @@ from ipu_tensorflow_addons._typing import Layer, Model
 from ipu_tensorflow_addons.cli.convert import proof
 from ipu_tensorflow_addons.compat import keras2_masks, keras_internals, op_layer
 from ipu_tensorflow_addons.migration import loading
-from ipu_tensorflow_addons.migration.keras2 import graphs
-from ipu_tensorflow_addons.migration.stock import masks, rewriting
+from ipu_tensorflow_addons.migration.stock import rewriting
 
 _OWNERS = {
   "ipu_tensorflow_addons": "ipu_tensorflow_addons's",
@@ -41,8 +40,8 @@ def _class_of(part: object) -> str:
 def _former_class(layer: Layer, loaded: loading.Loaded) -> str:
   if loaded.builder and id(layer) in loaded.builder.graphcores:
     return f"Graphcore's {type(layer).__name__}"
-  if isinstance(layer, keras2_masks.MaskedMerge):
-    return f"Keras 2's {layer.kind}"
+  if isinstance(layer, keras2_masks.Keras2Layer):
+    return f"Keras 2's {type(layer).__name__}"
   if isinstance(layer, op_layer.TensorFlowOp):
     return "a TensorFlow function"
   return _class_of(layer)
@@ -54,8 +53,6 @@ def _layers(model: Layer, prefix: str = "") -> Iterator[tuple[str, Layer]]:
   for layer in parts:
     if isinstance(layer, keras.layers.InputLayer):
       continue
-    if isinstance(layer, keras2_masks.MaskKeeper):
-      layer = layer.inner
     if not isinstance(layer, keras.Model):
       yield prefix + layer.name, layer
     if isinstance(layer, (keras.Model, *rewriting.WRAPPERS)):
@@ -130,36 +127,6 @@ def needs(model: Model, format_: str) -> list[str]:
     if format_ == "keras" and _needs_tensorflow(layer)
   ]
   return notes
-
-
-def _doubt(layer: Layer) -> str | None:
-  """Says how a layer may differ from the one of Keras 2's that was trained."""
-  advice = "If Keras 2 trained it, give it clip(0.2 * x + 0.5, 0, 1)"
-  if any(x is keras.activations.hard_sigmoid for x in vars(layer).values()):
-    return f"has Keras 3's hard_sigmoid. {advice} instead."
-  if type(layer).__name__ in ("ConvLSTM1D", "ConvLSTM2D", "ConvLSTM3D") and (
-    layer.recurrent_activation is keras.activations.sigmoid
-  ):
-    return f"has Keras 3's default recurrent_activation. {advice}."
-  reads_masks = isinstance(layer, graphs.LATE_TO_MASKS) or (
-    type(layer).__name__ in keras2_masks.MERGES
-  )
-  inputs = [x for node in layer._inbound_nodes for x in node.input_tensors]
-  if reads_masks and any(masks.of(x) is not None for x in inputs):
-    return (
-      "treats masks as Keras 3 does, which is not as Keras 2.6 did. If you "
-      "have the whole model's file, convert that without --model."
-    )
-  return None
-
-
-def doubts(model: Model) -> list[str]:
-  """Returns what the proof cannot show of a model from the user's code."""
-  return [
-    f"The layer {layer.name} {doubt}"
-    for layer in model._flatten_layers()
-    if (doubt := _doubt(layer))
-  ]
 
 
 def output_names(model: Model, count: int) -> list[str]:

@@ -7,6 +7,7 @@ none of the user's code, unless the file needs them.
 from __future__ import annotations
 
 import importlib
+import inspect
 from typing import Any, Callable, Sequence
 
 import numpy as np
@@ -32,10 +33,9 @@ def _keras(path: str, request: dict[str, Any]) -> tuple[str, Runner]:
     importlib.import_module("ipu_tensorflow_addons.keras")
   import keras
 
+  load_model = inspect.unwrap(keras.saving.load_model)  # As Keras has it.
   # A Lambda layer can be there only if the user's own function made it.
-  model = keras.saving.load_model(
-    path, custom_objects, safe_mode=not request["source"]
-  )
+  model = load_model(path, custom_objects, safe_mode=not request["source"])
 
   def run(inputs: Sequence[np.ndarray]) -> Sequence[Any]:
     tensors = _nested(request, list(map(keras.ops.convert_to_tensor, inputs)))

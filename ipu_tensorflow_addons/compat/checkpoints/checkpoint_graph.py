@@ -15,6 +15,7 @@ import tensorflow as tf
 
 from ipu_tensorflow_addons.compat import tf_internals
 from ipu_tensorflow_addons.compat.checkpoints import layer_parts
+from ipu_tensorflow_addons.compat.saving import keras2_marks
 
 ROOT = 0
 VARIABLE_TYPES = (keras.Variable, tf.Variable)
@@ -32,6 +33,7 @@ _NOT_WEIGHTS = (
 )
 # A SavedModel has these lists, in which such things are mixed with weights.
 _MIXED_LISTS = ("non_trainable_variables", "trainable_variables", "variables")
+_ONLY_IN_KERAS_2 = ("keras_api", "layer-0")
 
 # By a graph model's id, its layers in the order in which Keras 2 had them.
 LayerOrders = Mapping[int, Sequence[keras.Layer]]
@@ -63,6 +65,19 @@ class CheckpointGraph:
       for attribute in node.attributes
       if attribute.name == "VARIABLE_VALUE"
     }
+
+  def keras_2_release(self) -> int | None:
+    """Returns the release of Keras 2 whose layers the weights are for, if any.
+
+    A checkpoint names no release, so this is 2.6 or else the last.
+    """
+    names = {edge.local_name for node in self.nodes for edge in node.children}
+    if release := keras2_marks.marked_release(names):
+      return release
+    # TensorFlow 2.9 added this field.
+    if not self.nodes[ROOT].HasField("has_checkpoint_values"):
+      return 6
+    return None if names.isdisjoint(_ONLY_IN_KERAS_2) else 15
 
   def children(self, node_id: int | None) -> dict[str, int]:
     """Returns a node's children by name. None stands for a missing node."""

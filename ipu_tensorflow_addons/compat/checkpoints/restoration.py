@@ -14,7 +14,7 @@ import keras
 import tensorflow as tf
 
 from ipu_tensorflow_addons import _typing
-from ipu_tensorflow_addons.compat import building
+from ipu_tensorflow_addons.compat import building, keras2_layers
 from ipu_tensorflow_addons.compat.checkpoints import (
   checkpoint_graph,
   optimizer_restoration,
@@ -57,6 +57,8 @@ class Restoration:
     self._restored: dict[int, keras.Variable] = {}
     self._weights_by_node: dict[int, keras.Variable] = {}
     self._problems: list[str] = []
+    self._release = self.graph.keras_2_release()
+    self._adapted: list[keras.Layer] = []
 
   def restore_all(self) -> None:
     """Restores every layer and optimizer that the root holds."""
@@ -109,6 +111,7 @@ class Restoration:
       problems += [f"nothing takes {name}" for name in self._unused()]
     if problems:
       self._report(layer, problems)
+    self._adapt(layer)
 
     for weight, nodes in fitting:
       building.assign_now(weight, self.graph.values[nodes[0]])
@@ -120,6 +123,13 @@ class Restoration:
           part.finalize_state()  # Such a layer keeps a copy of its statistics.
     self._wait_for_builds(layer)
     return not problems
+
+  def _adapt(self, layer: keras.Layer) -> None:
+    """Has a layer's whole model compute as the Keras that trained it did."""
+    model = next((x for x in self._adapted if _holds(x, layer)), layer)
+    keras2_layers.adapt(model, self._release)
+    if self._release and model is layer:
+      self._adapted.append(layer)
 
   def _nodes_of_variables(self) -> dict[int, list[int]]:
     """Returns each variable's nodes, the best first, by its `_storage_id`."""
@@ -248,6 +258,10 @@ def cancel_deferred_reads(layer: keras.Layer) -> None:
   for part in layer._flatten_layers():
     part._maybe_initialize_trackable()
     part._deferred_dependencies.clear()
+
+
+def _holds(model: keras.Layer, layer: keras.Layer) -> bool:
+  return any(part is layer for part in model._flatten_layers())
 
 
 def _is_unbuilt(value: Any) -> bool:

@@ -24,6 +24,7 @@ def patch_modules() -> list[types.ModuleType]:
     losses,
     masks,
     metrics,
+    old_weights,
     op_layers,
     optimizers,
     plain_variables,
@@ -55,6 +56,7 @@ def patch_modules() -> list[types.ModuleType]:
     seeds,
     metrics,
     masks,
+    old_weights,
     # Training.
     optimizers,
     hooks,

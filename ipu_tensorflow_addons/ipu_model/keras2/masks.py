@@ -8,6 +8,7 @@ import keras
 
 from ipu_tensorflow_addons._typing import Nest
 from ipu_tensorflow_addons.compat import KERAS_3, keras2_masks, patching
+from ipu_tensorflow_addons.compat.layer import mask_of
 
 
 @patching.wraps(
@@ -17,7 +18,7 @@ from ipu_tensorflow_addons.compat import KERAS_3, keras2_masks, patching
   when=KERAS_3,
 )
 def hand_masks_on(
-  init: patching.Function, layer: keras.Layer, *args: Any, **kwargs: Any
+  init: patching.Function, layer: keras.Layer, /, *args: Any, **kwargs: Any
 ) -> None:
   """In Keras 3.16, a layer after one of these would read the padding."""
   init(layer, *args, **kwargs)
@@ -34,3 +35,19 @@ def mask_as_keras_2_does(
 ) -> Nest:
   """Keras 3's fail on returned states, and ignore an inner layer's own mask."""
   return keras2_masks.sequence_masks(layer, inputs, mask)
+
+
+@patching.wraps(
+  "keras.layers.Bidirectional.call", "keras.layers.RNN.call", when=KERAS_3
+)
+def mask_beside_a_state(
+  call: patching.Function,
+  layer: keras.Layer,
+  sequences: Nest,
+  initial_state: Nest = None,
+  mask: Nest = None,
+  training: bool | None = None,
+) -> Nest:
+  """Keras 3 ignores the mask of a sequence that comes with a state."""
+  mask = mask_of(sequences, mask)
+  return call(layer, sequences, initial_state, mask, training)

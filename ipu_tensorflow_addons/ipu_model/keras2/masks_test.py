@@ -1,6 +1,7 @@
 """Masks pass through stacked layers. Keras 2 is the reference."""
 
 import numpy as np
+import pytest
 import tensorflow as tf
 
 from conformance import fixtures  # noqa: F401
@@ -16,5 +17,16 @@ def test_padding_changes_nothing_after_several_sequence_layers():
   lstm = stock.LSTM(2, return_sequences=True, return_state=True)
   y = stock.TimeDistributed(stock.Dense(2))(stock.Bidirectional(lstm)(y)[0])
   model = tf.keras.Model(x, stock.GlobalAveragePooling1D()(y))
+  padded, bare = model(np.int32([[1, 2, 0, 0]])), model(np.int32([[1, 2]]))
+  np.testing.assert_allclose(padded, bare, 1e-5)
+
+
+@pytest.mark.parametrize("both_ways", [False, True])
+def test_padding_changes_nothing_for_a_layer_that_is_given_a_state(both_ways):
+  x = stock.Input((None,), dtype="int32")
+  words = stock.Embedding(5, 2, mask_zero=True)(x)
+  state = stock.GRU(2)(words)
+  gru = stock.Bidirectional(layer=stock.GRU(2)) if both_ways else stock.GRU(2)
+  model = tf.keras.Model(x, gru(words, initial_state=[state] * (1 + both_ways)))
   padded, bare = model(np.int32([[1, 2, 0, 0]])), model(np.int32([[1, 2]]))
   np.testing.assert_allclose(padded, bare, 1e-5)

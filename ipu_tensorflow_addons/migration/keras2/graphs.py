@@ -10,8 +10,8 @@ import keras
 import tensorflow as tf
 
 from ipu_tensorflow_addons._typing import Config, Layer, Model, Nest
-from ipu_tensorflow_addons.compat import keras2_masks, op_layer, pure_functions
-from ipu_tensorflow_addons.compat.saving import graphcore_configs
+from ipu_tensorflow_addons.compat import keras2_layers, op_layer, pure_functions
+from ipu_tensorflow_addons.compat.saving import graphcore_configs, keras2_marks
 from ipu_tensorflow_addons.keras import layers
 from ipu_tensorflow_addons.migration import model_files, safe_configs
 from ipu_tensorflow_addons.migration.keras2 import layer_configs, values, wiring
@@ -29,13 +29,6 @@ _MASKLESS = (
   layers.GroupNormalization,
   layers.RecomputationCheckpoint,
 )
-# These took no notice of masks before a minor release of Keras 2.
-LATE_TO_MASKS = (
-  keras.layers.MultiHeadAttention,
-  keras.layers.Normalization,
-  keras.layers.Rescaling,
-)
-_LATE_RELEASE = 10
 
 
 class Builder:
@@ -56,9 +49,9 @@ class Builder:
     safe_configs.count_calls(safe_configs.screened(saved.content, True))
     text = json.dumps(saved.content)
     self._has_masks = any(source in text for source in _MASK_SOURCES)
+    self._release = saved.keras_2_release or 0
     self._root = values.decoded(saved.content)
     self._shared: dict[int, Layer] = {}
-    self._keepers: dict[int, Layer] = {}
     self.orders: dict[int, list[Layer]] = {}
     self.configs: dict[int, Config] = {}
     self.graphcores: dict[int, Layer] = {}
@@ -72,7 +65,6 @@ class Builder:
     """
     for record in (
       self._shared,
-      self._keepers,
       self.orders,
       self.configs,
       self.graphcores,
@@ -80,7 +72,9 @@ class Builder:
       record.clear()
     with warnings.catch_warnings():
       warnings.filterwarnings("ignore", ".*destroy the mask")
-      return self._layer(self._root)
+      model = self._layer(self._root)
+    keras2_marks.mark(model, self._release)
+    return model
 
   # Layers.
 
@@ -90,7 +84,18 @@ class Builder:
     if key not in self._shared:
       layer = self._shared[key] = self._new_layer(entry, inputs)
       self.configs[id(layer)] = entry["config"]
+      if not isinstance(layer, keras.Model) or not self.orders.get(id(layer)):
+        self._as_in_keras_2(layer)
     return self._shared[key]
+
+  def _as_in_keras_2(self, layer: Layer) -> None:
+    """Has a new layer compute what it did, before it is first called."""
+    if type(layer).__module__.startswith("keras."):  # Its config has it all.
+      keras2_layers.note_default_gates(layer, False)
+    inner = getattr(layer, "layer", None)
+    if any(masks.of(x) is not None for x in getattr(inner, "outputs", ())):
+      raise values.NeedsCode(f"The model in {layer.name} returns a mask.")
+    keras2_layers.change_layers(layer, self._release, self._has_masks)
 
   def _new_layer(self, entry: Config, inputs: Nest) -> Layer:
     name = str(entry["class_name"])
@@ -123,9 +128,6 @@ class Builder:
       return _our_layer(ours, arguments)
     if name in ("GRU", "LSTM") and config.get("time_major"):
       raise values.NeedsCode(f"Keras 3's {name} has no time_major=True.")
-    if name in keras2_masks.MERGES and self._has_masks:
-      arguments.pop("batch_input_shape", None)
-      return keras2_masks.MaskedMerge(name, **arguments)
     cls = layer_configs.stock_class(name)
     if name in ("AdditiveAttention", "Attention"):
       arguments.pop("causal", None)  # `_call` passes it.
@@ -160,30 +162,8 @@ class Builder:
 
   def _loses_masks(self, layer: Layer) -> bool:
     """Returns whether to keep masks from a layer, which used to lose them."""
-    if isinstance(layer, LATE_TO_MASKS):
-      return (
-        self._has_masks and (self._saved.keras_2_release or 0) < _LATE_RELEASE
-      )
     is_maskless = id(layer) in self.graphcores and isinstance(layer, _MASKLESS)
     return self._has_masks and is_maskless
-
-  def _keeping_masks(self, layer: Layer, has_state: bool = False) -> Layer:
-    """Returns a layer, or a wrapper if Keras 3 would have it lose a mask."""
-    if not (
-      self._has_masks and isinstance(layer, keras2_masks.SEQUENCE_LAYERS)
-    ):
-      return layer
-    inner = getattr(layer, "layer", None)
-    if any(masks.of(x) is not None for x in getattr(inner, "outputs", ())):
-      raise values.NeedsCode(f"The model in {layer.name} returns a mask.")
-    loses_it = (
-      getattr(layer, "return_sequences", True) and not layer.supports_masking
-    )
-    if not (loses_it or has_state):
-      return self._keepers.get(id(layer), layer)
-    if id(layer) not in self._keepers:
-      self._keepers[id(layer)] = keras2_masks.MaskKeeper(layer, name=layer.name)
-    return self._keepers[id(layer)]
 
   # Models.
 
@@ -203,7 +183,7 @@ class Builder:
       saved.append(layer)
       if self._loses_masks(layer) and x is not None:
         chain.append(_mask_remover(x))
-      chain.append(self._keeping_masks(layer))
+      chain.append(layer)
       x = None if x is None else chain[-1](x)
     model = keras.Sequential(chain, name=_legal(config.get("name")))
     self.orders[id(model)] = saved
@@ -260,24 +240,13 @@ class Builder:
       inputs, *kwargs["initial_state"] = inputs
     if self.configs[id(layer)].get("causal"):
       kwargs["use_causal_mask"] = True
-    is_batch_norm = isinstance(layer, keras.layers.BatchNormalization)
-    if (
-      is_batch_norm and kwargs.get("training") and masks.of(inputs) is not None
-    ):
-      raise values.NeedsCode(
-        f"Keras 3's {layer.name} would leave padding out of its statistics."
-      )
     if self._loses_masks(layer):
       inputs, kwargs = tf.nest.map_structure(_unmasked, (inputs, kwargs))
-    return self._keeping_masks(layer, "initial_state" in kwargs)(
-      inputs, **kwargs
-    )
+    return layer(inputs, **kwargs)
 
 
 def _our_layer(cls: Any, arguments: Config) -> Layer:
   arguments.pop("batch_input_shape", None)  # The model's input has it.
-  if not issubclass(cls, (layers.LSTM, layers.GRU)):
-    arguments = layer_configs.with_keras_2_activations(arguments)
   return cls.from_config(arguments)
 
 

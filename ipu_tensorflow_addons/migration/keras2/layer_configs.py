@@ -12,7 +12,6 @@ from ipu_tensorflow_addons._typing import Config
 from ipu_tensorflow_addons.compat import keras_internals
 from ipu_tensorflow_addons.migration import safe_configs
 from ipu_tensorflow_addons.migration.keras2 import values
-from ipu_tensorflow_addons.migration.stock import activations
 
 # These keys have gone, and never changed what a built layer computes.
 _UNUSED = (
@@ -76,16 +75,6 @@ def shared_arguments(
   return arguments
 
 
-def with_keras_2_activations(arguments: Config) -> Config:
-  """Replaces `hard_sigmoid`, whose slope Keras 3 has changed."""
-  return {
-    key: activations.keras_2_hard_sigmoid(arguments.get("dtype"))
-    if key.endswith("activation") and value == "hard_sigmoid"
-    else value
-    for key, value in arguments.items()
-  }
-
-
 def stock_arguments(cls: type[keras.Layer], config: Config) -> Config:
   """Returns the arguments for which Keras 3's class does what Keras 2's did.
 
@@ -94,7 +83,7 @@ def stock_arguments(cls: type[keras.Layer], config: Config) -> Config:
   """
   name, accepted = cls.__name__, _parameters(cls)
   arguments = {}
-  for key, value in with_keras_2_activations(config).items():
+  for key, value in config.items():
     key = _RENAMED.get(name, {}).get(key, key)
     if key == "axis" and name == "BatchNormalization":
       value = value[0] if isinstance(value, list) and len(value) == 1 else value

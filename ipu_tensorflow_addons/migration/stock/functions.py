@@ -69,7 +69,7 @@ _EQUALS: dict[str, Callable[..., Nest]] = {
   **{name: getattr(ops, name) for name in _SAME.split()},
   **{old: getattr(ops, new) for old, new in _RENAMED.items()},
   "argmax": lambda x, axis=0: ops.cast(ops.argmax(x, axis or 0), "int64"),
-  "cast": lambda x, dtype: ops.cast(x, dtype),
+  "cast": calls.as_dtype,  # One that changes nothing keeps the mask.
   "concat": lambda values, axis: ops.concatenate(values, axis),
   "einsum": lambda equation, *operands: ops.einsum(equation, *operands),
   "eq": ops.equal,

@@ -46,6 +46,23 @@ def zeroed(x: Tensor, mask: Tensor | None, value: float = 0.0) -> Tensor:
   return ops.where(mask, x, ops.full_like(x, value))
 
 
+def zeroed_before_any_step(
+  layer: keras.Layer, outputs: Tensor, mask: Tensor | None
+) -> Tensor:
+  """Returns a recurrent layer's outputs, with zeros until its first real step.
+
+  TensorFlow gives zeros there anyway. JAX gives the layer's initial state.
+  """
+  if mask is None or mask.ndim != 2:
+    return outputs
+  if not layer.return_sequences:
+    return zeroed(outputs, ops.any(mask, 1))
+  if not hasattr(layer, "zero_output_for_mask") or layer.zero_output_for_mask:
+    return outputs
+  steps = ops.cast(ops.flip(mask, 1) if layer.go_backwards else mask, "int32")
+  return zeroed(outputs, ops.cumsum(steps, 1) > 0)
+
+
 def zeroed_and_attached(
   rewrite: Rewrite, x: Tensor, mask: Tensor | None
 ) -> Tensor:

@@ -8,9 +8,9 @@ import keras
 import tensorflow as tf
 
 from ipu_tensorflow_addons._typing import Layer, Nest
+from ipu_tensorflow_addons.compat import keras2_layers
 from ipu_tensorflow_addons.keras import layers
 from ipu_tensorflow_addons.migration.stock import (
-  activations,
   calls,
   masks,
   simple_layers,
@@ -33,7 +33,7 @@ _SETTINGS = (
 
 def _activation(old: Layer, name: str) -> Any:
   if name == "hard_sigmoid":
-    return activations.keras_2_hard_sigmoid(old.dtype_policy.name)
+    return keras2_layers.hard_sigmoid(old.dtype_policy.name)
   return name.replace("keras3_", "")
 
 
@@ -82,12 +82,11 @@ def recurrent(
     mask is not masks.of(x) or "initial_state" in arguments
   ):
     arguments["mask"] = _swap_time_and_batch(mask) if old.time_major else mask
-  outputs = _stock_layer(rewrite)(x, **arguments)
-  if not old.return_sequences:
-    return outputs
-  sequence, *state = tf.nest.flatten(outputs)
-  if old.time_major:
-    sequence = _swap_time_and_batch(sequence)
-  # Whether Keras's layer hands the mask on depends on the release.
-  sequence = masks.attached(rewrite, sequence, mask)
-  return (sequence, *state) if old.return_state else sequence
+  y, *state = tf.nest.flatten(_stock_layer(rewrite)(x, **arguments))
+  if "initial_state" in arguments or old.stateful:
+    y = masks.zeroed_before_any_step(old, y, arguments.get("mask", mask))
+  if old.return_sequences:
+    y = _swap_time_and_batch(y) if old.time_major else y
+    # Whether Keras's layer hands the mask on depends on the release.
+    y = masks.attached(rewrite, y, mask)
+  return (y, *state) if old.return_state else y

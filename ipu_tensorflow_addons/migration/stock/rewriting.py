@@ -18,6 +18,7 @@ from ipu_tensorflow_addons.migration.stock import (
   copies,
   functions,
   graphs,
+  keras2_rules,
   masks,
   normalization,
   recurrent,
@@ -43,8 +44,8 @@ _RULES: dict[type, Callable[..., Nest]] = {
   layers.LayerNormalization: normalization.layer_norm,
   layers.RecomputationCheckpoint: simple_layers.marker,
   layers.SerialDense: simple_layers.dense,
-  keras2_masks.MaskedMerge: simple_layers.masked_merge,
   op_layer.TensorFlowOp: functions.function_call,
+  **keras2_rules.RULES,
 }
 _MAY_CHANGE_NOTHING = (
   keras.layers.Permute,
@@ -201,8 +202,6 @@ class Rewriter:
         for layer in self._rewrite_of(old).made.values():
           copies.require_stock(layer)
         return self._without_stale_mask(old, args, outputs)
-      if isinstance(old, keras2_masks.MaskKeeper):
-        return self._call_sequence_layer(old.inner, *args, **kwargs)
       if isinstance(old, keras2_masks.SEQUENCE_LAYERS) and old.supports_masking:
         return self._call_sequence_layer(old, *args, **kwargs)
       layer = self._stock_layer(old, args[0] if args else None)
@@ -238,7 +237,8 @@ class Rewriter:
     self, old: Layer, inputs: Nest, outputs: Nest
   ) -> Nest:
     """Drops the mask that JAX would keep if a call left its input unchanged."""
-    if not isinstance(old, _MAY_CHANGE_NOTHING):
+    is_input = any(outputs is x for x in tf.nest.flatten(inputs))
+    if is_input or not isinstance(old, _MAY_CHANGE_NOTHING):
       return outputs
     masked_shapes = [
       x.shape
@@ -262,6 +262,9 @@ class Rewriter:
       kwargs["mask"] = mask
     outputs = layer(sequences, **kwargs)
     flat = tf.nest.flatten(outputs)
+    if "initial_state" in kwargs or getattr(old, "stateful", False):
+      for index in range(1 if getattr(old, "merge_mode", True) else 2):
+        flat[index] = masks.zeroed_before_any_step(old, flat[index], mask)
     own_masks = keras2_masks.sequence_masks(old, sequences, mask) or ()
     for index, own in enumerate(own_masks):
       flat[index] = masks.attached(self._rewrite_of(old), flat[index], own)
@@ -272,7 +275,7 @@ class Rewriter:
     rewrite = self._rewrite_of(old)
     if rewrite.made:
       return rewrite.made[""]
-    if type(old) in WRAPPERS and not copies.is_stock(old):
+    if keras2_masks.stock_class(old) in WRAPPERS and not copies.is_stock(old):
       return self._wrapper(rewrite, inputs)
     return copies.copy(rewrite)
 

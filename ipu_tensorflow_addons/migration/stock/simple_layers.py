@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Any, Sequence
+from typing import Any
 
 import keras
-import tensorflow as tf
 
 from ipu_tensorflow_addons._typing import Layer, Nest
 from ipu_tensorflow_addons.compat import serialization
-from ipu_tensorflow_addons.migration.stock import calls, masks
+from ipu_tensorflow_addons.migration.stock import calls
 from ipu_tensorflow_addons.migration.stock.calls import Rewrite
 from ipu_tensorflow_addons.migration.stock.masks import Tensor
 
@@ -77,17 +76,3 @@ def embedding(rewrite: Rewrite, inputs: Tensor, **_: Any) -> Tensor:
     **calls.penalties(old, "embeddings"),
   )
   return layer(inputs)
-
-
-def masked_merge(
-  rewrite: Rewrite, inputs: Sequence[Tensor], **_: Any
-) -> Tensor:
-  old = rewrite.layer
-  given = [masks.of(x) for x in inputs]
-  axis = {"axis": old.axis} if old.kind == "Concatenate" else {}
-  merge = rewrite.stock(getattr(keras.layers, old.kind), **axis)
-  unmasked = [
-    x if mask is None else keras.ops.copy(x) for x, mask in zip(inputs, given)
-  ]
-  mask = old.compute_mask(tf.nest.flatten(inputs), given)
-  return masks.attached(rewrite, merge(unmasked), mask)
