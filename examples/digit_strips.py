@@ -131,7 +131,7 @@ def main() -> None:
     f"Held-out error rate: {error_rate(truths, readings):.1%} of the digits "
     f"in {len(truths)} strips"
   )
-  print(f"Ran on the host, with the portable back end: {stack.describe()}")
+  print(f"Ran on the host: {stack.describe()}")
 
 
 if __name__ == "__main__":

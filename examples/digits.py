@@ -70,7 +70,7 @@ def main() -> None:
   parser.add_argument("--epochs", type=int, default=20, help="(default: 20)")
   accuracy, images = train(parser.parse_args().epochs)
   print(f"Held-out accuracy: {accuracy:.1%} of {images} images")
-  print(f"Ran on the host, with the portable back end: {stack.describe()}")
+  print(f"Ran on the host: {stack.describe()}")
 
 
 if __name__ == "__main__":

@@ -112,4 +112,4 @@ def _describe_device() -> str:
   if hardware.simulated_ipus():
     pod = f"a simulated pod ({command.plural(hardware.count_ipus(), 'IPU')})"
     return f"host, and {pod} for the tests that need IPUs"
-  return "host, portable back end"
+  return "host"

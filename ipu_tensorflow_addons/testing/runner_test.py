@@ -28,7 +28,7 @@ def test_runs_absl_and_pytest_cases(workspace, source):
   assert result.cases == {name: [] for name in ALL_CASES}
   stack, device = result.log.splitlines()[:2]
   assert stack.startswith("stack: ") and "TensorFlow 2." in stack
-  assert device == "device: host, portable back end"
+  assert device == "device: host"
 
 
 def test_reports_each_outcome(workspace):

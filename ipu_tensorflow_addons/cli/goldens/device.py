@@ -39,7 +39,7 @@ def choose() -> Device:
       )
     description = f"IPU hardware (1 of {ipus} IPUs)"
     return Device(description, _one_ipu_strategy(on_demand=True))
-  return Device("host, portable back end", tf.distribute.get_strategy())
+  return Device("host", tf.distribute.get_strategy())
 
 
 def _one_ipu_strategy(on_demand: bool) -> tf.distribute.Strategy:
