@@ -187,3 +187,13 @@ def test_training_resumes_from_a_file(tmp_path, name):
       model.fit(x, y, 2, shuffle=False, verbose=0)
   assert second.optimizer.loss_scaling_factor == 4  # After 8 steps.
   np.testing.assert_array_equal(first.get_weights()[0], second.get_weights()[0])
+
+
+def test_a_whole_model_is_saved_only_without_it(tmp_path):
+  model = keras.Sequential([keras.Input((3,)), keras.layers.Dense(1)])
+  model.compile(scaler(), "mse")
+  path = tmp_path / "model.h5"
+  model.save(path, include_optimizer=False)
+  with pytest.raises(TypeError, match="Use save_weights"):
+    model.save(path)
+  assert len(keras.models.load_model(path).weights) == 2

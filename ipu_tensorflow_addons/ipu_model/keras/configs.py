@@ -13,7 +13,11 @@ from tensorflow import keras
 
 from ipu_tensorflow_addons._typing import Config, Layer, Model
 from ipu_tensorflow_addons.compat import KERAS_3, keras_internals, patching
-from ipu_tensorflow_addons.ipu_model.keras import call_graph, settings
+from ipu_tensorflow_addons.ipu_model.keras import (
+  call_graph,
+  optimizer_v2_wrapper,
+  settings,
+)
 
 _KEY = "ipu_options"
 
@@ -99,3 +103,20 @@ def _restore(model: Model, saved: Config | None) -> None:
   options = settings.of(model)
   if saved and options:
     options.load_config(copy.deepcopy(saved))
+
+
+@patching.wraps("keras.Model.save")
+def refuse_wrapped_optimizers(
+  save: Callable[..., None], model: Model, *args: Any, **kwargs: Any
+) -> None:
+  """A wrapper's config holds a class, on which Keras would fail obscurely."""
+  optimizer: Any = getattr(model, "optimizer", None)
+  is_included = args[2] if args[2:] else kwargs.get("include_optimizer", True)
+  is_wrapper = isinstance(optimizer, optimizer_v2_wrapper._OptimizerV2Wrapper)
+  config = optimizer.get_config() if is_wrapper and is_included else {}
+  if "inner_optimizer_type" in config:
+    raise TypeError(
+      f"A model cannot be saved with its {type(optimizer).__name__}, whose "
+      "config holds a class. Use save_weights, or include_optimizer=False."
+    )
+  save(model, *args, **kwargs)
