@@ -42,6 +42,7 @@ REQUIRED = {
   "lift_to_graph": "python.eager.lift_to_graph:lift_to_graph",
   "multi_device_iterator_ops": "python.data.ops.multi_device_iterator_ops",
   "one_device_strategy": "python.distribute.one_device_strategy",
+  "op_def_library": "python.framework.op_def_library",
   "op_def_registry": "python.framework.op_def_registry",
   "pywrap_tf_session": "python.client.pywrap_tf_session",
   "pywrap_tfe": "python.pywrap_tfe",

@@ -21,6 +21,7 @@ from ipu_tensorflow_addons.ipu_model.ipu.distributed import popdist_strategy
 from ipu_tensorflow_addons.ipu_model.ipu.ops import functional_ops
 from ipu_tensorflow_addons.ipu_model.runtime import (
   batch_norm,
+  loose_operations,
   placement,
   replica_variables,
   sessions,
@@ -42,6 +43,7 @@ def patch_modules() -> list[ModuleType]:
     sys.modules[__name__],
     _patches,
     batch_norm,
+    loose_operations,
     placement,
     popdist_strategy,
     replica_variables,

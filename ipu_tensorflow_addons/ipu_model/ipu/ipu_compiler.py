@@ -109,7 +109,7 @@ class _Computation:
 def _capture(tensor: tf.Tensor) -> tf.Tensor:
   """Returns an input as the function sees it. A constant stays one."""
   value = tf.get_static_value(tensor) if tensor.dtype.is_integer else None
-  is_constant = value is not None and not hasattr(tensor, "numpy")
+  is_constant = value is not None and tracing.is_symbolic(tensor)
   return tf.constant(value) if is_constant else tensor
 
 

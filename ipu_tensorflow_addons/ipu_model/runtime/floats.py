@@ -7,7 +7,7 @@ the IPU's rules: see `Behaviour`. Poplar's IPU Model has none of those rules.
 from __future__ import annotations
 
 import functools
-from typing import NamedTuple, Sequence
+from typing import Any, Callable, NamedTuple, Sequence
 
 import tensorflow as tf
 
@@ -119,6 +119,9 @@ _UPDATES = (
   "ResourceSparseApply",
 )
 
+# It takes an operation, a behaviour and the inputs, and returns any result.
+Replacement = Callable[..., Any]
+
 
 class Behaviour(NamedTuple):
   """How arithmetic rounds and fails. The default is that of IEEE 754.
@@ -169,10 +172,14 @@ def merge_casts(node: NodeDef, editor: library.Editor) -> None:
     node.input[0], node.attr["SrcT"].type = source.input[0], _FLOAT
 
 
-def round_as_an_ipu(
-  behaviour: Behaviour, node: NodeDef, editor: library.Editor
-) -> None:
-  """Replaces a node whose result would differ on an IPU, or might stop it."""
+def may_differ(op_type: str) -> bool:
+  """Returns whether the rules apply to some operations of this type."""
+  return op_type in _ARITHMETIC or op_type == "Cast"
+
+
+def replacement(behaviour: Behaviour, node: NodeDef) -> Replacement | None:
+  """Returns one for a node whose result would differ on an IPU, or stop it."""
+  function: Replacement
   if node.op in _ARITHMETIC:
     dtype, function = node.attr["T"].type, _compute
   elif node.op == "Cast":
@@ -180,18 +187,27 @@ def round_as_an_ipu(
     if behaviour.inv and tf.as_dtype(dtype).is_integer:
       dtype = node.attr["SrcT"].type
     elif dtype != _HALF or node.attr["SrcT"].type == _HALF:
-      return
+      return None
   elif node.op.startswith(_UPDATES):
     dtype = node.attr["dtype" if "dtype" in node.attr else "T"].type
     function = _update
   else:
-    return
-  if dtype == _HALF and (behaviour.saturates or node.op.startswith(_WIDE)):
+    return None
+  if dtype == _HALF:
+    is_needed = behaviour.saturates or node.op.startswith(_WIDE)
+  else:
+    is_needed = dtype == _FLOAT and behaviour.traps and function is not _update
+  return function if is_needed else None
+
+
+def round_as_an_ipu(
+  behaviour: Behaviour, node: NodeDef, editor: library.Editor
+) -> None:
+  """Gives a node of a program its replacement, if it needs one."""
+  if function := replacement(behaviour, node):
     override = _rounding_override([*editor.callers, node])
     if override is not None and behaviour.saturates:
       behaviour = behaviour._replace(is_stochastic=override)
-    editor.replace(node, function, behaviour)
-  elif dtype == _FLOAT and behaviour.traps and function is not _update:
     editor.replace(node, function, behaviour)
 
 

@@ -66,7 +66,10 @@ class Stages:
     ops = self._graph.get_operations()[start:]
     self._stage_of.update((op, stage) for op in ops if op.type != "Placeholder")
     used = [tensor for op in ops[entry:] for tensor in op.inputs]
-    for tensor in [*used, *filter(_is_symbolic, tf.nest.flatten(results))]:
+    for tensor in [
+      *used,
+      *filter(tracing.is_symbolic, tf.nest.flatten(results)),
+    ]:
       if tensor.dtype == tf.resource:
         self._note_variable(tensor, stage, ipu)
       elif not self._is_available(tensor, stage):
@@ -80,7 +83,7 @@ class Stages:
 
   def _carry(self, value: Any, stage: int) -> Any:
     """Returns a value as it arrives in a stage: a tensor, and nothing more."""
-    if not _is_symbolic(value) or value.dtype == tf.resource:
+    if not tracing.is_symbolic(value) or value.dtype == tf.resource:
       return value
     if self._is_available(value, stage) and value.op.type != "Const":
       return value
@@ -91,7 +94,7 @@ class Stages:
       return False
     if tensor.op.type == "Placeholder":
       source = tracing.origin(tensor)
-      return source is tensor or not _is_symbolic(source)
+      return source is tensor or not tracing.is_symbolic(source)
     # An eager constant is captured once, by the first stage that uses it.
     is_constant = tensor.op.type == "Const"
     return is_constant or self._stage_of.get(tensor.op, stage) == stage
@@ -151,7 +154,3 @@ def run_groups(
     return tracing.repeat(size, step, results)
 
   return tracing.repeat(groups, group, tracing.zeros_like_results(traced))
-
-
-def _is_symbolic(value: Any) -> bool:
-  return isinstance(value, tf.Tensor) and not hasattr(value, "numpy")

@@ -69,7 +69,7 @@ def seed_generators(program: tracing.ConcreteFunction) -> None:
   for handle in map(tracing.origin, program.captured_inputs):
     is_due = getattr(handle, "_ipu_generation", None) != state.generation
     is_seed = (
-      hasattr(handle, "numpy") and variables.role_of(handle) is Role.SEED
+      not tracing.is_symbolic(handle) and variables.role_of(handle) is Role.SEED
     )
     if state.seed is not None and is_seed and is_due:
       handle._ipu_generation = state.generation

@@ -85,9 +85,13 @@ def evaluated(value: tf.Tensor) -> tf.Tensor:
     return trace_once(lift)() if tf.executing_eagerly() else lift()
 
 
+def is_symbolic(value: object) -> bool:
+  """Returns whether something is a graph's tensor, and not an eager one."""
+  return isinstance(value, tf.Tensor) and not hasattr(value, "numpy")
+
+
 def _is_in_a_function(value: Any) -> bool:
-  is_symbolic = isinstance(value, tf.Tensor) and not hasattr(value, "numpy")
-  return is_symbolic and value.graph.building_function
+  return is_symbolic(value) and value.graph.building_function
 
 
 def autograph_enabled() -> ContextManager[None]:
@@ -188,7 +192,7 @@ def keep_alive(value: object) -> None:
 
 def origin(tensor: tf.Tensor) -> tf.Tensor:
   """Returns the outer tensor that a function has captured as this one."""
-  if not hasattr(tensor, "numpy") and tensor.op.type == "Placeholder":
+  if is_symbolic(tensor) and tensor.op.type == "Placeholder":
     for outer, inner in getattr(tensor.graph, "captures", ()):
       if inner is tensor:
         return origin(outer)
