@@ -68,8 +68,9 @@ struct Norm {
   }
 
   // Returns each group's sum of `weights * values`, divided by its members.
-  std::vector<float> group_means(Size sample, const double* values,
-                                 const float* weights = nullptr) const {
+  template <typename Mean = float>
+  std::vector<Mean> group_means(Size sample, const double* values,
+                                const float* weights = nullptr) const {
     std::vector<double> sums(groups);
     for (Size c = 0; c < channels; ++c)
       sums[group_of(c)] += values[c] * (weights ? weights[c] : 1);
@@ -91,61 +92,91 @@ struct Norm {
   const float *x, *gamma, *beta, *mask;
 };
 
+// A group's statistics, from the means of its distances and of their squares.
+struct Statistics {
+  double variance() const { return std::max(square - mean * mean, 0.0); }
+  float scale(float epsilon) const {
+    return 1 / std::sqrt(static_cast<float>(variance()) + epsilon);
+  }
+  // That difference loses precision if the origin is an outlier. The group is
+  // then measured again, from its mean.
+  bool is_precise() const { return mean * mean <= 8 * variance(); }
+
+  double mean, square;
+};
+
 inline void normalize_row(const Norm& norm, const float* x, float* y,
                           float* kept) {
   const Size size = norm.channels;
-  const float first = x[0], *gamma = norm.gamma, *beta = norm.beta;
-  const double centre =
-      first + sum_over(size, [=](auto at) { return at(x) - first; }) / size;
-  const float origin = centre, mean = centre - origin;
-  const float squares = sum_over(size, [=](auto at) {
-    Floats centred = at(x) - origin - mean;
-    return centred * centred;
-  });
-  const float scale = 1 / std::sqrt(squares / size + norm.epsilon);
+  auto measure_from = [=](float origin) {
+    const auto [sum, squares] = sums_over(size, [=](auto at) {
+      Floats distance = at(x) - origin;
+      return Pair{distance, distance * distance};
+    });
+    return Statistics{sum / size, squares / size};
+  };
+  float origin = x[0];
+  Statistics statistics = measure_from(origin);
+  if (!statistics.is_precise())
+    statistics = measure_from(origin += statistics.mean);
+  const float mean = statistics.mean, scale = statistics.scale(norm.epsilon),
+              *gamma = norm.gamma, *beta = norm.beta;
   for_lanes(size, [=](auto at) {
     at.store(y, (at(x) - origin - mean) * scale * at(gamma) + at(beta));
   });
   kept[0] = origin, kept[1] = mean, kept[2] = scale;
 }
 
+inline std::vector<Statistics> measure_groups(const Norm& norm, Size sample,
+                                              const float* group_origins) {
+  const Size size = norm.channels;
+  const std::vector<float> origins = norm.spread(group_origins);
+  const float *x = norm.x, *origin = origins.data();
+  auto sums =
+      norm.sum_over_positions(sample, 2 * size, [=](Size offset, float* sum) {
+        for_lanes(size, [=](auto at) {
+          Floats distance = at(x + offset) - at(origin);
+          at.add(sum, distance);
+          at.add(sum + size, distance * distance);
+        });
+      });
+  const auto means = norm.group_means<double>(sample, &sums[0]),
+             squares = norm.group_means<double>(sample, &sums[size]);
+  std::vector<Statistics> groups(norm.groups);
+  for (Size group = 0; group < norm.groups; ++group)
+    groups[group] = {means[group], squares[group]};
+  return groups;
+}
+
 inline void normalize_sample(const Norm& norm, Size sample, float* y,
                              float* kept) {
   const Size size = norm.channels, groups = norm.groups;
-  const float *x = norm.x, *gamma = norm.gamma, *beta = norm.beta;
+  const float *x = norm.x, *beta = norm.beta;
   Size first = 0;
   while (first < norm.positions && norm.is_masked(sample, first)) ++first;
   const bool is_empty = first == norm.positions;
   for (Size c = size - 1; c >= 0; --c)
     kept[norm.group_of(c)] = is_empty ? 0 : x[norm.offset(sample, first) + c];
-  const std::vector<float> origins = norm.spread(kept);
-  const float* origin = origins.data();
 
-  auto sums =
-      norm.sum_over_positions(sample, size, [=](Size offset, float* sum) {
-        for_lanes(size,
-                  [=](auto at) { at.add(sum, at(x + offset) - at(origin)); });
-      });
-  std::copy_n(norm.group_means(sample, sums.data()).begin(), groups,
-              kept + groups);
-  const std::vector<float> means = norm.spread(kept + groups);
-  const float* mean = means.data();
-
-  auto squares =
-      norm.sum_over_positions(sample, size, [=](Size offset, float* sum) {
-        for_lanes(size, [=](auto at) {
-          Floats centred = at(x + offset) - at(origin) - at(mean);
-          at.add(sum, centred * centred);
-        });
-      });
-  const std::vector<float> variances = norm.group_means(sample, squares.data());
-  for (Size group = 0; group < groups; ++group) {
-    kept[2 * groups + group] =
-        is_empty ? 0 : 1 / std::sqrt(variances[group] + norm.epsilon);
+  std::vector<Statistics> statistics = measure_groups(norm, sample, kept);
+  if (!std::all_of(statistics.begin(), statistics.end(),
+                   std::mem_fn(&Statistics::is_precise))) {
+    for (Size group = 0; group < groups; ++group)
+      kept[group] += statistics[group].mean;
+    statistics = measure_groups(norm, sample, kept);
   }
-  const std::vector<float> scales = norm.spread(kept + 2 * groups);
-  const float* scale = scales.data();
+  for (Size group = 0; group < groups; ++group) {
+    kept[groups + group] = statistics[group].mean;
+    kept[2 * groups + group] =
+        is_empty ? 0 : statistics[group].scale(norm.epsilon);
+  }
 
+  const std::vector<float> origins = norm.spread(kept),
+                           means = norm.spread(kept + groups);
+  std::vector<float> slopes = norm.spread(kept + 2 * groups);
+  for (Size c = 0; c < size; ++c) slopes[c] *= norm.gamma[c];
+  const float *origin = origins.data(), *mean = means.data(),
+              *slope = slopes.data();
   for (Size position = 0; position < norm.positions; ++position) {
     const Size offset = norm.offset(sample, position);
     if (norm.is_masked(sample, position)) {
@@ -153,9 +184,8 @@ inline void normalize_sample(const Norm& norm, Size sample, float* y,
       continue;
     }
     for_lanes(size, [=](auto at) {
-      at.store(y + offset, (at(x + offset) - at(origin) - at(mean)) *
-                                   at(scale) * at(gamma) +
-                               at(beta));
+      at.store(y + offset,
+               (at(x + offset) - at(origin) - at(mean)) * at(slope) + at(beta));
     });
   }
 }
@@ -185,17 +215,13 @@ inline void row_gradient(const Norm& norm, const float* x, const float* kept,
   const Size size = norm.channels;
   const float origin = kept[0], mean = kept[1], scale = kept[2],
               *gamma = norm.gamma;
-  const float slope = sum_over(size,
-                               [=](auto at) {
-                                 Floats times_standard =
-                                     at(dy) * (at(x) - origin - mean) * scale;
-                                 at.add(d_weights, times_standard);
-                                 at.add(d_weights + size, at(dy));
-                                 return times_standard * at(gamma);
-                               }) /
-                      size * scale;
-  const float shift =
-      sum_over(size, [=](auto at) { return at(dy) * at(gamma); }) / size;
+  const auto [moment, sum] = sums_over(size, [=](auto at) {
+    Floats times_standard = at(dy) * (at(x) - origin - mean) * scale;
+    at.add(d_weights, times_standard);
+    at.add(d_weights + size, at(dy));
+    return Pair{times_standard * at(gamma), at(dy) * at(gamma)};
+  });
+  const float slope = moment / size * scale, shift = sum / size;
   for_lanes(size, [=](auto at) {
     at.store(dx, scale * (at(dy) * at(gamma) - shift -
                           slope * (at(x) - origin - mean)));

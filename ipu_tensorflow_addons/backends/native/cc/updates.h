@@ -99,13 +99,12 @@ inline void lamb(Call& call) {
     const float *gradient = update.gradient + start,
                 *weight = update.weight + start;
     float *m = update.slots[0] + start, *v = update.slots[1] + start;
-    direction_squares[block] = sum_over(count, [=](auto at) {
-      moments.advance(at, gradient, m, v);
-      Floats step = direction(at, weight, m, v);
-      return step * step;
-    });
-    weight_squares[block] =
-        sum_over(count, [=](auto at) { return at(weight) * at(weight); });
+    std::tie(direction_squares[block], weight_squares[block]) =
+        sums_over(count, [=](auto at) {
+          moments.advance(at, gradient, m, v);
+          Floats step = direction(at, weight, m, v);
+          return Pair{step * step, at(weight) * at(weight)};
+        });
   });
 
   auto norm = [](const std::vector<double>& squares) {

@@ -57,22 +57,35 @@ INLINE float sum_of(Floats values) {
 // A sum in floats of more terms than this would lose precision.
 constexpr Size kMostTerms = 1024;
 
+struct Pair {
+  Floats one, two;
+};
+
+// Returns the sums over an array of the two parts of `terms(at)`.
+template <typename Terms>
+INLINE std::pair<double, double> sums_over(Size size, Terms terms) {
+  double totals[2] = {};
+  for (Size first = 0; first < size; first += kMostTerms) {
+    // Two sums take turns, so that an addition need not wait for the last.
+    Pair sums = {}, others = {};
+    for_lanes(std::min(kMostTerms, size - first), [&](auto at) {
+      at.start += first;
+      const Pair more = terms(at);
+      const Pair next = {sums.one + at.only(more.one),
+                         sums.two + at.only(more.two)};
+      sums = others;
+      others = next;
+    });
+    totals[0] += sum_of(sums.one + others.one);
+    totals[1] += sum_of(sums.two + others.two);
+  }
+  return {totals[0], totals[1]};
+}
+
 // Returns the sum of `term(at)` over an array.
 template <typename Term>
 INLINE double sum_over(Size size, Term term) {
-  double total = 0;
-  for (Size first = 0; first < size; first += kMostTerms) {
-    // Two sums take turns, so that an addition need not wait for the last.
-    Floats sum = {}, other = {};
-    for_lanes(std::min(kMostTerms, size - first), [&](auto at) {
-      at.start += first;
-      Floats next = sum + at.only(term(at));
-      sum = other;
-      other = next;
-    });
-    total += sum_of(sum + other);
-  }
-  return total;
+  return sums_over(size, [&](auto at) { return Pair{term(at), {}}; }).first;
 }
 
 inline void add_to(float* sums, const float* terms, Size size) {
