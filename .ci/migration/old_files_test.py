@@ -95,8 +95,32 @@ def test_a_built_model_computes_as_the_keras_that_trained_it(
     assert_computes(again, folder, "predicted")
 
 
+def test_the_functions_in_a_call_are_keras_2s_inside_another_model(old_files):
+  folder = old_files / "ours/product"
+  model, _ = old_models.product(old_models.OURS)
+  migration.load_weights(model, folder / "checkpoints")
+  assert_computes(keras.Sequential([model]), folder, "predicted")
+
+
+@pytest.mark.parametrize("file", ["new.weights.h5", "new.keras", "new.h5"])
+def test_a_new_head_on_an_old_model_keeps_each_meaning(
+  old_files, file, tmp_path
+):
+  def with_a_head():
+    base, _ = old_models.masked_statistics(old_models.OURS)
+    head = keras.layers.Dense(2, "hard_sigmoid")
+    return keras.Model(base.inputs[0], head(base.outputs[0])), base
+
+  (first, base), (second, _) = with_a_head(), with_a_head()
+  migration.load_weights(base, old_files / "ours/masked_statistics/weights.h5")
+  (first.save_weights if "weights" in file else first.save)(tmp_path / file)
+  migration.load_weights(second, tmp_path / file)
+  np.testing.assert_array_equal(second(old_models.IDS), first(old_models.IDS))
+  assert second.layers[-1].activation is keras.activations.hard_sigmoid
+
+
 @pytest.mark.parametrize("file", ["last", "new.weights.h5", "new.keras"])
-def test_weights_that_keras_3_trained_change_no_layer(file, tmp_path):
+def test_weights_that_keras_3_trained_get_its_layers(old_files, file, tmp_path):
   old, (inputs,) = old_models.masked_statistics(old_models.OURS)
   path = tmp_path / file
   if file == "last":
@@ -104,6 +128,7 @@ def test_weights_that_keras_3_trained_change_no_layer(file, tmp_path):
   else:
     (old.save if path.suffix == ".keras" else old.save_weights)(path)
   new, _ = old_models.masked_statistics(old_models.OURS)
+  migration.load_weights(new, old_files / "ours/masked_statistics/weights.h5")
   migration.load_weights(new, path)
   np.testing.assert_array_equal(new(inputs), old(inputs))
 
@@ -116,6 +141,7 @@ def test_a_default_that_cannot_be_told_is_refused(old_files):
 
 UNDER_RUN = """
 import sys, numpy as np, tensorflow as tf, old_models as m
+from tensorflow.python import ipu
 def check(model, name):
   (inputs,), (expected,) = (
     np.load(f"{sys.argv[1]}/{name}/{x}.npz").values()
@@ -132,6 +158,14 @@ for name in ("masked", "characters", "subclassed", "product", "video"):
 unbuilt = m.Translator(m.OURS)
 tf.train.Checkpoint(net=unbuilt).read(f"{sys.argv[1]}/subclassed/loop/step-1")
 check(unbuilt, "subclassed")
+config = ipu.config.IPUConfig()
+config.auto_select_ipus = 1
+config.configure_ipu_system()
+with ipu.ipu_strategy.IPUStrategy().scope():
+  model, (ids,) = m.masked_statistics(m.OURS)
+  model.predict(ids, 4)
+  model.load_weights(f"{sys.argv[1]}/masked_statistics/weights.h5")
+  check(lambda x: model.predict(x, 4), "masked_statistics")
 """
 
 

@@ -164,11 +164,38 @@ def masked_statistics(ipu):
   return model, [IDS]
 
 
+def empty_rows(ipu):
+  """Some of its queries may attend to nothing, where Keras 3 gives zeros."""
+  ids = keras.Input((5,), dtype="int32")
+  x, is_real = stock.Embedding(10, 4)(ids), tf.not_equal(ids, 0)
+  pairs = tf.logical_and(tf.expand_dims(is_real, 1), tf.expand_dims(is_real, 2))
+  y, weights = stock.MultiHeadAttention(2, 2, dropout=0.1)(
+    x, x, attention_mask=pairs, return_attention_scores=True
+  )
+  words = stock.Embedding(10, 4, mask_zero=True)(ids)
+  outputs = [
+    y,
+    weights,
+    *stock.Attention()([x, words], return_attention_scores=True),
+    stock.AdditiveAttention(causal=True)([x, words]),
+    stock.Softmax()(stock.Dense(5)(x), mask=pairs),
+  ]
+  padded = np.int32(
+    [[3, 1, 4, 1, 5], [0, 0, 6, 2, 0], [0] * 5, [8, 9, 0, 0, 0]]
+  )
+  return keras.Model(ids, outputs), [padded]
+
+
+class OwnAttention(stock.MultiHeadAttention):
+  def call(self, query, value, key=None, **kwargs):
+    return 1.0 * super().call(query, value, key, **kwargs)
+
+
 class Block(stock.Layer):
   """Makes its parts only as it is built."""
 
   def build(self, shape):
-    self.attention, self.add = stock.MultiHeadAttention(2, 2), stock.Add()
+    self.attention, self.add = OwnAttention(2, 2), stock.Add()
     self.dense = stock.Dense(shape[-1], "hard_sigmoid")
 
   def call(self, x):
@@ -226,6 +253,7 @@ MODELS = [
   image,
   masked,
   masked_statistics,
+  empty_rows,
   characters,
   two_heads,
   half,

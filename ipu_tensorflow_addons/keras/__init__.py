@@ -2,11 +2,13 @@
 
 # First, for its check of TensorFlow.
 from ipu_tensorflow_addons import compat as _compat  # noqa: F401
-from ipu_tensorflow_addons.compat import keras2_masks as _keras2_masks  # noqa: F401
 from ipu_tensorflow_addons.compat import op_layer as _op_layer  # noqa: F401
+from ipu_tensorflow_addons.compat import patching as _patching
+from ipu_tensorflow_addons.compat.keras2 import marks as _marks
 from ipu_tensorflow_addons.compat.saving import graphcore_configs as _configs
 from ipu_tensorflow_addons.keras import layers, optimizers
 
 _configs.load_graphcores_classes.apply()
+_patching.apply(_marks)
 
 __all__ = ["layers", "optimizers"]

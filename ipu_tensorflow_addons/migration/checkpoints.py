@@ -43,7 +43,8 @@ class Checkpoint:
   Args:
     model: Has all its weights.
     prefix: The checkpoint's path, without the suffixes of its files.
-    orders: How Keras 2 ordered the layers of any models, if that is known.
+    orders: How Keras 2 ordered the layers of any models, if it was the file's
+      config that built them.
 
   Raises:
     ValueError: A weight on either side has no match. The message names it.

@@ -15,8 +15,7 @@ import h5py
 import keras
 
 from ipu_tensorflow_addons._typing import Layer, Model
-from ipu_tensorflow_addons.compat import keras2_layers
-from ipu_tensorflow_addons.compat.saving import keras2_marks
+from ipu_tensorflow_addons.compat.keras2 import marks
 from ipu_tensorflow_addons.migration import (
   checkpoints,
   model_files,
@@ -109,14 +108,16 @@ def read_weights(model: Model, path: Path) -> Loaded:
   elif _has_keras_2_layout(path):
     with hdf5_weights.opened(path) as file:
       matches = hdf5_weights.match(file, model, lambda part: part.layers)
-      keras2_layers.adapt(model, keras2_marks.release_of_file(path))
-      hdf5_weights.assign(matches)
+      with marks.loading_h5(path, model):
+        hdf5_weights.assign(matches)
       if is_compiled:
         training.resume_from_hdf5(model, file, matches)
       has_optimizer = "optimizer_weights" in file
+  elif path.suffix == ".json":  # It lists the shards that are beside it.
+    model.load_weights(path)
+    has_optimizer = False
   else:
     suffix = ".weights.h5" if h5py.is_hdf5(path) else ".keras"
-    keras2_layers.adapt(model, keras2_marks.release_of_file(path))
     with _named(path, suffix) as name:
       model.load_weights(name)
     has_optimizer = False
@@ -236,8 +237,8 @@ def _read_keras_3(
     compile, lost_optimizer = False, _sentence(error)
   with _named(path, ".h5" if saved.format is Format.HDF5 else ".keras") as name:
     model = keras.saving.load_model(name, compile=compile, safe_mode=True)
-  keras2_layers.note_default_gates(model, False)  # The config has it all.
-  keras2_layers.adapt(model, keras2_marks.release_of_file(path))
+  if saved.format is Format.HDF5:
+    marks.restore_from_h5(path, model)
   return Loaded(model, lost_optimizer=lost_optimizer)
 
 

@@ -16,7 +16,7 @@ import h5py
 
 from ipu_tensorflow_addons._support import limits
 from ipu_tensorflow_addons.compat import tf_internals
-from ipu_tensorflow_addons.compat.saving import keras2_marks
+from ipu_tensorflow_addons.compat.keras2 import marks
 
 MAX_CONFIG_BYTES = 128 * 2**20
 
@@ -85,7 +85,7 @@ def _from_hdf5(path: Path) -> ModelConfig:
   with h5py.File(path, "r") as file:
     text = file.attrs.get("model_config")
     training = file.attrs.get("training_config", "null")
-    release = keras2_marks.release_of_version(file.attrs.get("keras_version"))
+    release = marks.release_of_version(file.attrs.get("keras_version"))
   if not isinstance(text, (bytes, str)):
     raise NoConfig("It has no config, so it may hold only weights.")
   _require_small(len(text) + len(training))
@@ -110,7 +110,7 @@ def _from_saved_model(path: Path) -> ModelConfig:
   return ModelConfig(
     root.get("model_config", root),
     Format.SAVED_MODEL,
-    keras2_marks.release_of_version(root.get("keras_version", "2.6")),
+    marks.release_of_version(root.get("keras_version", "2.6")),
     root.get("training_config"),
     {
       x["shared_object_id"]: x

@@ -14,7 +14,8 @@ import tensorflow as tf
 
 from ipu_tensorflow_addons._typing import Model, Nest
 from ipu_tensorflow_addons.cli import errors, user_models
-from ipu_tensorflow_addons.compat import KERAS_3, keras2_layers
+from ipu_tensorflow_addons.compat import KERAS_3
+from ipu_tensorflow_addons.compat.keras2 import adaptation
 
 if not KERAS_3:
   raise ImportError(
@@ -123,7 +124,7 @@ def _convert(request: dict[str, Any]) -> tuple[str, dict[str, Any]]:
   if any(x.is_too_large for x in outputs.values()):
     rewrite = functools.partial(_rewrite_part, request)
     layer = prover.first_layer_that_differs(old, rewrite, signature, rounds)
-    advice = _KERAS_3_REBUILDS if _is_rebuilt(request, old) else ""
+    advice = _KERAS_3_REBUILDS if _loses_keras_2_layers(request, old) else ""
     raise ValueError(f"{_not_the_same(outputs, layer)} {advice}".rstrip())
   return trial.path, {
     "format": request["format"],
@@ -138,16 +139,16 @@ def _convert(request: dict[str, Any]) -> tuple[str, dict[str, Any]]:
 
 def _note_from(warning: str) -> str | None:
   """Returns what the report should repeat of a warning from loading."""
-  if warning.startswith(keras2_layers.TRAINED_BY_KERAS_2):
+  if warning.startswith(adaptation.TRAINED_BY_KERAS_2):
     return warning.partition(". ")[0] + "."
   return warning if "add_loss" in warning else None
 
 
-def _is_rebuilt(request: dict[str, Any], model: Model) -> bool:
+def _loses_keras_2_layers(request: dict[str, Any], model: Model) -> bool:
   """Returns whether the user's classes would have to make Keras 2's layers."""
   return (
     request["format"] == "keras"
-    and keras2_layers.is_adapted(model)
+    and any(adaptation.marks_in(model))
     and bool(proof.owners_of(model) - {"keras", "ipu_tensorflow_addons"})
   )
 

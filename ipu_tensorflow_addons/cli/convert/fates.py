@@ -10,7 +10,8 @@ import tensorflow as tf
 
 from ipu_tensorflow_addons._typing import Layer, Model
 from ipu_tensorflow_addons.cli.convert import proof
-from ipu_tensorflow_addons.compat import keras2_masks, keras_internals, op_layer
+from ipu_tensorflow_addons.compat import keras_internals, op_layer
+from ipu_tensorflow_addons.compat.keras2 import masked_layers
 from ipu_tensorflow_addons.migration import loading
 from ipu_tensorflow_addons.migration.stock import rewriting
 
@@ -40,7 +41,7 @@ def _class_of(part: object) -> str:
 def _former_class(layer: Layer, loaded: loading.Loaded) -> str:
   if loaded.builder and id(layer) in loaded.builder.graphcores:
     return f"Graphcore's {type(layer).__name__}"
-  if isinstance(layer, keras2_masks.Keras2Layer):
+  if isinstance(layer, masked_layers.Keras2Layer):
     return f"Keras 2's {type(layer).__name__}"
   if isinstance(layer, op_layer.TensorFlowOp):
     return "a TensorFlow function"

@@ -7,7 +7,6 @@ none of the user's code, unless the file needs them.
 from __future__ import annotations
 
 import importlib
-import inspect
 from typing import Any, Callable, Sequence
 
 import numpy as np
@@ -22,7 +21,9 @@ def _keras(path: str, request: dict[str, Any]) -> tuple[str, Runner]:
   custom_objects = {}
   if request["source"]:
     from ipu_tensorflow_addons.cli import user_models
+    from ipu_tensorflow_addons.compat.keras2 import marks
 
+    marks.are_ignored.set(True)  # The file must load rightly without them.
     parts = user_models.build(*request["source"])._flatten_layers()
     custom_objects = {
       type(x).__name__: type(x)
@@ -33,9 +34,10 @@ def _keras(path: str, request: dict[str, Any]) -> tuple[str, Runner]:
     importlib.import_module("ipu_tensorflow_addons.keras")
   import keras
 
-  load_model = inspect.unwrap(keras.saving.load_model)  # As Keras has it.
   # A Lambda layer can be there only if the user's own function made it.
-  model = load_model(path, custom_objects, safe_mode=not request["source"])
+  model = keras.saving.load_model(
+    path, custom_objects, safe_mode=not request["source"]
+  )
 
   def run(inputs: Sequence[np.ndarray]) -> Sequence[Any]:
     tensors = _nested(request, list(map(keras.ops.convert_to_tensor, inputs)))

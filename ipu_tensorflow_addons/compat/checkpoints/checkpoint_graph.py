@@ -15,7 +15,6 @@ import tensorflow as tf
 
 from ipu_tensorflow_addons.compat import tf_internals
 from ipu_tensorflow_addons.compat.checkpoints import layer_parts
-from ipu_tensorflow_addons.compat.saving import keras2_marks
 
 ROOT = 0
 VARIABLE_TYPES = (keras.Variable, tf.Variable)
@@ -67,16 +66,14 @@ class CheckpointGraph:
     }
 
   def keras_2_release(self) -> int | None:
-    """Returns the release of Keras 2 whose layers the weights are for, if any.
+    """Returns the minor release of Keras 2 that wrote it, if one did.
 
     A checkpoint names no release, so this is 2.6 or else the last.
     """
-    names = {edge.local_name for node in self.nodes for edge in node.children}
-    if release := keras2_marks.marked_release(names):
-      return release
     # TensorFlow 2.9 added this field.
     if not self.nodes[ROOT].HasField("has_checkpoint_values"):
       return 6
+    names = {edge.local_name for node in self.nodes for edge in node.children}
     return None if names.isdisjoint(_ONLY_IN_KERAS_2) else 15
 
   def children(self, node_id: int | None) -> dict[str, int]:

@@ -8,17 +8,19 @@ TensorFlow also cannot restore a weight that Keras 3 has yet to build.
 from __future__ import annotations
 
 import collections
-from typing import Any, Callable
+import contextlib
+from typing import Any, Callable, Iterator
 
 import keras
 import tensorflow as tf
 
 from ipu_tensorflow_addons import _typing
-from ipu_tensorflow_addons.compat import building, keras2_layers
+from ipu_tensorflow_addons.compat import building
 from ipu_tensorflow_addons.compat.checkpoints import (
   checkpoint_graph,
   optimizer_restoration,
 )
+from ipu_tensorflow_addons.compat.keras2 import adaptation, marks
 
 # The entry of a model's `vars` that waits for the model to be compiled.
 _PENDING_OPTIMIZER = "_pending_optimizer_restoration"
@@ -39,7 +41,8 @@ class Restoration:
     root: The object that matches the checkpoint's root.
     on_mismatch: Is given a message if weights do not fit. If it returns, the
       other weights are restored.
-    orders: How Keras 2 ordered the layers of any models, if that is known.
+    orders: How Keras 2 ordered the layers of any models, if the file's own
+      config built them. They then compute as Keras 2's already.
   """
 
   def __init__(
@@ -57,8 +60,9 @@ class Restoration:
     self._restored: dict[int, keras.Variable] = {}
     self._weights_by_node: dict[int, keras.Variable] = {}
     self._problems: list[str] = []
+    self._needs_adapting = orders is None
     self._release = self.graph.keras_2_release()
-    self._adapted: list[keras.Layer] = []
+    self._models: list[keras.Layer] = []
 
   def restore_all(self) -> None:
     """Restores every layer and optimizer that the root holds."""
@@ -111,12 +115,16 @@ class Restoration:
       problems += [f"nothing takes {name}" for name in self._unused()]
     if problems:
       self._report(layer, problems)
-    self._adapt(layer)
 
-    for weight, nodes in fitting:
-      building.assign_now(weight, self.graph.values[nodes[0]])
-      self._restored[id(weight)] = weight
-      self._weights_by_node.update(dict.fromkeys(nodes, weight))
+    with (
+      self._adapting(layer)
+      if self._needs_adapting
+      else contextlib.nullcontext()
+    ):
+      for weight, nodes in fitting:
+        building.assign_now(weight, self.graph.values[nodes[0]])
+        self._restored[id(weight)] = weight
+        self._weights_by_node.update(dict.fromkeys(nodes, weight))
     for part in layer._flatten_layers():
       if part.built and hasattr(part, "finalize_state"):
         with tf.init_scope():
@@ -124,12 +132,23 @@ class Restoration:
     self._wait_for_builds(layer)
     return not problems
 
-  def _adapt(self, layer: keras.Layer) -> None:
+  @contextlib.contextmanager
+  def _adapting(self, layer: keras.Layer) -> Iterator[None]:
     """Has a layer's whole model compute as the Keras that trained it did."""
-    model = next((x for x in self._adapted if _holds(x, layer)), layer)
-    keras2_layers.adapt(model, self._release)
-    if self._release and model is layer:
-      self._adapted.append(layer)
+    model = next((x for x in self._models if _holds(x, layer)), layer)
+    if model is layer:
+      self._models.append(layer)
+    if self._release is not None:
+      with adaptation.loading(model, self._release):
+        yield
+      return
+    yield
+    stored = [
+      (value, marks.among_edges(self.graph.children(node_id)))
+      for node_id, value in self.graph.match(self._root)
+      if isinstance(value, keras.Layer)
+    ]
+    marks.restore(model, stored)
 
   def _nodes_of_variables(self) -> dict[int, list[int]]:
     """Returns each variable's nodes, the best first, by its `_storage_id`."""

@@ -14,7 +14,7 @@ from ipu_tensorflow_addons.compat import (
   keras_internals,
   patching,
 )
-from ipu_tensorflow_addons.compat.saving import keras2_marks
+from ipu_tensorflow_addons.compat.keras2 import marks
 
 _format = keras_internals.module("saving.hdf5_format")
 
@@ -39,14 +39,7 @@ def write_weights(model: keras.Model, path: str) -> None:
       _write_names(group, "weight_names", names)
       for name, weight in zip(names, weights):
         group[name] = weight.numpy()
-  write_marks(model, path)
-
-
-def write_marks(model: keras.Model, path: str) -> None:
-  """Notes in a file if its weights are for Keras 2's layers."""
-  with h5py.File(path, "a") as file:
-    for name in keras2_marks.marks_of(model):
-      file.create_group(name)
+    marks.write_to_h5(file, model)
 
 
 def _write_names(group: h5py.Group, attribute: str, names: list[str]) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import types
 
 from ipu_tensorflow_addons.compat import KERAS_3, patching
+from ipu_tensorflow_addons.compat.keras2 import marks
 from ipu_tensorflow_addons.ipu_model.keras2 import moved_names
 
 
@@ -18,13 +19,13 @@ def patch_modules() -> list[types.ModuleType]:
     attributes,
     callbacks,
     checkpoints,
+    conv_lstm,
     hdf5,
     hooks,
     loss_scaling,
     losses,
     masks,
     metrics,
-    old_weights,
     op_layers,
     optimizers,
     plain_variables,
@@ -56,7 +57,7 @@ def patch_modules() -> list[types.ModuleType]:
     seeds,
     metrics,
     masks,
-    old_weights,
+    conv_lstm,
     # Training.
     optimizers,
     hooks,
@@ -65,6 +66,7 @@ def patch_modules() -> list[types.ModuleType]:
     v1_optimizers,
     callbacks,
     # Files.
+    marks,
     tracking,
     checkpoints,
     hdf5,

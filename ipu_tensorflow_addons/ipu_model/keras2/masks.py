@@ -7,7 +7,8 @@ from typing import Any
 import keras
 
 from ipu_tensorflow_addons._typing import Nest
-from ipu_tensorflow_addons.compat import KERAS_3, keras2_masks, patching
+from ipu_tensorflow_addons.compat import KERAS_3, patching
+from ipu_tensorflow_addons.compat.keras2 import masked_layers
 from ipu_tensorflow_addons.compat.layer import mask_of
 
 
@@ -34,7 +35,7 @@ def mask_as_keras_2_does(
   compute_mask: patching.Function, layer: keras.Layer, inputs: Nest, mask: Nest
 ) -> Nest:
   """Keras 3's fail on returned states, and ignore an inner layer's own mask."""
-  return keras2_masks.sequence_masks(layer, inputs, mask)
+  return masked_layers.sequence_masks(layer, inputs, mask)
 
 
 @patching.wraps(

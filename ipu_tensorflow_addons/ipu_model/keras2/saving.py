@@ -15,9 +15,9 @@ import h5py
 import keras
 import tensorflow as tf
 
-from ipu_tensorflow_addons.compat import KERAS_3, keras2_layers, patching
-from ipu_tensorflow_addons.compat.saving import keras2_marks
-from ipu_tensorflow_addons.ipu_model.keras2 import files, hdf5, namespaces
+from ipu_tensorflow_addons.compat import KERAS_3, patching
+from ipu_tensorflow_addons.compat.keras2 import marks
+from ipu_tensorflow_addons.ipu_model.keras2 import files, namespaces
 
 
 @patching.changes("keras.Model.save", "keras.models.save_model", when=KERAS_3)
@@ -72,8 +72,6 @@ def _save(
     is_hdf5 = asks_for_hdf5 or path.suffix in files.HDF5_SUFFIXES
     with files.replacing(path, ".h5" if is_hdf5 else ".keras") as new:
       write(new)
-      if is_hdf5:
-        hdf5.write_marks(model, new)
     return
   with files.replacing(path / files.MODEL_FILE, ".keras") as new:
     write(new)
@@ -116,7 +114,8 @@ def _load_model(
     return read_keras_2_model(Path(filepath), custom_objects, compile).model
   with files.readable(Path(filepath)) as path:
     model = load_model(path, custom_objects, compile, safe_mode)
-    keras2_layers.adapt(model, keras2_marks.release_of_file(path))
+    if path.suffix == ".h5":
+      marks.restore_from_h5(path, model)
   return model
 
 

@@ -9,8 +9,8 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from ipu_tensorflow_addons.compat import KERAS_3, keras2_layers, patching
-from ipu_tensorflow_addons.compat.saving import keras2_marks
+from ipu_tensorflow_addons.compat import KERAS_3, patching
+from ipu_tensorflow_addons.compat.keras2 import marks
 from ipu_tensorflow_addons.ipu_model.keras2 import checkpoints, files, hdf5
 
 
@@ -82,10 +82,12 @@ def load_weights_from_any_path(
       None, None, f"There is no checkpoint or file at {name}."
     )
   with files.readable(Path(name)) as path:
-    if by_name and path.suffix == ".h5":
+    if path.suffix != ".h5" or path.name.endswith(files.WEIGHTS_SUFFIX):
+      return load_weights(model, path, skip_mismatch, **keras_3_arguments)
+    if by_name:
       _check_some_name_matches(model, hdf5.read_layer_names(path), name)
-    keras2_layers.adapt(model, keras2_marks.release_of_file(path))
-    return load_weights(model, path, skip_mismatch, **keras_3_arguments)
+    with marks.loading_h5(path, model, by_name):
+      return load_weights(model, path, skip_mismatch, **keras_3_arguments)
 
 
 def _checkpoint_prefix(path: str) -> str | None:

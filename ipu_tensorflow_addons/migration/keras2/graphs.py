@@ -10,8 +10,9 @@ import keras
 import tensorflow as tf
 
 from ipu_tensorflow_addons._typing import Config, Layer, Model, Nest
-from ipu_tensorflow_addons.compat import keras2_layers, op_layer, pure_functions
-from ipu_tensorflow_addons.compat.saving import graphcore_configs, keras2_marks
+from ipu_tensorflow_addons.compat import op_layer, pure_functions
+from ipu_tensorflow_addons.compat.keras2 import adaptation
+from ipu_tensorflow_addons.compat.saving import graphcore_configs
 from ipu_tensorflow_addons.keras import layers
 from ipu_tensorflow_addons.migration import model_files, safe_configs
 from ipu_tensorflow_addons.migration.keras2 import layer_configs, values, wiring
@@ -20,8 +21,9 @@ from ipu_tensorflow_addons.migration.stock import masks
 _OP_LAYERS = ("SlicingOpLambda", "TFOpLambda")
 _TRAINING_LAYERS = ("AddLoss", "AddMetric")
 _SUBLAYER_KEYS = ("backward_layer", "cell", "cells", "layer")
+_IPU_RELEASE = 6  # IPU Keras is Keras 2.6.
 _BASE_KEYS = ("name", "dtype", "trainable")
-_MASK_SOURCES = ('"mask_zero": true', '"Masking"', '"mask": [')
+_MASK_SOURCES = ('"mask_zero": true', '"Masking"', 'mask": [')
 # Graphcore's versions of these hand no mask on. Ours do.
 _MASKLESS = (
   layers.AssumeEqualAcrossReplicas,
@@ -49,7 +51,7 @@ class Builder:
     safe_configs.count_calls(safe_configs.screened(saved.content, True))
     text = json.dumps(saved.content)
     self._has_masks = any(source in text for source in _MASK_SOURCES)
-    self._release = saved.keras_2_release or 0
+    self._release = saved.keras_2_release or _IPU_RELEASE
     self._root = values.decoded(saved.content)
     self._shared: dict[int, Layer] = {}
     self.orders: dict[int, list[Layer]] = {}
@@ -72,9 +74,7 @@ class Builder:
       record.clear()
     with warnings.catch_warnings():
       warnings.filterwarnings("ignore", ".*destroy the mask")
-      model = self._layer(self._root)
-    keras2_marks.mark(model, self._release)
-    return model
+      return self._layer(self._root)
 
   # Layers.
 
@@ -91,11 +91,11 @@ class Builder:
   def _as_in_keras_2(self, layer: Layer) -> None:
     """Has a new layer compute what it did, before it is first called."""
     if type(layer).__module__.startswith("keras."):  # Its config has it all.
-      keras2_layers.note_default_gates(layer, False)
+      adaptation.set_default_gates(layer, False)
     inner = getattr(layer, "layer", None)
     if any(masks.of(x) is not None for x in getattr(inner, "outputs", ())):
       raise values.NeedsCode(f"The model in {layer.name} returns a mask.")
-    keras2_layers.change_layers(layer, self._release, self._has_masks)
+    adaptation.adapt(layer, self._release, self._has_masks)
 
   def _new_layer(self, entry: Config, inputs: Nest) -> Layer:
     name = str(entry["class_name"])

@@ -8,7 +8,7 @@ import keras
 import tensorflow as tf
 
 from ipu_tensorflow_addons._typing import Layer
-from ipu_tensorflow_addons.compat import keras2_masks
+from ipu_tensorflow_addons.compat.keras2 import masked_layers
 from ipu_tensorflow_addons.migration import safe_configs
 from ipu_tensorflow_addons.migration.stock.calls import NoStockEqual, Rewrite
 
@@ -19,7 +19,7 @@ def copy(rewrite: Rewrite) -> Layer:
   config = _config_to_copy(old)
 
   def from_config(name: str, **_: Any) -> Layer:
-    return keras2_masks.stock_class(old).from_config({**config, "name": name})
+    return masked_layers.stock_class(old).from_config({**config, "name": name})
 
   return rewrite.stock(from_config, *old.weights)
 
@@ -35,7 +35,9 @@ def is_stock(layer: Layer) -> bool:
 def require_stock(layer: Layer, config: Any = None) -> None:
   """Refuses a layer that needs our code or the user's, to run or to load."""
   for part in layer._flatten_layers():
-    cls = keras2_masks.stock_class(part) if part is layer else type(part)
+    cls = type(part)
+    if part is layer or isinstance(part, keras.layers.Softmax):
+      cls = masked_layers.stock_class(part)  # A copy makes these anew.
     if not cls.__module__.startswith("keras."):
       raise NoStockEqual(f"Keras has no {type(part).__name__}.")
   entry = {
@@ -50,7 +52,7 @@ def require_stock(layer: Layer, config: Any = None) -> None:
 
 def _config_to_copy(layer: Layer) -> dict[str, Any]:
   """Returns a stock layer's config, without any initializer of the user's."""
-  if not keras2_masks.stock_class(layer).__module__.startswith("keras."):
+  if not masked_layers.stock_class(layer).__module__.startswith("keras."):
     require_stock(layer)
   config = {
     key: value

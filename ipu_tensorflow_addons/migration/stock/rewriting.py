@@ -11,7 +11,8 @@ import numpy as np
 import tensorflow as tf
 
 from ipu_tensorflow_addons._typing import Layer, Model, Nest, Variable
-from ipu_tensorflow_addons.compat import keras2_masks, keras_internals, op_layer
+from ipu_tensorflow_addons.compat import keras_internals, op_layer
+from ipu_tensorflow_addons.compat.keras2 import masked_layers
 from ipu_tensorflow_addons.keras import layers
 from ipu_tensorflow_addons.migration.stock import (
   attention,
@@ -202,7 +203,9 @@ class Rewriter:
         for layer in self._rewrite_of(old).made.values():
           copies.require_stock(layer)
         return self._without_stale_mask(old, args, outputs)
-      if isinstance(old, keras2_masks.SEQUENCE_LAYERS) and old.supports_masking:
+      if (
+        isinstance(old, masked_layers.SEQUENCE_LAYERS) and old.supports_masking
+      ):
         return self._call_sequence_layer(old, *args, **kwargs)
       layer = self._stock_layer(old, args[0] if args else None)
       return self._without_stale_mask(old, args, layer(*args, **kwargs))
@@ -265,7 +268,7 @@ class Rewriter:
     if "initial_state" in kwargs or getattr(old, "stateful", False):
       for index in range(1 if getattr(old, "merge_mode", True) else 2):
         flat[index] = masks.zeroed_before_any_step(old, flat[index], mask)
-    own_masks = keras2_masks.sequence_masks(old, sequences, mask) or ()
+    own_masks = masked_layers.sequence_masks(old, sequences, mask) or ()
     for index, own in enumerate(own_masks):
       flat[index] = masks.attached(self._rewrite_of(old), flat[index], own)
     return tf.nest.pack_sequence_as(outputs, flat)
@@ -275,7 +278,7 @@ class Rewriter:
     rewrite = self._rewrite_of(old)
     if rewrite.made:
       return rewrite.made[""]
-    if keras2_masks.stock_class(old) in WRAPPERS and not copies.is_stock(old):
+    if masked_layers.stock_class(old) in WRAPPERS and not copies.is_stock(old):
       return self._wrapper(rewrite, inputs)
     return copies.copy(rewrite)
 

@@ -6,6 +6,7 @@ can take one as its class.
 
 from __future__ import annotations
 
+import functools
 import sys
 from typing import Any, Sequence
 
@@ -13,7 +14,7 @@ import tensorflow as tf
 from tensorflow import keras
 
 from ipu_tensorflow_addons._typing import Layer, Nest
-from ipu_tensorflow_addons.compat import KERAS_3, serialization
+from ipu_tensorflow_addons.compat import KERAS_3, keras_internals, serialization
 from ipu_tensorflow_addons.compat.layer import mask_of
 
 SEQUENCE_LAYERS = (
@@ -133,8 +134,51 @@ class Maskless(Keras2Layer):
     return None
 
 
-class _Attention(Maskless):
-  """Attends to masked places like any others."""
+def with_masked_scores(scores: Any, mask: Any) -> Any:
+  """Lowers the masked scores of a softmax. It also takes symbolic tensors.
+
+  A row that is wholly masked then has even weights. Keras 3 gives it zeros.
+  """
+  lowest = -65504.0 if keras.ops.dtype(scores) == "float16" else -1e9
+  return scores + (1 - keras.ops.cast(mask, scores.dtype)) * lowest
+
+
+class Softmax(Keras2Layer):
+  """Gives even weights to a row that is wholly masked."""
+
+  def call(self, inputs: tf.Tensor, mask: tf.Tensor | None = None) -> tf.Tensor:
+    scores = inputs if mask is None else with_masked_scores(inputs, mask)
+    return self.stock_class.call(self, scores)
+
+
+class Attention(Keras2Layer):
+  """Attends evenly to all values, from a query that may attend to none."""
+
+  def _apply_scores(
+    self,
+    scores: tf.Tensor,
+    value: tf.Tensor,
+    scores_mask: tf.Tensor | None = None,
+    training: bool = False,
+  ) -> Nest:
+    if scores_mask is not None:
+      if len(scores_mask.shape) == 2:
+        scores_mask = scores_mask[:, None]
+      scores = with_masked_scores(scores, scores_mask)
+    return self.stock_class._apply_scores(self, scores, value, None, training)
+
+
+class MultiHeadAttention(Maskless):
+  """Follows only `attention_mask`, and as `Attention` does."""
+
+  def _masked_softmax(
+    self: Any, scores: tf.Tensor, mask: tf.Tensor | None = None
+  ) -> tf.Tensor:
+    if mask is not None:
+      while len(mask.shape) < len(scores.shape):
+        mask = tf.expand_dims(mask, -2 * len(self._attention_axes) - 1)
+      scores = with_masked_scores(scores, mask)
+    return self._softmax(scores)
 
   def call(
     self,
@@ -176,7 +220,9 @@ _RULES = {
     SimpleRNN""",
   _TimeDistributed: "TimeDistributed",
   Maskless: "Normalization Rescaling",
-  _Attention: "MultiHeadAttention",
+  Softmax: "Softmax",
+  Attention: "AdditiveAttention Attention",
+  MultiHeadAttention: "MultiHeadAttention",
   BatchNorm: "BatchNormalization",
 }
 
@@ -199,6 +245,24 @@ SUBCLASSES = {
 }
 
 
+@functools.lru_cache(maxsize=None)
+def subclass_for(cls: type) -> Any:
+  """Returns the subclass for one of Keras's classes or a user's, if any."""
+  stock = next((base for base in cls.__mro__ if base in SUBCLASSES), None)
+  if stock is None or issubclass(cls, Keras2Layer):
+    return None
+  if cls is stock:
+    return SUBCLASSES[stock]
+  if cls.__module__.startswith(("keras.", "ipu_tensorflow_addons.")):
+    return None
+  # The user's methods come first, and their `super()` then finds ours.
+  members = {"__module__": cls.__module__, "__qualname__": cls.__qualname__}
+  subclass = type(cls.__name__, (cls, SUBCLASSES[stock]), members)
+  names = keras_internals.module("saving.object_registration")
+  names.GLOBAL_CUSTOM_NAMES[subclass] = keras.utils.get_registered_name(cls)
+  return subclass
+
+
 def stock_class(layer: Layer) -> Any:
-  """Returns a layer's class, or Keras's own if it is one of these."""
-  return layer.stock_class if isinstance(layer, Keras2Layer) else type(layer)
+  """Returns a layer's class, or Keras's own if it is one of `SUBCLASSES`."""
+  return vars(type(layer)).get("stock_class", type(layer))

@@ -1,0 +1,10 @@
+"""Has Keras 3's stock layers compute what they did when Keras 2 trained them.
+
+Some take the same arguments and weights in both, and give other outputs. So
+stored weights bring their meaning with them, to the layers that load them.
+
+  adaptation.py     Changes a built layer in place, or changes it back.
+  masked_layers.py  The subclasses that treat masks as Keras 2.6 did.
+  calls.py          The functions that a user's own `call` may use.
+  marks.py          Saves which layers were changed, and restores that.
+"""

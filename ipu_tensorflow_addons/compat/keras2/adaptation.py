@@ -1,0 +1,285 @@
+"""Changes a model's layers in place, to suit weights that Keras 2 trained."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import warnings
+from typing import Iterable, Iterator, NamedTuple
+
+import tensorflow as tf
+from tensorflow import keras
+
+from ipu_tensorflow_addons._typing import Layer
+from ipu_tensorflow_addons.compat import patching
+from ipu_tensorflow_addons.compat.keras2 import calls, masked_layers
+
+TRAINED_BY_KERAS_2 = "Keras 2 trained these weights"
+
+# A ConvLSTM has this attribute if it is known how it was made.
+_HAS_DEFAULT_GATES = "_has_default_gates"
+_CONV_LSTMS = (
+  keras.layers.ConvLSTM1D,
+  keras.layers.ConvLSTM2D,
+  keras.layers.ConvLSTM3D,
+)
+_ON_SEQUENCES = (
+  *masked_layers.SEQUENCE_LAYERS,
+  keras.layers.AdditiveAttention,
+  keras.layers.Attention,
+  keras.layers.GlobalAveragePooling1D,
+  keras.layers.Masking,
+  keras.layers.MultiHeadAttention,
+)
+_MAX_NAMES_SHOWN = 6
+
+
+class Mark(NamedTuple):
+  """What a layer needs, in order to compute as it did on Keras 2.
+
+  Attributes:
+    release: The minor release of Keras 2 that trained it.
+    has_masks: Whether its model may have any.
+    has_hard_gates: Whether it has a ConvLSTM with Keras 2's default gates.
+  """
+
+  release: int
+  has_masks: bool
+  has_hard_gates: bool
+
+  @property
+  def edge(self) -> str:
+    """Its name in a checkpoint. Stored weights hold it, so it cannot change."""
+    return "_keras_2_{}_{:d}_{:d}".format(*self)
+
+
+@dataclasses.dataclass
+class _Adaptation:
+  mark: Mark
+  undo: contextlib.ExitStack
+
+
+def hard_sigmoid(dtype: str | None) -> Layer:
+  """Returns `clip(0.2 * x + 0.5, 0, 1)`, made of Keras 3's own layers.
+
+  Keras 3's function of that name has the slope 1/6.
+  """
+  pipeline = keras.layers.Pipeline(
+    [
+      keras.layers.Rescaling(0.2, 0.5, dtype=dtype),
+      keras.layers.ReLU(max_value=1.0, dtype=dtype),
+    ]
+  )
+  pipeline.supports_masking = True
+  return pipeline
+
+
+# Whole models.
+
+
+@contextlib.contextmanager
+def loading(
+  model: Layer, release: int, layers: Iterable[Layer] | None = None
+) -> Iterator[None]:
+  """Adapts a user's model, once the body has given it Keras 2's weights.
+
+  Args:
+    model: Any layer or model.
+    release: The minor release of Keras 2 that trained them.
+    layers: Those of the model's layers that take them. By default, all do.
+
+  Raises:
+    ValueError: Before the body, if some layer cannot be adapted.
+  """
+  layers = [model] if layers is None else list(layers)
+  for layer in layers:
+    _refuse_unknown_meanings(layer)
+  yield
+  has_masks = any(map(_may_meet_a_mask, model._flatten_layers()))
+  changed = [name for x in layers for name in adapt(x, release, has_masks)]
+  if changed:
+    names = ", ".join(changed[:_MAX_NAMES_SHOWN])
+    if more := len(changed[_MAX_NAMES_SHOWN:]):
+      names += f" and {more} more"
+    warnings.warn(
+      f"{TRAINED_BY_KERAS_2}, so {names} will compute as they did there. Trace "
+      "again any function of yours that has called them.",
+      stacklevel=3,
+    )
+    trace_again(model)
+
+
+def adapt(model: Layer, release: int, has_masks: bool) -> list[str]:
+  """Adapts each of a model's units, and returns the names of those changed."""
+  changed = []
+  for unit in units(model):
+    has_hard_gates = any(map(has_default_gates, unit._flatten_layers()))
+    mark = mark_of(unit) or Mark(release, False, has_hard_gates)
+    if set_mark(unit, mark._replace(release=release, has_masks=has_masks)):
+      changed.append(unit.name)
+  return changed
+
+
+def units(model: Layer) -> list[Layer]:
+  """Returns a model's layers at any depth, but not the parts of stock ones."""
+  is_open = isinstance(model, (keras.Model, keras.layers.TimeDistributed))
+  parts = model._layers if is_open or not _is_stock(model) else ()
+  found = [model, *(unit for part in parts for unit in units(part))]
+  return list({id(unit): unit for unit in found}.values())
+
+
+def marks_in(model: Layer) -> list[Mark | None]:
+  """Returns the mark of each of a model's units."""
+  return list(map(mark_of, units(model)))
+
+
+def trace_again(model: Layer) -> None:
+  """Replaces the functions in which Keras may have traced the old layers."""
+  for part in model._flatten_layers():
+    for kind in ("predict", "test", "train"):
+      if getattr(part, f"{kind}_function", None):
+        getattr(part, f"make_{kind}_function")(force=True)
+
+
+def _is_stock(layer: Layer) -> bool:
+  return masked_layers.stock_class(layer).__module__.startswith("keras.")
+
+
+def _may_meet_a_mask(layer: Layer) -> bool:
+  """Returns whether a layer makes masks, or is of a kind that is given them.
+
+  A model with none of these keeps Keras's own classes, and so loads anywhere.
+  """
+  if isinstance(layer, keras.layers.Softmax):  # Most are a classifier's last.
+    nodes = layer._inbound_nodes
+    return not nodes or any(len(node.input_tensors) > 1 for node in nodes)
+  if isinstance(layer, keras.layers.Lambda):
+    return layer.mask is not None
+  module = type(layer).compute_mask.__module__
+  return (
+    isinstance(layer, _ON_SEQUENCES)
+    or getattr(layer, "mask_zero", False)
+    or type(layer).__name__ == "EffectiveTransformer"
+    or not module.startswith(("keras.", "ipu_tensorflow_addons."))
+  )
+
+
+def _refuse_unknown_meanings(model: Layer) -> None:
+  for layer in model._flatten_layers():
+    if _has_sigmoid_gates(layer) and not hasattr(layer, _HAS_DEFAULT_GATES):
+      raise ValueError(
+        f"{TRAINED_BY_KERAS_2}, and its default for {layer.name}'s "
+        '`recurrent_activation` is not Keras 3\'s. Pass "hard_sigmoid" if the '
+        "layer had the default, or else keras.ops.sigmoid."
+      )
+    graph = getattr(layer, "_functional", layer)
+    operations = getattr(graph, "_operations", ())
+    if any(type(x).__name__ == "HardSigmoid" for x in operations):
+      raise ValueError(
+        f"{TRAINED_BY_KERAS_2}, and {layer.name} calls Keras 3's "
+        "hard_sigmoid, which has another slope. Use the layer "
+        'Activation("hard_sigmoid") in its place.'
+      )
+
+
+# The gates of a ConvLSTM.
+
+
+def set_default_gates(layer: Layer, has_default: bool | None) -> None:
+  """Records whether a layer's ConvLSTMs have the default gates, if known."""
+  for part in filter(_has_sigmoid_gates, layer._flatten_layers()):
+    part.__dict__[_HAS_DEFAULT_GATES] = has_default
+    if has_default is None:
+      del part.__dict__[_HAS_DEFAULT_GATES]
+
+
+def has_default_gates(layer: Layer) -> bool | None:
+  """Returns what `set_default_gates` recorded of a ConvLSTM."""
+  return getattr(layer, _HAS_DEFAULT_GATES, None)
+
+
+def _has_sigmoid_gates(layer: Layer) -> bool:
+  return (
+    isinstance(layer, _CONV_LSTMS)
+    and layer.recurrent_activation is keras.activations.sigmoid
+  )
+
+
+# One unit.
+
+
+def mark_of(unit: Layer) -> Mark | None:
+  """Returns a unit's mark, if it has been changed or runs the user's code."""
+  adaptation = getattr(unit, calls.ADAPTATION, None)
+  return adaptation and adaptation.mark
+
+
+def set_mark(unit: Layer, mark: Mark | None) -> bool:
+  """Has a unit compute as a mark says, or as in Keras 3 if there is none.
+
+  Returns:
+    Whether any of Keras's layers or arguments had to change.
+  """
+  if mark == mark_of(unit):
+    return False
+  earlier = unit.__dict__.pop(calls.ADAPTATION, None)
+  if earlier:
+    earlier.undo.close()
+  if mark is None:
+    return True
+  undo = contextlib.ExitStack()
+  inner = {id(part) for x in units(unit)[1:] for part in x._flatten_layers()}
+  parts = [x for x in _outside_pipelines(unit) if id(x) not in inner]
+  changes = [_change(part, mark, undo) for part in parts]
+  has_users_code = any(map(_runs_users_code, parts))
+  if has_users_code:
+    patching.apply(calls)
+  if any(changes) or has_users_code:
+    conv_lstms = [x for x in parts if isinstance(x, _CONV_LSTMS)]
+    has_hard_gates = any(
+      isinstance(x.recurrent_activation, keras.layers.Pipeline)
+      for x in conv_lstms
+    )
+    mark = mark._replace(has_hard_gates=has_hard_gates)
+    unit.__dict__[calls.ADAPTATION] = _Adaptation(mark, undo)
+    unit._track_trackable(tf.Module(), mark.edge)  # For checkpoints.
+    undo.callback(unit._delete_tracking, mark.edge)
+  return any(changes)
+
+
+def _outside_pipelines(layer: Layer) -> Iterator[Layer]:
+  """Yields a layer and its parts, but for any from `hard_sigmoid`."""
+  if not isinstance(layer, keras.layers.Pipeline):
+    yield layer
+    for part in layer._layers:
+      yield from _outside_pipelines(part)
+
+
+def _runs_users_code(layer: Layer) -> bool:
+  module = type(layer).__module__
+  return isinstance(layer, keras.layers.Lambda) or not module.startswith(
+    ("keras.", "ipu_tensorflow_addons.")
+  )
+
+
+def _change(layer: Layer, mark: Mark, undo: contextlib.ExitStack) -> bool:
+  """Changes one layer's own attributes, and returns whether there were any."""
+  dtype, changes = layer.dtype_policy.name, []
+  if mark.has_hard_gates and _has_sigmoid_gates(layer):
+    changes.append((layer.cell, "recurrent_activation", hard_sigmoid(dtype)))
+  for name, value in vars(layer).items():
+    if value is keras.activations.hard_sigmoid:
+      changes.append((layer, name, hard_sigmoid(dtype)))
+    elif isinstance(value, str) and value == "keras3_hard_sigmoid":
+      changes.append((layer, name, "hard_sigmoid"))  # Ours hold names.
+  subclass = masked_layers.subclass_for(layer.__class__)
+  if mark.has_masks and subclass and mark.release < subclass.until_release:
+    changes += [
+      (layer, "__class__", subclass),
+      (layer, "supports_masking", True),
+    ]
+  for owner, name, value in changes:
+    # Keras's own `__setattr__` lets no built layer gain a part.
+    undo.callback(object.__setattr__, owner, name, getattr(owner, name))
+    object.__setattr__(owner, name, value)
+  return bool(changes)
