@@ -261,12 +261,13 @@ def threads_added_and_a_forks_status(threads):
 @marks.exhaustive
 @pytest.mark.parametrize("threads", [1, 3])
 @needs_library
-def test_it_starts_only_the_threads_allowed_and_survives_a_fork(threads):
+def test_it_starts_only_the_threads_allowed_and_survives_a_fork(
+  threads, monkeypatch
+):
+  monkeypatch.syspath_prepend(os.path.dirname(__file__))
   with isolation.Worker(300) as worker:
     result = worker.call(
-      "ipu_tensorflow_addons.backends.native.kernels_test",
-      "threads_added_and_a_forks_status",
-      threads,
+      "kernels_test", "threads_added_and_a_forks_status", threads
     )
   assert result == [threads - 1, 0]
 

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import functools
+import inspect
 import warnings
 from typing import Iterable, Iterator, NamedTuple
 
@@ -13,6 +15,7 @@ from tensorflow import keras
 from ipu_tensorflow_addons._typing import Layer
 from ipu_tensorflow_addons.compat import patching
 from ipu_tensorflow_addons.compat.keras2 import calls, masked_layers
+from ipu_tensorflow_addons.compat.layer import mask_of
 
 TRAINED_BY_KERAS_2 = "Keras 2 trained these weights"
 
@@ -71,6 +74,9 @@ def hard_sigmoid(dtype: str | None) -> Layer:
     ]
   )
   pipeline.supports_masking = True
+  # Before Keras 3.16, its default of True would reach the layers after it.
+  call = functools.partial(pipeline.call, training=None)
+  pipeline._call_signature = inspect.signature(call)
   return pipeline
 
 
@@ -231,6 +237,8 @@ def set_mark(unit: Layer, mark: Mark | None) -> bool:
   inner = {id(part) for x in units(unit)[1:] for part in x._flatten_layers()}
   parts = [x for x in _outside_pipelines(unit) if id(x) not in inner]
   changes = [_change(part, mark, undo) for part in parts]
+  if mark.has_masks and any(changes):
+    _forget_recorded_masks(unit)
   has_users_code = any(map(_runs_users_code, parts))
   if has_users_code:
     patching.apply(calls)
@@ -245,6 +253,25 @@ def set_mark(unit: Layer, mark: Mark | None) -> bool:
     unit._track_trackable(tf.Module(), mark.edge)  # For checkpoints.
     undo.callback(unit._delete_tracking, mark.edge)
   return any(changes)
+
+
+def _forget_recorded_masks(layer: Layer) -> None:
+  """Has the calls that follow a layer find their inputs' masks as they run.
+
+  Before Keras 3.16, a graph holds each as an argument, made by Keras 3's rules.
+  """
+  pending, seen = list(layer._inbound_nodes), set()
+  while pending:
+    node = pending.pop()
+    if id(node) in seen:
+      continue
+    seen.add(id(node))
+    pending += node.operation._outbound_nodes
+    args, kwargs = node.arguments.args, dict(node.arguments.kwargs)
+    given = tf.nest.flatten(kwargs.pop("mask", None))
+    own = [mask_of(x, None) for x in tf.nest.flatten(args[:1])]
+    if list(map(id, given)) == list(map(id, own)):
+      node.arguments = type(node.arguments)(*args, **kwargs)
 
 
 def _outside_pipelines(layer: Layer) -> Iterator[Layer]:

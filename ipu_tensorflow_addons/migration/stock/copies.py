@@ -63,6 +63,8 @@ def _config_to_copy(layer: Layer) -> dict[str, Any]:
       and not str(value.get("module")).startswith("keras")
     )
   }
+  if "<lambda>" in (getattr(x, "__name__", "") for x in vars(layer).values()):
+    raise NoStockEqual("It needs code of yours, since it holds a lambda.")
   require_stock(layer, config)
   return config
 
