@@ -15,7 +15,7 @@ import tensorflow as tf
 from ipu_tensorflow_addons._typing import Model, Nest
 from ipu_tensorflow_addons.cli import errors, user_models
 from ipu_tensorflow_addons.compat import KERAS_3
-from ipu_tensorflow_addons.compat.keras2 import adaptation
+from ipu_tensorflow_addons.compat.keras2 import adaptation, changes
 
 if not KERAS_3:
   raise ImportError(
@@ -148,7 +148,7 @@ def _loses_keras_2_layers(request: dict[str, Any], model: Model) -> bool:
   """Returns whether the user's classes would have to make Keras 2's layers."""
   return (
     request["format"] == "keras"
-    and any(adaptation.marks_in(model))
+    and any(changes.marks_in(model))
     and bool(proof.owners_of(model) - {"keras", "ipu_tensorflow_addons"})
   )
 

@@ -13,7 +13,7 @@ from ipu_tensorflow_addons.testing import marks
 
 if KERAS_3:
   from ipu_tensorflow_addons.cli.convert import conversion, proof, runtimes
-  from ipu_tensorflow_addons.compat.keras2 import adaptation
+  from ipu_tensorflow_addons.compat.keras2 import changes
 
 needs_keras_3 = pytest.mark.skipif(not KERAS_3, reason="It needs Keras 3.")
 X = np.random.default_rng(0).normal(size=(4, 3, 4)).astype("float32")
@@ -95,7 +95,7 @@ def test_a_stock_copy_trains_on_as_the_old_model_does(old, capsys):
 @needs_keras_3
 @marks.exhaustive
 def test_a_difference_names_its_layer(convert, monkeypatch):
-  monkeypatch.setattr(adaptation, "hard_sigmoid", lambda _: "hard_sigmoid")
+  monkeypatch.setattr(changes, "hard_sigmoid", lambda _: "hard_sigmoid")
   with pytest.raises(
     ValueError, match=r"differs by.*differs is inner/gru \(PopnnGRU\)"
   ):

@@ -116,11 +116,7 @@ class Restoration:
     if problems:
       self._report(layer, problems)
 
-    with (
-      self._adapting(layer)
-      if self._needs_adapting
-      else contextlib.nullcontext()
-    ):
+    with self._adapting(layer):
       for weight, nodes in fitting:
         building.assign_now(weight, self.graph.values[nodes[0]])
         self._restored[id(weight)] = weight
@@ -135,6 +131,9 @@ class Restoration:
   @contextlib.contextmanager
   def _adapting(self, layer: keras.Layer) -> Iterator[None]:
     """Has a layer's whole model compute as the Keras that trained it did."""
+    if not self._needs_adapting:
+      yield
+      return
     model = next((x for x in self._models if _holds(x, layer)), layer)
     if model is layer:
       self._models.append(layer)

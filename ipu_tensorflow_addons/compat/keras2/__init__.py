@@ -3,7 +3,8 @@
 Some take the same arguments and weights in both, and give other outputs. So
 stored weights bring their meaning with them, to the layers that load them.
 
-  adaptation.py     Changes a built layer in place, or changes it back.
+  adaptation.py     Adapts a model to the weights that it is loading.
+  changes.py        Changes one built layer in place, or changes it back.
   masked_layers.py  The subclasses that treat masks as Keras 2.6 did.
   calls.py          The functions that a user's own `call` may use.
   marks.py          Saves which layers were changed, and restores that.

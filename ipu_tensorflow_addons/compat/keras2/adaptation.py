@@ -3,29 +3,16 @@
 from __future__ import annotations
 
 import contextlib
-import dataclasses
-import functools
-import inspect
 import warnings
-from typing import Iterable, Iterator, NamedTuple
+from typing import Iterable, Iterator
 
-import tensorflow as tf
 from tensorflow import keras
 
 from ipu_tensorflow_addons._typing import Layer
-from ipu_tensorflow_addons.compat import patching
-from ipu_tensorflow_addons.compat.keras2 import calls, masked_layers
-from ipu_tensorflow_addons.compat.layer import mask_of
+from ipu_tensorflow_addons.compat.keras2 import changes, masked_layers
 
 TRAINED_BY_KERAS_2 = "Keras 2 trained these weights"
 
-# A ConvLSTM has this attribute if it is known how it was made.
-_HAS_DEFAULT_GATES = "_has_default_gates"
-_CONV_LSTMS = (
-  keras.layers.ConvLSTM1D,
-  keras.layers.ConvLSTM2D,
-  keras.layers.ConvLSTM3D,
-)
 _ON_SEQUENCES = (
   *masked_layers.SEQUENCE_LAYERS,
   keras.layers.AdditiveAttention,
@@ -34,53 +21,8 @@ _ON_SEQUENCES = (
   keras.layers.Masking,
   keras.layers.MultiHeadAttention,
 )
+
 _MAX_NAMES_SHOWN = 6
-
-
-class Mark(NamedTuple):
-  """What a layer needs, in order to compute as it did on Keras 2.
-
-  Attributes:
-    release: The minor release of Keras 2 that trained it.
-    has_masks: Whether its model may have any.
-    has_hard_gates: Whether it has a ConvLSTM with Keras 2's default gates.
-  """
-
-  release: int
-  has_masks: bool
-  has_hard_gates: bool
-
-  @property
-  def edge(self) -> str:
-    """Its name in a checkpoint. Stored weights hold it, so it cannot change."""
-    return "_keras_2_{}_{:d}_{:d}".format(*self)
-
-
-@dataclasses.dataclass
-class _Adaptation:
-  mark: Mark
-  undo: contextlib.ExitStack
-
-
-def hard_sigmoid(dtype: str | None) -> Layer:
-  """Returns `clip(0.2 * x + 0.5, 0, 1)`, made of Keras 3's own layers.
-
-  Keras 3's function of that name has the slope 1/6.
-  """
-  pipeline = keras.layers.Pipeline(
-    [
-      keras.layers.Rescaling(0.2, 0.5, dtype=dtype),
-      keras.layers.ReLU(max_value=1.0, dtype=dtype),
-    ]
-  )
-  pipeline.supports_masking = True
-  # Before Keras 3.16, its default of True would reach the layers after it.
-  call = functools.partial(pipeline.call, training=None)
-  pipeline._call_signature = inspect.signature(call)
-  return pipeline
-
-
-# Whole models.
 
 
 @contextlib.contextmanager
@@ -118,25 +60,13 @@ def loading(
 def adapt(model: Layer, release: int, has_masks: bool) -> list[str]:
   """Adapts each of a model's units, and returns the names of those changed."""
   changed = []
-  for unit in units(model):
-    has_hard_gates = any(map(has_default_gates, unit._flatten_layers()))
-    mark = mark_of(unit) or Mark(release, False, has_hard_gates)
-    if set_mark(unit, mark._replace(release=release, has_masks=has_masks)):
+  for unit in changes.units(model):
+    has_hard_gates = any(map(changes.has_default_gates, unit._flatten_layers()))
+    mark = changes.mark_of(unit) or changes.Mark(release, False, has_hard_gates)
+    mark = mark._replace(release=release, has_masks=has_masks)
+    if changes.set_mark(unit, mark):
       changed.append(unit.name)
   return changed
-
-
-def units(model: Layer) -> list[Layer]:
-  """Returns a model's layers at any depth, but not the parts of stock ones."""
-  is_open = isinstance(model, (keras.Model, keras.layers.TimeDistributed))
-  parts = model._layers if is_open or not _is_stock(model) else ()
-  found = [model, *(unit for part in parts for unit in units(part))]
-  return list({id(unit): unit for unit in found}.values())
-
-
-def marks_in(model: Layer) -> list[Mark | None]:
-  """Returns the mark of each of a model's units."""
-  return list(map(mark_of, units(model)))
 
 
 def trace_again(model: Layer) -> None:
@@ -145,10 +75,6 @@ def trace_again(model: Layer) -> None:
     for kind in ("predict", "test", "train"):
       if getattr(part, f"{kind}_function", None):
         getattr(part, f"make_{kind}_function")(force=True)
-
-
-def _is_stock(layer: Layer) -> bool:
-  return masked_layers.stock_class(layer).__module__.startswith("keras.")
 
 
 def _may_meet_a_mask(layer: Layer) -> bool:
@@ -172,7 +98,10 @@ def _may_meet_a_mask(layer: Layer) -> bool:
 
 def _refuse_unknown_meanings(model: Layer) -> None:
   for layer in model._flatten_layers():
-    if _has_sigmoid_gates(layer) and not hasattr(layer, _HAS_DEFAULT_GATES):
+    if (
+      changes.has_sigmoid_gates(layer)
+      and changes.has_default_gates(layer) is None
+    ):
       raise ValueError(
         f"{TRAINED_BY_KERAS_2}, and its default for {layer.name}'s "
         '`recurrent_activation` is not Keras 3\'s. Pass "hard_sigmoid" if the '
@@ -186,127 +115,3 @@ def _refuse_unknown_meanings(model: Layer) -> None:
         "hard_sigmoid, which has another slope. Use the layer "
         'Activation("hard_sigmoid") in its place.'
       )
-
-
-# The gates of a ConvLSTM.
-
-
-def set_default_gates(layer: Layer, has_default: bool | None) -> None:
-  """Records whether a layer's ConvLSTMs have the default gates, if known."""
-  for part in filter(_has_sigmoid_gates, layer._flatten_layers()):
-    part.__dict__[_HAS_DEFAULT_GATES] = has_default
-    if has_default is None:
-      del part.__dict__[_HAS_DEFAULT_GATES]
-
-
-def has_default_gates(layer: Layer) -> bool | None:
-  """Returns what `set_default_gates` recorded of a ConvLSTM."""
-  return getattr(layer, _HAS_DEFAULT_GATES, None)
-
-
-def _has_sigmoid_gates(layer: Layer) -> bool:
-  return (
-    isinstance(layer, _CONV_LSTMS)
-    and layer.recurrent_activation is keras.activations.sigmoid
-  )
-
-
-# One unit.
-
-
-def mark_of(unit: Layer) -> Mark | None:
-  """Returns a unit's mark, if it has been changed or runs the user's code."""
-  adaptation = getattr(unit, calls.ADAPTATION, None)
-  return adaptation and adaptation.mark
-
-
-def set_mark(unit: Layer, mark: Mark | None) -> bool:
-  """Has a unit compute as a mark says, or as in Keras 3 if there is none.
-
-  Returns:
-    Whether any of Keras's layers or arguments had to change.
-  """
-  if mark == mark_of(unit):
-    return False
-  earlier = unit.__dict__.pop(calls.ADAPTATION, None)
-  if earlier:
-    earlier.undo.close()
-  if mark is None:
-    return True
-  undo = contextlib.ExitStack()
-  inner = {id(part) for x in units(unit)[1:] for part in x._flatten_layers()}
-  parts = [x for x in _outside_pipelines(unit) if id(x) not in inner]
-  changes = [_change(part, mark, undo) for part in parts]
-  if mark.has_masks and any(changes):
-    _forget_recorded_masks(unit)
-  has_users_code = any(map(_runs_users_code, parts))
-  if has_users_code:
-    patching.apply(calls)
-  if any(changes) or has_users_code:
-    conv_lstms = [x for x in parts if isinstance(x, _CONV_LSTMS)]
-    has_hard_gates = any(
-      isinstance(x.recurrent_activation, keras.layers.Pipeline)
-      for x in conv_lstms
-    )
-    mark = mark._replace(has_hard_gates=has_hard_gates)
-    unit.__dict__[calls.ADAPTATION] = _Adaptation(mark, undo)
-    unit._track_trackable(tf.Module(), mark.edge)  # For checkpoints.
-    undo.callback(unit._delete_tracking, mark.edge)
-  return any(changes)
-
-
-def _forget_recorded_masks(layer: Layer) -> None:
-  """Has the calls that follow a layer find their inputs' masks as they run.
-
-  Before Keras 3.16, a graph holds each as an argument, made by Keras 3's rules.
-  """
-  pending, seen = list(layer._inbound_nodes), set()
-  while pending:
-    node = pending.pop()
-    if id(node) in seen:
-      continue
-    seen.add(id(node))
-    pending += node.operation._outbound_nodes
-    args, kwargs = node.arguments.args, dict(node.arguments.kwargs)
-    given = tf.nest.flatten(kwargs.pop("mask", None))
-    own = [mask_of(x, None) for x in tf.nest.flatten(args[:1])]
-    if list(map(id, given)) == list(map(id, own)):
-      node.arguments = type(node.arguments)(*args, **kwargs)
-
-
-def _outside_pipelines(layer: Layer) -> Iterator[Layer]:
-  """Yields a layer and its parts, but for any from `hard_sigmoid`."""
-  if not isinstance(layer, keras.layers.Pipeline):
-    yield layer
-    for part in layer._layers:
-      yield from _outside_pipelines(part)
-
-
-def _runs_users_code(layer: Layer) -> bool:
-  module = type(layer).__module__
-  return isinstance(layer, keras.layers.Lambda) or not module.startswith(
-    ("keras.", "ipu_tensorflow_addons.")
-  )
-
-
-def _change(layer: Layer, mark: Mark, undo: contextlib.ExitStack) -> bool:
-  """Changes one layer's own attributes, and returns whether there were any."""
-  dtype, changes = layer.dtype_policy.name, []
-  if mark.has_hard_gates and _has_sigmoid_gates(layer):
-    changes.append((layer.cell, "recurrent_activation", hard_sigmoid(dtype)))
-  for name, value in vars(layer).items():
-    if value is keras.activations.hard_sigmoid:
-      changes.append((layer, name, hard_sigmoid(dtype)))
-    elif isinstance(value, str) and value == "keras3_hard_sigmoid":
-      changes.append((layer, name, "hard_sigmoid"))  # Ours hold names.
-  subclass = masked_layers.subclass_for(layer.__class__)
-  if mark.has_masks and subclass and mark.release < subclass.until_release:
-    changes += [
-      (layer, "__class__", subclass),
-      (layer, "supports_masking", True),
-    ]
-  for owner, name, value in changes:
-    # Keras's own `__setattr__` lets no built layer gain a part.
-    undo.callback(object.__setattr__, owner, name, getattr(owner, name))
-    object.__setattr__(owner, name, value)
-  return bool(changes)

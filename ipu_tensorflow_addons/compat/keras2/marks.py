@@ -1,7 +1,7 @@
 """Saves which layers compute as Keras 2's, so that weights keep their meaning.
 
 Keras's own loaders pass over these entries. A TensorFlow checkpoint has its
-marks from `adaptation.set_mark`.
+marks from `changes.set_mark`.
 """
 
 from __future__ import annotations
@@ -21,8 +21,8 @@ from tensorflow import keras
 
 from ipu_tensorflow_addons._typing import Layer, Model
 from ipu_tensorflow_addons.compat import KERAS_3, patching
-from ipu_tensorflow_addons.compat.keras2 import adaptation
-from ipu_tensorflow_addons.compat.keras2.adaptation import Mark
+from ipu_tensorflow_addons.compat.keras2 import adaptation, changes
+from ipu_tensorflow_addons.compat.keras2.changes import Mark
 
 # Whether to load as Keras does where this package is not installed.
 are_ignored = contextvars.ContextVar("are_ignored", default=False)
@@ -51,8 +51,8 @@ def among_edges(names: Iterable[str]) -> Mark | None:
 
 def restore(model: Layer, marks: Iterable[tuple[Layer, Mark | None]]) -> None:
   """Gives some of a model's layers the marks that were stored for them."""
-  changes = [adaptation.set_mark(layer, mark) for layer, mark in marks]
-  if any(changes):
+  are_changed = [changes.set_mark(layer, mark) for layer, mark in marks]
+  if any(are_changed):
     adaptation.trace_again(model)
 
 
@@ -71,7 +71,7 @@ def save_marks(
   """Weights that were trained in Keras 2's layers are stored as such."""
   is_new = id(part) not in kwargs.get("visited_saveables", ())
   save(part, weights_store, assets_store, inner_path, **kwargs)
-  if is_new and weights_store and (mark := adaptation.mark_of(part)):
+  if is_new and weights_store and (mark := changes.mark_of(part)):
     weights_store.make(posixpath.join(inner_path, _ENTRY))["0"] = np.int32(mark)
 
 
@@ -89,12 +89,12 @@ def load_marks(
   if not (is_new and weights_store and isinstance(part, keras.layers.Layer)):
     load(part, weights_store, assets_store, inner_path, **kwargs)
     return
-  before = adaptation.marks_in(part) if isinstance(part, keras.Model) else None
+  before = changes.marks_in(part) if isinstance(part, keras.Model) else None
   load(part, weights_store, assets_store, inner_path, **kwargs)
   entry = weights_store.get(posixpath.join(inner_path, _ENTRY))
   is_marked = "0" in entry.keys() and not are_ignored.get()  # noqa: SIM118
-  adaptation.set_mark(part, _mark(entry["0"]) if is_marked else None)
-  if before is not None and before != adaptation.marks_in(part):
+  changes.set_mark(part, _mark(entry["0"]) if is_marked else None)
+  if before is not None and before != changes.marks_in(part):
     adaptation.trace_again(part)
 
 
@@ -114,9 +114,9 @@ def save_marks_to_h5(
 
 def write_to_h5(group: h5py.Group, model: Model) -> None:
   """Stores the model's own mark, and by name those in each of its layers."""
-  if any(adaptation.marks_in(model)):
-    by_layer = {x.name: adaptation.marks_in(x) for x in model.layers}
-    group[_ENTRY] = json.dumps([adaptation.mark_of(model), by_layer])
+  if any(changes.marks_in(model)):
+    by_layer = {x.name: changes.marks_in(x) for x in model.layers}
+    group[_ENTRY] = json.dumps([changes.mark_of(model), by_layer])
 
 
 @contextlib.contextmanager
@@ -153,5 +153,5 @@ def restore_from_h5(
     stored = dict(zip((x.name for x in named), stored.values()))
   for layer in named:
     marks = stored.get(layer.name) or itertools.repeat(None)
-    found += zip(adaptation.units(layer), marks)
+    found += zip(changes.units(layer), marks)
   restore(model, [(unit, mark and _mark(mark)) for unit, mark in found])

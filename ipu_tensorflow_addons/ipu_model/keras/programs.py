@@ -18,7 +18,7 @@ from tensorflow import keras
 
 from ipu_tensorflow_addons._typing import Model, Nest, Optimizer, Variable
 from ipu_tensorflow_addons.compat import stages
-from ipu_tensorflow_addons.compat.keras2 import adaptation
+from ipu_tensorflow_addons.compat.keras2 import changes
 from ipu_tensorflow_addons.ipu_model.keras import (
   als_optimizer,
   optimizers,
@@ -253,7 +253,7 @@ def get(
     spec,
     system.state.generation,
     frozen,
-    adaptation.marks_in(model),
+    changes.marks_in(model),
   )
   traced_key, _ = options.programs.get(config.mode, (None, None))
   if traced_key != key:

@@ -8,7 +8,7 @@ import keras
 
 from ipu_tensorflow_addons._typing import Config
 from ipu_tensorflow_addons.compat import KERAS_3, patching
-from ipu_tensorflow_addons.compat.keras2 import adaptation
+from ipu_tensorflow_addons.compat.keras2 import changes
 
 _GATES_POSITION = 7  # Among a ConvLSTM's arguments.
 
@@ -25,7 +25,7 @@ def note_default_gates(
   """Keras 2's weights need its default, which is `hard_sigmoid`."""
   init(layer, *args, **kwargs)
   is_given = "recurrent_activation" in kwargs or len(args) > _GATES_POSITION
-  adaptation.set_default_gates(layer, not is_given)
+  changes.set_default_gates(layer, not is_given)
 
 
 @patching.wraps(
@@ -39,7 +39,7 @@ def forget_default_gates(
 ) -> keras.Layer:
   """A config does not show what was a default."""
   layer = from_config(cls, config)
-  adaptation.set_default_gates(layer, None)
+  changes.set_default_gates(layer, None)
   return layer
 
 
@@ -55,4 +55,4 @@ def note_gates_of_copies(
   init(wrapper, layer, *args, **kwargs)
   for half in (wrapper.forward_layer, wrapper.backward_layer):
     if half not in (*args, *kwargs.values()):
-      adaptation.set_default_gates(half, adaptation.has_default_gates(layer))
+      changes.set_default_gates(half, changes.has_default_gates(layer))

@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from ipu_tensorflow_addons._typing import Config, Layer, Model, Nest
 from ipu_tensorflow_addons.compat import op_layer, pure_functions
-from ipu_tensorflow_addons.compat.keras2 import adaptation
+from ipu_tensorflow_addons.compat.keras2 import adaptation, changes
 from ipu_tensorflow_addons.compat.saving import graphcore_configs
 from ipu_tensorflow_addons.keras import layers
 from ipu_tensorflow_addons.migration import model_files, safe_configs
@@ -91,7 +91,7 @@ class Builder:
   def _as_in_keras_2(self, layer: Layer) -> None:
     """Has a new layer compute what it did, before it is first called."""
     if type(layer).__module__.startswith("keras."):  # Its config has it all.
-      adaptation.set_default_gates(layer, False)
+      changes.set_default_gates(layer, False)
     inner = getattr(layer, "layer", None)
     if any(masks.of(x) is not None for x in getattr(inner, "outputs", ())):
       raise values.NeedsCode(f"The model in {layer.name} returns a mask.")

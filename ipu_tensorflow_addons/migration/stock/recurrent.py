@@ -8,7 +8,7 @@ import keras
 import tensorflow as tf
 
 from ipu_tensorflow_addons._typing import Layer, Nest
-from ipu_tensorflow_addons.compat.keras2 import adaptation
+from ipu_tensorflow_addons.compat.keras2 import changes
 from ipu_tensorflow_addons.keras import layers
 from ipu_tensorflow_addons.migration.stock import (
   calls,
@@ -33,7 +33,7 @@ _SETTINGS = (
 
 def _activation(old: Layer, name: str) -> Any:
   if name == "hard_sigmoid":
-    return adaptation.hard_sigmoid(old.dtype_policy.name)
+    return changes.hard_sigmoid(old.dtype_policy.name)
   return name.replace("keras3_", "")
 
 

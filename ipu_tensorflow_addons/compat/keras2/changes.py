@@ -1,0 +1,206 @@
+"""Changes one built layer to compute as Keras 2's did, or changes it back.
+
+It changes a *unit* at a time: a layer, with any parts that Keras made for it.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import functools
+import inspect
+from typing import Iterator, NamedTuple
+
+import tensorflow as tf
+from tensorflow import keras
+
+from ipu_tensorflow_addons._typing import Layer
+from ipu_tensorflow_addons.compat import patching
+from ipu_tensorflow_addons.compat.keras2 import calls, masked_layers
+from ipu_tensorflow_addons.compat.layer import mask_of
+
+_HAS_DEFAULT_GATES = "_has_default_gates"
+
+_CONV_LSTMS = (
+  keras.layers.ConvLSTM1D,
+  keras.layers.ConvLSTM2D,
+  keras.layers.ConvLSTM3D,
+)
+
+
+class Mark(NamedTuple):
+  """What a layer needs, in order to compute as it did on Keras 2.
+
+  Attributes:
+    release: The minor release of Keras 2 that trained it.
+    has_masks: Whether its model may have any.
+    has_hard_gates: Whether it has a ConvLSTM with Keras 2's default gates.
+  """
+
+  release: int
+  has_masks: bool
+  has_hard_gates: bool
+
+  @property
+  def edge(self) -> str:
+    """Its name in a checkpoint. Stored weights hold it, so it cannot change."""
+    return "_keras_2_{}_{:d}_{:d}".format(*self)
+
+
+@dataclasses.dataclass
+class _Adaptation:
+  mark: Mark
+  undo: contextlib.ExitStack
+
+
+def hard_sigmoid(dtype: str | None) -> Layer:
+  """Returns `clip(0.2 * x + 0.5, 0, 1)`, made of Keras 3's own layers.
+
+  Keras 3's function of that name has the slope 1/6.
+  """
+  pipeline = keras.layers.Pipeline(
+    [
+      keras.layers.Rescaling(0.2, 0.5, dtype=dtype),
+      keras.layers.ReLU(max_value=1.0, dtype=dtype),
+    ]
+  )
+  pipeline.supports_masking = True
+  # Before Keras 3.16, its default of True would reach the layers after it.
+  call = functools.partial(pipeline.call, training=None)
+  pipeline._call_signature = inspect.signature(call)
+  return pipeline
+
+
+def units(model: Layer) -> list[Layer]:
+  """Returns a model's layers at any depth, but not the parts of stock ones."""
+  is_open = isinstance(model, (keras.Model, keras.layers.TimeDistributed))
+  parts = model._layers if is_open or not _is_stock(model) else ()
+  found = [model, *(unit for part in parts for unit in units(part))]
+  return list({id(unit): unit for unit in found}.values())
+
+
+def marks_in(model: Layer) -> list[Mark | None]:
+  """Returns the mark of each of a model's units."""
+  return list(map(mark_of, units(model)))
+
+
+def _is_stock(layer: Layer) -> bool:
+  return masked_layers.stock_class(layer).__module__.startswith("keras.")
+
+
+def set_default_gates(layer: Layer, has_default: bool | None) -> None:
+  """Records whether a layer's ConvLSTMs have the default gates, if known."""
+  for part in filter(has_sigmoid_gates, layer._flatten_layers()):
+    part.__dict__[_HAS_DEFAULT_GATES] = has_default
+
+
+def has_default_gates(layer: Layer) -> bool | None:
+  """Returns what `set_default_gates` recorded of a ConvLSTM."""
+  return getattr(layer, _HAS_DEFAULT_GATES, None)
+
+
+def has_sigmoid_gates(layer: Layer) -> bool:
+  return (
+    isinstance(layer, _CONV_LSTMS)
+    and layer.recurrent_activation is keras.activations.sigmoid
+  )
+
+
+def mark_of(unit: Layer) -> Mark | None:
+  """Returns a unit's mark, if it has been changed or runs the user's code."""
+  adaptation = getattr(unit, calls.ADAPTATION, None)
+  return adaptation and adaptation.mark
+
+
+def set_mark(unit: Layer, mark: Mark | None) -> bool:
+  """Has a unit compute as a mark says, or as in Keras 3 if there is none.
+
+  Returns:
+    Whether any of Keras's layers or arguments had to change.
+  """
+  if mark == mark_of(unit):
+    return False
+  earlier = unit.__dict__.pop(calls.ADAPTATION, None)
+  if earlier:
+    earlier.undo.close()
+  if mark is None:
+    return True
+  undo = contextlib.ExitStack()
+  inner = {id(part) for x in units(unit)[1:] for part in x._flatten_layers()}
+  parts = [x for x in _outside_pipelines(unit) if id(x) not in inner]
+  are_changed = [_change(part, mark, undo) for part in parts]
+  if mark.has_masks and any(are_changed):
+    _forget_recorded_masks(unit)
+  has_users_code = any(map(_runs_users_code, parts))
+  if has_users_code:
+    patching.apply(calls)
+  if any(are_changed) or has_users_code:
+    conv_lstms = [x for x in parts if isinstance(x, _CONV_LSTMS)]
+    has_hard_gates = any(
+      isinstance(x.recurrent_activation, keras.layers.Pipeline)
+      for x in conv_lstms
+    )
+    mark = mark._replace(has_hard_gates=has_hard_gates)
+    unit.__dict__[calls.ADAPTATION] = _Adaptation(mark, undo)
+    unit._track_trackable(tf.Module(), mark.edge)  # For checkpoints.
+    undo.callback(unit._delete_tracking, mark.edge)
+  return any(are_changed)
+
+
+def _forget_recorded_masks(layer: Layer) -> None:
+  """Has the calls that follow a layer find their inputs' masks as they run.
+
+  Before Keras 3.16, a graph holds each as an argument, made by Keras 3's rules.
+  """
+  pending, seen = list(layer._inbound_nodes), set()
+  while pending:
+    node = pending.pop()
+    if id(node) in seen:
+      continue
+    seen.add(id(node))
+    pending += node.operation._outbound_nodes
+    args, kwargs = node.arguments.args, dict(node.arguments.kwargs)
+    if "mask" not in kwargs:
+      continue
+    given = tf.nest.flatten(kwargs.pop("mask"))
+    own = [mask_of(x, None) for x in tf.nest.flatten(args[:1])]
+    if list(map(id, given)) == list(map(id, own)):
+      node.arguments = type(node.arguments)(*args, **kwargs)
+
+
+def _outside_pipelines(layer: Layer) -> Iterator[Layer]:
+  """Yields a layer and its parts, but for any from `hard_sigmoid`."""
+  if not isinstance(layer, keras.layers.Pipeline):
+    yield layer
+    for part in layer._layers:
+      yield from _outside_pipelines(part)
+
+
+def _runs_users_code(layer: Layer) -> bool:
+  module = type(layer).__module__
+  return isinstance(layer, keras.layers.Lambda) or not module.startswith(
+    ("keras.", "ipu_tensorflow_addons.")
+  )
+
+
+def _change(layer: Layer, mark: Mark, undo: contextlib.ExitStack) -> bool:
+  """Changes one layer's own attributes, and returns whether there were any."""
+  dtype, changes = layer.dtype_policy.name, []
+  if mark.has_hard_gates and has_sigmoid_gates(layer):
+    changes.append((layer.cell, "recurrent_activation", hard_sigmoid(dtype)))
+  for name, value in vars(layer).items():
+    if value is keras.activations.hard_sigmoid:
+      changes.append((layer, name, hard_sigmoid(dtype)))
+    elif isinstance(value, str) and value == "keras3_hard_sigmoid":
+      changes.append((layer, name, "hard_sigmoid"))  # Ours hold names.
+  subclass = masked_layers.subclass_for(layer.__class__)
+  if mark.has_masks and subclass and mark.release < subclass.until_release:
+    changes += [
+      (layer, "__class__", subclass),
+      (layer, "supports_masking", True),
+    ]
+  for owner, name, value in changes:
+    # Keras's own `__setattr__` lets no built layer gain a part.
+    undo.callback(object.__setattr__, owner, name, getattr(owner, name))
+    object.__setattr__(owner, name, value)
+  return bool(changes)
