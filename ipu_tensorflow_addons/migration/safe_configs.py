@@ -27,6 +27,7 @@ from ipu_tensorflow_addons.compat import (
 MAX_DEPTH = 200  # Of lists and dictionaries. A nested model adds three.
 MAX_CALLS = 5000
 
+_KERAS = keras.Model.__module__.partition(".")[0]  # It may be tf_keras.
 _OUR_PACKAGE = "ipu_tensorflow_addons."
 # The packages of Keras whose classes may load. The layers that run a SavedModel
 # or another framework's pickle are elsewhere, and so are feature columns.
@@ -88,7 +89,7 @@ class Unsafe(ValueError):
 def _is_in_safe_package(value: object) -> bool:
   """Returns whether a class or function is ours, or in `_KERAS_PACKAGES`."""
   module = getattr(value, "__module__", None) or ""
-  module = module.replace("keras.src.", "keras.", 1)
+  module = re.sub(rf"^{_KERAS}\.(src\.)?", "keras.", module)
   packages = (f"keras.{package}" for package in _KERAS_PACKAGES)
   return module.startswith((_OUR_PACKAGE, *packages))
 
@@ -134,8 +135,9 @@ def _safe_classes() -> dict[str, set[type]]:
 
 def _member(module: object, name: str) -> Any:
   """Returns a member of one of Keras's modules, and imports nothing for it."""
-  if isinstance(module, str) and module.split(".")[0] == "keras":
-    return getattr(sys.modules.get(module), name, None)
+  root, dot, rest = str(module).partition(".")
+  if root in ("keras", _KERAS):
+    return getattr(sys.modules.get(_KERAS + dot + rest), name, None)
   return None
 
 
