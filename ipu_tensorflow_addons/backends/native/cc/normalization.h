@@ -122,6 +122,7 @@ inline void normalize_row(const Norm& norm, const float* x, float* y,
   const float mean = statistics.mean, scale = statistics.scale(norm.epsilon),
               *gamma = norm.gamma, *beta = norm.beta;
   for_lanes(size, [=](auto at) {
+    at.prefetch(x, size);  // The next row.
     at.store(y, (at(x) - origin - mean) * scale * at(gamma) + at(beta));
   });
   kept[0] = origin, kept[1] = mean, kept[2] = scale;
@@ -135,6 +136,7 @@ inline std::vector<Statistics> measure_groups(const Norm& norm, Size sample,
   auto sums =
       norm.sum_over_positions(sample, 2 * size, [=](Size offset, float* sum) {
         for_lanes(size, [=](auto at) {
+          at.prefetch(x + offset, 1024);
           Floats distance = at(x + offset) - at(origin);
           at.add(sum, distance);
           at.add(sum + size, distance * distance);

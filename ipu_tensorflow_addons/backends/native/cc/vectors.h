@@ -30,6 +30,12 @@ struct Lanes {
     store(array, (*this)(array) + values);
   }
 
+  // Starts to load what is `ahead` of these lanes. It need not be in the array.
+  INLINE void prefetch(const float* array, Size ahead) const {
+    __builtin_prefetch(reinterpret_cast<const void*>(
+        reinterpret_cast<uintptr_t>(array + start) + ahead * sizeof(float)));
+  }
+
   // Returns the values, with zeros in any lanes past the end.
   INLINE Floats only(Floats values) const {
     if (!kIsWhole) {
