@@ -18,6 +18,10 @@ from ipu_tensorflow_addons.compat import patching, tf_internals
 from ipu_tensorflow_addons.ipu_model.runtime import library, system
 
 _HAS_C_TENSORS = tf_internals.SymbolicTensor is not None  # From 2.13.
+# In 2.13 itself that class is a stub, and a graph's tensors are `tf.Tensor`s.
+_HAS_STUB = _HAS_C_TENSORS and not hasattr(
+  tf_internals.SymbolicTensor, "device"
+)
 
 
 def current_ipu() -> str | None:
@@ -96,10 +100,18 @@ def report_ipu_devices() -> None:
   variable.device = _reporting_ipus(variable.device)
 
 
-@patching.changes("tf_internals.SymbolicTensor.device", when=_HAS_C_TENSORS)
+@patching.changes(
+  "tf_internals.SymbolicTensor.device", when=_HAS_C_TENSORS and not _HAS_STUB
+)
 def report_the_devices_of_tensors() -> None:
   """A later TensorFlow's tensors do not ask their operations for the device."""
   tf_internals.SymbolicTensor.device = property(lambda x: x.op.device)
+
+
+@patching.changes("tensorflow.Tensor.device", when=_HAS_STUB)
+def report_the_devices_of_plain_tensors() -> None:
+  """TensorFlow 2.13's tensors do not ask for it, and have no subclass."""
+  tf.Tensor.device = property(lambda x: x.op.device)
 
 
 def _reporting_ipus(device: Any) -> property:
