@@ -239,6 +239,21 @@ def test_calls_from_several_threads():
       np.testing.assert_array_equal(result, expected[index % len(LARGE)])
 
 
+@pytest.mark.parametrize("shape", [(1, 1, 2**16), (1, 2**14, 4)])
+@needs_library
+def test_a_norm_is_precise_if_its_first_value_is_an_outlier(shape):
+  x = np.random.default_rng(0).normal(size=shape).astype("float32")
+  x[0, 0, 0] = 12345.678
+  ones = tf.ones(shape[-1])
+  y = normalization.group_norm(
+    tf.constant(x), ones, 0 * ones, 1, False, False, 0
+  )
+  exact = x.astype("float64")
+  np.testing.assert_allclose(
+    y, (exact - exact.mean()) / exact.std(), 2e-6, 1e-7
+  )
+
+
 def normalize_large():
   x, ones = (
     tf.constant(np.float32(np.arange(2**18) % 7).reshape(512, -1)),
