@@ -245,16 +245,11 @@ def get(
   model: Model, options: Settings, config: RunConfig, spec: Nest
 ) -> Program:
   """Returns the model's program, traced again if anything has changed."""
-  frozen = [
-    id(layer) for layer in model._flatten_layers() if not layer.trainable
+  layers = [
+    (layer.trainable, changes.mark_of(layer))
+    for layer in model._flatten_layers()
   ]
-  key = (
-    config,
-    spec,
-    system.state.generation,
-    frozen,
-    changes.marks_in(model),
-  )
+  key = (config, spec, system.state.generation, layers)
   traced_key, _ = options.programs.get(config.mode, (None, None))
   if traced_key != key:
     if config.pipeline:
