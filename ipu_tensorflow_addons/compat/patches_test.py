@@ -35,7 +35,7 @@ def test_no_wrapper_takes_the_name_of_an_argument_for_the_object():
     if not ours or ours[0].kind != ours[0].POSITIONAL_OR_KEYWORD:
       continue
     for target in map(patching.resolve, patch.targets):
-      if inspect.isfunction(target):
+      if inspect.isfunction(inspect.unwrap(target)):
         _, *theirs = *inspect.signature(target).parameters, None
         clashes += [patch.name] if ours[0].name in theirs else []
   assert clashes == []
