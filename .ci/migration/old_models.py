@@ -187,8 +187,8 @@ def empty_rows(ipu):
 
 
 class OwnAttention(stock.MultiHeadAttention):
-  def call(self, query, value, key=None, **kwargs):
-    return 1.0 * super().call(query, value, key, **kwargs)
+  def call(self, query, value, key=None):
+    return 1.0 * super().call(query, value, key)
 
 
 class Block(stock.Layer):
