@@ -265,9 +265,9 @@ def normalize_large():
 def threads_added_and_a_forks_status(threads):
   tf.config.threading.set_intra_op_parallelism_threads(threads)
   tf.ones(2) + 1
-  before = len(os.listdir("/proc/self/task"))
+  before = set(os.listdir("/proc/self/task"))  # Some of these may yet end.
   expected = normalize_large()
-  added = len(os.listdir("/proc/self/task")) - before
+  added = len(set(os.listdir("/proc/self/task")) - before)
   if not (child := os.fork()):
     os._exit(int(not np.array_equal(normalize_large(), expected)))
   return added, os.waitpid(child, 0)[1]
