@@ -101,8 +101,15 @@ class Merge(Keras2Layer):
     return merged
 
 
-class Recurrence(Keras2Layer):
-  """Hands on the mask of a sequence, and follows it when given a state too."""
+class _OnSequences(Keras2Layer):
+  """Hands on the mask of a sequence, or the one that its layer makes."""
+
+  def compute_mask(self, inputs: Nest, mask: Nest = None) -> Nest:
+    return sequence_masks(self, inputs, mask)
+
+
+class _Recurrence(_OnSequences):
+  """Follows the mask of a sequence even when it is given a state."""
 
   def call(
     self,
@@ -113,16 +120,6 @@ class Recurrence(Keras2Layer):
   ) -> Nest:
     mask = mask_of(sequences, mask)
     return self.stock_class.call(self, sequences, initial_state, mask, training)
-
-  def compute_mask(self, inputs: Nest, mask: Nest = None) -> Nest:
-    return sequence_masks(self, inputs, mask)
-
-
-class _TimeDistributed(Keras2Layer):
-  """Hands on the mask of a sequence, or the one that its layer makes."""
-
-  def compute_mask(self, inputs: Nest, mask: Nest = None) -> Nest:
-    return sequence_masks(self, inputs, mask)
 
 
 class Maskless(Keras2Layer):
@@ -216,9 +213,9 @@ class BatchNorm(Keras2Layer):
 
 _RULES = {
   Merge: "Add Average Concatenate Maximum Minimum Multiply Subtract",
-  Recurrence: """Bidirectional ConvLSTM1D ConvLSTM2D ConvLSTM3D GRU LSTM RNN
+  _Recurrence: """Bidirectional ConvLSTM1D ConvLSTM2D ConvLSTM3D GRU LSTM RNN
     SimpleRNN""",
-  _TimeDistributed: "TimeDistributed",
+  _OnSequences: "TimeDistributed",
   Maskless: "Normalization Rescaling",
   Softmax: "Softmax",
   Attention: "AdditiveAttention Attention",

@@ -9,11 +9,7 @@ import h5py
 import keras
 
 from ipu_tensorflow_addons import _typing
-from ipu_tensorflow_addons.compat import (
-  KERAS_3,
-  keras_internals,
-  patching,
-)
+from ipu_tensorflow_addons.compat import KERAS_3, keras_internals, patching
 from ipu_tensorflow_addons.compat.keras2 import marks
 
 _format = keras_internals.module("saving.hdf5_format")

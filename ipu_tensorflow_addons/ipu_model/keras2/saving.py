@@ -125,7 +125,7 @@ def _is_from_keras_2(path: Path) -> bool:
   if not h5py.is_hdf5(path):
     return False
   with h5py.File(path, "r") as file:
-    return str(file.attrs.get("keras_version")).startswith("2.")
+    return marks.release_of_version(file.attrs.get("keras_version")) is not None
 
 
 def read_keras_2_model(

@@ -7,7 +7,7 @@ from typing import Any, Sequence
 import keras
 import tensorflow as tf
 
-from ipu_tensorflow_addons._typing import Layer, Nest
+from ipu_tensorflow_addons._typing import Nest
 from ipu_tensorflow_addons.compat.keras2 import masked_layers
 from ipu_tensorflow_addons.migration.stock import copies, masks
 from ipu_tensorflow_addons.migration.stock.calls import NoStockEqual, Rewrite
@@ -16,10 +16,6 @@ from ipu_tensorflow_addons.migration.stock.masks import Tensor
 ops = keras.ops
 
 _ATTENTION_INPUTS = ("query", "value", "key")
-
-
-def _copy(rewrite: Rewrite) -> Layer:
-  return rewrite.made.get("") or copies.copy(rewrite)
 
 
 def _unmasked(values: Nest) -> Nest:
@@ -34,11 +30,11 @@ def _unmasked(values: Nest) -> Nest:
 
 def _merge(rewrite: Rewrite, inputs: Sequence[Tensor]) -> Tensor:
   mask = rewrite.layer.compute_mask(inputs, list(map(masks.of, inputs)))
-  return masks.attached(rewrite, _copy(rewrite)(_unmasked(inputs)), mask)
+  return masks.attached(rewrite, copies.copy(rewrite)(_unmasked(inputs)), mask)
 
 
 def _maskless(rewrite: Rewrite, *args: Any, **kwargs: Any) -> Nest:
-  return _copy(rewrite)(*_unmasked(args), **_unmasked(kwargs))
+  return copies.copy(rewrite)(*_unmasked(args), **_unmasked(kwargs))
 
 
 def _batch_norm(rewrite: Rewrite, inputs: Tensor, **kwargs: Any) -> Tensor:
@@ -51,7 +47,7 @@ def _softmax(rewrite: Rewrite, inputs: Tensor, mask: Any = None) -> Tensor:
   if mask is not None:
     scores = masked_layers.with_masked_scores(inputs, mask)
   own = mask if masks.of(inputs) is not None else None
-  return masks.attached(rewrite, _copy(rewrite)(scores), own)
+  return masks.attached(rewrite, copies.copy(rewrite)(scores), own)
 
 
 def _or_even(attends: Tensor, weights: Tensor) -> Tensor:
@@ -64,7 +60,7 @@ def _attention(
   rewrite: Rewrite, inputs: Sequence[Tensor], mask: Nest = None, **kwargs: Any
 ) -> Nest:
   given = {} if mask is None else {"mask": mask}
-  outputs = _copy(rewrite)(inputs, **given, **kwargs)
+  outputs = copies.copy(rewrite)(inputs, **given, **kwargs)
   query_mask, value_mask = map(masks.of, inputs[:2], mask or (None, None))
   if value_mask is None:
     return outputs
