@@ -15,6 +15,7 @@ import sys
 from typing import NamedTuple
 
 from ipu_tensorflow_addons._support import command, processes
+from ipu_tensorflow_addons.cli import pmi
 from ipu_tensorflow_addons.sdk import instances
 
 # The variable that holds the `Job`, as JSON.
@@ -33,6 +34,7 @@ class Job(NamedTuple):
     replicas: How many replicas each drives.
     ipus_per_replica: How many IPUs a replica has.
     shown: The only one whose standard output is shown, if there is one.
+    name: A name that no other run has.
   """
 
   program: list[str]
@@ -40,21 +42,27 @@ class Job(NamedTuple):
   replicas: int
   ipus_per_replica: int
   shown: int | None
+  name: str
 
 
-def supervise(job: Job, rank: int, local_rank: int) -> int:
+def supervise(
+  job: Job, rank: int, local_rank: int, relay: pmi.Relay | None = None
+) -> int:
   """Runs one instance until it ends or is interrupted. Returns its status."""
   instance = instances.Instance(
     rank, job.size, job.replicas, job.ipus_per_replica, local_rank
   )
+  variables = {**instance.variables(), **(relay.variables if relay else {})}
   process = subprocess.Popen(
     job.program,
-    env={**os.environ, **instance.variables()},
+    env={**os.environ, **variables},
     close_fds=False,  # MPI reaches its launcher through one.
     stdin=subprocess.DEVNULL if rank else None,
     stdout=None if job.shown in (None, rank) else subprocess.DEVNULL,
     preexec_fn=processes.end_with_parent(),
   )
+  if relay:
+    relay.start()
   try:
     status = as_shell_status(process.wait())
   except KeyboardInterrupt:
@@ -65,6 +73,12 @@ def supervise(job: Job, rank: int, local_rank: int) -> int:
       f"ipu-addons: instance {rank} ended with status {status}, so the run was "
       "stopped."
     )
+  elif relay and not relay.has_left:
+    command.say(
+      f"ipu-addons: instance {rank} ended without waiting for the others, so "
+      "the run was stopped. End it with sys.exit in place of os._exit."
+    )
+    return _STOPPED
   return status
 
 
@@ -89,8 +103,9 @@ def main() -> int:
   processes.end_with(os.getppid())
   job = Job(*json.loads(os.environ.pop(JOB)))
   rank = int(os.environ["PMI_RANK"])
+  local_rank = int(os.environ.get("MPI_LOCALRANKID", rank))
   try:
-    return supervise(job, rank, int(os.environ.get("MPI_LOCALRANKID", rank)))
+    return supervise(job, rank, local_rank, pmi.Relay(job.name))
   except KeyboardInterrupt:
     return _STOPPED
 

@@ -10,6 +10,7 @@ import socket
 import subprocess
 import sys
 import sysconfig
+import uuid
 from importlib import util
 from typing import Sequence
 
@@ -96,9 +97,9 @@ def launch(arguments: argparse.Namespace, program: Sequence[str]) -> int:
     raise command.UserError(
       f"--only-output-from-instance must be from 0 to {size - 1}."
     )
-  job = instance.Job(
-    list(program), size, replicas, arguments.ipus_per_replica or 1, shown
-  )
+  ipus = arguments.ipus_per_replica or 1
+  name = uuid.uuid4().hex
+  job = instance.Job(list(program), size, replicas, ipus, shown, name)
   if size == 1:
     return instance.supervise(job, rank=0, local_rank=0)
   hosts = [name.strip() for name in arguments.host.split(",") if name.strip()]

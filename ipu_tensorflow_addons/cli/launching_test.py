@@ -3,6 +3,7 @@
 import importlib.util
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -53,11 +54,11 @@ with open(f"{rank}.json", "w") as file:
 
 @pytest.fixture
 def run(tmp_path):
-  def run(program, *options):
+  def run(program, *options, within=()):
     (tmp_path / "program.py").write_text(program)
     command = [sys.executable, "-m", "ipu_tensorflow_addons", "run"]
     return subprocess.run(
-      [*command, *options, "program.py"],
+      [*within, *command, *options, "program.py"],
       cwd=tmp_path,
       env={**os.environ, "PYTHONPATH": str(ROOT), "TF_POPLAR_FLAGS": ""},
       capture_output=True,
@@ -101,6 +102,7 @@ def test_four_replicas_take_the_steps_of_one_batch_however_they_are_shared(
     ("raise KeyError('its fault')", 1, "its fault"),
     ("os.kill(os.getpid(), 9)", 137, "instance 1 ended with status 137"),
     ("sys.exit()", 1, "Another instance has ended before this exchange"),
+    ("os._exit(0)", 1, "instance 1 ended without waiting for the others"),
   ],
 )
 def test_if_one_dies_the_others_end_with_its_error(
@@ -115,6 +117,25 @@ time.sleep(1000)
 """
   result = run(program, "--instances", "2")
   assert result.returncode == status and message in result.stderr
+
+
+@marks.exhaustive
+@needs_mpi
+def test_runs_whose_launchers_have_one_id_share_and_leave_no_memory(run):
+  program = """
+import os, popdist
+print(*(line for line in open("/proc/self/maps") if "/dev/shm/" in line))
+popdist.synchronize()
+os._exit(3)
+"""
+  # As in a container, ids start from 1 each time.
+  fresh_ids = ["unshare", "--map-root-user", "--pid", "--fork", "--mount-proc"]
+  if subprocess.call([*fresh_ids, "true"]):
+    pytest.skip("It needs a namespace of process ids.")
+  runs = [run(program, "--instances=2", within=fresh_ids) for _ in range(2)]
+  first, second = (set(re.findall(r"/\S+/mpich_\w+", r.stdout)) for r in runs)
+  assert first and second and not first & second
+  assert not any(map(os.path.exists, first | second))
 
 
 @marks.exhaustive

@@ -9,8 +9,10 @@ from __future__ import annotations
 
 import contextlib
 import os
+import re
 import threading
 import time
+from pathlib import Path
 from typing import Any, Iterator, NamedTuple
 
 _TOTAL_REPLICAS = "POPDIST_NUM_TOTAL_REPLICAS"
@@ -88,6 +90,7 @@ def joined() -> Iterator[None]:
   from mpi4py import MPI
 
   _world = MPI.COMM_WORLD.Dup()  # The program may use MPI too.
+  _unlink_shared_memory()
   try:
     yield
   except SystemExit as ending:
@@ -99,6 +102,18 @@ def joined() -> Iterator[None]:
       pass
     _world = None
     MPI.Finalize()
+
+
+def _unlink_shared_memory() -> None:
+  """Has MPICH's files in /dev/shm end with the run, however that ends.
+
+  MPICH 5 removes them only after a run that ends well. Every instance has
+  opened them by now.
+  """
+  mappings = Path("/proc/self/maps").read_bytes()
+  for path in re.findall(rb"/dev/shm/mpich_\w+", mappings):
+    with contextlib.suppress(FileNotFoundError):
+      os.unlink(path)
 
 
 def all_gather(value: Any, kind: str) -> list[Any]:
