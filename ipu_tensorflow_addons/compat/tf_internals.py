@@ -28,6 +28,7 @@ REQUIRED = {
   "device_util": "python.distribute.device_util",
   "dispatch": "python.util.dispatch",
   "eager_context": "python.eager.context",
+  "eager_core": "python.eager.core",
   "execute": "python.eager.execute",
   "forwardprop_util": "python.eager.forwardprop_util",
   "gen_nn_ops": "python.ops.gen_nn_ops",

@@ -9,6 +9,7 @@ configuration: it leaves `markers` wherever the configuration will matter.
   programs, sessions    Run a program, eagerly or in a TensorFlow 1 session.
   compiler              Rewrites a program for the configuration in force, by
                         `floats`, `randomness`, `kernels` and then `lockstep`.
+  float_operations      Names the operations that `floats` applies to.
   loose_operations      Has `floats` apply to what is on an IPU in no program.
   replica_variables     Gives each replica its own copy of what it writes.
   turns                 Spares replicas the lockstep, where that is safe.

@@ -15,6 +15,7 @@ from ipu_tensorflow_addons.compat import tf_internals
 from ipu_tensorflow_addons.compat.tf_internals import NodeDef
 from ipu_tensorflow_addons.ipu_model.runtime import (
   errors,
+  float_operations,
   library,
   markers,
   system,
@@ -33,93 +34,7 @@ _EXPONENT_BITS = 0x7F800000  # Of a float32.
 # The name that gives each run of a VarHandleOp a new variable.
 _ANONYMOUS = "cd2c89b7-88b7-44c8-ad83-06c2a9158347"
 
-# The last input of each is a divisor.
-_DIVISIONS = frozenset(
-  ["Div", "FloorDiv", "Inv", "RealDiv", "Reciprocal", "Rsqrt", "Xdivy"]
-)
-# These can overflow even float32. Any other infinity is a true one.
-_STEEP = frozenset(["Cosh", "Cumprod", "Exp", "Expm1", "Pow", "Prod", "Sinh"])
-_ARITHMETIC = (
-  _DIVISIONS
-  | _STEEP
-  | frozenset(
-    [
-      "Acos",
-      "Acosh",
-      "Add",
-      "AddN",
-      "AddV2",
-      "Asin",
-      "Atanh",
-      "AvgPool",
-      "AvgPool3D",
-      "AvgPool3DGrad",
-      "BatchMatMul",
-      "BatchMatMulV2",
-      "BiasAdd",
-      "BiasAddGrad",
-      "Conv2D",
-      "Conv2DBackpropFilter",
-      "Conv2DBackpropInput",
-      "Conv3D",
-      "Conv3DBackpropFilterV2",
-      "Conv3DBackpropInputV2",
-      "Cumsum",
-      "DepthwiseConv2dNative",
-      "DepthwiseConv2dNativeBackpropFilter",
-      "DepthwiseConv2dNativeBackpropInput",
-      "DivNoNan",
-      "Einsum",
-      "EuclideanNorm",
-      "L2Loss",
-      "LeakyRelu",
-      "Lgamma",
-      "Log",
-      "Log1p",
-      "LogSoftmax",
-      "MatMul",
-      "MaxPool3D",
-      "MaxPool3DGrad",
-      "Mean",
-      "Mul",
-      "MulNoNan",
-      "ReciprocalGrad",
-      "RsqrtGrad",
-      "ScatterNd",
-      "SegmentSum",
-      "Selu",
-      "SigmoidGrad",
-      "Sqrt",
-      "SqrtGrad",
-      "Square",
-      "SquaredDifference",
-      "Sub",
-      "Sum",
-      "Tan",
-      "TanhGrad",
-      "TensorScatterAdd",
-      "TensorScatterSub",
-      "UnsortedSegmentSum",
-    ]
-  )
-)
-# The CPU would overflow in the first of these, and has no float16 for the rest.
-_WIDE = ("Mean", "AvgPool3D", "MaxPool3D")
-# The starts of the names of operations that do arithmetic on variables.
-_UPDATES = (
-  "AssignAddVariableOp",
-  "AssignSubVariableOp",
-  "ResourceApply",
-  "ResourceScatterAdd",
-  "ResourceScatterDiv",
-  "ResourceScatterMul",
-  "ResourceScatterNdAdd",
-  "ResourceScatterNdSub",
-  "ResourceScatterSub",
-  "ResourceSparseApply",
-)
-
-# It takes an operation, a behaviour and the inputs, and returns any result.
+# It takes an operation, a behaviour and the inputs, and returns any results.
 Replacement = Callable[..., Any]
 
 
@@ -172,15 +87,10 @@ def merge_casts(node: NodeDef, editor: library.Editor) -> None:
     node.input[0], node.attr["SrcT"].type = source.input[0], _FLOAT
 
 
-def may_differ(op_type: str) -> bool:
-  """Returns whether the rules apply to some operations of this type."""
-  return op_type in _ARITHMETIC or op_type == "Cast"
-
-
 def replacement(behaviour: Behaviour, node: NodeDef) -> Replacement | None:
   """Returns one for a node whose result would differ on an IPU, or stop it."""
   function: Replacement
-  if node.op in _ARITHMETIC:
+  if node.op in float_operations.ROUNDED:
     dtype, function = node.attr["T"].type, _compute
   elif node.op == "Cast":
     dtype, function = node.attr["DstT"].type, _cast
@@ -188,15 +98,15 @@ def replacement(behaviour: Behaviour, node: NodeDef) -> Replacement | None:
       dtype = node.attr["SrcT"].type
     elif dtype != _HALF or node.attr["SrcT"].type == _HALF:
       return None
-  elif node.op.startswith(_UPDATES):
+  elif float_operations.is_update(node.op):
     dtype = node.attr["dtype" if "dtype" in node.attr else "T"].type
-    function = _update
+    function = update
   else:
     return None
   if dtype == _HALF:
-    is_needed = behaviour.saturates or node.op.startswith(_WIDE)
+    is_needed = behaviour.saturates or node.op.startswith(float_operations.WIDE)
   else:
-    is_needed = dtype == _FLOAT and behaviour.traps and function is not _update
+    is_needed = dtype == _FLOAT and behaviour.traps and function is not update
   return function if is_needed else None
 
 
@@ -233,14 +143,29 @@ def _rounding_override(nodes: Sequence[NodeDef]) -> bool | None:
 
 def _compute(
   operation: library.Operation, behaviour: Behaviour, *inputs: tf.Tensor
-) -> tf.Tensor:
+) -> list[tf.Tensor]:
   wide = list(map(_widen, inputs))
-  (result,) = _in_float32(operation).apply(*wide)
+  results = _in_float32(operation).apply(*wide)
+  outputs = tf_internals.op_def_registry.get(operation.type).output_arg
+  # The others are a batch normalization's statistics, which are float32.
+  return [
+    _round(operation, behaviour, wide, y) if output.type_attr == "T" else y
+    for output, y in zip(outputs, results)
+  ]
+
+
+def _round(
+  operation: library.Operation,
+  behaviour: Behaviour,
+  wide: Sequence[tf.Tensor],
+  result: tf.Tensor,
+) -> tf.Tensor:
+  """Rounds one result of an operation that was done on `wide` inputs."""
   is_pole: tf.Tensor | bool = False
-  if operation.type in _DIVISIONS:
+  if operation.type in float_operations.DIVISIONS:
     is_pole = tf.math.is_inf(result) & tf.equal(wide[-1], 0)
   dtype = tf.as_dtype(operation.node.attr["T"].type)
-  if operation.type in _STEEP and dtype == tf.float16:
+  if operation.type in float_operations.STEEP and dtype == tf.float16:
     result = tf.where(
       tf.math.is_inf(result), tf.sign(result) * tf.float32.max, result
     )
@@ -249,16 +174,16 @@ def _compute(
 
 def _cast(
   operation: library.Operation, behaviour: Behaviour, value: tf.Tensor
-) -> tf.Tensor:
+) -> list[tf.Tensor]:
   dtype = tf.as_dtype(operation.node.attr["DstT"].type)
   wide = tf.cast(value, tf.float32)
   if dtype == tf.float16:
-    return _finish(wide, dtype, behaviour, [wide])
+    return [_finish(wide, dtype, behaviour, [wide])]
   with tf.control_dependencies([_trap("inv", tf.math.is_nan(wide))]):
-    return tf.cast(value, dtype)
+    return [tf.cast(value, dtype)]
 
 
-def _update(
+def update(
   operation: library.Operation, behaviour: Behaviour, *inputs: tf.Tensor
 ) -> None:
   """Updates float32 copies of some variables, and then rounds them back."""

@@ -5,7 +5,8 @@ They are eager, or in a plain `tf.function`. `sessions` has those of sessions.
 
 from __future__ import annotations
 
-from typing import Any
+import functools
+from typing import Any, Iterable, List, Sequence, Tuple
 
 import numpy as np
 import tensorflow as tf
@@ -13,6 +14,7 @@ import tensorflow as tf
 from ipu_tensorflow_addons.compat import patching, tf_internals
 from ipu_tensorflow_addons.ipu_model.runtime import (
   errors,
+  float_operations,
   floats,
   library,
   placement,
@@ -20,19 +22,25 @@ from ipu_tensorflow_addons.ipu_model.runtime import (
   tracing,
 )
 
+# The nesting of an operation's results, whether it has state, the operation,
+# and the results.
+_Added = Tuple[Any, bool, tf.Operation, List[tf.Tensor]]
+
 
 @patching.wraps("tf_internals.op_def_library._apply_op_helper")
 def round_in_plain_functions(
   add_operation: patching.Function, op_type: str, /, *args: Any, **kwargs: Any
-) -> tuple[Any, bool, tf.Operation, list[tf.Tensor]]:
+) -> _Added:
   """An operation on an IPU overflows as it does there, in any function."""
+  if _is_rounded_update(op_type, kwargs.values()) and _is_loose():
+    return [], True, tracing.call_with(*_update(op_type, kwargs)), []
   *rest, op, outputs = add_operation(op_type, *args, **kwargs)
-  if floats.may_differ(op_type) and _is_loose():
+  if float_operations.has_rounded_results(op_type) and _is_loose():
     behaviour = floats.Behaviour.in_force()
     if function := floats.replacement(behaviour, op.node_def):
       operation = library.Operation.of(op.node_def)
       with system.tracing_with(compiling=True):  # Its parts are not loose.
-        outputs = [function(operation, behaviour, *op.inputs)]
+        outputs = function(operation, behaviour, *op.inputs)
   return (*rest, op, outputs)
 
 
@@ -45,22 +53,110 @@ def _is_loose() -> bool:
 
 
 @patching.wraps("tf_internals.pywrap_tfe.TFE_Py_FastPathExecute")
-def round_eager_operations(
-  execute: patching.Function, context: Any, op_type: str, name: str, *args: Any
+def take_the_slow_path(
+  execute: patching.Function, context: Any, op_type: str, *args: Any
 ) -> Any:
-  """So does an eager one, which is run again if its result is not finite."""
-  result = execute(context, op_type, name, *args)
-  if (
-    floats.may_differ(op_type)
-    and placement.is_ipu(context.device_name)
-    and result.dtype in (tf.float16, tf.float32)
-    and not np.isfinite(result).all()
-  ):
-    # The inputs come first, and then the attributes' names and values in turn.
-    inputs = tf_internals.op_def_registry.get(op_type).input_arg
-    keywords = {x.name: value for x, value in zip(inputs, args)}
-    keywords.update(zip(args[len(inputs) :: 2], args[len(inputs) + 1 :: 2]))
-    operation = getattr(tf.raw_ops, op_type)
+  """TensorFlow has two ways to run an eager operation, and one is watched."""
+  if _is_watched(context.device_name, op_type):
+    raise tf_internals.eager_core._FallbackException
+  return execute(context, op_type, *args)
+
+
+@patching.wraps("tf_internals.pywrap_tfe.TFE_Py_Execute")
+def round_eager_operations(
+  execute: patching.Function,
+  handle: Any,
+  device: str,
+  name: str | bytes,
+  inputs: Sequence[tf.Tensor],
+  attributes: Sequence[Any],
+  count: int,
+) -> list[tf.Tensor] | None:
+  """An eager operation on an IPU is run again if a result is not finite."""
+  op_type = tf.compat.as_str(name)
+  if not _is_watched(device, op_type):
+    return execute(handle, device, name, inputs, attributes, count)
+  if _is_rounded_update(op_type, inputs):
+    update, inputs = _update(op_type, _keywords(op_type, inputs, attributes))
     with errors.untagging():
-      return tracing.trace_once(lambda: operation(**keywords))()
-  return result
+      return update(*inputs)
+  results = execute(handle, device, name, inputs, attributes, count)
+  if all(
+    y.dtype not in (tf.float16, tf.float32) or np.isfinite(y).all()
+    for y in results or ()
+  ):
+    return results
+  keywords = _keywords(op_type, inputs, attributes)
+  with errors.untagging():
+    return tracing.trace_once(lambda: _add(op_type, keywords)[-1])()
+
+
+def _add(op_type: str, keywords: dict[str, Any]) -> _Added:
+  return tf_internals.op_def_library._apply_op_helper(op_type, **keywords)
+
+
+def _is_watched(device: str, op_type: str) -> bool:
+  return placement.is_ipu(device) and (
+    float_operations.has_rounded_results(op_type)
+    or float_operations.is_update(op_type)
+  )
+
+
+def _keywords(
+  op_type: str, inputs: Sequence[tf.Tensor], attributes: Sequence[Any]
+) -> dict[str, Any]:
+  """Returns the arguments of an eager operation, as `_add` takes them."""
+  keywords = dict(zip(attributes[::2], attributes[1::2]))
+  for x, value in zip(_inputs_of(op_type), inputs):
+    keywords.pop(x.type_attr, None)
+    # An operation that takes a list of tensors takes nothing else.
+    keywords[x.name] = inputs if keywords.pop(x.number_attr, 0) else value
+  return keywords
+
+
+def _inputs_of(op_type: str) -> Sequence[Any]:
+  return tf_internals.op_def_registry.get(op_type).input_arg
+
+
+def _is_rounded_update(op_type: str, arguments: Iterable[Any]) -> bool:
+  return (
+    float_operations.is_update(op_type)
+    and any(tf.is_tensor(x) and x.dtype == tf.float16 for x in arguments)
+    and floats.Behaviour.in_force().saturates
+  )
+
+
+def _update(
+  op_type: str, keywords: dict[str, Any]
+) -> tuple[tracing.ConcreteFunction, list[tf.Tensor]]:
+  """Returns a function that updates float16 as an IPU does, and its inputs."""
+  inputs = {
+    x.name: tf.convert_to_tensor(
+      keywords[x.name],
+      tf.float16 if x.type_attr in ("T", "dtype") else x.type or None,
+    )
+    for x in _inputs_of(op_type)
+  }
+  # It would change its variables if it were made where it belongs.
+  with tf.Graph().as_default():
+    blanks = {k: tf.compat.v1.placeholder(x.dtype) for k, x in inputs.items()}
+    _, _, op, _ = _add(op_type, {**keywords, **blanks})
+  function = _traced_update(
+    library.Operation.of(op.node_def),
+    floats.Behaviour.in_force(),
+    tuple(x.dtype for x in inputs.values()),
+  )
+  return function, list(inputs.values())
+
+
+@functools.lru_cache(maxsize=None)
+def _traced_update(
+  operation: library.Operation,
+  behaviour: floats.Behaviour,
+  dtypes: tuple[tf.DType, ...],
+) -> tracing.ConcreteFunction:
+  specs = [tf.TensorSpec(None, dtype) for dtype in dtypes]
+  with tf.init_scope(), system.tracing_with(compiling=True):
+    return tracing.trace_once(
+      lambda *inputs: floats.update(operation, behaviour, *inputs), *specs
+    )

@@ -5,6 +5,7 @@ import pytest
 import tensorflow as tf
 
 from conformance import fixtures
+from ipu_tensorflow_addons.compat import KERAS_3
 
 IPU, HALF = "/device:IPU:0", np.float16
 
@@ -31,12 +32,32 @@ def with_the_scope_outside(function, *inputs):
   )
 
 
+def scaled_by_400(x):
+  statistics = {"mean": [0.0], "variance": [0.5], "epsilon": 0.5}
+  return tf.compat.v1.nn.fused_batch_norm(
+    x, [400.0], [0.0], is_training=False, **statistics
+  )[0]
+
+
+def cross_entropy(logits):
+  return tf.raw_ops.SparseSoftmaxCrossEntropyWithLogits(
+    features=logits, labels=[0]
+  ).loss
+
+
+def in_a_program(function, *inputs):
+  program = tf.function(lambda *xs: function(*xs), autograph=False)
+  return fixtures.strategy(1).run(program, inputs)
+
+
 each_way = pytest.mark.parametrize(
   "run", [eagerly, with_the_scope_inside, with_the_scope_outside]
 )
 
 
-@each_way
+@pytest.mark.parametrize(
+  "run", [eagerly, with_the_scope_inside, with_the_scope_outside, in_a_program]
+)
 @pytest.mark.parametrize(
   ("function", "inputs", "expected"),
   [
@@ -45,12 +66,85 @@ each_way = pytest.mark.parametrize(
     (tf.divide, [HALF(3), HALF(0)], np.nan),
     (lambda x: tf.cast(x, tf.float16), [-1e9], -65504),
     (tf.divide, [3.0, 0.0], np.inf),
+    (lambda x: tf.reduce_sum(x, [0]), [HALF([6e4, 6e4])], 65504),
+    (lambda x: tf.add_n([x, x]), [HALF(6e4)], 65504),
+    (lambda x: tf.einsum("i,i", x, x), [HALF([400])], 65504),
+    (tf.math.xlogy, [HALF(60000), HALF(100)], 65504),
+    (
+      scaled_by_400,
+      [HALF([[[[400], [-400], [2]]]])],
+      [[[[65504], [-65504], [800]]]],
+    ),
+    (cross_entropy, [HALF([[-60000, 60000]])], [65504]),
   ],
 )
 def test_results(run, function, inputs, expected):
   fixtures.strategy(1)
   actual = run(function, *map(tf.constant, inputs))
   np.testing.assert_array_equal(actual, expected)
+
+
+def descend(w, step):
+  tf.raw_ops.ResourceApplyGradientDescent(
+    var=w.handle, alpha=HALF(-1), delta=step
+  )
+
+
+@each_way
+@pytest.mark.parametrize(
+  "update",
+  [
+    lambda w, step: w.assign_add(step),
+    lambda w, step: w.scatter_sub(tf.IndexedSlices(-step, [0, 1])),
+    descend,
+  ],
+)
+def test_a_variable_is_updated_once_and_saturates(run, update):
+  fixtures.strategy(1)
+  w = tf.Variable(HALF([60000, 1]))
+
+  def step_and_read(step):
+    update(w, step)
+    return w.read_value()
+
+  result = run(step_and_read, tf.constant(HALF([60000, 2])))
+  np.testing.assert_array_equal([result, w.numpy()], [[65504, 3]] * 2)
+
+
+@each_way
+def test_small_updates_are_rounded_at_random_if_that_is_asked(run):
+  fixtures.strategy(1, {"floating_point_behaviour.esr": 1})
+  w = tf.Variable(np.ones(20000, HALF))
+  run(w.assign_add, tf.fill([20000], HALF(2**-12)))
+  assert np.mean(w.numpy() > 1) == pytest.approx(0.25, abs=0.025)
+
+
+@each_way
+def test_batch_normalization_has_its_statistics_and_gradient(run):
+  def normalize(x, upstream):
+    with tf.GradientTape() as tape:
+      tape.watch(x)
+      y, mean, _ = tf.compat.v1.nn.fused_batch_norm(x, [1.0], [0.0])
+    return y, mean, tape.gradient(y, x, upstream)
+
+  x, upstream = np.array([1.0, 2, 6]), np.array([1.0, 0, -2])
+  deviation = np.sqrt(x.var() + 1e-3)
+  y = (x - 3) / deviation
+  slope = (upstream - upstream.mean() - y * np.mean(upstream * y)) / deviation
+  inputs = (tf.constant(HALF(a), shape=(3, 1, 1, 1)) for a in (x, upstream))
+  for actual, expected in zip(run(normalize, *inputs), (y, [3], slope)):
+    np.testing.assert_allclose(np.ravel(actual), expected, atol=2e-3)
+
+
+@pytest.mark.skipif(KERAS_3, reason="Keras 3 has no backend.function.")
+def test_a_keras_function_in_a_session_is_compiled():
+  fixtures.strategy(1)
+  with tf.Graph().as_default(), tf.compat.v1.Session().as_default():
+    x = tf.compat.v1.placeholder(tf.float16, [2])
+    with tf.device(IPU):
+      function = tf.keras.backend.function([x], [x * x])
+    for value in (HALF([400, 2]), tf.constant(HALF([400, 2]))):
+      np.testing.assert_array_equal(function([value]), [[65504, 4]])
 
 
 @each_way

@@ -381,6 +381,24 @@ def compile_the_programs_of_callables(
   )
 
 
+@patching.wraps("tf_internals.session.BaseSession._make_callable_from_options")
+def compile_the_programs_of_keras_functions(
+  make_callable: patching.Function, session: tf.compat.v1.Session, options: Any
+) -> Callable[..., Any]:
+  """Without eager execution, Keras would go round that compiling too."""
+  if not _uses_ipus(session.graph):
+    return make_callable(session, options)
+
+  def run(*values: Any, run_metadata: Any = None) -> list[Any]:
+    feeds = dict(zip(options.feed, values))
+    sources = {x.to_tensor: x.from_tensor for x in options.tensor_connection}
+    feeds.update(session.run(sources, feeds))
+    fetches = (list(options.fetch), list(options.target))
+    return session.run(fetches, feeds, options.run_options, run_metadata)[0]
+
+  return run
+
+
 @patching.wraps("tf_internals.control_flow_util.EnableControlFlowV2")
 def use_functional_control_flow(
   is_enabled: patching.Function, graph: tf.Graph

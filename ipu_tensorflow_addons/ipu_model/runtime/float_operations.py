@@ -1,0 +1,71 @@
+"""Names the operations whose results `floats` has to round or to check.
+
+Any other gives values that are no larger than its inputs, or that are bounded.
+"""
+
+from __future__ import annotations
+
+
+def _names(text: str) -> frozenset[str]:
+  return frozenset(text.split())
+
+
+# The last input of each is a divisor.
+DIVISIONS = _names(
+  "Div FloorDiv Inv RealDiv Reciprocal Rsqrt TruncateDiv Xdivy"
+)
+# These can overflow even float32. Any other infinity is a true one.
+STEEP = _names("""
+  Cosh Cumprod Exp Expm1 Pow Prod SegmentProd SegmentProdV2 Sinh
+  UnsortedSegmentProd
+""")
+_ELEMENTWISE = _names("""
+  Acos Acosh Add AddV2 Asin Atanh BiasAdd BiasAddV1 Digamma DivNoNan InvGrad
+  LeakyRelu LeakyReluGrad Lgamma Log Log1p Mul MulNoNan ReciprocalGrad RsqrtGrad
+  Selu SeluGrad SigmoidGrad Sqrt SqrtGrad Square SquaredDifference Sub Tan
+  TanhGrad Xlog1py Xlogy
+""")
+_SUMS = _names("""
+  AddN BiasAddGrad Cumsum EuclideanNorm L2Loss Mean ScatterNd SegmentMean
+  SegmentSum SegmentSumV2 SparseSegmentMean SparseSegmentSqrtN SparseSegmentSum
+  Sum TensorScatterAdd TensorScatterSub UnsortedSegmentSum
+""")
+_PRODUCTS = _names("""
+  BatchMatMul BatchMatMulV2 Conv Conv2D Conv2DBackpropFilter Conv2DBackpropInput
+  Conv3D Conv3DBackpropFilterV2 Conv3DBackpropInputV2 Cross
+  DepthwiseConv2dNative DepthwiseConv2dNativeBackpropFilter
+  DepthwiseConv2dNativeBackpropInput Einsum MatMul
+""")
+_LAYERS = _names("""
+  AvgPool AvgPool3D AvgPool3DGrad AvgPoolGrad FusedBatchNormGradV2
+  FusedBatchNormGradV3 FusedBatchNormV2 FusedBatchNormV3 LRN LRNGrad LogSoftmax
+  MaxPool3D MaxPool3DGrad MaxPoolGrad MaxPoolGradV2 ResizeNearestNeighborGrad
+  SoftmaxCrossEntropyWithLogits SparseSoftmaxCrossEntropyWithLogits
+""")
+ROUNDED = DIVISIONS | STEEP | _ELEMENTWISE | _SUMS | _PRODUCTS | _LAYERS
+
+# The CPU would overflow in the first of these, and has no float16 for the rest.
+WIDE = ("Mean", "AvgPool3D", "MaxPool3D")
+
+# The starts of the names of operations that do arithmetic on variables.
+_UPDATES = (
+  "AssignAddVariableOp",
+  "AssignSubVariableOp",
+  "ResourceApply",
+  "ResourceScatterAdd",
+  "ResourceScatterDiv",
+  "ResourceScatterMul",
+  "ResourceScatterNdAdd",
+  "ResourceScatterNdSub",
+  "ResourceScatterSub",
+  "ResourceSparseApply",
+)
+
+
+def is_update(op_type: str) -> bool:
+  """Returns whether an operation does arithmetic on a variable, in place."""
+  return op_type.startswith(_UPDATES)
+
+
+def has_rounded_results(op_type: str) -> bool:
+  return op_type in ROUNDED or op_type == "Cast"
