@@ -1,5 +1,6 @@
 """Files that TensorFlow 2.6 wrote, against what it computed from them."""
 
+import copy
 import os
 import shutil
 import subprocess
@@ -52,8 +53,8 @@ def test_a_model_loads_rewrites_and_trains_on(
 ):
   folder = old_files / package / make.__name__
   model = migration.load_model(folder / file)
-  for copy in (model, migration.to_stock(model)):
-    copy.save(tmp_path / "copy.keras")
+  for each in (model, migration.to_stock(model)):
+    each.save(tmp_path / "copy.keras")
     assert_computes(
       keras.saving.load_model(tmp_path / "copy.keras"), folder, "predicted"
     )
@@ -95,6 +96,46 @@ def test_a_built_model_computes_as_the_keras_that_trained_it(
     assert_computes(again, folder, "predicted")
 
 
+def from_json(model):
+  return keras.models.model_from_json(model.to_json())
+
+
+@pytest.mark.parametrize("name", ["masked", "masked_statistics"])
+@pytest.mark.parametrize(
+  "copy_of", [keras.models.clone_model, from_json, copy.deepcopy]
+)
+def test_a_copy_and_its_weights_keep_the_meaning(
+  old_files, name, copy_of, tmp_path
+):
+  folder, make = old_files / "ours" / name, getattr(old_models, name)
+  model, inputs = make(old_models.OURS)
+  migration.load_weights(model, folder / "checkpoints")
+  second = copy_of(model)
+  second.set_weights(model.get_weights())
+  assert_computes(second, folder, "predicted")
+  second.save_weights(tmp_path / "new.weights.h5")
+  tf.train.Checkpoint(second).write(tmp_path / "new")
+  (third, _), (fourth, _) = make(old_models.OURS), make(old_models.OURS)
+  third.load_weights(tmp_path / "new.weights.h5")
+  assert_computes(third, folder, "predicted")
+  fourth.predict(old_models.arranged(fourth, inputs))
+  tf.train.Checkpoint(fourth).read(tmp_path / "new").expect_partial()
+  (expected,) = arrays(folder / "predicted.npz")
+  actual = fourth.predict(old_models.arranged(fourth, inputs))
+  np.testing.assert_allclose(actual, expected, 2e-5, 2e-5)
+
+
+@pytest.mark.parametrize("models", [keras.models, tf.keras.models])
+def test_a_clone_of_a_users_layer_keeps_the_meaning(old_files, models):
+  whole, _ = old_models.subclassed(old_models.OURS)
+  migration.load_weights(whole, old_files / "ours/subclassed/checkpoints")
+  model = keras.Sequential([keras.Input((5, 4)), whole.block])
+  clone = models.clone_model(model)
+  clone.set_weights(model.get_weights())
+  x = np.random.default_rng(0).normal(size=(3, 5, 4))
+  np.testing.assert_array_equal(clone(x), model(x))
+
+
 def test_the_functions_in_a_call_are_keras_2s_inside_another_model(old_files):
   folder = old_files / "ours/product"
   model, _ = old_models.product(old_models.OURS)
@@ -119,8 +160,22 @@ def test_a_new_head_on_an_old_model_keeps_each_meaning(
   assert second.layers[-1].activation is keras.activations.hard_sigmoid
 
 
-@pytest.mark.parametrize("file", ["last", "new.weights.h5", "new.keras"])
-def test_weights_that_keras_3_trained_get_its_layers(old_files, file, tmp_path):
+def read(model, path):
+  tf.train.Checkpoint(model).read(path).assert_consumed()
+
+
+@pytest.mark.parametrize(
+  ("file", "load"),
+  [
+    ("last", read),
+    ("last", migration.load_weights),
+    ("new.weights.h5", migration.load_weights),
+    ("new.keras", migration.load_weights),
+  ],
+)
+def test_weights_that_keras_3_trained_get_its_layers(
+  old_files, file, load, tmp_path
+):
   old, (inputs,) = old_models.masked_statistics(old_models.OURS)
   path = tmp_path / file
   if file == "last":
@@ -129,7 +184,7 @@ def test_weights_that_keras_3_trained_get_its_layers(old_files, file, tmp_path):
     (old.save if path.suffix == ".keras" else old.save_weights)(path)
   new, _ = old_models.masked_statistics(old_models.OURS)
   migration.load_weights(new, old_files / "ours/masked_statistics/weights.h5")
-  migration.load_weights(new, path)
+  load(new, path)
   np.testing.assert_array_equal(new(inputs), old(inputs))
 
 

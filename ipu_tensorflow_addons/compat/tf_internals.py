@@ -66,6 +66,7 @@ REQUIRED = {
 
 # Only Keras 3 needs these, and TensorFlow 2.6 lacks some of them.
 REQUIRED_BY_KERAS_3 = {
+  "CheckpointPosition": "python.checkpoint.restore:CheckpointPosition",
   "autotrackable": "python.trackable.autotrackable",
   "checkpoint": "python.checkpoint.checkpoint",
   "data_structures": "python.trackable.data_structures",

@@ -4,11 +4,12 @@
 from ipu_tensorflow_addons import compat as _compat  # noqa: F401
 from ipu_tensorflow_addons.compat import op_layer as _op_layer  # noqa: F401
 from ipu_tensorflow_addons.compat import patching as _patching
+from ipu_tensorflow_addons.compat.keras2 import copies as _copies
 from ipu_tensorflow_addons.compat.keras2 import marks as _marks
 from ipu_tensorflow_addons.compat.saving import graphcore_configs as _configs
 from ipu_tensorflow_addons.keras import layers, optimizers
 
 _configs.load_graphcores_classes.apply()
-_patching.apply(_marks)
+_patching.apply(_copies, _marks)
 
 __all__ = ["layers", "optimizers"]

@@ -32,7 +32,6 @@ _NOT_WEIGHTS = (
 )
 # A SavedModel has these lists, in which such things are mixed with weights.
 _MIXED_LISTS = ("non_trainable_variables", "trainable_variables", "variables")
-_ONLY_IN_KERAS_2 = ("keras_api", "layer-0")
 
 # By a graph model's id, its layers in the order in which Keras 2 had them.
 LayerOrders = Mapping[int, Sequence[keras.Layer]]
@@ -64,17 +63,6 @@ class CheckpointGraph:
       for attribute in node.attributes
       if attribute.name == "VARIABLE_VALUE"
     }
-
-  def keras_2_release(self) -> int | None:
-    """Returns the minor release of Keras 2 that wrote it, if one did.
-
-    A checkpoint names no release, so this is 2.6 or else the last.
-    """
-    # TensorFlow 2.9 added this field.
-    if not self.nodes[ROOT].HasField("has_checkpoint_values"):
-      return 6
-    names = {edge.local_name for node in self.nodes for edge in node.children}
-    return None if names.isdisjoint(_ONLY_IN_KERAS_2) else 15
 
   def children(self, node_id: int | None) -> dict[str, int]:
     """Returns a node's children by name. None stands for a missing node."""

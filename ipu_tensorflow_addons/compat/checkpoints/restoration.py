@@ -61,7 +61,7 @@ class Restoration:
     self._weights_by_node: dict[int, keras.Variable] = {}
     self._problems: list[str] = []
     self._needs_adapting = orders is None
-    self._release = self.graph.keras_2_release()
+    self._release = marks.release_of_checkpoint(self.graph.nodes)
     self._models: list[keras.Layer] = []
 
   def restore_all(self) -> None:

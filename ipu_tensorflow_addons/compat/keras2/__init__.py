@@ -8,4 +8,5 @@ stored weights bring their meaning with them, to the layers that load them.
   masked_layers.py  The subclasses that treat masks as Keras 2.6 did.
   calls.py          The functions that a user's own `call` may use.
   marks.py          Saves which layers were changed, and restores that.
+  copies.py         Hands that record on to the copies of a model.
 """

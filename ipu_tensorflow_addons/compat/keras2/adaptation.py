@@ -64,7 +64,7 @@ def adapt(model: Layer, release: int, has_masks: bool) -> list[str]:
     has_hard_gates = any(map(changes.has_default_gates, unit._flatten_layers()))
     mark = changes.mark_of(unit) or changes.Mark(release, False, has_hard_gates)
     mark = mark._replace(release=release, has_masks=has_masks)
-    if changes.set_mark(unit, mark):
+    if changes.set_mark(unit, mark, if_needed=True):
       changed.append(unit.name)
   return changed
 

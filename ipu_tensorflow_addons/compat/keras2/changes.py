@@ -20,6 +20,7 @@ from ipu_tensorflow_addons.compat.keras2 import calls, masked_layers
 from ipu_tensorflow_addons.compat.layer import mask_of
 
 _HAS_DEFAULT_GATES = "_has_default_gates"
+_SDK_RELEASE = 6  # Every change applies to the layers of Keras 2.6.
 
 _CONV_LSTMS = (
   keras.layers.ConvLSTM1D,
@@ -71,6 +72,13 @@ def hard_sigmoid(dtype: str | None) -> Layer:
   return pipeline
 
 
+def _is_hard_sigmoid(value: object) -> bool:
+  """Returns whether something is from `hard_sigmoid`, or is a copy of that."""
+  return isinstance(value, keras.layers.Pipeline) and [
+    getattr(x, "scale", getattr(x, "max_value", None)) for x in value.layers
+  ] == [0.2, 1.0]
+
+
 def units(model: Layer) -> list[Layer]:
   """Returns a model's layers at any depth, but not the parts of stock ones."""
   is_open = isinstance(model, (keras.Model, keras.layers.TimeDistributed))
@@ -112,8 +120,28 @@ def mark_of(unit: Layer) -> Mark | None:
   return adaptation and adaptation.mark
 
 
-def set_mark(unit: Layer, mark: Mark | None) -> bool:
-  """Has a unit compute as a mark says, or as in Keras 3 if there is none.
+def evident_mark(unit: Layer) -> Mark | None:
+  """Returns the mark that a stock unit's classes and activations show, if any.
+
+  A layer that is made from a changed one's config has those from the start.
+  """
+  if not _is_stock(unit) or isinstance(unit, keras.Model):
+    return None
+  parts = _own_parts(unit)
+  has_masks = any(isinstance(x, masked_layers.Keras2Layer) for x in parts)
+  values = (value for part in parts for value in vars(part).values())
+  if has_masks or any(map(_is_hard_sigmoid, values)):
+    return Mark(_SDK_RELEASE, has_masks, _has_hard_gates(parts))
+  return None
+
+
+def set_mark(unit: Layer, mark: Mark | None, if_needed: bool = False) -> bool:
+  """Has a unit compute as a mark says, or as it was made to if there is none.
+
+  Args:
+    unit: The layer.
+    mark: What its weights need.
+    if_needed: Whether to leave it unmarked if that would make no difference.
 
   Returns:
     Whether any of Keras's layers or arguments had to change.
@@ -124,27 +152,35 @@ def set_mark(unit: Layer, mark: Mark | None) -> bool:
   if earlier:
     earlier.undo.close()
   if mark is None:
+    set_mark(unit, evident_mark(unit))
     return True
   undo = contextlib.ExitStack()
-  inner = {id(part) for x in units(unit)[1:] for part in x._flatten_layers()}
-  parts = [x for x in _outside_pipelines(unit) if id(x) not in inner]
+  parts = _own_parts(unit)
   are_changed = [_change(part, mark, undo) for part in parts]
   if mark.has_masks and any(are_changed):
     _forget_recorded_masks(unit)
   has_users_code = any(map(_runs_users_code, parts))
   if has_users_code:
     patching.apply(calls)
-  if any(are_changed) or has_users_code:
-    conv_lstms = [x for x in parts if isinstance(x, _CONV_LSTMS)]
-    has_hard_gates = any(
-      isinstance(x.recurrent_activation, keras.layers.Pipeline)
-      for x in conv_lstms
-    )
-    mark = mark._replace(has_hard_gates=has_hard_gates)
+  if any(are_changed) or has_users_code or earlier or not if_needed:
+    mark = mark._replace(has_hard_gates=_has_hard_gates(parts))
     unit.__dict__[calls.ADAPTATION] = _Adaptation(mark, undo)
     unit._track_trackable(tf.Module(), mark.edge)  # For checkpoints.
     undo.callback(unit._delete_tracking, mark.edge)
   return any(are_changed)
+
+
+def _own_parts(unit: Layer) -> list[Layer]:
+  """Returns a unit and its parts, but for the units inside it."""
+  inner = {id(part) for x in units(unit)[1:] for part in x._flatten_layers()}
+  return [x for x in _outside_pipelines(unit) if id(x) not in inner]
+
+
+def _has_hard_gates(parts: list[Layer]) -> bool:
+  return any(
+    isinstance(x, _CONV_LSTMS) and _is_hard_sigmoid(x.recurrent_activation)
+    for x in parts
+  )
 
 
 def _forget_recorded_masks(layer: Layer) -> None:

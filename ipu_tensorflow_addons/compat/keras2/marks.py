@@ -30,12 +30,25 @@ are_ignored = contextvars.ContextVar("are_ignored", default=False)
 # Stored weights hold this name, so it can never change.
 _ENTRY = "_keras_2"
 _EDGE = re.compile(rf"{_ENTRY}_(\d+)_([01])_([01])")
+_ONLY_IN_KERAS_2 = ("keras_api", "layer-0")
 
 
 def release_of_version(version: object) -> int | None:
   """Returns the minor release in a version of Keras 2, and else None."""
   match = re.match(r"(?:b')?2\.(\d+)", str(version))
   return int(match[1]) if match else None
+
+
+def release_of_checkpoint(nodes: Sequence[Any]) -> int | None:
+  """Returns the minor release of Keras 2 that wrote a checkpoint, if one did.
+
+  A checkpoint's nodes name no release, so this is 2.6 or else the last.
+  """
+  # TensorFlow 2.9 added this field.
+  if not nodes[0].HasField("has_checkpoint_values"):
+    return 6
+  names = {edge.local_name for node in nodes for edge in node.children}
+  return None if names.isdisjoint(_ONLY_IN_KERAS_2) else 15
 
 
 def _mark(numbers: Iterable[Any]) -> Mark:
@@ -54,6 +67,25 @@ def restore(model: Layer, marks: Iterable[tuple[Layer, Mark | None]]) -> None:
   are_changed = [changes.set_mark(layer, mark) for layer, mark in marks]
   if any(are_changed):
     adaptation.trace_again(model)
+
+
+@patching.wraps("tf_internals.CheckpointPosition.bind_object", when=KERAS_3)
+def read_marks(bind: patching.Function, position: Any, trackable: Any) -> bool:
+  """A layer that TensorFlow itself restores takes its checkpoint's mark."""
+  is_new = bind(position, trackable)
+  if not (is_new and isinstance(trackable, keras.layers.Layer)):
+    return is_new
+  checkpoint = position.checkpoint
+  mark = among_edges(x.local_name for x in position.object_proto.children)
+  if (
+    mark != changes.mark_of(trackable)
+    and release_of_checkpoint(checkpoint.object_graph_proto.nodes) is None
+    and changes.set_mark(trackable, mark)
+  ):
+    for owner in list(checkpoint.object_by_proto_id.values()):
+      if isinstance(owner, keras.Model):
+        adaptation.trace_again(owner)
+  return is_new
 
 
 # Keras 3's own formats.
