@@ -172,6 +172,10 @@ class Dispatcher:
   def _on_arrive(self, client: _Client, test: str, size: int) -> None:
     self._give_ticket(client, Ticket(test, "", size, Stage.ARRIVED))
 
+  def _on_weigh(self, client: _Client, memory: int) -> None:
+    if client.ticket:  # One that did not come by the gate has none yet.
+      client.ticket.memory = memory
+
   def _on_start(self, client: _Client, test: str, part: str, size: int) -> None:
     if client.ticket:
       client.ticket.part, client.ticket.stage = part, Stage.READY

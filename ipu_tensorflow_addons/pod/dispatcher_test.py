@@ -45,6 +45,17 @@ def test_only_a_pods_worth_of_tests_get_ready_ahead():
   assert waiting.to_prepare().test == "fits now"
 
 
+@pytest.mark.parametrize(
+  ("mebibytes", "ready"), [(64, 13), (128, 7), (256, 4), (4096, 4)]
+)
+def test_small_tests_share_a_place_to_wait_in(mebibytes, ready):
+  waiting = waiting_list(Stage.ARRIVED, {}, **{f"t{i}": 4 for i in range(40)})
+  waiting.add(Ticket("running", "", 1, Stage.HOLDING, (0,)))
+  while ticket := waiting.to_prepare():
+    ticket.stage, ticket.memory = Stage.READY, mebibytes * 2**20
+  assert len(waiting.at(Stage.READY)) == ready
+
+
 def test_a_test_that_hangs_up_gives_its_ipus_to_the_next():
   with Dispatcher(lambda: DEVICES, {}).serving() as address:
     first, second = turns.Connection(address), turns.Connection(address)

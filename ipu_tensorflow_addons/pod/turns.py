@@ -3,6 +3,7 @@
 Each message is a line of JSON, which lists a verb and its arguments:
 
   arrive TEST IPUS      Is answered once the test may get ready. See gate.py.
+  weigh BYTES           Tells how much memory it takes, now that it is ready.
   start TEST PART IPUS  Is answered with a `Turn`, once a group is free.
   hold IPU_IDS          Tells which group the test has reserved.
   if_crashed NOTE       Leaves a note for the owner, in case it hangs up.
@@ -64,6 +65,9 @@ class Connection:
         self._socket.connect(address)
     self._socket.settimeout(None)  # A test may have set a default.
     _sockets.add(self._socket)
+
+  def weigh(self, memory: int) -> None:
+    self._tell("weigh", memory)
 
   def start(self, test: str, part: str, size: int) -> Turn:
     """Waits for a run's turn.

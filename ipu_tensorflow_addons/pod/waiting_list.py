@@ -5,7 +5,9 @@ around it. With no durations, tests go in the order of their arrival: in
 simulations that beats any order by size.
 
 IPUs are scarce, so a test imports its code before it has any. Memory is limited
-too, so no more tests get ready in advance than the pod has IPUs.
+too, so there is one place for each IPU in which to wait, ready. Small tests
+share a place. The cores can thus prepare many of them while wide tests hold the
+pod, in place of leaving the pod idle for them later.
 """
 
 from __future__ import annotations
@@ -17,6 +19,9 @@ from typing import Callable, Iterable, Iterator, Mapping, Sequence
 
 from ipu_tensorflow_addons.sdk import hardware
 from ipu_tensorflow_addons.sdk.hardware import Device
+
+# A test that takes this many bytes or more has a place to itself.
+_PLACE_BYTES = 256 * 2**20
 
 
 class Stage(enum.Enum):
@@ -38,6 +43,7 @@ class Ticket:
     size: How many IPUs it needs.
     stage: How far it has come.
     ipus: Those that it holds.
+    memory: The bytes that it takes. It counts as large until it is ready.
   """
 
   test: str
@@ -45,6 +51,7 @@ class Ticket:
   size: int
   stage: Stage
   ipus: tuple[int, ...] = ()
+  memory: int = _PLACE_BYTES
 
 
 class WaitingList:
@@ -92,7 +99,8 @@ class WaitingList:
     for ticket, _ in self._place(ahead + arrived):
       if ticket.stage is Stage.ARRIVED:  # IPUs are idle for want of it.
         return ticket
-    return arrived[0] if arrived and len(ahead) < self._pod_size else None
+    taken = sum(min(ticket.memory / _PLACE_BYTES, 1) for ticket in ahead)
+    return arrived[0] if arrived and taken + 1 <= self._pod_size else None
 
   def _work(self, ticket: Ticket) -> float:
     return ticket.size * self._durations.get(ticket.test, self._typical)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import json
 import os
+import resource
 import select
 import socket
 import sys
@@ -23,10 +24,12 @@ class Child:
 
   Attributes:
     id: Its process id.
+    memory: The most bytes that it had used, when it asked for its IPUs.
   """
 
   def __init__(self, process_id: int, channel: socket.socket) -> None:
     self.id = process_id
+    self.memory = 0
     self._channel = channel
 
   def asks(self) -> bool:
@@ -35,7 +38,9 @@ class Child:
     while not select.select([self._channel], [], [], _POLL_SECONDS)[0]:
       if os.waitid(os.P_PID, self.id, os.WEXITED | os.WNOHANG | os.WNOWAIT):
         return False
-    return bool(self._channel.recv(1))
+    request = self._channel.recv(64)
+    self.memory = int(request or 0)
+    return bool(request)
 
   def give(self, variables: Mapping[str, str]) -> None:
     """Lets it go on, with the variables that name its IPUs."""
@@ -67,7 +72,8 @@ def take_ipus() -> None:
     if _to_parent is None:
       return
     with _to_parent, _to_parent.makefile("rb") as answers:
-      _to_parent.sendall(b"?")
+      kibibytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+      _to_parent.sendall(b"%d\n" % (kibibytes * 1024))
       answer = answers.readline()
     _to_parent = None
     if not answer:  # The parent has gone. No test may catch this, and go on.

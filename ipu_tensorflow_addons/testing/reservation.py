@@ -102,6 +102,8 @@ class _Keeper:
         if child.asks() and not timer.has_expired:
           timer.stop()
           _on_signals(signal.SIG_DFL)
+          if self._dispatcher:
+            self._dispatcher.weigh(child.memory)
           reservation = held.enter_context(
             reservations.reserve(
               self._size, self._pod, self._dispatcher, self._test, self._part

@@ -1,4 +1,6 @@
+import json
 import os
+import socket
 import subprocess
 import sys
 import time
@@ -7,7 +9,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from ipu_tensorflow_addons.pod import locks, sweep_protocol
+from ipu_tensorflow_addons.pod import locks, sweep_protocol, turns
 from ipu_tensorflow_addons.sdk import hardware
 from ipu_tensorflow_addons.testing import marks, reservation
 
@@ -16,8 +18,8 @@ from ipu_tensorflow_addons.testing import marks, reservation
 def start(tmp_path, monkeypatch):
   monkeypatch.setenv("IPU_ADDONS_POD", str(tmp_path))
 
-  def start(script, ipus=2, timeout=60):
-    code = f"import {reservation.__name__} as r\n"
+  def start(script, ipus=2, timeout=60, first="", **options):
+    code = f"import {reservation.__name__} as r\n{first}\n"
     code += f"r.run_program({ipus}, ['sh', '-c', {script!r}])"
     return subprocess.Popen(
       [sys.executable, "-Bc", code],
@@ -33,6 +35,7 @@ def start(tmp_path, monkeypatch):
       stdout=subprocess.PIPE,
       stderr=subprocess.STDOUT,
       text=True,
+      **options,
     )
 
   return start
@@ -104,6 +107,22 @@ def test_with_no_dispatcher_a_rerun_still_goes_elsewhere(start, tmp_path):
     for script in ("false", "true", "true")
   ]
   assert groups == [[0, 1], [2, 3], [0, 1]]
+
+
+def test_the_dispatcher_learns_how_much_memory_a_test_waits_with(
+  start, monkeypatch
+):
+  dispatcher, test = socket.socketpair()
+  with dispatcher, dispatcher.makefile() as messages:
+    with test:
+      monkeypatch.setenv(turns.ADDRESS, str(test.fileno()))
+      process = start(
+        "true", first="data = b'x' * 100 * 2**20", pass_fds=[test.fileno()]
+      )
+    verb, memory = json.loads(messages.readline())
+  process.communicate()
+  assert verb == "weigh"
+  assert 100 < memory / 2**20 < 200
 
 
 def test_a_test_that_can_never_fit_does_not_wait(start):
