@@ -121,6 +121,22 @@ time.sleep(1000)
 
 @marks.exhaustive
 @needs_mpi
+def test_a_forked_child_ends_by_itself(run):
+  program = """
+import os, sys, popdist
+if popdist.getInstanceIndex() == 0:
+  if not os.fork():
+    sys.exit()
+  assert os.wait()[1] == 0
+popdist.synchronize()
+print("met")
+"""
+  result = run(program, "--instances=2")
+  assert (result.returncode, result.stdout.count("met")) == (0, 2)
+
+
+@marks.exhaustive
+@needs_mpi
 def test_runs_whose_launchers_have_one_id_share_and_leave_no_memory(run):
   program = """
 import os, popdist

@@ -91,12 +91,14 @@ def joined() -> Iterator[None]:
 
   _world = MPI.COMM_WORLD.Dup()  # The program may use MPI too.
   _unlink_shared_memory()
+  process = os.getpid()
   try:
     yield
   except SystemExit as ending:
     if ending.code not in (None, 0):
       raise
-  if not MPI.Is_finalized():
+  # A forked child ends here too, but it is no instance.
+  if os.getpid() == process and not MPI.Is_finalized():
     # Each exchange that another still tries gets the same answer.
     while {kind for kind, _ in _exchange(_THE_END, None)} != {_THE_END}:
       pass
