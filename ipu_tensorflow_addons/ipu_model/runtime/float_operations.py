@@ -1,6 +1,6 @@
 """Names the operations whose results `floats` has to round or to check.
 
-Any other gives values that are no larger than its inputs, or that are bounded.
+Any other is left to the host's own arithmetic. Most of those cannot overflow.
 """
 
 from __future__ import annotations
@@ -26,21 +26,24 @@ _ELEMENTWISE = _names("""
   TanhGrad Xlog1py Xlogy
 """)
 _SUMS = _names("""
-  AddN BiasAddGrad Cumsum EuclideanNorm L2Loss Mean ScatterNd SegmentMean
-  SegmentSum SegmentSumV2 SparseSegmentMean SparseSegmentSqrtN SparseSegmentSum
-  Sum TensorScatterAdd TensorScatterSub UnsortedSegmentSum
+  AddN BiasAddGrad Cumsum EuclideanNorm L2Loss Mean MirrorPadGrad ScatterNd
+  SegmentMean SegmentSum SegmentSumV2 SparseSegmentMean SparseSegmentMeanGrad
+  SparseSegmentSqrtN SparseSegmentSqrtNGrad SparseSegmentSum
+  SparseSegmentSumGrad Sum TensorScatterAdd TensorScatterSub UnsortedSegmentSum
 """)
 _PRODUCTS = _names("""
   BatchMatMul BatchMatMulV2 Conv Conv2D Conv2DBackpropFilter Conv2DBackpropInput
   Conv3D Conv3DBackpropFilterV2 Conv3DBackpropInputV2 Cross
   DepthwiseConv2dNative DepthwiseConv2dNativeBackpropFilter
-  DepthwiseConv2dNativeBackpropInput Einsum MatMul
+  DepthwiseConv2dNativeBackpropInput Einsum MatMul SparseTensorDenseMatMul
 """)
 _LAYERS = _names("""
-  AvgPool AvgPool3D AvgPool3DGrad AvgPoolGrad FusedBatchNormGradV2
+  AvgPool AvgPool3D AvgPool3DGrad AvgPoolGrad Dilation2D
+  Dilation2DBackpropFilter Dilation2DBackpropInput FusedBatchNormGradV2
   FusedBatchNormGradV3 FusedBatchNormV2 FusedBatchNormV3 LRN LRNGrad LogSoftmax
-  MaxPool3D MaxPool3DGrad MaxPoolGrad MaxPoolGradV2 ResizeNearestNeighborGrad
-  SoftmaxCrossEntropyWithLogits SparseSoftmaxCrossEntropyWithLogits
+  MaxPool3D MaxPool3DGrad MaxPoolGrad MaxPoolGradV2 MaxPoolGradWithArgmax
+  ResizeBilinearGrad ResizeNearestNeighborGrad SoftmaxCrossEntropyWithLogits
+  SparseSoftmaxCrossEntropyWithLogits
 """)
 ROUNDED = DIVISIONS | STEEP | _ELEMENTWISE | _SUMS | _PRODUCTS | _LAYERS
 
@@ -60,6 +63,8 @@ _UPDATES = (
   "ResourceScatterSub",
   "ResourceSparseApply",
 )
+# The updates that only add to a variable, or subtract from it.
+SIGNS_OF_STEPS = {"AssignAddVariableOp": 1, "AssignSubVariableOp": -1}
 
 
 def is_update(op_type: str) -> bool:

@@ -49,6 +49,7 @@ class Behaviour(NamedTuple):
     div0: Whether division by zero does.
     inv: Whether an invalid operation does.
     is_stochastic: Whether float16 rounds up or down at random.
+    seed: With `seed2`, TensorFlow's seeds for that. A program sets its own.
   """
 
   saturates: bool = False
@@ -57,19 +58,19 @@ class Behaviour(NamedTuple):
   div0: bool = False
   inv: bool = False
   is_stochastic: bool = False
+  seed: int = 0
+  seed2: int = 0
 
   @classmethod
   def in_force(cls) -> Behaviour:
     if flags.use_ipu_model():
       return cls()
     set_all = system.option("floating_point_behaviour.set_all")
-    return cls(
-      True,
-      *(
-        bool(set_all or system.option(f"floating_point_behaviour.{name}"))
-        for name in ("nanoo", "oflo", "div0", "inv", "esr")
-      ),
+    nanoo, oflo, div0, inv, esr = (
+      bool(set_all or system.option(f"floating_point_behaviour.{name}"))
+      for name in ("nanoo", "oflo", "div0", "inv", "esr")
     )
+    return cls(True, nanoo, oflo, div0, inv, esr)
 
   @property
   def traps(self) -> bool:
@@ -166,9 +167,7 @@ def _round(
     is_pole = tf.math.is_inf(result) & tf.equal(wide[-1], 0)
   dtype = tf.as_dtype(operation.node.attr["T"].type)
   if operation.type in float_operations.STEEP and dtype == tf.float16:
-    result = tf.where(
-      tf.math.is_inf(result), tf.sign(result) * tf.float32.max, result
-    )
+    result = _without_infinities(result)
   return _finish(result, dtype, behaviour, wide, is_pole)
 
 
@@ -208,6 +207,34 @@ def update(
     tf.raw_ops.AssignVariableOp(
       resource=variable, value=_finish(result, tf.float16, behaviour, values)
     )
+
+
+def update_in_place(
+  operation: library.Operation, behaviour: Behaviour, *inputs: tf.Tensor
+) -> None:
+  """Does as `update` where XLA, which can make no variable, will compile it."""
+  variables = [tensor for tensor in inputs if tensor.dtype == tf.resource]
+
+  def read(variable: tf.Tensor) -> tf.Tensor:
+    return _widen(tf.raw_ops.ReadVariableOp(resource=variable, dtype=_HALF))
+
+  before = list(map(read, variables))
+  if sign := float_operations.SIGNS_OF_STEPS.get(operation.type):
+    after = [before[0] + sign * _widen(inputs[1])]
+  else:  # The host rounds these, so only their overflow is put right.
+    operation.apply(*inputs)
+    after = [
+      tf.where(tf.math.is_finite(old), _without_infinities(read(variable)), old)
+      for variable, old in zip(variables, before)
+    ]
+  for variable, result in zip(variables, after):
+    rounded = _finish(result, tf.float16, behaviour, before)
+    tf.raw_ops.AssignVariableOp(resource=variable, value=rounded)
+
+
+def _without_infinities(result: tf.Tensor) -> tf.Tensor:
+  largest = tf.sign(result) * tf.float32.max
+  return tf.where(tf.math.is_inf(result), largest, result)
 
 
 def _widen(tensor: tf.Tensor) -> tf.Tensor:
@@ -260,7 +287,7 @@ def _finish(
     if behaviour.nanoo:
       rounded = tf.where(overflows, nan, rounded)
     if behaviour.is_stochastic:
-      rounded = _round_at_random(rounded)
+      rounded = _round_at_random(rounded, behaviour)
     result = tf.where(tf.math.is_inf(result), result, rounded)
     if is_pole is not False:
       result = tf.where(is_pole, nan, result)
@@ -276,14 +303,19 @@ def _trap(flag: str, is_fault: tf.Tensor | bool) -> tf.Operation:
   return errors.unless(tf.logical_not(tf.reduce_any(is_fault)), error)
 
 
-def _round_at_random(value: tf.Tensor) -> tf.Tensor:
+def _round_at_random(value: tf.Tensor, behaviour: Behaviour) -> tf.Tensor:
   """Rounds to one of the two nearest float16s, so that the mean is `value`."""
   bits = tf.bitwise.bitwise_and(tf.bitcast(value, tf.int32), _EXPONENT_BITS)
   power_of_two = tf.maximum(tf.bitcast(bits, tf.float32), _SMALLEST_NORMAL_HALF)
   spacing = power_of_two * _HALF_EPSILON
   steps = value / spacing
   lower = tf.floor(steps)
-  noise = tf.raw_ops.RandomUniform(shape=tf.shape(value), dtype=tf.float32)
+  noise = tf.raw_ops.RandomUniform(
+    shape=tf.shape(value),
+    dtype=tf.float32,
+    seed=behaviour.seed,
+    seed2=behaviour.seed2,
+  )
   # Replicas that make the same update then keep the same weights.
   markers.mark(noise.op, markers.Kind.SAME_SEED)
   return (lower + tf.cast(noise < steps - lower, tf.float32)) * spacing

@@ -6,11 +6,11 @@ They are eager, or in a plain `tf.function`. `sessions` has those of sessions.
 from __future__ import annotations
 
 import functools
-from typing import Any, Iterable, List, Sequence, Tuple
+from typing import Any, Iterable, List, NamedTuple, Sequence, Tuple
 
-import numpy as np
 import tensorflow as tf
 
+from ipu_tensorflow_addons.backends import graphs
 from ipu_tensorflow_addons.compat import patching, tf_internals
 from ipu_tensorflow_addons.ipu_model.runtime import (
   errors,
@@ -18,6 +18,7 @@ from ipu_tensorflow_addons.ipu_model.runtime import (
   floats,
   library,
   placement,
+  randomness,
   system,
   tracing,
 )
@@ -25,6 +26,18 @@ from ipu_tensorflow_addons.ipu_model.runtime import (
 # The nesting of an operation's results, whether it has state, the operation,
 # and the results.
 _Added = Tuple[Any, bool, tf.Operation, List[tf.Tensor]]
+_MAX_TRACES = 4096
+
+
+class _Rules(NamedTuple):
+  """What a replacement was traced under. A new seed makes a new generation."""
+
+  behaviour: floats.Behaviour
+  generation: int
+
+  @classmethod
+  def in_force(cls) -> _Rules:
+    return cls(floats.Behaviour.in_force(), system.state.generation)
 
 
 @patching.wraps("tf_internals.op_def_library._apply_op_helper")
@@ -40,7 +53,7 @@ def round_in_plain_functions(
     if function := floats.replacement(behaviour, op.node_def):
       operation = library.Operation.of(op.node_def)
       with system.tracing_with(compiling=True):  # Its parts are not loose.
-        outputs = function(operation, behaviour, *op.inputs)
+        outputs = function(operation, _seeded(behaviour), *op.inputs)
   return (*rest, op, outputs)
 
 
@@ -72,23 +85,36 @@ def round_eager_operations(
   attributes: Sequence[Any],
   count: int,
 ) -> list[tf.Tensor] | None:
-  """An eager operation on an IPU is run again if a result is not finite."""
+  """An eager operation on an IPU is done as a program would do it."""
   op_type = tf.compat.as_str(name)
-  if not _is_watched(device, op_type):
+  function = _is_watched(device, op_type) and _eager_replacement(
+    op_type,
+    tuple(tuple(x) if isinstance(x, list) else x for x in attributes or ()),
+    tuple(x.dtype for x in inputs),
+    _Rules.in_force(),
+  )
+  if not function:
     return execute(handle, device, name, inputs, attributes, count)
-  if _is_rounded_update(op_type, inputs):
-    update, inputs = _update(op_type, _keywords(op_type, inputs, attributes))
-    with errors.untagging():
-      return update(*inputs)
-  results = execute(handle, device, name, inputs, attributes, count)
-  if all(
-    y.dtype not in (tf.float16, tf.float32) or np.isfinite(y).all()
-    for y in results or ()
-  ):
-    return results
-  keywords = _keywords(op_type, inputs, attributes)
+  # The caller tells any tape of the operation, as if it had been run.
+  inputs = [tf.stop_gradient(x) if x.dtype.is_floating else x for x in inputs]
   with errors.untagging():
-    return tracing.trace_once(lambda: _add(op_type, keywords)[-1])()
+    return function(*inputs)
+
+
+@functools.lru_cache(_MAX_TRACES)
+def _eager_replacement(
+  op_type: str,
+  attributes: tuple[Any, ...],
+  dtypes: tuple[tf.DType, ...],
+  rules: _Rules,
+) -> tracing.ConcreteFunction | None:
+  """Returns the function to call in an operation's place, if it needs one."""
+  with tf.Graph().as_default():
+    blanks = list(map(tf.compat.v1.placeholder, dtypes))
+    _, _, op, _ = _add(op_type, _keywords(op_type, blanks, attributes))
+  function = floats.replacement(rules.behaviour, op.node_def)
+  operation = library.Operation.of(op.node_def)
+  return function and _traced(function, operation, dtypes, rules)
 
 
 def _add(op_type: str, keywords: dict[str, Any]) -> _Added:
@@ -141,22 +167,30 @@ def _update(
   with tf.Graph().as_default():
     blanks = {k: tf.compat.v1.placeholder(x.dtype) for k, x in inputs.items()}
     _, _, op, _ = _add(op_type, {**keywords, **blanks})
-  function = _traced_update(
+  function = _traced(
+    floats.update_in_place if graphs.is_under_xla() else floats.update,
     library.Operation.of(op.node_def),
-    floats.Behaviour.in_force(),
     tuple(x.dtype for x in inputs.values()),
+    _Rules.in_force(),
   )
   return function, list(inputs.values())
 
 
-@functools.lru_cache(maxsize=None)
-def _traced_update(
+@functools.lru_cache(_MAX_TRACES)
+def _traced(
+  replacement: floats.Replacement,
   operation: library.Operation,
-  behaviour: floats.Behaviour,
   dtypes: tuple[tf.DType, ...],
+  rules: _Rules,
 ) -> tracing.ConcreteFunction:
   specs = [tf.TensorSpec(None, dtype) for dtype in dtypes]
+  function = functools.partial(replacement, operation, _seeded(rules.behaviour))
   with tf.init_scope(), system.tracing_with(compiling=True):
-    return tracing.trace_once(
-      lambda *inputs: floats.update(operation, behaviour, *inputs), *specs
-    )
+    return tracing.trace_once(function, *specs)
+
+
+def _seeded(behaviour: floats.Behaviour) -> floats.Behaviour:
+  """Gives one operation's stochastic rounding a stream from the IPU's seed."""
+  if behaviour.is_stochastic and (seeds := randomness.next_stream()):
+    return behaviour._replace(seed=seeds[0], seed2=seeds[1])
+  return behaviour

@@ -6,6 +6,7 @@ import tensorflow as tf
 
 from conformance import fixtures
 from ipu_tensorflow_addons.compat import KERAS_3
+from ipu_tensorflow_addons.ipu_model.ipu import utils
 
 IPU, HALF = "/device:IPU:0", np.float16
 
@@ -30,6 +31,30 @@ def with_the_scope_outside(function, *inputs):
   return eagerly(
     tf.function(lambda *xs: function(*xs), autograph=False), *inputs
   )
+
+
+def under_xla(function, *inputs):
+  compiled = tf.function(
+    lambda *xs: eagerly(function, *xs), autograph=False, jit_compile=True
+  )
+  return compiled(*inputs)
+
+
+def gradient_of(function):
+  """Returns the gradient of 60,000 times the sum of a function's results."""
+
+  def gradient(x):
+    with tf.GradientTape() as tape:
+      tape.watch(x)
+      y = function(x) * 6e4
+    return tf.convert_to_tensor(tape.gradient(y, x))
+
+  return gradient
+
+
+def times_sparse_400(x):
+  matrix = tf.SparseTensor([[0, 0]], HALF([400]), [1, 1])
+  return tf.sparse.sparse_dense_matmul(matrix, x)
 
 
 def scaled_by_400(x):
@@ -76,6 +101,20 @@ each_way = pytest.mark.parametrize(
       [[[[65504], [-65504], [800]]]],
     ),
     (cross_entropy, [HALF([[-60000, 60000]])], [65504]),
+    (times_sparse_400, [HALF([[400]])], [[65504]]),
+    (
+      gradient_of(lambda x: tf.pad(x, [[1, 1]], "SYMMETRIC")),
+      [HALF([0])],
+      [65504],
+    ),
+    (
+      gradient_of(lambda x: tf.image.resize(x, (2, 2))),
+      [HALF([[[[0]]]])],
+      [[[[65504]]]],
+    ),
+    # In float16, the first would overflow on the way, and the second stall.
+    (tf.reduce_mean, [np.full(70000, 0.5, HALF)], 0.5),
+    (lambda x: tf.cumsum(x)[-1], [np.ones(4096, HALF)], 4096),
   ],
 )
 def test_results(run, function, inputs, expected):
@@ -90,7 +129,9 @@ def descend(w, step):
   )
 
 
-@each_way
+@pytest.mark.parametrize(
+  "run", [eagerly, with_the_scope_inside, with_the_scope_outside, under_xla]
+)
 @pytest.mark.parametrize(
   "update",
   [
@@ -117,6 +158,22 @@ def test_small_updates_are_rounded_at_random_if_that_is_asked(run):
   w = tf.Variable(np.ones(20000, HALF))
   run(w.assign_add, tf.fill([20000], HALF(2**-12)))
   assert np.mean(w.numpy() > 1) == pytest.approx(0.25, abs=0.025)
+
+
+@each_way
+@pytest.mark.parametrize(
+  "update", [lambda w, x: w.assign_add(x), lambda w, x: w.assign(w + x)]
+)
+def test_rounding_at_random_repeats_with_the_seed(run, update):
+  fixtures.strategy(1, {"floating_point_behaviour.esr": 1})
+
+  def updated(seed):
+    utils.reset_ipu_seed(seed)
+    w = tf.Variable(np.ones(100, HALF))
+    run(lambda x: update(w, x), tf.fill([100], HALF(2**-11)))
+    return list(w.numpy())
+
+  assert updated(1) == updated(1) != updated(2)
 
 
 @each_way

@@ -38,6 +38,15 @@ def is_sampler(node: NodeDef) -> bool:
   return node.op in _SAMPLERS and is_seeded(node)
 
 
+def next_stream() -> list[int]:
+  """Returns the two seeds of a new stream, or none before `reset_ipu_seed`."""
+  state = system.state
+  if state.seed is None:
+    return []
+  state.streams += 1
+  return [state.seed % 2**63, state.streams]
+
+
 def seed(streams: Iterator[int], node: NodeDef, editor: library.Editor) -> None:
   """Gives a node a stream of its own, if its numbers are to repeat.
 
@@ -47,15 +56,10 @@ def seed(streams: Iterator[int], node: NodeDef, editor: library.Editor) -> None:
     node: One that follows `reset_ipu_seed`, or else its own seeds.
     editor: It is not used.
   """
-  state = system.state
   if not is_random(node):
     return
-  if state.seed is not None:
-    state.streams += 1
-    node.attr["seed"].i, node.attr["seed2"].i = (
-      state.seed % 2**63,
-      state.streams,
-    )
+  if seeds := next_stream():
+    node.attr["seed"].i, node.attr["seed2"].i = seeds
   elif is_seeded(node):
     node.attr["seed2"].i ^= next(streams) << 48
   elif markers.kind_of(node) is markers.Kind.SAME_SEED:
@@ -71,12 +75,9 @@ def seed_generators(program: tracing.ConcreteFunction) -> None:
     is_seed = (
       not tracing.is_symbolic(handle) and variables.role_of(handle) is Role.SEED
     )
-    if state.seed is not None and is_seed and is_due:
+    if is_seed and is_due and (seeds := next_stream()):
       handle._ipu_generation = state.generation
-      state.streams += 1
-      key = np.random.default_rng([state.seed % 2**63, state.streams]).integers(
-        2**30
-      )
+      key = np.random.default_rng(seeds).integers(2**30)
       with tf.init_scope():
         variables.write(
           handle, tf.constant([key, 0], variables.dtype_of(handle))
