@@ -16,6 +16,7 @@ from checkout import ROOT
 
 from ipu_tensorflow_addons import migration
 from ipu_tensorflow_addons.cli.plan import saved_models
+from ipu_tensorflow_addons.compat.keras2 import changes
 
 each_package = pytest.mark.parametrize("package", ["ours", "graphcores"])
 each_model = pytest.mark.parametrize(
@@ -125,15 +126,27 @@ def test_a_copy_and_its_weights_keep_the_meaning(
   np.testing.assert_allclose(actual, expected, 2e-5, 2e-5)
 
 
-@pytest.mark.parametrize("models", [keras.models, tf.keras.models])
-def test_a_clone_of_a_users_layer_keeps_the_meaning(old_files, models):
+@pytest.mark.parametrize(
+  "clone_model",
+  [keras.models.clone_model, keras.src.models.cloning.clone_model],
+  ids=["patched", "imported before"],
+)
+def test_a_clone_of_a_users_layer_keeps_the_meaning(old_files, clone_model):
   whole, _ = old_models.subclassed(old_models.OURS)
   migration.load_weights(whole, old_files / "ours/subclassed/checkpoints")
   model = keras.Sequential([keras.Input((5, 4)), whole.block])
-  clone = models.clone_model(model)
+  clone = clone_model(model)
   clone.set_weights(model.get_weights())
   x = np.random.default_rng(0).normal(size=(3, 5, 4))
   np.testing.assert_array_equal(clone(x), model(x))
+
+
+@pytest.mark.parametrize("rescaling", [(np.float32([1, 2]), 0), (0.2, -3)])
+def test_a_users_own_pipeline_is_not_taken_for_keras_2s(rescaling):
+  layers = keras.layers
+  clip = layers.Pipeline([layers.Rescaling(*rescaling), layers.ReLU(1.0)])
+  model = keras.Sequential([keras.Input((2,)), layers.Dense(2, clip)])
+  assert not any(changes.marks_in(model))
 
 
 def test_the_functions_in_a_call_are_keras_2s_inside_another_model(old_files):

@@ -11,6 +11,7 @@ import functools
 import inspect
 from typing import Iterator, NamedTuple
 
+import numpy as np
 import tensorflow as tf
 from tensorflow import keras
 
@@ -21,6 +22,10 @@ from ipu_tensorflow_addons.compat.layer import mask_of
 
 _HAS_DEFAULT_GATES = "_has_default_gates"
 _SDK_RELEASE = 6  # Every change applies to the layers of Keras 2.6.
+
+# The arguments of the two layers that make Keras 2's `hard_sigmoid`.
+_SLOPE = {"scale": 0.2, "offset": 0.5}
+_CLIP = {"max_value": 1.0, "negative_slope": 0.0, "threshold": 0.0}
 
 _CONV_LSTMS = (
   keras.layers.ConvLSTM1D,
@@ -61,8 +66,8 @@ def hard_sigmoid(dtype: str | None) -> Layer:
   """
   pipeline = keras.layers.Pipeline(
     [
-      keras.layers.Rescaling(0.2, 0.5, dtype=dtype),
-      keras.layers.ReLU(max_value=1.0, dtype=dtype),
+      keras.layers.Rescaling(**_SLOPE, dtype=dtype),
+      keras.layers.ReLU(**_CLIP, dtype=dtype),
     ]
   )
   pipeline.supports_masking = True
@@ -74,9 +79,13 @@ def hard_sigmoid(dtype: str | None) -> Layer:
 
 def _is_hard_sigmoid(value: object) -> bool:
   """Returns whether something is from `hard_sigmoid`, or is a copy of that."""
-  return isinstance(value, keras.layers.Pipeline) and [
-    getattr(x, "scale", getattr(x, "max_value", None)) for x in value.layers
-  ] == [0.2, 1.0]
+  if not isinstance(value, keras.layers.Pipeline) or len(value.layers) != 2:
+    return False
+  return all(
+    np.array_equal(getattr(layer, name, None), setting)
+    for layer, settings in zip(value.layers, (_SLOPE, _CLIP))
+    for name, setting in settings.items()
+  )
 
 
 def units(model: Layer) -> list[Layer]:

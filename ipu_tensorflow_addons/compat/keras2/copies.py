@@ -9,8 +9,6 @@ import importlib
 import itertools
 from typing import Any, Iterator
 
-from tensorflow import keras
-
 from ipu_tensorflow_addons._typing import Layer, Model
 from ipu_tensorflow_addons.compat import KERAS_3, patching
 from ipu_tensorflow_addons.compat.keras2 import changes
@@ -26,22 +24,30 @@ def mark_layers_from_configs(
     changes.set_mark(unit, changes.mark_of(unit) or changes.evident_mark(unit))
 
 
-@patching.changes("keras.models.clone_model", when=KERAS_3)
-def mark_clones() -> None:
-  """A user's class would make Keras 3's layers in a clone of an old model."""
-  for module in {keras.models, importlib.import_module("keras.models")}:
-    patching.wrap(module, "clone_model", _clone)
-
-
-def _clone(
+# These are behind `clone_model`, which a program may have imported already.
+@patching.wraps(
+  "keras.src.models.cloning:_clone_functional_model",
+  "keras.src.models.cloning:_clone_sequential_model",
+  when=KERAS_3,
+)
+def mark_clones(
   clone_model: patching.Function, model: Model, *args: Any, **kwargs: Any
 ) -> Model:
+  """A user's class would make Keras 3's layers in a clone of an old model."""
   clone = clone_model(model, *args, **kwargs)
   if any(changes.marks_in(model)):
     for original, copy in _pairs(model, clone):
       if mark := changes.mark_of(original):
         changes.set_mark(copy, mark)
   return clone
+
+
+@patching.changes("keras.models.clone_model", when=KERAS_3)
+def mark_clones_of_subclasses() -> None:
+  """It copies a subclassed model by itself, through the model's config."""
+  for name in ("keras.models", "tensorflow.keras.models"):
+    module = importlib.import_module(name)
+    patching.wrap(module, "clone_model", mark_clones.function)
 
 
 def _pairs(
