@@ -2,6 +2,7 @@
 
 import copy
 import os
+import pickle
 import shutil
 import subprocess
 import sys
@@ -97,6 +98,60 @@ def test_a_built_model_computes_as_the_keras_that_trained_it(
     assert_computes(again, folder, "predicted")
 
 
+@pytest.mark.parametrize("name", ["masked_statistics", "subclassed", "product"])
+def test_functions_that_were_traced_before_a_load_follow_it(old_files, name):
+  folder = old_files / "ours" / name
+  model, (inputs,) = getattr(old_models, name)(old_models.OURS)
+  inner = tf.function(lambda x: model(x))
+  outer_model = keras.Sequential([model])
+  functions = [inner, tf.function(lambda x: inner(x)), outer_model.predict]
+  bystander = tf.function(lambda x: x * x).get_concrete_function(inputs)
+  held = inner.get_concrete_function(inputs)
+  for function in functions:
+    function(inputs)
+  migration.load_weights(model, folder / "checkpoints")
+  (expected,) = arrays(folder / "predicted.npz")
+  for function in (*functions, inner.get_concrete_function(inputs)):
+    np.testing.assert_allclose(function(inputs), expected, 2e-5, 2e-5)
+  with pytest.raises(RuntimeError, match="get_concrete_function again"):
+    held(inputs)
+  np.testing.assert_array_equal(bystander(inputs), inputs**2)
+
+
+BEFORE_THE_IMPORT = """
+import sys, keras, numpy as np, tensorflow as tf
+dense = keras.layers.Dense(1, "hard_sigmoid")
+model = keras.Sequential([keras.Input((1,)), dense])
+model.set_weights([np.ones((1, 1)), np.zeros(1)])
+x = np.float32([[2]])
+functions = [model.predict, tf.function(lambda x: model(x))]
+np.testing.assert_allclose([f(x) for f in functions], 5 / 6, 1e-6)
+from ipu_tensorflow_addons.compat.keras2 import adaptation
+import ipu_tensorflow_addons.migration
+adaptation.adapt(model, 6, False)
+np.testing.assert_allclose([f(x) for f in functions], 0.9, 1e-6)
+"""
+
+
+def test_so_do_those_from_before_the_package_was_imported():
+  subprocess.run(
+    [sys.executable, "-c", BEFORE_THE_IMPORT], cwd=ROOT, check=True
+  )
+
+
+@pytest.mark.parametrize("name", ["masked_statistics", "subclassed", "product"])
+def test_a_list_of_weights_keeps_the_meaning(old_files, name):
+  folder, make = old_files / "ours" / name, getattr(old_models, name)
+  (old, _), (same, _), (inner, _) = (make(old_models.OURS) for _ in range(3))
+  migration.load_weights(old, folder / "checkpoints")
+  other = keras.Sequential([inner, keras.layers.Dropout(0.5)])
+  other(old_models.IDS)
+  for model in (same, other):
+    model.set_weights(old.get_weights())
+    assert_computes(model, folder, "predicted")
+  assert b"ipu_tensorflow_addons" not in pickle.dumps(old.get_weights())
+
+
 def from_json(model):
   return keras.models.model_from_json(model.to_json())
 
@@ -171,6 +226,13 @@ def test_a_new_head_on_an_old_model_keeps_each_meaning(
   migration.load_weights(second, tmp_path / file)
   np.testing.assert_array_equal(second(old_models.IDS), first(old_models.IDS))
   assert second.layers[-1].activation is keras.activations.hard_sigmoid
+  third, _ = with_a_head()
+  with pytest.raises(ValueError, match="one layer at a time"):
+    keras.Sequential([keras.Input((5,)), third]).set_weights(
+      first.get_weights()
+    )
+  third.set_weights(first.get_weights())
+  np.testing.assert_array_equal(third(old_models.IDS), first(old_models.IDS))
 
 
 def read(model, path):

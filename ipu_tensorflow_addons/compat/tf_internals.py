@@ -11,6 +11,7 @@ from typing import Any
 
 # Where each name is, as `module` or `module:attribute`.
 REQUIRED = {
+  "ConcreteFunction": "python.eager.function:ConcreteFunction",
   "FunctionDef": "core.framework.function_pb2:FunctionDef",
   "NodeDef": "core.framework.node_def_pb2:NodeDef",
   "TensorProto": "core.framework.tensor_pb2:TensorProto",

@@ -147,7 +147,7 @@ class Restoration:
       for node_id, value in self.graph.match(self._root)
       if isinstance(value, keras.Layer)
     ]
-    marks.restore(model, stored)
+    marks.restore(stored)
 
   def _nodes_of_variables(self) -> dict[int, list[int]]:
     """Returns each variable's nodes, the best first, by its `_storage_id`."""

@@ -8,5 +8,7 @@ stored weights bring their meaning with them, to the layers that load them.
   masked_layers.py  The subclasses that treat masks as Keras 2.6 did.
   calls.py          The functions that a user's own `call` may use.
   marks.py          Saves which layers were changed, and restores that.
+  revisions.py      Has the functions that called a changed layer traced again.
   copies.py         Hands that record on to the copies of a model.
+  weight_lists.py   Hands it on from `get_weights` to `set_weights`.
 """

@@ -50,11 +50,9 @@ def loading(
     if more := len(changed[_MAX_NAMES_SHOWN:]):
       names += f" and {more} more"
     warnings.warn(
-      f"{TRAINED_BY_KERAS_2}, so {names} will compute as they did there. Trace "
-      "again any function of yours that has called them.",
+      f"{TRAINED_BY_KERAS_2}, so {names} will compute as they did there.",
       stacklevel=3,
     )
-    trace_again(model)
 
 
 def adapt(model: Layer, release: int, has_masks: bool) -> list[str]:
@@ -67,14 +65,6 @@ def adapt(model: Layer, release: int, has_masks: bool) -> list[str]:
     if changes.set_mark(unit, mark, if_needed=True):
       changed.append(unit.name)
   return changed
-
-
-def trace_again(model: Layer) -> None:
-  """Replaces the functions in which Keras may have traced the old layers."""
-  for part in model._flatten_layers():
-    for kind in ("predict", "test", "train"):
-      if getattr(part, f"{kind}_function", None):
-        getattr(part, f"make_{kind}_function")(force=True)
 
 
 def _may_meet_a_mask(layer: Layer) -> bool:

@@ -17,7 +17,7 @@ from tensorflow import keras
 
 from ipu_tensorflow_addons._typing import Layer
 from ipu_tensorflow_addons.compat import patching
-from ipu_tensorflow_addons.compat.keras2 import calls, masked_layers
+from ipu_tensorflow_addons.compat.keras2 import calls, masked_layers, revisions
 from ipu_tensorflow_addons.compat.layer import mask_of
 
 _HAS_DEFAULT_GATES = "_has_default_gates"
@@ -158,19 +158,22 @@ def set_mark(unit: Layer, mark: Mark | None, if_needed: bool = False) -> bool:
   if mark == mark_of(unit):
     return False
   earlier = unit.__dict__.pop(calls.ADAPTATION, None)
+  parts = _own_parts(unit)
   if earlier:
     earlier.undo.close()
+    revisions.advance(parts)
   if mark is None:
     set_mark(unit, evident_mark(unit))
     return True
   undo = contextlib.ExitStack()
-  parts = _own_parts(unit)
   are_changed = [_change(part, mark, undo) for part in parts]
   if mark.has_masks and any(are_changed):
     _forget_recorded_masks(unit)
   has_users_code = any(map(_runs_users_code, parts))
   if has_users_code:
     patching.apply(calls)
+  if any(are_changed) or has_users_code:
+    revisions.advance(parts)
   if any(are_changed) or has_users_code or earlier or not if_needed:
     mark = mark._replace(has_hard_gates=_has_hard_gates(parts))
     unit.__dict__[calls.ADAPTATION] = _Adaptation(mark, undo)
@@ -228,8 +231,23 @@ def _runs_users_code(layer: Layer) -> bool:
   )
 
 
+def would_change(unit: Layer, mark: Mark) -> bool:
+  """Returns whether a mark would change any of Keras's layers or arguments."""
+  return any(_changes_for(part, mark) for part in _own_parts(unit))
+
+
 def _change(layer: Layer, mark: Mark, undo: contextlib.ExitStack) -> bool:
   """Changes one layer's own attributes, and returns whether there were any."""
+  changes = _changes_for(layer, mark)
+  for owner, name, value in changes:
+    # Keras's own `__setattr__` lets no built layer gain a part.
+    undo.callback(object.__setattr__, owner, name, getattr(owner, name))
+    object.__setattr__(owner, name, value)
+  return bool(changes)
+
+
+def _changes_for(layer: Layer, mark: Mark) -> list[tuple[Layer, str, object]]:
+  """Returns the owner, the name and the new value of each such attribute."""
   dtype, changes = layer.dtype_policy.name, []
   if mark.has_hard_gates and has_sigmoid_gates(layer):
     changes.append((layer.cell, "recurrent_activation", hard_sigmoid(dtype)))
@@ -244,8 +262,4 @@ def _change(layer: Layer, mark: Mark, undo: contextlib.ExitStack) -> bool:
       (layer, "__class__", subclass),
       (layer, "supports_masking", True),
     ]
-  for owner, name, value in changes:
-    # Keras's own `__setattr__` lets no built layer gain a part.
-    undo.callback(object.__setattr__, owner, name, getattr(owner, name))
-    object.__setattr__(owner, name, value)
-  return bool(changes)
+  return changes

@@ -62,11 +62,10 @@ def among_edges(names: Iterable[str]) -> Mark | None:
   return next((_mark(match.groups()) for match in matches), None)
 
 
-def restore(model: Layer, marks: Iterable[tuple[Layer, Mark | None]]) -> None:
-  """Gives some of a model's layers the marks that were stored for them."""
-  are_changed = [changes.set_mark(layer, mark) for layer, mark in marks]
-  if any(are_changed):
-    adaptation.trace_again(model)
+def restore(marks: Iterable[tuple[Layer, Mark | None]]) -> None:
+  """Gives some layers the marks that were stored for them."""
+  for layer, mark in marks:
+    changes.set_mark(layer, mark)
 
 
 @patching.wraps("tf_internals.CheckpointPosition.bind_object", when=KERAS_3)
@@ -75,16 +74,10 @@ def read_marks(bind: patching.Function, position: Any, trackable: Any) -> bool:
   is_new = bind(position, trackable)
   if not (is_new and isinstance(trackable, keras.layers.Layer)):
     return is_new
-  checkpoint = position.checkpoint
+  nodes = position.checkpoint.object_graph_proto.nodes
   mark = among_edges(x.local_name for x in position.object_proto.children)
-  if (
-    mark != changes.mark_of(trackable)
-    and release_of_checkpoint(checkpoint.object_graph_proto.nodes) is None
-    and changes.set_mark(trackable, mark)
-  ):
-    for owner in list(checkpoint.object_by_proto_id.values()):
-      if isinstance(owner, keras.Model):
-        adaptation.trace_again(owner)
+  if mark != changes.mark_of(trackable) and not release_of_checkpoint(nodes):
+    changes.set_mark(trackable, mark)
   return is_new
 
 
@@ -118,16 +111,11 @@ def load_marks(
 ) -> None:
   """A layer that loads such weights computes as Keras 2's did."""
   is_new = id(part) not in (kwargs.get("visited_saveables") or ())
-  if not (is_new and weights_store and isinstance(part, keras.layers.Layer)):
-    load(part, weights_store, assets_store, inner_path, **kwargs)
-    return
-  before = changes.marks_in(part) if isinstance(part, keras.Model) else None
   load(part, weights_store, assets_store, inner_path, **kwargs)
-  entry = weights_store.get(posixpath.join(inner_path, _ENTRY))
-  is_marked = "0" in entry.keys() and not are_ignored.get()  # noqa: SIM118
-  changes.set_mark(part, _mark(entry["0"]) if is_marked else None)
-  if before is not None and before != changes.marks_in(part):
-    adaptation.trace_again(part)
+  if is_new and weights_store and isinstance(part, keras.layers.Layer):
+    entry = weights_store.get(posixpath.join(inner_path, _ENTRY))
+    is_marked = "0" in entry.keys() and not are_ignored.get()  # noqa: SIM118
+    changes.set_mark(part, _mark(entry["0"]) if is_marked else None)
 
 
 # Keras 2's layout of an h5 file.
@@ -186,4 +174,4 @@ def restore_from_h5(
   for layer in named:
     marks = stored.get(layer.name) or itertools.repeat(None)
     found += zip(changes.units(layer), marks)
-  restore(model, [(unit, mark and _mark(mark)) for unit, mark in found])
+  restore((unit, mark and _mark(mark)) for unit, mark in found)

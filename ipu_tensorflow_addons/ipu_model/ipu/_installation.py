@@ -9,7 +9,7 @@ from importlib import util
 from types import ModuleType, SimpleNamespace
 from typing import Iterator
 
-from ipu_tensorflow_addons.compat import patching
+from ipu_tensorflow_addons.compat import patching, traces
 from ipu_tensorflow_addons.ipu_model import ipu, modules, unmodelled
 from ipu_tensorflow_addons.ipu_model.ipu import (
   _patches,
@@ -49,6 +49,7 @@ def patch_modules() -> list[ModuleType]:
     replica_variables,
     sessions,
     sharding,
+    traces,
     tracing,
     variables,
   ]

@@ -7,7 +7,7 @@ from typing import Any
 import tensorflow as tf
 from tensorflow import keras
 
-from ipu_tensorflow_addons.compat import KERAS_3, patching, tf_internals
+from ipu_tensorflow_addons.compat import KERAS_3, patching, tf_internals, traces
 from ipu_tensorflow_addons.compat.patching import Function
 from ipu_tensorflow_addons.ipu_model.ipu import (
   ipu_compiler,
@@ -45,14 +45,21 @@ def run_functions_as_programs(
           function.input_signature,
           autograph=function._autograph,
         )
-      function = function._ipu_uncompiled
-    return call(function, *args, **kwargs)
+      return function._ipu_uncompiled(*args, **kwargs)
+    with system.tracing_with(placed_on=None):
+      results = call(function, *args, **kwargs)
+      if system.tracing.placed_on:
+        function._ipu_is_traced_for_a_program = True
+    return results
   with errors.untagging():
     if device := _ipu_for(function):
       known = vars(function).setdefault("_ipu_programs", {})
       if device not in known:
         known[device] = programs.Program(function, device)
       return known[device](*args, **kwargs)
+    # Such a trace leaves its rounding to the compiler of the program.
+    if vars(function).pop("_ipu_is_traced_for_a_program", False):
+      traces.forget(function)
     return call(function, *args, **kwargs)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import types
 
 from ipu_tensorflow_addons.compat import KERAS_3, patching
-from ipu_tensorflow_addons.compat.keras2 import marks
+from ipu_tensorflow_addons.compat.keras2 import marks, revisions, weight_lists
 from ipu_tensorflow_addons.ipu_model.keras2 import moved_names
 
 
@@ -67,6 +67,8 @@ def patch_modules() -> list[types.ModuleType]:
     callbacks,
     # Files.
     marks,
+    revisions,
+    weight_lists,
     tracking,
     checkpoints,
     hdf5,

@@ -15,10 +15,10 @@ DIVISIONS = _names(
   "Div FloorDiv Inv RealDiv Reciprocal Rsqrt TruncateDiv Xdivy"
 )
 # These can overflow even float32. Any other infinity is a true one.
-STEEP = _names("""
-  Cosh Cumprod Exp Expm1 Pow Prod SegmentProd SegmentProdV2 Sinh
-  UnsortedSegmentProd
-""")
+POWERS = _names("Cosh Exp Expm1 Pow Sinh")
+STEEP = POWERS | _names(
+  "Cumprod Prod SegmentProd SegmentProdV2 UnsortedSegmentProd"
+)
 _ELEMENTWISE = _names("""
   Acos Acosh Add AddV2 Asin Atanh BiasAdd BiasAddV1 Digamma DivNoNan InvGrad
   LeakyRelu LeakyReluGrad Lgamma Log Log1p Mul MulNoNan ReciprocalGrad RsqrtGrad

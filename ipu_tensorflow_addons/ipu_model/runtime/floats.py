@@ -167,8 +167,22 @@ def _round(
     is_pole = tf.math.is_inf(result) & tf.equal(wide[-1], 0)
   dtype = tf.as_dtype(operation.node.attr["T"].type)
   if operation.type in float_operations.STEEP and dtype == tf.float16:
-    result = _without_infinities(result)
+    is_true = _inherits_an_infinity(operation, wide)
+    result = tf.where(is_true, result, _without_infinities(result))
   return _finish(result, dtype, behaviour, wide, is_pole)
+
+
+def _inherits_an_infinity(
+  operation: library.Operation, wide: Sequence[tf.Tensor]
+) -> tf.Tensor:
+  """Returns where the result of a steep operation has an infinite input."""
+  if operation.type in float_operations.POWERS:
+    return functools.reduce(tf.logical_or, map(tf.math.is_inf, wide))
+  factors, *others = wide
+  only_infinities = tf.where(tf.math.is_inf(factors), factors, 1.0)
+  return tf.math.is_inf(
+    _in_float32(operation).apply(only_infinities, *others)[0]
+  )
 
 
 def _cast(

@@ -11,7 +11,7 @@ from typing import Any, Iterable, List, NamedTuple, Sequence, Tuple
 import tensorflow as tf
 
 from ipu_tensorflow_addons.backends import graphs
-from ipu_tensorflow_addons.compat import patching, tf_internals
+from ipu_tensorflow_addons.compat import patching, tf_internals, traces
 from ipu_tensorflow_addons.ipu_model.runtime import (
   errors,
   float_operations,
@@ -27,6 +27,7 @@ from ipu_tensorflow_addons.ipu_model.runtime import (
 # and the results.
 _Added = Tuple[Any, bool, tf.Operation, List[tf.Tensor]]
 _MAX_TRACES = 4096
+_SUBJECT = "the IPU's floating_point_behaviour, or to its seed"
 
 
 class _Rules(NamedTuple):
@@ -45,16 +46,32 @@ def round_in_plain_functions(
   add_operation: patching.Function, op_type: str, /, *args: Any, **kwargs: Any
 ) -> _Added:
   """An operation on an IPU overflows as it does there, in any function."""
-  if _is_rounded_update(op_type, kwargs.values()) and _is_loose():
-    return [], True, tracing.call_with(*_update(op_type, kwargs)), []
+  if _is_half_update(op_type, kwargs.values()) and _is_loose():
+    traces.assume(_rules_for_halves, _SUBJECT)
+    if floats.Behaviour.in_force().saturates:
+      return [], True, tracing.call_with(*_update(op_type, kwargs)), []
   *rest, op, outputs = add_operation(op_type, *args, **kwargs)
   if float_operations.has_rounded_results(op_type) and _is_loose():
+    has_halves = any(x.dtype == tf.float16 for x in (*op.inputs, *outputs))
+    traces.assume(_rules_for_halves if has_halves else _traps, _SUBJECT)
     behaviour = floats.Behaviour.in_force()
     if function := floats.replacement(behaviour, op.node_def):
       operation = library.Operation.of(op.node_def)
       with system.tracing_with(compiling=True):  # Its parts are not loose.
         outputs = function(operation, _seeded(behaviour), *op.inputs)
   return (*rest, op, outputs)
+
+
+def _rules_for_halves() -> object:
+  """Returns all that decides the results of an operation on float16."""
+  rules = _Rules.in_force()
+  return rules if rules.behaviour.is_stochastic else rules.behaviour
+
+
+def _traps() -> object:
+  """Returns all that decides the results of any other."""
+  behaviour = floats.Behaviour.in_force()
+  return behaviour.oflo, behaviour.div0, behaviour.inv
 
 
 def _is_loose() -> bool:
@@ -144,11 +161,9 @@ def _inputs_of(op_type: str) -> Sequence[Any]:
   return tf_internals.op_def_registry.get(op_type).input_arg
 
 
-def _is_rounded_update(op_type: str, arguments: Iterable[Any]) -> bool:
-  return (
-    float_operations.is_update(op_type)
-    and any(tf.is_tensor(x) and x.dtype == tf.float16 for x in arguments)
-    and floats.Behaviour.in_force().saturates
+def _is_half_update(op_type: str, arguments: Iterable[Any]) -> bool:
+  return float_operations.is_update(op_type) and any(
+    tf.is_tensor(x) and x.dtype == tf.float16 for x in arguments
   )
 
 

@@ -91,6 +91,13 @@ each_way = pytest.mark.parametrize(
     (tf.divide, [HALF(3), HALF(0)], np.nan),
     (lambda x: tf.cast(x, tf.float16), [-1e9], -65504),
     (tf.divide, [3.0, 0.0], np.inf),
+    (tf.exp, [HALF([np.inf, 1000, -np.inf])], [np.inf, 65504, 0]),
+    (tf.pow, [HALF(2), HALF([np.inf, 1000])], [np.inf, 65504]),
+    (
+      lambda x: tf.reduce_prod(x, 1),
+      [HALF([[-np.inf] + [2] * 9, [6e4] * 10])],
+      [-np.inf, 65504],
+    ),
     (lambda x: tf.reduce_sum(x, [0]), [HALF([6e4, 6e4])], 65504),
     (lambda x: tf.add_n([x, x]), [HALF(6e4)], 65504),
     (lambda x: tf.einsum("i,i", x, x), [HALF([400])], 65504),
@@ -209,6 +216,86 @@ def test_a_flag_stops_it(run):
   fixtures.strategy(1, {"floating_point_behaviour.div0": True})
   with pytest.raises(tf.errors.InternalError, match="div0 is on"):
     run(tf.divide, tf.constant(3.0), tf.constant(0.0))
+
+
+def square_on_an_ipu(x):
+  return eagerly(tf.square, x)
+
+
+def set_nanoo(value):
+  fixtures.strategy(1, {"floating_point_behaviour.nanoo": value})
+
+
+@pytest.mark.parametrize(
+  "around",
+  [
+    lambda inner: inner,
+    lambda inner: tf.function(lambda x: inner(x), autograph=False),
+    lambda inner: tf.function(
+      lambda x: tf.cond(x > 0, lambda: inner(x), lambda: x)
+    ),
+    lambda inner: lambda x: inner.get_concrete_function(x)(x),
+  ],
+)
+def test_a_function_follows_each_new_configuration(around):
+  inner, x = tf.function(square_on_an_ipu), tf.constant(HALF(400))
+  function = around(inner)
+  for nanoo, expected in ((False, 65504), (True, np.nan), (False, 65504)):
+    set_nanoo(nanoo)
+    inner(x)  # So that the outer function finds it traced.
+    np.testing.assert_array_equal(function(x), expected)
+
+
+def test_a_method_that_made_a_variable_keeps_it_under_a_new_configuration():
+  class Counter(tf.Module):
+    total = None
+
+    @tf.function(input_signature=[tf.TensorSpec([], tf.float16)])
+    def add(self, x):
+      if self.total is None:
+        self.total = tf.Variable(HALF(0))
+      return eagerly(self.total.assign_add, x)
+
+  counter = Counter()
+  set_nanoo(False)
+  assert counter.add(HALF(60000)) == 60000
+  set_nanoo(True)
+  assert np.isnan(counter.add(HALF(60000)))
+
+
+def test_a_function_follows_a_new_seed_and_a_new_trap():
+  fixtures.strategy(1, {"floating_point_behaviour.esr": 1})
+  ratio = tf.function(lambda x, y: eagerly(tf.divide, x, y))
+
+  def thirds(seed):
+    utils.reset_ipu_seed(seed)
+    return list(ratio(np.ones(100, HALF), HALF(3)).numpy())
+
+  assert thirds(1) == thirds(1) != thirds(2)
+  one, zero = tf.constant(1.0), tf.constant(0.0)
+  assert ratio(one, zero) == np.inf
+  fixtures.strategy(1, {"floating_point_behaviour.div0": True})
+  with pytest.raises(tf.errors.InternalError, match="div0 is on"):
+    ratio(one, zero)
+
+
+def test_a_concrete_function_is_refused_only_while_it_would_be_wrong():
+  set_nanoo(False)
+  half, single = tf.constant(HALF(400)), tf.constant(400.0)
+  of_halves, of_singles = map(
+    tf.function(square_on_an_ipu).get_concrete_function, (half, single)
+  )
+  set_nanoo(True)
+  with pytest.raises(RuntimeError, match="get_concrete_function again"):
+    of_halves(half)
+  assert of_singles(single) == 160000
+  set_nanoo(False)
+  assert of_halves(half) == 65504
+
+
+def test_a_function_overflows_alike_after_it_has_been_part_of_a_program():
+  function, x = tf.function(square_on_an_ipu), tf.constant(HALF(400))
+  assert [in_a_program(function, x), function(x)] == [65504] * 2
 
 
 @each_way
