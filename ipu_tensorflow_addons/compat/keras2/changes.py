@@ -9,7 +9,7 @@ import contextlib
 import dataclasses
 import functools
 import inspect
-from typing import Iterator, NamedTuple
+from typing import Any, Iterator, NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -19,6 +19,8 @@ from ipu_tensorflow_addons._typing import Layer
 from ipu_tensorflow_addons.compat import patching
 from ipu_tensorflow_addons.compat.keras2 import calls, masked_layers, revisions
 from ipu_tensorflow_addons.compat.layer import mask_of
+
+HAS_PIPELINE = hasattr(keras.layers, "Pipeline")  # From Keras 3.6.
 
 _HAS_DEFAULT_GATES = "_has_default_gates"
 _SDK_RELEASE = 6  # Every change applies to the layers of Keras 2.6.
@@ -64,12 +66,22 @@ def hard_sigmoid(dtype: str | None) -> Layer:
 
   Keras 3's function of that name has the slope 1/6.
   """
+  if not HAS_PIPELINE:
+    raise ValueError(
+      f"Keras {keras.__version__} cannot hold Keras 2's hard_sigmoid, which "
+      "these weights need. Upgrade to Keras 3.6 or later."
+    )
   pipeline = keras.layers.Pipeline(
     [
       keras.layers.Rescaling(**_SLOPE, dtype=dtype),
       keras.layers.ReLU(**_CLIP, dtype=dtype),
     ]
   )
+  return as_an_activation(pipeline)
+
+
+def as_an_activation(pipeline: Layer) -> Layer:
+  """Has a Pipeline leave masks and `training` as they are, and returns it."""
   pipeline.supports_masking = True
   # Before Keras 3.16, its default of True would reach the layers after it.
   call = functools.partial(pipeline.call, training=None)
@@ -77,9 +89,13 @@ def hard_sigmoid(dtype: str | None) -> Layer:
   return pipeline
 
 
-def _is_hard_sigmoid(value: object) -> bool:
+def _is_pipeline(value: object) -> bool:
+  return HAS_PIPELINE and isinstance(value, keras.layers.Pipeline)
+
+
+def is_hard_sigmoid(value: Any) -> bool:
   """Returns whether something is from `hard_sigmoid`, or is a copy of that."""
-  if not isinstance(value, keras.layers.Pipeline) or len(value.layers) != 2:
+  if not _is_pipeline(value) or len(value.layers) != 2:
     return False
   return all(
     np.array_equal(getattr(layer, name, None), setting)
@@ -139,7 +155,7 @@ def evident_mark(unit: Layer) -> Mark | None:
   parts = _own_parts(unit)
   has_masks = any(isinstance(x, masked_layers.Keras2Layer) for x in parts)
   values = (value for part in parts for value in vars(part).values())
-  if has_masks or any(map(_is_hard_sigmoid, values)):
+  if has_masks or any(map(is_hard_sigmoid, values)):
     return Mark(_SDK_RELEASE, has_masks, _has_hard_gates(parts))
   return None
 
@@ -190,7 +206,7 @@ def _own_parts(unit: Layer) -> list[Layer]:
 
 def _has_hard_gates(parts: list[Layer]) -> bool:
   return any(
-    isinstance(x, _CONV_LSTMS) and _is_hard_sigmoid(x.recurrent_activation)
+    isinstance(x, _CONV_LSTMS) and is_hard_sigmoid(x.recurrent_activation)
     for x in parts
   )
 
@@ -218,7 +234,7 @@ def _forget_recorded_masks(layer: Layer) -> None:
 
 def _outside_pipelines(layer: Layer) -> Iterator[Layer]:
   """Yields a layer and its parts, but for any from `hard_sigmoid`."""
-  if not isinstance(layer, keras.layers.Pipeline):
+  if not _is_pipeline(layer):
     yield layer
     for part in layer._layers:
       yield from _outside_pipelines(part)

@@ -24,6 +24,16 @@ def mark_layers_from_configs(
     changes.set_mark(unit, changes.mark_of(unit) or changes.evident_mark(unit))
 
 
+@patching.wraps("keras.layers.Pipeline.from_config", when=changes.HAS_PIPELINE)
+def copy_hard_sigmoids(
+  from_config: patching.Function, *args: Any, **kwargs: Any
+) -> Layer:
+  """Nor does it show that Keras 2's `hard_sigmoid` leaves `training` alone."""
+  pipeline = from_config(*args, **kwargs)
+  is_activation = changes.is_hard_sigmoid(pipeline)
+  return changes.as_an_activation(pipeline) if is_activation else pipeline
+
+
 # These are behind `clone_model`, which a program may have imported already.
 @patching.wraps(
   "keras.src.models.cloning:_clone_functional_model",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from typing import Any
 
 import keras
@@ -108,13 +109,12 @@ def _mean_named(layer: keras.Layer, name: str) -> keras.Metric:
 
 @patching.wraps("keras.src.losses.loss:reduce_values", when=KERAS_3)
 def share_a_scalar_loss_among_replicas(
-  reduce: patching.Function,
-  values: tf.Tensor,
-  sample_weight: tf.Tensor | None = None,
-  reduction: str | None = "sum_over_batch_size",
+  reduce: patching.Function, values: tf.Tensor, *args: Any, **kwargs: Any
 ) -> tf.Tensor:
   """Keras 3 divides a mean loss by the replicas only if it is not a scalar."""
-  loss = reduce(values, sample_weight, reduction)
+  loss = reduce(values, *args, **kwargs)
+  given = inspect.signature(reduce).bind(values, *args, **kwargs).arguments
+  reduction = given.get("reduction", "sum_over_batch_size")
   replicas = tf.distribute.get_strategy().num_replicas_in_sync
   is_mean = reduction not in (None, "none", "sum")
   is_undivided = replicas > 1 and is_mean and values.shape == ()

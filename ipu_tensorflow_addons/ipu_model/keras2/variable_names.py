@@ -21,17 +21,18 @@ MATCHES_EXCLUSIONS_APART = hasattr(
 _names_are_bare = contextvars.ContextVar("names_are_bare", default=False)
 
 
-@patching.changes("keras.Variable.name", when=KERAS_3)
+@patching.changes(adding=("keras.Variable.name",), when=KERAS_3)
 def include_the_layer_in_names() -> None:
   """In Keras 2, a weight's name starts with its layer's and ends in `:0`."""
-  bare_name = keras.Variable.name.fget
 
   def name(variable: keras.Variable) -> str:
-    if _names_are_bare.get():
-      return bare_name(variable)
-    return f"{variable.path}:0"
+    path = getattr(variable, "path", None)
+    return variable._name if _names_are_bare.get() or not path else f"{path}:0"
 
-  keras.Variable.name = property(name)
+  def set_name(variable: keras.Variable, bare_name: str) -> None:
+    variable._name = bare_name  # Early releases of Keras 3 set `name` itself.
+
+  keras.Variable.name = property(name, set_name)
 
 
 @patching.wraps(

@@ -12,7 +12,7 @@ import tensorflow as tf
 
 from ipu_tensorflow_addons._typing import Layer, Model, Nest, Variable
 from ipu_tensorflow_addons.compat import keras_internals, op_layer
-from ipu_tensorflow_addons.compat.keras2 import masked_layers
+from ipu_tensorflow_addons.compat.keras2 import changes, masked_layers
 from ipu_tensorflow_addons.keras import layers
 from ipu_tensorflow_addons.migration.stock import (
   attention,
@@ -148,7 +148,7 @@ class Rewriter:
         graphs.input_like, keras_internals.graph_inputs(old)
       )
       self._names.update(x.name for x in tf.nest.flatten(inputs))
-      outputs = self._run_graph(old, inputs)
+      outputs = self._run_graph(old, self._inferring(old, inputs))
       chain = (
         graphs.chain_between(inputs, outputs)
         if isinstance(old, keras.Sequential)
@@ -164,6 +164,24 @@ class Rewriter:
         )
       self._models[id(old)] = new
     return self._models[id(old)]
+
+  def _inferring(self, old: Model, inputs: Nest) -> Nest:
+    """Returns a model's inputs, through any layers that it needs to infer.
+
+    Before Keras 3.16, a call that does not say whether it is training takes the
+    first default that it meets. That of Keras 2's `hard_sigmoid` is True, so a
+    `Dropout` that drops nothing goes first. A recurrent layer's is False.
+    """
+    units = [x for x in changes.units(old) if not hasattr(x, "states")]
+    activations = (getattr(x, "activation", None) for x in units)
+    if not any(map(changes.is_hard_sigmoid, activations)):
+      return inputs
+    return tf.nest.map_structure(
+      lambda x: keras.layers.Dropout(
+        0, dtype=x.dtype, name=self._name_for(f"{x.name}_mode")
+      )(x),
+      inputs,
+    )
 
   def _run_graph(self, old: Model, inputs: Nest, **arguments: Any) -> Nest:
     """Makes each of a model's calls again, on new symbolic tensors."""

@@ -1,0 +1,70 @@
+"""The package's patches, on releases of Keras 3 before the current one."""
+
+import os
+import subprocess
+import sys
+
+from checkout import ROOT
+
+SAVE = """
+import keras
+from ipu_tensorflow_addons import migration
+from ipu_tensorflow_addons.compat.keras2 import changes
+activation = keras.layers.Activation(changes.hard_sigmoid(None))
+norm = keras.layers.BatchNormalization()
+model = keras.Sequential([keras.Input((4,)), activation, norm])
+model.save("ours.keras")
+migration.to_stock(model).save("stock.keras")
+"""
+CALL_BARE = """
+import keras, numpy as np
+model, x = keras.saving.load_model("{}.keras"), np.ones((9, 4), "float32")
+np.testing.assert_allclose(model(x), 0.7, 1e-3)
+np.testing.assert_allclose(model(x, training=True), 0, atol=1e-3)
+"""
+WITH_NO_PIPELINE = """
+import keras, numpy as np, pytest
+from ipu_tensorflow_addons import ipu_model
+ipu_model.install()
+from tensorflow.python import ipu
+from ipu_tensorflow_addons.compat.keras2 import changes
+from ipu_tensorflow_addons.keras import layers
+config = ipu.config.IPUConfig()
+config.auto_select_ipus = 2
+config.configure_ipu_system()
+x = np.ones((8, 1), "float32")
+with ipu.ipu_strategy.IPUStrategy().scope():
+  dense = layers.Dense(1, use_bias=False, kernel_initializer="ones", name="d")
+  model = keras.Sequential([keras.Input((1,)), dense])
+  model.compile(keras.optimizers.SGD(0.1), "mse")
+  model.fit(x, 0 * x, batch_size=4)
+assert model.weights[0].name.endswith("d/kernel:0")
+model.save("model.keras")
+np.testing.assert_allclose(keras.saving.load_model("model.keras")(x), 0.8, 1e-6)
+with pytest.raises(ValueError, match="Upgrade to Keras 3.6"):
+  changes.hard_sigmoid(None)
+"""
+
+
+def run_on_keras(version, folder, *programs):
+  """Runs programs in a folder, where an older Keras hides the current one."""
+  install = ["install", "--quiet", "--no-deps", "--target", folder]
+  pip = [sys.executable, "-m", "pip", *install, f"keras=={version}"]
+  subprocess.run(pip, check=True)
+  for program in programs:
+    check = f"import keras; assert keras.__version__ == {version!r}\n"
+    subprocess.run(
+      [sys.executable, "-c", check + program],
+      cwd=folder,
+      env={**os.environ, "PYTHONPATH": str(ROOT)},
+      check=True,
+    )
+
+
+def test_a_bare_call_does_not_train_after_a_hard_sigmoid(tmp_path):
+  ours = "import ipu_tensorflow_addons.keras" + CALL_BARE.format("ours")
+  run_on_keras("3.10.0", tmp_path, SAVE, ours, CALL_BARE.format("stock"))
+
+
+def test_a_keras_with_no_pipeline_layer_refuses_only_that_function(tmp_path):
+  run_on_keras("3.5.0", tmp_path, WITH_NO_PIPELINE)
