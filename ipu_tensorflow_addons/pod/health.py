@@ -42,6 +42,11 @@ class Trial(NamedTuple):
   is_extra: bool = False
   fixture_ipu_ids: Sequence[int] = ()
 
+  @property
+  def blamable_ipu_ids(self) -> tuple[int, ...]:
+    """The IPUs in which a fault could have failed it."""
+    return (*self.ipu_ids, *self.fixture_ipu_ids)
+
 
 @dataclasses.dataclass
 class Evidence:
@@ -101,7 +106,7 @@ def weigh(trials: Sequence[Trial], devices: Iterable[Device]) -> list[Evidence]:
   def evidence_on(device: Device) -> Evidence:
     ipus = set(device.ipus)
     strikes, open_failures, record, worst_record = [], [], [], []
-    for trial in (t for t in trials if ipus.issubset(t.ipu_ids)):
+    for trial in (t for t in trials if _tells_of(t, ipus)):
       if not trial.passed:
         before, after = _elsewhere(trial, runs[trial.test, trial.part], ipus)
         if not after and all(before[-1:]):
@@ -124,13 +129,20 @@ def weigh(trials: Sequence[Trial], devices: Iterable[Device]) -> list[Evidence]:
   return [evidence_on(device) for device in devices]
 
 
+def _tells_of(trial: Trial, ipus: set[int]) -> bool:
+  """Returns whether it passed on these IPUs, or they could have failed it."""
+  return ipus.issubset(
+    trial.ipu_ids if trial.passed else trial.blamable_ipu_ids
+  )
+
+
 def _elsewhere(
   trial: Trial, runs: Sequence[Trial], ipus: set[int]
 ) -> tuple[list[bool], list[bool]]:
   """Returns the outcomes of the runs without `ipus`, before and after one."""
   index = next(i for i, run in enumerate(runs) if run is trial)
   before, after = (
-    [run.passed for run in side if ipus.isdisjoint(run.ipu_ids)]
+    [run.passed for run in side if ipus.isdisjoint(run.blamable_ipu_ids)]
     for side in (runs[:index], runs[index:])
   )
   return before, after

@@ -58,6 +58,8 @@ class Attempt:
     cases: Those that a target's test.xml lists.
     part: Tells a target's shards and runs apart.
     is_extra: Whether it was run only for the sake of an `inquiry`.
+    is_inexcusable: Whether it failed in a way that no rerun would repeat, and
+      so counts wherever it ran.
     is_excused: Whether it failed on a suspect IPU, and so does not count.
   """
 
@@ -74,12 +76,18 @@ class Attempt:
   cases: Sequence[Case] = ()
   part: str = ""
   is_extra: bool = False
+  is_inexcusable: bool = False
   is_excused: bool = False
   fixture_ipu_ids: Sequence[int] = ()
 
   @property
   def seconds(self) -> float:
     return self.end - self.start
+
+  @property
+  def blamable_ipu_ids(self) -> tuple[int, ...]:
+    """The IPUs in which a fault could have failed it."""
+    return () if self.is_inexcusable else (*self.ipu_ids, *self.fixture_ipu_ids)
 
 
 def by_part(runs: Iterable[_Run]) -> list[list[_Run]]:
@@ -92,7 +100,7 @@ def by_part(runs: Iterable[_Run]) -> list[list[_Run]]:
 
 def relied_on(run: _Run, ipus: Collection[int]) -> bool:
   """Returns whether a fault in any of these IPUs could have failed a run."""
-  return any(ipu in ipus for ipu in (*run.ipu_ids, *run.fixture_ipu_ids))
+  return any(ipu in ipus for ipu in run.blamable_ipu_ids)
 
 
 def deciding(runs: Sequence[_Run], suspect_ipus: Collection[int]) -> list[_Run]:

@@ -171,6 +171,106 @@ def test_wrong_numbers_in_a_wider_fixture_are_not_blamed(project):
   assert first["ipu_ids"] != [0]
 
 
+# IPU 0 gives wrong numbers, as the cases after the sample show.
+COMPUTES = """
+from ipu_tensorflow_addons.pod import leases
+pytestmark = pytest.mark.ipus(1)
+
+def compute():
+  leases.sign(print)  # As configuring IPUs does.
+  return 41 if "0" in os.environ["IPU_ADDONS_IPU_IDS"].split(",") else 42
+{}
+@pytest.mark.parametrize("_", range(4))
+def test_good(_): assert compute() == 42
+"""
+ON_4_IPUS = "--simulate-ipus 4 --ipu-report=out"
+
+BROKEN_TEARDOWNS = {
+  "of_another_case": """
+@pytest.fixture(scope="class")
+def broken(): compute(); yield; assert False, "It leaked."
+class TestIt:
+  def test_a(self, broken): pass
+  def test_b(self): pass
+""",
+  "of_another_parameter": """
+@pytest.fixture(scope="module", params=[1, 2])
+def broken(request): compute(); yield; assert request.param == 2, "It leaked."
+def test_a(broken): pass
+""",
+  "by_another_case": """
+@pytest.fixture(scope="class")
+def leaks(): found = []; yield found; assert not found, "It leaked."
+class TestIt:
+  def test_a(self, leaks): leaks.append(1)
+  def test_b(self, leaks): pass
+""",
+}
+
+
+@pytest.mark.parametrize("kind", BROKEN_TEARDOWNS)
+def test_a_teardown_that_no_rerun_would_repeat_is_not_excused(project, kind):
+  log = project.run(COMPUTES.format(BROKEN_TEARDOWNS[kind]), ON_4_IPUS, 1)
+  assert "IPU 0 is suspect" in log and "passed, 1 error in" in log
+  assert "5 passed, 0 flaky, 1 failed" in log and "It leaked." in log
+
+
+def test_a_teardown_that_a_bad_ipu_has_failed_is_excused(project):
+  source = """
+@pytest.fixture(scope="class")
+def checked(): answer = compute(); yield; assert answer == 42
+class TestIt:
+  def test_a(self, checked): pass
+  def test_b(self, checked): pass
+"""
+  assert "= 6 passed in" in project.run(COMPUTES.format(source), ON_4_IPUS)
+
+
+@pytest.mark.parametrize("name", ["answer", "derived"])
+def test_a_fixture_is_as_suspect_as_those_that_it_asks_for(project, name):
+  source = f"""
+@pytest.fixture(scope="module")
+def answer(): return compute()
+@pytest.fixture(scope="module")
+def derived(request): return request.getfixturevalue("answer")
+def test_does_not_look({name}): pass
+@pytest.mark.parametrize("_", range(6))
+def test_looks(derived, _): assert derived == 42
+"""
+  log = project.run(COMPUTES.format(source), ON_4_IPUS)
+  assert "11 passed, 0 flaky" in log
+
+
+def test_a_failure_in_a_teardown_has_fixtures_set_up_anew(project):
+  source = """
+@pytest.fixture(scope="module")
+def answer(): return compute()
+@pytest.fixture
+def checked(answer): yield; assert answer == 42
+@pytest.mark.parametrize("_", range(2))
+def test_looks(checked, _): pass
+"""
+  project.run(COMPUTES.format(source), ON_4_IPUS)
+  assert project.results()["test_looks[1]"]["attempts"][0]["passed"]
+
+
+def test_a_failure_casts_doubt_on_the_ipus_of_its_fixtures(project):
+  source = """
+@pytest.fixture(scope="module")
+def answer():
+  from ipu_tensorflow_addons.pod import leases
+  leases.sign(print)
+  return 41 if "3" in os.environ["IPU_ADDONS_IPU_IDS"] else 42
+@pytest.mark.ipus(4)
+def test_does_not_look(answer): pass
+@pytest.mark.ipus(1)
+@pytest.mark.parametrize("_", range(6))
+def test_looks(answer, _): assert answer == 42
+"""
+  log = project.run(source, ON_4_IPUS)
+  assert "IPU 3 is suspect" in log and "7 passed, 0 flaky" in log
+
+
 WITH_FAULTS = """
 import tensorflow as tf
 from ipu_tensorflow_addons.testing import device

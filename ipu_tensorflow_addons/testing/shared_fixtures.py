@@ -7,56 +7,142 @@ that hold other IPUs. One that was set up with no IPUs configured is left alone.
 
 from __future__ import annotations
 
-from typing import Any, Generator, NamedTuple
+import contextlib
+import functools
+from typing import Any, Callable, Collection, Generator, NamedTuple
 
 import pytest
 
 from ipu_tensorflow_addons.pod import leases, steering
+from ipu_tensorflow_addons.sdk import hardware
+from ipu_tensorflow_addons.testing import ipus_mark
 
 
 class _Setup(NamedTuple):
+  """A fixture that a bad IPU may have spoilt.
+
+  Attributes:
+    fixture: Its definition.
+    request: That by which it was set up.
+    ipu_ids: The IPUs on which it, or any of its sources, was set up.
+    sources: The names of the other such fixtures from which it was made.
+  """
+
   fixture: Any
   request: Any
-  ipu_ids: tuple[int, ...]
+  ipu_ids: set[int]
+  sources: set[str]
 
 
 class SharedFixtures:
-  """Knows where such fixtures were set up, and drops those of a failure."""
+  """Knows where such fixtures were set up, and drops those of a failure.
+
+  Attributes:
+    has_unrepeatable_failure: Set when one fails in its teardown, if running the
+      current case again would not show whether the IPUs were to blame.
+  """
 
   def __init__(self) -> None:
+    self.has_unrepeatable_failure = False
     self._setups: list[_Setup] = []  # Those in force, the oldest first.
+    self._is_on = False
     self._has_failed = False
+    self._item: pytest.Item | None = None
+    self._used: list[Any] = []  # The requests of the setups that it has used.
 
   def ipu_ids(self, item: pytest.Item) -> set[int]:
     """Returns the IPUs on which those that a case uses were set up."""
     return {ipu for setup in self._of(item) for ipu in setup.ipu_ids}
 
+  def pytest_collection_finish(self, session: pytest.Session) -> None:
+    has_marked_cases = any(map(ipus_mark.is_on, session.items))
+    self._is_on = has_marked_cases or hardware.simulated_ipus() > 0
+
+  @pytest.hookimpl(tryfirst=True)
+  def pytest_runtest_setup(self, item: pytest.Item) -> None:
+    self._item, self._has_failed, self._used = item, False, []
+
   @pytest.hookimpl(hookwrapper=True)
   def pytest_fixture_setup(
     self, fixturedef: Any, request: Any
   ) -> Generator[None, Any, None]:
+    if fixturedef.scope == "function" or not self._is_on:
+      yield
+      return
+    asked_for = _watch_arguments(request)
+    self._watch_teardown(request)
     failure = (yield).excinfo
     has_failed = failure and not issubclass(failure[0], pytest.skip.Exception)
-    may_be_spoilt = leases.is_signed() or (has_failed and leases.is_granted())
-    if fixturedef.scope != "function" and may_be_spoilt:
-      setup = _Setup(fixturedef, request, steering.held_ipus())
+    setup = _Setup(fixturedef, request, set(), set())
+    if leases.is_signed() or (has_failed and leases.is_granted()):
+      setup.ipu_ids.update(steering.held_ipus())
+    for source in self._named(asked_for):
+      setup.ipu_ids.update(source.ipu_ids)
+      setup.sources.update({source.fixture.argname, *source.sources})
+    if setup.ipu_ids:
       self._setups.append(setup)
       fixturedef.addfinalizer(lambda: self._setups.remove(setup))
 
-  def pytest_runtest_logstart(self) -> None:
-    self._has_failed = False
-
   @pytest.hookimpl(hookwrapper=True, tryfirst=True)
-  def pytest_runtest_makereport(self) -> Generator[None, Any, None]:
-    self._has_failed |= (yield).get_result().failed
+  def pytest_runtest_makereport(
+    self, item: pytest.Item
+  ) -> Generator[None, Any, None]:
+    report = (yield).get_result()
+    self._has_failed |= report.failed
+    if report.when != "teardown":
+      self._used = [setup.request for setup in self._of(item)]
+    elif report.failed:  # Then `pytest_runtest_teardown` was not reached.
+      try:
+        self._drop(item)
+      except (Exception, pytest.fail.Exception) as error:
+        report.sections.append(("Teardown of wider fixtures", repr(error)))
 
   @pytest.hookimpl(trylast=True)
   def pytest_runtest_teardown(self, item: pytest.Item) -> None:
-    if self._has_failed and leases.is_granted():
-      for setup in reversed(self._of(item)):
-        setup.fixture.finish(setup.request)
+    if self._has_failed:
+      self._drop(item)
+
+  def _drop(self, item: pytest.Item) -> None:
+    """Tears down those that a case uses, the newest first."""
+    if leases.is_granted():
+      with contextlib.ExitStack() as teardowns:
+        for setup in self._of(item):
+          teardowns.callback(setup.fixture.finish, setup.request)
+
+  def _watch_teardown(self, request: Any) -> None:
+    """Has a fixture's finalizers set `has_unrepeatable_failure`."""
+    first_user, add_finalizer = self._item, request.addfinalizer
+
+    def run(finalizer: Callable[[], object]) -> None:
+      __tracebackhide__ = True
+      try:
+        finalizer()
+      except (Exception, pytest.fail.Exception):
+        if self._item is not first_user and request not in self._used:
+          self.has_unrepeatable_failure = True
+        raise
+
+    request.addfinalizer = lambda finalizer: add_finalizer(
+      functools.partial(run, finalizer)
+    )
 
   def _of(self, item: pytest.Item) -> list[_Setup]:
     # Only the request knows those that came from `getfixturevalue`.
-    names = getattr(getattr(item, "_request", None), "fixturenames", ())
+    names = set(getattr(getattr(item, "_request", None), "fixturenames", ()))
+    return self._named(names.union(*(s.sources for s in self._named(names))))
+
+  def _named(self, names: Collection[str]) -> list[_Setup]:
     return [setup for setup in self._setups if setup.fixture.argname in names]
+
+
+def _watch_arguments(request: Any) -> set[str]:
+  """Returns a set that gets the name of each fixture that one asks for."""
+  names, get_value = set(), request.getfixturevalue
+
+  def get_and_note(argname: str) -> Any:
+    __tracebackhide__ = True
+    names.add(argname)
+    return get_value(argname)
+
+  request.getfixturevalue = get_and_note
+  return names
