@@ -21,16 +21,22 @@ def is_rerun(report: Report) -> bool:
   return bool(report.outcome == "rerun")
 
 
+def is_subtest(report: Report) -> bool:
+  return hasattr(report, "context")
+
+
 def failures(reports: Sequence[Report]) -> list[Report]:
   return [report for report in reports if report.failed or is_rerun(report)]
 
 
 def why_skipped(reports: Sequence[Report]) -> str:
   """Returns why a try shows nothing about its IPUs, if that is so."""
-  # Only a subtest's report has a context, and the case goes on after it.
-  skips = [r for r in reports if r.skipped and not hasattr(r, "context")]
-  if not skips or failures(reports):
+  if failures(reports):
     return ""
+  skips = [r for r in reports if r.skipped and not is_subtest(r)]
+  if not skips:
+    was_called = any(report.when == "call" for report in reports)
+    return "" if was_called else "Only its fixtures were run."
   if hasattr(skips[0], "wasxfail"):
     return "It failed as expected, which shows nothing about the IPUs."
   return str(skips[0].longrepr[-1]).replace("Skipped: ", "", 1)

@@ -138,7 +138,10 @@ class HardwareSummary:
         self._other_failures[name] = report
       return
     # An early pytest-rerunfailures logs no teardown before a rerun.
-    is_rerun = any(map(case_reports.is_rerun, self._reports.get(name, ())))
+    is_rerun = any(
+      case_reports.is_rerun(earlier) and not case_reports.is_subtest(earlier)
+      for earlier in self._reports.get(name, ())
+    )
     if is_rerun and report.when == "setup":
       self._add_try(self._reports.pop(name))
     self._reports.setdefault(name, []).append(report)

@@ -271,6 +271,61 @@ def test_looks(answer, _): assert answer == 42
   assert "IPU 3 is suspect" in log and "7 passed, 0 flaky" in log
 
 
+needs_subtests = pytest.mark.skipif(
+  not hasattr(pytest, "Subtests"), reason="They came with pytest 9."
+)
+
+
+@needs_subtests
+def test_only_the_subtests_of_the_try_that_stands_count(project):
+  source = """
+def test_sound(subtests):
+  with subtests.test(): assert compute() == 42
+def test_broken(subtests):
+  with subtests.test(): assert False
+"""
+  log = project.run(COMPUTES.format(source), ON_4_IPUS, status=1)
+  assert "= 2 failed, 5 passed in" in log  # A subtest, and its case.
+  assert "test_broken - contains 1 failed subtest\n" in log
+
+
+@needs_subtests
+@pytest.mark.parametrize("option", ["", "--maxfail=9"])
+def test_a_subtest_that_a_plugin_reruns_is_flaky(project, option):
+  project.write("conftest.py", RERUNS.format(logs_teardown=True))
+  source = """
+runs = []
+@pytest.mark.ipus(1)
+def test_flaky(subtests):
+  runs.append(1)
+  with subtests.test(): assert len(runs) > 1
+  assert len(runs) > 1
+"""
+  project.run(source, f"{ON_4_IPUS} {option}")
+  reason = project.results()["test_flaky"]["reason"]
+  assert reason.startswith("1 of 2 attempts failed. assert 1 > 1")
+
+
+@pytest.mark.parametrize("option", ["--setup-only", "--setup-plan"])
+def test_a_case_that_is_only_set_up_has_not_passed(project, option):
+  log = project.run(COMPUTES.format(""), f"{ON_4_IPUS} {option}")
+  assert "0 passed, 0 flaky, 0 failed, 4 not run" in log
+
+
+def test_an_extra_run_that_is_interrupted_has_not_passed(project):
+  source = """
+runs = []
+def test_broken():
+  runs.append(1)
+  assert len(runs) > 1
+  raise KeyboardInterrupt
+"""
+  project.run(COMPUTES.format(source), ON_4_IPUS, status=2)
+  result = project.results()["test_broken"]
+  assert result["status"] == "failed"
+  assert not any(attempt["passed"] for attempt in result["attempts"])
+
+
 WITH_FAULTS = """
 import tensorflow as tf
 from ipu_tensorflow_addons.testing import device

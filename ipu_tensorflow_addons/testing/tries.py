@@ -81,22 +81,23 @@ class Tries:
     if not (reports and self._release and self._connection):
       return False
     self._release()
-    had_ipus = bool(getattr(reports[0], "reservation", None))
-    passed: bool | None = None
-    if case_reports.failures(reports):
-      passed = False
+    attempt = case_reports.attempt(reports)
+    had_ipus = bool(attempt.ipu_ids)
+    is_cut_short = attempt.passed and reports[-1].when != "teardown"
+    if not attempt.passed:
       self._is_withheld |= had_ipus and withholding.is_possible(config)
-    elif reports[-1].when == "teardown":
-      passed = None if case_reports.why_skipped(reports) else True
-    is_sent = self._is_withheld and had_ipus
-    self._connection.finish(
-      passed,
-      withholding.pack(config, reports) if is_sent else None,
-      case_reports.attempt(reports).fixture_ipu_ids,
-    )
-    if not self._is_withheld:
-      for report in reports:
-        self._log(report=report)
+    is_sent = self._is_withheld and had_ipus and not is_cut_short
+    is_skipped = bool(case_reports.why_skipped(reports))
+    shows_nothing = is_cut_short or is_skipped or attempt.is_inexcusable
+    with withholding.settling_subtests(config, reports):
+      self._connection.finish(
+        None if shows_nothing else attempt.passed,
+        withholding.pack(config, reports) if is_sent else None,
+        attempt.fixture_ipu_ids,
+      )
+      if not self._is_withheld:
+        for report in reports:
+          self._log(report=report)
     return True
 
   @pytest.hookimpl(hookwrapper=True, trylast=True)

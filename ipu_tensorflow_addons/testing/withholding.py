@@ -49,8 +49,28 @@ def replacing_hooks(
     yield
 
 
+@contextlib.contextmanager
+def settling_subtests(
+  config: pytest.Config, reports: Sequence[Report]
+) -> Iterator[None]:
+  """Keeps the failed subtests of a try from counting in any other."""
+  if any(map(case_reports.is_rerun, reports)):
+    # pytest-rerunfailures takes back only those that have been logged.
+    for report in filter(case_reports.is_subtest, reports):
+      if report.failed:
+        report.outcome = "rerun"
+  yield
+  # pytest would keep their number for the rest of the run.
+  subtests = config.pluginmanager.get_plugin("subtests")
+  if key := getattr(subtests, "failed_subtests_key", None):
+    config.stash[key].clear()
+
+
 def pack(config: pytest.Config, reports: Sequence[Report]) -> list[Any]:
   """Returns reports as JSON can carry them."""
+  if any(r.failed and case_reports.is_subtest(r) for r in reports):
+    for report in reports:  # This is where pytest fails such a subtest's case.
+      config.hook.pytest_report_teststatus(report=report, config=config)
   serialize = config.hook.pytest_report_to_serializable
   return [serialize(config=config, report=report) for report in reports]
 
