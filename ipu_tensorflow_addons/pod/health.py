@@ -29,6 +29,7 @@ _MAX_ODDS = 1e12
 _PRIOR_FAILURES, _PRIOR_RUNS = 0.5, 10
 _MIN_FAILURE_RATE = 0.03
 _RUNS_OF_A_DEAD_IPU = 4
+_FEW_BROKEN_TESTS = 2
 
 
 class Trial(NamedTuple):
@@ -96,12 +97,12 @@ def weigh(trials: Sequence[Trial], devices: Iterable[Device]) -> list[Evidence]:
   for trial in trials:
     runs[trial.test, trial.part].append(trial)
   broken = {key for key in runs if _fails_everywhere(runs[key])}
-  dead = _dead_ipus([t for t in trials if (t.test, t.part) not in broken])
-  telling = [
-    trial
-    for trial in trials
-    if (trial.test, trial.part) not in broken and dead.isdisjoint(trial.ipu_ids)
-  ]
+  unbroken = [t for t in trials if (t.test, t.part) not in broken]
+  dead = _dead_ipus(unbroken)
+  telling = [trial for trial in unbroken if dead.isdisjoint(trial.ipu_ids)]
+  # If a change has broken many tests, few failures are worth another try.
+  are_few = len(broken) <= _FEW_BROKEN_TESTS and any(t.passed for t in telling)
+  background = telling if are_few else trials
 
   def evidence_on(device: Device) -> Evidence:
     ipus = set(device.ipus)
@@ -123,7 +124,7 @@ def weigh(trials: Sequence[Trial], devices: Iterable[Device]) -> list[Evidence]:
       strikes,
       open_failures,
       _odds(record, _failure_rate(telling, ipus)),
-      _odds(worst_record, _failure_rate(trials, ipus)),
+      _odds(worst_record, _failure_rate(background, ipus)),
     )
 
   return [evidence_on(device) for device in devices]

@@ -210,15 +210,18 @@ class Inquiry:
     if self._witnesses[doubt.device] >= _MAX_WITNESSES:
       return []
     ipus = set(doubt.device.ipus)
-    ranks, steady = {}, []
+    ranks, steady, struck = {}, [], []
     for test, trials in self._by_test.items():
       elsewhere = [t.passed for t in trials if ipus.isdisjoint(t.ipu_ids)]
       if len(trials[0].ipu_ids) == len(ipus) and any(elsewhere[-1:]):
         ranks[test] = (len(trials) - len(elsewhere), self.usual_seconds(test))
-        if all(elsewhere) and test not in doubt.tests:
-          steady.append(test)
+        if all(elsewhere):
+          (struck if test in doubt.tests else steady).append(test)
     if len({*ranks, *doubt.tests}) < _MIN_TESTS:
       return []
+    # Those that have passed there already may be blind to the fault.
+    if steady and all(ranks[test][0] for test in steady):
+      steady += struck
     return sorted(steady or ranks, key=ranks.__getitem__)
 
 

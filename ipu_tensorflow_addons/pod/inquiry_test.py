@@ -45,6 +45,28 @@ def test_an_ipu_that_has_met_only_one_test_is_found():
   assert inquiry.suspect_ipus == [0]
 
 
+@pytest.mark.parametrize(
+  "first_ipus",
+  [
+    {"blind": 0, "a": 0, "broken": 1, "b": 2, "c": 2, "d": 2, "e": 2},
+    {"a": 0, "b": 1, "c": 1, "d": 1, "broken": 1, "blind": 2},
+  ],
+)
+def test_a_broken_test_and_one_that_sees_no_fault_hide_no_ipu(first_ipus):
+  inquiry = Inquiry(hardware.aligned_devices(4))
+
+  def run(test, ipu, is_extra=False):
+    passed = test == "blind" or (test != "broken" and ipu != 0)
+    inquiry.add(Trial(test, "", (ipu,), passed, is_extra=is_extra))
+
+  for test, ipu in first_ipus.items():
+    run(test, ipu)
+  while tests := inquiry.next_round():
+    for test in tests:
+      run(test, inquiry.choices(test, "", 1)[0].ipus[0], is_extra=True)
+  assert inquiry.suspect_ipus == [0]
+
+
 @pytest.mark.parametrize("bad", range(8))
 def test_the_ipu_at_fault_is_found_within_a_group(bad):
   sweep = Sweep(good(8, ipus=4) + good(2) + good(1, ipus=8), 8, {bad: 1})
