@@ -40,7 +40,16 @@ with ipu.ipu_strategy.IPUStrategy().scope():
   model.fit(x, 0 * x, batch_size=4)
 assert model.weights[0].name.endswith("d/kernel:0")
 model.save("model.keras")
-np.testing.assert_allclose(keras.saving.load_model("model.keras")(x), 0.8, 1e-6)
+np.testing.assert_allclose(keras.saving.load_model("model.keras")(x), 0.6, 1e-6)
+first, second = (keras.models.clone_model(model) for _ in range(2))
+first.compile("adam", "mse")
+first.train_on_batch(x, 0 * x)
+first.save_weights("checkpoint")
+second.compile("adam", "mse")
+second.load_weights("checkpoint")
+for each in (first, second):
+  each.train_on_batch(x, 9 * x)
+np.testing.assert_array_equal(first(x), second(x))
 with pytest.raises(ValueError, match="Upgrade to Keras 3.6"):
   changes.hard_sigmoid(None)
 """

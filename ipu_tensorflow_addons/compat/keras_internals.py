@@ -49,6 +49,9 @@ Functional = module("engine.functional").Functional
 KerasTensor = module("engine.keras_tensor").KerasTensor
 Node = module("engine.node").Node
 
+# The class of a layer's weights. Up to Keras 3.6, that is not `keras.Variable`.
+Variable = module("backend").Variable if KERAS_3 else tf.Variable
+
 # The base of whatever a node calls.
 Operation = keras.Operation if KERAS_3 else keras.layers.Layer
 

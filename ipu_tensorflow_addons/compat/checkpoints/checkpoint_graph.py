@@ -13,11 +13,11 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from ipu_tensorflow_addons.compat import tf_internals
+from ipu_tensorflow_addons.compat import keras_internals, tf_internals
 from ipu_tensorflow_addons.compat.checkpoints import layer_parts
 
 ROOT = 0
-VARIABLE_TYPES = (keras.Variable, tf.Variable)
+VARIABLE_TYPES = (keras_internals.Variable, tf.Variable)
 
 _GRAPH_KEY = "_CHECKPOINTABLE_OBJECT_GRAPH"
 _NOT_MODEL_PARTS = ("keras_api", "optimizer", *layer_parts.POSITIONAL_LISTS)

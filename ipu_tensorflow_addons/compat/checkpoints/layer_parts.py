@@ -30,7 +30,12 @@ POSITIONAL_LISTS = (
   "_variables",
 )
 
-_STATEFUL = (keras.layers.Layer, keras.Variable, tf.Module, tf.Variable)
+_STATEFUL = (
+  keras.layers.Layer,
+  keras_internals.Variable,
+  tf.Module,
+  tf.Variable,
+)
 _DEPTHWISE = (keras.layers.DepthwiseConv1D, keras.layers.DepthwiseConv2D)
 
 # TensorFlow asks for a layer's parts several times in one save, and expects the
@@ -66,7 +71,7 @@ def _weights_by_name(
   """Returns a layer's own weights, by names that do not clash with `shown`."""
   weights: dict[str, keras.Variable] = {}
   for weight in (*layer._trainable_variables, *layer._non_trainable_variables):
-    name = weight._name
+    name = weight.path.rpartition("/")[-1]
     if name in weights or shown.get(name, weight) is not weight:
       name = f"{name}_{len(weights)}"
     weights[name] = weight

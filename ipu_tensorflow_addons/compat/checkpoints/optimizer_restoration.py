@@ -142,6 +142,12 @@ class OptimizerRestoration:
       slot = live_slot(optimizer, self._weights.get(weight_node), name)
       if slot is not None:
         yield _Target(slot_node, slot)
+    # Before Keras 3.10, a checkpoint has them only among all the variables.
+    children = self._graph.children
+    stored = children(children(self._inner_node_id).get("_variables"))
+    if len(stored) == len(optimizer._variables) and not self.has_slots():
+      for index, node_id in stored.items():
+        yield _Target(node_id, optimizer._variables[int(index)])
 
   def _stored_slots(self) -> Iterator[tuple[int, str, int]]:
     """Yields `(weight's node, slot's name, slot's node)` for each slot."""

@@ -8,7 +8,7 @@ import tensorflow as tf
 from tensorflow import keras
 
 from ipu_tensorflow_addons import _typing
-from ipu_tensorflow_addons.compat import serialization
+from ipu_tensorflow_addons.compat import keras_internals, serialization
 from ipu_tensorflow_addons.compat.optimizers import interface
 
 _Schedule = keras.optimizers.schedules.LearningRateSchedule
@@ -40,7 +40,7 @@ class WithHypers(interface.Keras2Methods, keras.optimizers.Optimizer):
         "number. Give the constructor a number."
       )
     self.__dict__.pop(name, None)  # Such as Keras 3's own `weight_decay`.
-    if is_number and not isinstance(value, keras.Variable):
+    if is_number and not isinstance(value, keras_internals.Variable):
       with tf.init_scope():
         value = tf.Variable(
           tf.cast(value, tf.float32),

@@ -9,7 +9,7 @@ import keras
 import tensorflow as tf
 
 from ipu_tensorflow_addons._typing import Nest
-from ipu_tensorflow_addons.compat import KERAS_3, patching
+from ipu_tensorflow_addons.compat import KERAS_3, keras_internals, patching
 
 
 class _Default:
@@ -26,12 +26,20 @@ def _shapes(tensors: Nest) -> Nest:
   return keras.tree.map_structure(lambda x: x.shape, tensors)
 
 
+def _shapes_of(layer: Any, role: str) -> Nest:
+  """Returns the shapes of a layer's "input" or "output"."""
+  try:
+    return _shapes(getattr(layer, role))
+  except ValueError as error:  # Early releases raise what `hasattr` lets by.
+    raise AttributeError(str(error)) from None
+
+
 class _Keras2Layer:
   """The members that Keras 3's layers lack."""
 
   dynamic = stateful = False
-  input_shape = _Default(lambda layer: _shapes(layer.input))
-  output_shape = _Default(lambda layer: _shapes(layer.output))
+  input_shape = _Default(lambda layer: _shapes_of(layer, "input"))
+  output_shape = _Default(lambda layer: _shapes_of(layer, "output"))
   submodules = _Default(lambda layer: tuple(layer._flatten_layers(False)))
 
   def add_update(self: Any, updates: Nest, inputs: Any = None) -> None:
@@ -110,14 +118,16 @@ class _DTypeName(str):
     return str, (str(self),)
 
 
-@patching.changes("keras.Variable.dtype", when=KERAS_3)
+@patching.changes("keras.src.backend:Variable.dtype", when=KERAS_3)
 def give_dtypes_their_attributes() -> None:
   """Programs read `size`, `base_dtype` and the like on a weight's `dtype`."""
   name_of, rich = (
-    keras.Variable.dtype.fget,
+    keras_internals.Variable.dtype.fget,
     functools.lru_cache(None)(_DTypeName),
   )
-  keras.Variable.dtype = property(lambda variable: rich(name_of(variable)))
+  keras_internals.Variable.dtype = property(
+    lambda variable: rich(name_of(variable))
+  )
 
 
 @patching.wraps("tensorflow.GradientTape.watch", when=KERAS_3)
@@ -126,4 +136,4 @@ def watch_weights(
 ) -> None:
   """In Keras 2 a weight is a `tf.Variable`, which a tape can watch."""
   for x in tf.nest.flatten(tensor):
-    watch(tape, x._value if isinstance(x, keras.Variable) else x)
+    watch(tape, x._value if isinstance(x, keras_internals.Variable) else x)

@@ -63,7 +63,7 @@ def _as_keras_variable(variable: tf.Variable, name: str) -> keras.Variable:
   )
   if wrapper._value is None:  # A symbolic build would make a copy later.
     wrapper._deferred_initialize = lambda: None
-    wrapper._value = variable
+  wrapper._value = variable  # Early releases have made a copy by now.
   wrapper._constraint = variable.constraint
   return wrapper
 

@@ -135,7 +135,7 @@ def get_and_set_keras_variables() -> None:
   def unwrap(
     function: patching.Function, x: Any, *args: Any, **kwargs: Any
   ) -> Any:
-    if isinstance(x, keras.Variable):
+    if isinstance(x, keras_internals.Variable):
       x = x.value
     return function(x, *args, **kwargs)
 

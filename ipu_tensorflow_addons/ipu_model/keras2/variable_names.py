@@ -11,7 +11,7 @@ from typing import Any
 
 import keras
 
-from ipu_tensorflow_addons.compat import KERAS_3, patching
+from ipu_tensorflow_addons.compat import KERAS_3, keras_internals, patching
 
 # Earlier releases of Keras 3 match the patterns in `_use_weight_decay` itself.
 MATCHES_EXCLUSIONS_APART = hasattr(
@@ -21,7 +21,7 @@ MATCHES_EXCLUSIONS_APART = hasattr(
 _names_are_bare = contextvars.ContextVar("names_are_bare", default=False)
 
 
-@patching.changes(adding=("keras.Variable.name",), when=KERAS_3)
+@patching.changes(adding=("keras.src.backend:Variable.name",), when=KERAS_3)
 def include_the_layer_in_names() -> None:
   """In Keras 2, a weight's name starts with its layer's and ends in `:0`."""
 
@@ -32,11 +32,12 @@ def include_the_layer_in_names() -> None:
   def set_name(variable: keras.Variable, bare_name: str) -> None:
     variable._name = bare_name  # Early releases of Keras 3 set `name` itself.
 
-  keras.Variable.name = property(name, set_name)
+  keras_internals.Variable.name = property(name, set_name)
 
 
 @patching.wraps(
-  "keras.Variable._initialize",
+  "keras.src.backend:Variable._initialize",
+  "keras.src.backend:Variable._initialize_with_initializer",
   "keras.optimizers.Adafactor.build",
   "keras.optimizers.Optimizer._is_excluded_from_weight_decay"
   if MATCHES_EXCLUSIONS_APART
