@@ -125,6 +125,8 @@ def test_a_hessian(kind):
   with library.plain_forms():
     expected = hessian()
   assert_all_close(hessian(), expected)
+  if library.instructions() is not None:
+    assert_all_close(tf.function(hessian)(), expected)
 
 
 def test_a_wide_layer_norm_that_starts_with_an_outlier(is_native):

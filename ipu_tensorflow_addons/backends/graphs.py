@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import tensorflow as tf
 
-from ipu_tensorflow_addons.compat import tf_internals
+from ipu_tensorflow_addons._typing import Nest
+from ipu_tensorflow_addons.compat import layer_calls, tf_internals
 
 
 def enclosing() -> list[tf.Graph]:
@@ -26,6 +27,12 @@ def is_vectorized() -> bool:
   """Returns whether `tf.vectorized_map` is tracing its function."""
   # The name scope in which it does so is the only sign of it.
   return any("loop_body" in graph.get_name_scope() for graph in enclosing())
+
+
+def are_vectorized(gradients: Nest) -> bool:
+  """Does as `is_vectorized` for a tape's gradients, which have other scopes."""
+  sources = (x.op for x in layer_calls.symbolic_tensors(gradients))
+  return any("loop_body" in op.name for op in layer_calls.ancestors(sources))
 
 
 def is_in_a_dataset() -> bool:

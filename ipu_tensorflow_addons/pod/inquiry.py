@@ -210,7 +210,9 @@ class Inquiry:
     if self._witnesses[doubt.device] >= _MAX_WITNESSES:
       return []
     ipus = set(doubt.device.ipus)
-    ranks, steady, struck = {}, [], []
+    ranks = {}
+    steady: list[str] = []
+    struck: list[str] = []
     for test, trials in self._by_test.items():
       elsewhere = [t.passed for t in trials if ipus.isdisjoint(t.ipu_ids)]
       if len(trials[0].ipu_ids) == len(ipus) and any(elsewhere[-1:]):

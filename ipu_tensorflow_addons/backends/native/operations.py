@@ -11,6 +11,7 @@ from typing import Any, Callable, ClassVar, Sequence
 
 import tensorflow as tf
 
+from ipu_tensorflow_addons.backends import graphs
 from ipu_tensorflow_addons.backends.native import library
 from ipu_tensorflow_addons.backends.portable import autodiff, loops
 
@@ -164,7 +165,8 @@ def _second_derivative(
   varied = [*operands[:count], *operands[first_upstream:]]
   # If it ran eagerly, so would the plain form have, and left a tape no loop.
   was_eager = hasattr(results[0], "numpy")
-  with loops.unrolled() if was_eager else contextlib.nullcontext():
+  has_no_loop = was_eager or graphs.are_vectorized(upstream)
+  with loops.unrolled() if has_no_loop else contextlib.nullcontext():
     gradients = _pullback(backward, varied, _dense(upstream, results[:count]))
   return [
     *gradients[:count],
