@@ -258,6 +258,7 @@ class Convnet(Workload):
   channels: int = 32
   groups: int = 8
   classes: int = 10
+  batches: int = 8
 
   def arrays(self) -> Arrays:
     draw = _RandomArrays()
@@ -267,9 +268,15 @@ class Convnet(Workload):
           draw.normal(self.batch, self.side, self.side, 3),
           draw.generator.integers(0, self.classes, self.batch, np.int32),
         )
-        for _ in range(8)
+        for _ in range(self.batches)
       ]
     }
+
+  def flops(self, training: bool) -> float:
+    pixels = self.batches * self.batch * self.side**2
+    per_input_channel = 2 * pixels * 9 * self.channels
+    # The images need no gradient, so the first convolution has two passes.
+    return per_input_channel * (2 * 3 + 3 * 2 * self.channels)
 
 
 @dataclasses.dataclass(frozen=True)
