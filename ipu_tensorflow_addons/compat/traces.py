@@ -53,8 +53,29 @@ def outdate_unwatched() -> None:
 
 def forget(function: Any) -> None:
   """Drops every trace of a `tf.function`, unless it was loaded from a file."""
-  if type(function) is tf_internals.def_function.Function:
-    vars(function).update(vars(function._clone(function.python_function)))
+  _take_traces(function, _untraced(function))
+
+
+def _untraced(function: Any) -> Any:
+  """Returns a copy with no traces. One from a file cannot be traced again."""
+  if type(function) is not tf_internals.def_function.Function:
+    return function
+  return function._clone(function.python_function)
+
+
+def _take_traces(function: Any, source: Any) -> None:
+  with function._lock:  # Other threads may be waiting for it.
+    vars(function).update(vars(source), _lock=function._lock)
+
+
+def _retraced(
+  use: patching.Function, function: Any, /, *args: Any, **kwargs: Any
+) -> Any:
+  """Uses a new trace. Other threads never find the function without one."""
+  copy = _untraced(function)
+  result = use(copy, *args, **kwargs)
+  _take_traces(function, copy)
+  return result
 
 
 def _record(assumptions: _Assumptions) -> None:
@@ -106,12 +127,12 @@ def call_a_current_trace(
   call: patching.Function, function: Any, /, *args: Any, **kwargs: Any
 ) -> Any:
   """A `tf.function` replaces such a trace, which is refused before it runs."""
-  if not tf.config.functions_run_eagerly():
-    _watch(function)
-    with contextlib.suppress(OutdatedTraceError):
-      return call(function, *args, **kwargs)
-    forget(function)
-  return call(function, *args, **kwargs)
+  if tf.config.functions_run_eagerly():
+    return call(function, *args, **kwargs)
+  _watch(function)
+  with contextlib.suppress(OutdatedTraceError):
+    return call(function, *args, **kwargs)
+  return _retraced(call, function, *args, **kwargs)
 
 
 @patching.wraps("tf_internals.def_function.Function.get_concrete_function")
@@ -124,6 +145,5 @@ def get_a_current_trace(
   try:
     _checked(concrete)
   except OutdatedTraceError:
-    forget(function)
-    return get(function, *args, **kwargs)
+    return _retraced(get, function, *args, **kwargs)
   return concrete

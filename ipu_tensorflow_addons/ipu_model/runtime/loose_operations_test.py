@@ -1,5 +1,8 @@
 """Operations on an IPU that are in no program overflow as a program's do."""
 
+import sys
+import threading
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -244,6 +247,30 @@ def test_a_function_follows_each_new_configuration(around):
     set_nanoo(nanoo)
     inner(x)  # So that the outer function finds it traced.
     np.testing.assert_array_equal(function(x), expected)
+
+
+def test_threads_follow_a_new_configuration_together():
+  function, x = tf.function(square_on_an_ipu), tf.constant(HALF(400))
+  start, results = threading.Barrier(6), []
+
+  def work():
+    start.wait()
+    results.append(function(x).numpy())
+
+  interval = sys.getswitchinterval()
+  sys.setswitchinterval(1e-6)
+  try:
+    for nanoo in (False, True) * 5:
+      set_nanoo(nanoo)
+      results.clear()
+      threads = [threading.Thread(target=work, daemon=True) for _ in range(6)]
+      for thread in threads:
+        thread.start()
+      for thread in threads:
+        thread.join(30)
+      np.testing.assert_array_equal(results, [np.nan if nanoo else 65504] * 6)
+  finally:
+    sys.setswitchinterval(interval)
 
 
 def test_a_method_that_made_a_variable_keeps_it_under_a_new_configuration():
