@@ -31,7 +31,7 @@ _HAS_FEATURE_SPACE = hasattr(keras.utils, "FeatureSpace")  # From Keras 2.12.
 
 @patching.wraps("tf_internals.def_function.Function.__call__")
 def run_functions_as_programs(
-  call: Function, function: Any, *args: Any, **kwargs: Any
+  call: Function, function: Any, /, *args: Any, **kwargs: Any
 ) -> Any:
   """A `tf.function` that is placed on an IPU is a program, or part of one.
 

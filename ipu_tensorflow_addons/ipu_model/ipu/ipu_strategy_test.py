@@ -289,3 +289,9 @@ def test_a_dataset_with_a_partial_batch_is_saved_from_the_host(tmp_path):
     tf.data.Dataset.range(3).batch(2).save(path, checkpoint_args=checkpoints)
   # TensorFlow 2.10 cannot load what it saves with checkpoints.
   assert list((tmp_path / "data").rglob("*.snapshot"))
+
+
+def test_a_function_takes_keywords_of_any_name():
+  add = tf.function(lambda function, call: function + call)
+  keywords = {"function": tf.constant(1), "call": tf.constant(2)}
+  assert add(**keywords) == fixtures.strategy(1).run(add, (), keywords) == 3
