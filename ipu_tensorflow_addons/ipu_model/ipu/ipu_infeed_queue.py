@@ -10,7 +10,12 @@ import tensorflow as tf
 
 from ipu_tensorflow_addons._typing import Nest
 from ipu_tensorflow_addons.compat import tf_internals
-from ipu_tensorflow_addons.ipu_model.runtime import errors, feeds, markers
+from ipu_tensorflow_addons.ipu_model.runtime import (
+  errors,
+  feeds,
+  markers,
+  tracing,
+)
 
 
 @dataclasses.dataclass
@@ -100,6 +105,7 @@ class IPUInfeedQueue:
 
   def _dequeue(self) -> Nest:
     self.dequeued = True
+    tracing.keep_alive(self._iterator)
     markers.checked(0, self._stream.check)
     if refusal := feeds.refusal(self._dataset.element_spec):
       markers.refused(0, refusal)

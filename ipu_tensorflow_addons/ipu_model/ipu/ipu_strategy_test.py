@@ -1,5 +1,7 @@
 """Programs that run their own loops, with queues and replicas."""
 
+import gc
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -295,3 +297,16 @@ def test_a_function_takes_keywords_of_any_name():
   add = tf.function(lambda function, call: function + call)
   keywords = {"function": tf.constant(1), "call": tf.constant(2)}
   assert add(**keywords) == fixtures.strategy(1).run(add, (), keywords) == 3
+
+
+def test_an_infeed_that_a_function_makes_lasts_as_long_as_it():
+  data, strategy = dataset(), fixtures.strategy(1)
+
+  @tf.function
+  def add_six():
+    infeed = ipu.ipu_infeed_queue.IPUInfeedQueue(data)
+    return ipu.loops.repeat(6, lambda a, x: a + x, [tf.zeros(2)], infeed)
+
+  for rows in (DATA[:6], DATA[6:]):
+    np.testing.assert_allclose(strategy.run(add_six), rows.sum(0), atol=1e-5)
+    gc.collect()
