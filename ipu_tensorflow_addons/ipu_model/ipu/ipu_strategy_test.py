@@ -310,3 +310,42 @@ def test_an_infeed_that_a_function_makes_lasts_as_long_as_it():
   for rows in (DATA[:6], DATA[6:]):
     np.testing.assert_allclose(strategy.run(add_six), rows.sum(0), atol=1e-5)
     gc.collect()
+
+
+def test_a_function_around_a_program_follows_a_new_configuration(monkeypatch):
+  monkeypatch.setenv("TF_POPLAR_FLAGS", "")
+  strategy, x = fixtures.strategy(1), tf.constant(400, tf.float16)
+  program = tf.function(
+    lambda: (ipu.cross_replica_ops.cross_replica_sum(3.0), x * x)
+  )
+  function = tf.function(lambda: strategy.run(program))
+  np.testing.assert_array_equal(function(), [3, 65504])
+  fixtures.strategy(4)
+  np.testing.assert_array_equal(function(), [12, 65504])
+  fixtures.strategy(4, {"floating_point_behaviour.nanoo": True})
+  np.testing.assert_array_equal(function(), [12, np.nan])
+
+
+@pytest.mark.parametrize("uses_keras", [False, True])
+def test_a_function_around_a_program_follows_a_new_seed(uses_keras):
+  strategy, ones = fixtures.strategy(1), tf.ones(100)
+  with strategy.scope():
+    layer = tf.keras.layers.Dropout(0.5)
+  program = tf.function(
+    lambda: layer(ones, training=True) if uses_keras else tf.nn.dropout(ones, 0.5)
+  )
+  function = tf.function(lambda: strategy.run(program))
+
+  def drawn(seed):
+    ipu.utils.reset_ipu_seed(seed)
+    return list(function().numpy())
+
+  assert drawn(1) == drawn(1) != drawn(2)
+
+
+def test_a_trace_of_a_program_outlives_changes_that_do_not_concern_it():
+  strategy, program = fixtures.strategy(1), tf.function(lambda: tf.constant(3))
+  concrete = tf.function(lambda: strategy.run(program)).get_concrete_function()
+  fixtures.strategy(1, {"allow_recompute": True})
+  ipu.utils.reset_ipu_seed(1)
+  assert concrete() == 3

@@ -33,6 +33,7 @@ class Executable:
 
   Attributes:
     target: What it was compiled for.
+    is_random: Whether it depends on the IPU's seed.
     is_unchanged: Whether to call the traced function would do as well.
   """
 
@@ -74,6 +75,9 @@ class Executable:
     seeding = functools.partial(randomness.seed, itertools.count())
     name = functions.edited(name, [kernels.supply, seeding])
     randomness.seed_generators(program)
+    self.is_random = randomness.has_generators(program) or any(
+      map(randomness.is_random, functions.nodes(name))
+    )
 
     self._count = self.target.replicas if in_lockstep else 1
     self._variables = replica_variables.ReplicaVariables(

@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from ipu_tensorflow_addons._typing import Nest
 from ipu_tensorflow_addons.backends.native import library
+from ipu_tensorflow_addons.compat import traces
 from ipu_tensorflow_addons.ipu_model.runtime import (
   collectives,
   compiler,
@@ -95,7 +96,26 @@ def call(program: tracing.ConcreteFunction, device: str) -> Nest:
     return tracing.pack_results(program, op.outputs) if op.outputs else op
   if tf.executing_eagerly():
     return tracing.trace_once(lambda: call(program, device))()
-  return run(program, compiler.Executable(program, device))
+  executable = compiler.Executable(program, device)
+  traces.assume(_what_compiling_reads, "the IPU's configuration")
+  if executable.is_random:
+    traces.assume(_generation, "the IPU's seed")
+  return run(program, executable)
+
+
+def _what_compiling_reads() -> object:
+  return (
+    floats.Behaviour.in_force(),
+    tuple(system.device_sizes()),
+    system.instance(),
+    system.option(collectives.BATCH_NORM_GROUP) or 1,
+    system.option("device_connection.type") or 0,
+    system.state.attachment,
+  )
+
+
+def _generation() -> int:
+  return system.state.generation
 
 
 def run(

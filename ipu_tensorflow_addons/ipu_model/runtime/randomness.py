@@ -67,15 +67,25 @@ def seed(streams: Iterator[int], node: NodeDef, editor: library.Editor) -> None:
     node.attr["seed2"].i = next(streams)
 
 
+def has_generators(program: tracing.ConcreteFunction) -> bool:
+  return bool(_generators(program))
+
+
+def _generators(program: tracing.ConcreteFunction) -> list[tf.Tensor]:
+  return [
+    handle
+    for handle in map(tracing.origin, program.captured_inputs)
+    if not tracing.is_symbolic(handle)
+    and variables.role_of(handle) is Role.SEED
+  ]
+
+
 def seed_generators(program: tracing.ConcreteFunction) -> None:
   """Restarts Keras 3's generators in a program, once after `reset_ipu_seed`."""
   state = system.state
-  for handle in map(tracing.origin, program.captured_inputs):
+  for handle in _generators(program):
     is_due = getattr(handle, "_ipu_generation", None) != state.generation
-    is_seed = (
-      not tracing.is_symbolic(handle) and variables.role_of(handle) is Role.SEED
-    )
-    if is_seed and is_due and (seeds := next_stream()):
+    if is_due and (seeds := next_stream()):
       handle._ipu_generation = state.generation
       key = np.random.default_rng(seeds).integers(2**30)
       with tf.init_scope():
