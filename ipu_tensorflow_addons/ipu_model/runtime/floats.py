@@ -49,6 +49,8 @@ class Behaviour(NamedTuple):
     div0: Whether division by zero does.
     inv: Whether an invalid operation does.
     is_stochastic: Whether float16 rounds up or down at random.
+    has_gradient: Whether gradients must pass through the rounding unchanged.
+      A program has had its own taken before it is edited.
     seed: With `seed2`, TensorFlow's seeds for that. A program sets its own.
   """
 
@@ -58,6 +60,7 @@ class Behaviour(NamedTuple):
   div0: bool = False
   inv: bool = False
   is_stochastic: bool = False
+  has_gradient: bool = False
   seed: int = 0
   seed2: int = 0
 
@@ -302,11 +305,19 @@ def _finish(
       rounded = tf.where(overflows, nan, rounded)
     if behaviour.is_stochastic:
       rounded = _round_at_random(rounded, behaviour)
-    result = tf.where(tf.math.is_inf(result), result, rounded)
+    rounded = tf.where(tf.math.is_inf(result), result, rounded)
     if is_pole is not False:
-      result = tf.where(is_pole, nan, result)
+      rounded = tf.where(is_pole, nan, rounded)
+    if behaviour.has_gradient:
+      rounded = _with_gradient_of(result, rounded)
+    result = rounded
   with tf.control_dependencies(traps):
     return tf.identity(tf.cast(result, dtype))
+
+
+def _with_gradient_of(exact: tf.Tensor, rounded: tf.Tensor) -> tf.Tensor:
+  finite = tf.where(tf.math.is_finite(exact), exact, 0.0)
+  return tf.stop_gradient(rounded) - (tf.stop_gradient(finite) - finite)
 
 
 def _trap(flag: str, is_fault: tf.Tensor | bool) -> tf.Operation:

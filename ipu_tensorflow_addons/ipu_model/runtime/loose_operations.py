@@ -54,7 +54,7 @@ def round_in_plain_functions(
   if float_operations.has_rounded_results(op_type) and _is_loose():
     has_halves = any(x.dtype == tf.float16 for x in (*op.inputs, *outputs))
     traces.assume(_rules_for_halves if has_halves else _traps, _SUBJECT)
-    behaviour = floats.Behaviour.in_force()
+    behaviour = floats.Behaviour.in_force()._replace(has_gradient=True)
     if function := floats.replacement(behaviour, op.node_def):
       operation = library.Operation.of(op.node_def)
       with system.tracing_with(compiling=True):  # Its parts are not loose.

@@ -336,6 +336,15 @@ def test_there_are_gradients(run):
   np.testing.assert_array_equal(run(slope, tf.constant(HALF([3, -1]))), [6, -2])
 
 
+@pytest.mark.parametrize("esr", [0, 1])
+def test_rounding_does_not_stop_the_gradient_of_a_function(esr):
+  fixtures.strategy(1, {"floating_point_behaviour.esr": esr})
+  w = tf.Variable(HALF([3, 400]))
+  with tf.GradientTape() as tape:
+    y = tf.function(square_on_an_ipu)(w)
+  np.testing.assert_array_equal([y, tape.gradient(y, w)], [[9, 65504], [6, 800]])
+
+
 def test_the_host_still_overflows_to_infinity():
   x = tf.constant(HALF(400))
   assert x * x == tf.function(tf.square)(x) == np.inf
