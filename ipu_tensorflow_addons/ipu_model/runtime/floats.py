@@ -7,7 +7,7 @@ the IPU's rules: see `Behaviour`. Poplar's IPU Model has none of those rules.
 from __future__ import annotations
 
 import functools
-from typing import Any, Callable, NamedTuple, Sequence
+from typing import Any, Callable, Mapping, NamedTuple, Sequence
 
 import tensorflow as tf
 
@@ -79,6 +79,18 @@ class Behaviour(NamedTuple):
   def traps(self) -> bool:
     return self.oflo or self.div0 or self.inv
 
+  def within(self, scopes: Sequence[Mapping[str, Any]]) -> Behaviour:
+    """Obeys the last `stochastic_rounding` scope among some attributes."""
+    for attributes in reversed(scopes):
+      if self.saturates and FRONTEND_ATTRIBUTES in attributes:
+        pairs = tf_internals.xla_data_pb2.FrontendAttributes.FromString(
+          attributes[FRONTEND_ATTRIBUTES].s
+        )
+        value = pairs.map.get(STOCHASTIC_ROUNDING)
+        if value in ("THREESTATE_ON", "THREESTATE_OFF"):
+          return self._replace(is_stochastic=value == "THREESTATE_ON")
+    return self
+
 
 def merge_casts(node: NodeDef, editor: library.Editor) -> None:
   """Skips a cast to float16 whose result is only cast back."""
@@ -119,27 +131,12 @@ def round_as_an_ipu(
 ) -> None:
   """Gives a node of a program its replacement, if it needs one."""
   if function := replacement(behaviour, node):
-    override = _rounding_override([*editor.callers, node])
-    if override is not None and behaviour.saturates:
-      behaviour = behaviour._replace(is_stochastic=override)
-    editor.replace(node, function, behaviour)
+    scopes = [each.attr for each in (*editor.callers, node)]
+    editor.replace(node, function, behaviour.within(scopes))
 
 
 def _casts(node: NodeDef, source: int, target: int) -> bool:
   return (node.attr["SrcT"].type, node.attr["DstT"].type) == (source, target)
-
-
-def _rounding_override(nodes: Sequence[NodeDef]) -> bool | None:
-  """Returns what the innermost scope for stochastic rounding says, if any."""
-  for node in reversed(nodes):
-    if FRONTEND_ATTRIBUTES in node.attr:
-      attributes = tf_internals.xla_data_pb2.FrontendAttributes.FromString(
-        node.attr[FRONTEND_ATTRIBUTES].s
-      )
-      value = attributes.map.get(STOCHASTIC_ROUNDING)
-      if value in ("THREESTATE_ON", "THREESTATE_OFF"):
-        return value == "THREESTATE_ON"
-  return None
 
 
 # The functions that nodes are replaced with.

@@ -47,29 +47,49 @@ def round_in_plain_functions(
 ) -> _Added:
   """An operation on an IPU overflows as it does there, in any function."""
   if _is_half_update(op_type, kwargs.values()) and _is_loose():
-    traces.assume(_rules_for_halves, _SUBJECT)
-    if floats.Behaviour.in_force().saturates:
-      return [], True, tracing.call_with(*_update(op_type, kwargs)), []
+    behaviour = _assumed_behaviour(has_halves=True)
+    if behaviour.saturates:
+      update = _update(op_type, kwargs, behaviour)
+      return [], True, tracing.call_with(*update), []
   *rest, op, outputs = add_operation(op_type, *args, **kwargs)
   if float_operations.has_rounded_results(op_type) and _is_loose():
     has_halves = any(x.dtype == tf.float16 for x in (*op.inputs, *outputs))
-    traces.assume(_rules_for_halves if has_halves else _traps, _SUBJECT)
-    behaviour = floats.Behaviour.in_force()._replace(has_gradient=True)
+    behaviour = _assumed_behaviour(has_halves)._replace(has_gradient=True)
     if function := floats.replacement(behaviour, op.node_def):
       operation = library.Operation.of(op.node_def)
       with system.tracing_with(compiling=True):  # Its parts are not loose.
         outputs = function(operation, _seeded(behaviour), *op.inputs)
+    if op_type == "Cast":
+      outputs = [_with_casts_merged(op.inputs[0], outputs[0])]
   return (*rest, op, outputs)
 
 
-def _rules_for_halves() -> object:
-  """Returns all that decides the results of an operation on float16."""
-  rules = _Rules.in_force()
-  return rules if rules.behaviour.is_stochastic else rules.behaviour
+def _with_casts_merged(value: tf.Tensor, result: tf.Tensor) -> tf.Tensor:
+  """Does as `floats.merge_casts`, given the input and the result of a cast."""
+  if (value.dtype, result.dtype) == (tf.float32, tf.float16):
+    result._ipu_before_cast = value
+  elif result.dtype == tf.float32 and hasattr(value, "_ipu_before_cast"):
+    return tf.identity(value._ipu_before_cast)
+  return result
+
+
+def _assumed_behaviour(has_halves: bool) -> floats.Behaviour:
+  """Returns that of an operation being traced. The trace then depends on it."""
+  functions = [x for x in reversed(graphs.enclosing()) if x.building_function]
+  behaviour = floats.Behaviour.in_force().within(
+    [graph._attr_scope_map for graph in functions]
+  )
+  if not has_halves:
+    traces.assume(_traps, _SUBJECT)
+  elif behaviour.is_stochastic:
+    traces.assume(_Rules.in_force, _SUBJECT)
+  else:
+    traces.assume(floats.Behaviour.in_force, _SUBJECT)
+  return behaviour
 
 
 def _traps() -> object:
-  """Returns all that decides the results of any other."""
+  """Returns all that decides the results of an operation without float16."""
   behaviour = floats.Behaviour.in_force()
   return behaviour.oflo, behaviour.div0, behaviour.inv
 
@@ -168,7 +188,7 @@ def _is_half_update(op_type: str, arguments: Iterable[Any]) -> bool:
 
 
 def _update(
-  op_type: str, keywords: dict[str, Any]
+  op_type: str, keywords: dict[str, Any], behaviour: floats.Behaviour
 ) -> tuple[tracing.ConcreteFunction, list[tf.Tensor]]:
   """Returns a function that updates float16 as an IPU does, and its inputs."""
   inputs = {
@@ -186,7 +206,7 @@ def _update(
     floats.update_in_place if graphs.is_under_xla() else floats.update,
     library.Operation.of(op.node_def),
     tuple(x.dtype for x in inputs.values()),
-    _Rules.in_force(),
+    _Rules(behaviour, system.state.generation),
   )
   return function, list(inputs.values())
 

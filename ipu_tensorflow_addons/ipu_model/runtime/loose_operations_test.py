@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from conformance import fixtures
 from ipu_tensorflow_addons.compat import KERAS_3
-from ipu_tensorflow_addons.ipu_model.ipu import utils
+from ipu_tensorflow_addons.ipu_model.ipu import scopes, utils
 
 IPU, HALF = "/device:IPU:0", np.float16
 
@@ -184,6 +184,32 @@ def test_rounding_at_random_repeats_with_the_seed(run, update):
     return list(w.numpy())
 
   assert updated(1) == updated(1) != updated(2)
+
+
+@pytest.mark.parametrize("is_on", [False, True])
+@pytest.mark.parametrize(
+  "update", [lambda w, x: w.assign_add(x), lambda w, x: w.assign(w + x)]
+)
+def test_a_scope_overrides_the_option_for_rounding_at_random(is_on, update):
+  fixtures.strategy(1, {"floating_point_behaviour.esr": int(not is_on)})
+  w = tf.Variable(np.ones(20000, HALF))
+
+  def step(x):
+    with scopes.stochastic_rounding(is_on):
+      update(w, x)
+
+  with_the_scope_inside(step, tf.fill([20000], HALF(2**-12)))
+  assert np.mean(w.numpy() > 1) == pytest.approx(0.25 * is_on, abs=0.025)
+
+
+def test_a_cast_that_is_only_cast_back_is_skipped():
+  def there_and_back(x):
+    half = tf.cast(x, tf.float16)
+    return half, tf.cast(half, tf.float32)
+
+  fixtures.strategy(1)
+  results = with_the_scope_inside(there_and_back, tf.constant(7e4))
+  np.testing.assert_array_equal(results, [65504, 70000])
 
 
 @each_way
