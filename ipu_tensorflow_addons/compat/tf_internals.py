@@ -14,6 +14,9 @@ REQUIRED = {
   "ConcreteFunction": "python.eager.function:ConcreteFunction",
   "FunctionDef": "core.framework.function_pb2:FunctionDef",
   "NodeDef": "core.framework.node_def_pb2:NodeDef",
+  "RestoredFunction": (
+    "python.saved_model.function_deserialization:RestoredFunction"
+  ),
   "TensorProto": "core.framework.tensor_pb2:TensorProto",
   "Trackable": "compat.v2.__internal__.tracking:Trackable",
   "WhileBodyFuncGraph": (

@@ -22,7 +22,8 @@ from ipu_tensorflow_addons.ipu_model.runtime import (
   system,
 )
 
-_LIBRARIES = ("ipu_tensorflow_addons.", "keras.", "tensorflow.", "tf_keras.")
+_OURS = ("ipu_tensorflow_addons.",)
+_LIBRARIES = (*_OURS, "keras.", "tensorflow.", "tf_keras.")
 
 _HAS_SPLIT_DATASET = hasattr(keras.utils, "split_dataset")  # From Keras 2.10.
 _HAS_DATASET_SAVE = hasattr(tf.data.Dataset, "save")  # From TensorFlow 2.10.
@@ -53,14 +54,39 @@ def run_functions_as_programs(
     return results
   with errors.untagging():
     if device := _ipu_for(function):
-      known = vars(function).setdefault("_ipu_programs", {})
-      if device not in known:
-        known[device] = programs.Program(function, device)
-      return known[device](*args, **kwargs)
-    # Such a trace leaves its rounding to the compiler of the program.
-    if vars(function).pop("_ipu_is_traced_for_a_program", False):
-      traces.forget(function)
-    return call(function, *args, **kwargs)
+      return _program(function, device)(*args, **kwargs)
+    is_on_ipu = placement.eager_ipu() is not None
+    _forget_traces_for_elsewhere(function, is_on_ipu)
+    if not is_on_ipu:
+      return call(function, *args, **kwargs)
+    with system.tracing_with(takes_eager_scope=True):
+      return call(function, *args, **kwargs)
+
+
+@patching.wraps("tf_internals.def_function.Function.get_concrete_function")
+def give_traces_no_place(
+  get: Function, function: Any, /, *args: Any, **kwargs: Any
+) -> Any:
+  """A concrete function is placed where it is called, not where it is made."""
+  is_ours = _is_from(_OURS, function)
+  if not system.tracing.compiling:
+    _forget_traces_for_elsewhere(function, is_on_ipu=False)
+  with system.tracing_with(takes_eager_scope=is_ours):
+    concrete = get(function, *args, **kwargs)
+  concrete._ipu_is_ours = is_ours
+  return concrete
+
+
+@patching.wraps("tf_internals.ConcreteFunction.__call__")
+def run_traces_as_programs(
+  call: Function, concrete: Any, /, *args: Any, **kwargs: Any
+) -> Any:
+  """So one that is called in a scope for an IPU is a program."""
+  is_part = system.tracing.compiling or getattr(concrete, "_ipu_is_ours", False)
+  if not is_part and (device := _ipu_outside_sessions()):
+    with errors.untagging():
+      return _program(concrete, device)(*args, **kwargs)
+  return call(concrete, *args, **kwargs)
 
 
 @patching.wraps("tf_internals.xla._compile_internal")
@@ -75,16 +101,44 @@ def compile_clusters_as_programs(
 
 def _ipu_for(function: Any) -> str | None:
   """Returns the IPU device on which a user's function is called, if any."""
-  module = getattr(function.python_function, "__module__", None) or ""
-  if module.startswith(_LIBRARIES) and not module.endswith("_test"):
+  if isinstance(function, tf_internals.RestoredFunction):
+    return _ipu_outside_sessions()
+  if _is_from(_LIBRARIES, function):
     return None
   strategy = ipu_strategy.current()
   if strategy and function._jit_compile:
     return strategy.ipu_device
-  if not tf.executing_eagerly():
-    return placement.current_ipu()
-  device = tf_internals.eager_context.context().device_name
-  return device if placement.is_ipu(device) else None
+  return placement.eager_ipu() if tf.executing_eagerly() else placement.current_ipu()
+
+
+def _ipu_outside_sessions() -> str | None:
+  """A session itself compiles whatever has been placed in its graph."""
+  if tf.executing_eagerly():
+    return placement.eager_ipu()
+  is_for_session = not tf.compat.v1.executing_eagerly_outside_functions()
+  return None if is_for_session else placement.current_ipu()
+
+
+def _is_from(packages: tuple[str, ...], function: Any) -> bool:
+  module = getattr(function.python_function, "__module__", None) or ""
+  return module.startswith(packages) and not module.endswith("_test")
+
+
+def _program(function: Any, device: str) -> programs.Program:
+  known = vars(function).setdefault("_ipu_programs", {})
+  if device not in known:
+    known[device] = programs.Program(function, device)
+  return known[device]
+
+
+def _forget_traces_for_elsewhere(function: Any, is_on_ipu: bool) -> None:
+  """TensorFlow would use one trace on the host, on an IPU and in a program."""
+  state = vars(function)
+  was_in_a_program = state.pop("_ipu_is_traced_for_a_program", False)
+  has_moved = is_on_ipu != state.get("_ipu_was_on_an_ipu", False)
+  if was_in_a_program or (has_moved and not _is_from(_OURS, function)):
+    traces.forget(function)
+    state["_ipu_was_on_an_ipu"] = is_on_ipu
 
 
 @patching.wraps("tensorflow.compat.v2.data.Dataset.__iter__")

@@ -349,6 +349,43 @@ def test_a_concrete_function_is_refused_only_while_it_would_be_wrong():
 def test_a_function_overflows_alike_after_it_has_been_part_of_a_program():
   function, x = tf.function(square_on_an_ipu), tf.constant(HALF(400))
   assert [in_a_program(function, x), function(x)] == [65504] * 2
+  eagerly(tf.function(lambda: function(x)))
+  assert function.get_concrete_function(x)(x) == 65504
+
+
+@pytest.mark.parametrize(
+  "make",
+  [
+    lambda x: tf.function(tf.square),
+    lambda x: tf.function(lambda x: x * x).get_concrete_function(x),
+    lambda x: eagerly(tf.function(lambda x: x * x).get_concrete_function, x),
+  ],
+)
+def test_a_function_runs_where_it_is_called(make):
+  fixtures.strategy(1)
+  x = tf.constant(HALF(400))
+  function = make(x)
+  results = [function(x), eagerly(function, x), function(x)]
+  assert results == [np.inf, 65504, np.inf]
+
+
+@each_way
+def test_a_loaded_function_runs_where_it_is_called(run, tmp_path):
+  fixtures.strategy(1)
+  module, x = tf.Module(), tf.constant(HALF(400))
+  module.w = tf.Variable(x)
+  module.scale = tf.function(lambda x: module.w * x, [tf.TensorSpec([], HALF)])
+  tf.saved_model.save(module, str(tmp_path), signatures=module.scale)
+  loaded = eagerly(tf.saved_model.load, str(tmp_path))
+  signature = loaded.signatures["serving_default"]
+  for scale in (loaded.scale, lambda x: signature(x=x)["output_0"]):
+    assert [run(scale, x), scale(x)] == [65504, np.inf]
+
+
+def test_a_dataset_that_is_made_in_the_scope_is_on_the_host():
+  fixtures.strategy(1, {"floating_point_behaviour.div0": True})
+  dataset = eagerly(tf.data.Dataset.from_tensors(0.0).map, lambda x: 1 / x)
+  assert list(dataset.as_numpy_iterator()) == [np.inf]
 
 
 @each_way

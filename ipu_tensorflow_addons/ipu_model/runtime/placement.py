@@ -26,12 +26,23 @@ _HAS_STUB = _HAS_C_TENSORS and not hasattr(
 
 def current_ipu() -> str | None:
   """Returns the device of the innermost scope for an IPU, if one is open."""
+  device = tf_internals.device_util.current()  # It knows eager scopes.
+  return ipu_in_graphs() or (device if is_ipu(device) else None)
+
+
+def eager_ipu() -> str | None:
+  """Does as `current_ipu`, for the scopes that were opened eagerly."""
+  device = tf_internals.eager_context.context().device_name
+  return device if is_ipu(device) else None
+
+
+def ipu_in_graphs() -> str | None:
+  """Does as `current_ipu`, for the scopes of the graphs being built."""
   devices = []
   for graph in graphs.enclosing():
     probe = tf_internals.device_util._FakeOperation()
     graph._apply_device_functions(probe)
     devices.append(probe.device)
-  devices.append(tf_internals.device_util.current())  # It knows eager scopes.
   return next(filter(is_ipu, devices), None)
 
 

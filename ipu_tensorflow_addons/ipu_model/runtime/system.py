@@ -55,10 +55,13 @@ class _Tracing(threading.local):
 
   Attributes:
     compiling: Whether the code is part of an IPU program.
+    takes_eager_scope: Whether it is placed by an eager scope that is open. A
+      dataset's function is not, nor is a trace that can be called elsewhere.
     placed_on: The IPU device of the last operation that was put on one.
   """
 
   compiling = False
+  takes_eager_scope = False
   placed_on: str | None = None
 
 
