@@ -349,3 +349,11 @@ def test_a_trace_of_a_program_outlives_changes_that_do_not_concern_it():
   fixtures.strategy(1, {"allow_recompute": True})
   ipu.utils.reset_ipu_seed(1)
   assert concrete() == 3
+
+
+def test_an_eager_exchange_between_replicas_is_refused():
+  fixtures.strategy(4)
+  with tf.device("/device:IPU:0"):
+    with pytest.raises(NotImplementedError, match="Call it in a tf.function"):
+      ipu.cross_replica_ops.cross_replica_sum(3.0)
+    assert tf.function(lambda: ipu.cross_replica_ops.cross_replica_sum(3.0))() == 12

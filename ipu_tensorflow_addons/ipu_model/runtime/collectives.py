@@ -9,7 +9,12 @@ import tensorflow as tf
 
 from ipu_tensorflow_addons._typing import TensorLike
 from ipu_tensorflow_addons.compat.tf_internals import NodeDef
-from ipu_tensorflow_addons.ipu_model.runtime import errors, markers, system
+from ipu_tensorflow_addons.ipu_model.runtime import (
+  errors,
+  markers,
+  placement,
+  system,
+)
 from ipu_tensorflow_addons.ipu_model.runtime.markers import Kind
 from ipu_tensorflow_addons.sdk import instances
 
@@ -29,6 +34,12 @@ def replica_count() -> tf.Tensor:
 
 def all_sum(value: TensorLike, size: int | str | None = None) -> tf.Tensor:
   """Returns the sum over each `size` consecutive replicas, or over all."""
+  device = placement.eager_ipu() if tf.executing_eagerly() else None
+  if device and system.ipus_in(device) > 1:
+    raise NotImplementedError(
+      "The IPU model cannot give replicas to an eager operation. Call it in a "
+      "tf.function."
+    )
 
   @tf.custom_gradient
   def exchange(x: tf.Tensor) -> tuple[tf.Tensor, Callable[..., tf.Tensor]]:
