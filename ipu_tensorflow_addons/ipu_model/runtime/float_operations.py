@@ -45,10 +45,14 @@ _LAYERS = _names("""
   ResizeBilinearGrad ResizeNearestNeighborGrad SoftmaxCrossEntropyWithLogits
   SparseSoftmaxCrossEntropyWithLogits
 """)
-ROUNDED = DIVISIONS | STEEP | _ELEMENTWISE | _SUMS | _PRODUCTS | _LAYERS
-
-# The CPU would overflow in the first of these, and has no float16 for the rest.
-WIDE = ("Mean", "AvgPool3D", "MaxPool3D")
+# The CPU would overflow in a Mean. Unlike XLA, it has no float16 for the rest.
+WIDE = _names("""
+  AdjustContrastv2 AdjustHue AdjustSaturation ApproximateEqual AvgPool3D
+  AvgPool3DGrad Cholesky Erfinv HSVToRGB Igamma Igammac LogMatrixDeterminant
+  MatrixDeterminant MatrixInverse MatrixSolve MatrixTriangularSolve MaxPool3D
+  MaxPool3DGrad Mean Mod Ndtri Qr RGBToHSV Rint TruncateDiv TruncateMod
+""")
+ROUNDED = DIVISIONS | STEEP | WIDE | _ELEMENTWISE | _SUMS | _PRODUCTS | _LAYERS
 
 # The starts of the names of operations that do arithmetic on variables.
 _UPDATES = (

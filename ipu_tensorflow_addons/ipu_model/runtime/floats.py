@@ -120,7 +120,7 @@ def replacement(behaviour: Behaviour, node: NodeDef) -> Replacement | None:
   else:
     return None
   if dtype == _HALF:
-    is_needed = behaviour.saturates or node.op.startswith(float_operations.WIDE)
+    is_needed = behaviour.saturates or node.op in float_operations.WIDE
   else:
     is_needed = dtype == _FLOAT and behaviour.traps and function is not update
   return function if is_needed else None

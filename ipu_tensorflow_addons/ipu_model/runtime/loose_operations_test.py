@@ -122,6 +122,12 @@ each_way = pytest.mark.parametrize(
       [HALF([[[[0]]]])],
       [[[[65504]]]],
     ),
+    # The CPU has no float16 for these.
+    (tf.math.rint, [HALF([1.5, 2.5])], [2, 2]),
+    (tf.math.erfinv, [HALF(0.5)], HALF(0.47694)),
+    (tf.truncatemod, [HALF(-7), HALF(4)], -3),
+    (tf.linalg.cholesky, [HALF([[4, 2], [2, 10]])], [[2, 0], [1, 3]]),
+    (tf.linalg.triangular_solve, [HALF([[0.25]]), HALF([[6e4]])], [[65504]]),
     # In float16, the first would overflow on the way, and the second stall.
     (tf.reduce_mean, [np.full(70000, 0.5, HALF)], 0.5),
     (lambda x: tf.cumsum(x)[-1], [np.ones(4096, HALF)], 4096),
