@@ -340,3 +340,8 @@ def convolve_twice(x):
 def test_refused_arguments(op, error, words):
   with pytest.raises(error, match=words):
     run(lambda x: op(x), X)
+
+
+def test_levels_span_the_whole_range_of_float16():
+  levels = ipu.statistics_ops.fixed_width_bins(np.float16([-6e4, 1, 6e4]), 5)
+  np.testing.assert_array_equal(levels, np.linspace(-6e4, 6e4, 5).astype("e"))

@@ -76,4 +76,9 @@ def histogram_normalize(hist: TensorLike) -> tf.Tensor:
 
 def fixed_width_bins(inputs: TensorLike, n_bins: int) -> tf.Tensor:
   """Returns `n_bins` evenly spaced levels, from the least input to the most."""
-  return tf.linspace(tf.reduce_min(inputs), tf.reduce_max(inputs), n_bins)
+  ends = tf.reduce_min(inputs), tf.reduce_max(inputs)
+  if ends[0].dtype != tf.float16:
+    return tf.linspace(*ends, n_bins)
+  # The distance between them may be beyond float16.
+  levels = tf.linspace(*(tf.cast(end, tf.float32) for end in ends), n_bins)
+  return tf.cast(levels, tf.float16)
