@@ -109,7 +109,7 @@ def _what_compiling_reads() -> object:
     tuple(system.device_sizes()),
     system.instance(),
     system.option(collectives.BATCH_NORM_GROUP) or 1,
-    system.option("device_connection.type") or 0,
+    system.restricted_connection(),
     system.state.attachment,
   )
 

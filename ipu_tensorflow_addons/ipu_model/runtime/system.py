@@ -117,13 +117,19 @@ def ipus_per_replica(shards: int) -> int:
   return 2 ** (shards - 1).bit_length()
 
 
+def restricted_connection() -> str | None:
+  """Returns the type of connection, if no program runs under it."""
+  name = state.config and state.config.device_connection.type.name
+  return name if name in ("NEVER", "PRE_COMPILE") else None
+
+
 def only_compiles() -> bool:
   """Returns whether programs are compiled and not run, so results are zero.
 
   Call it just before a program would run. It also refuses a configuration under
   which none can, and waits for the simulated pod's IPUs if they are on demand.
   """
-  connection = state.config and state.config.device_connection.type.name
+  connection = restricted_connection()
   if connection == "NEVER":
     raise tf.errors.FailedPreconditionError(
       None,
