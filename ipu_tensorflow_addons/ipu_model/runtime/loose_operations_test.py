@@ -122,12 +122,6 @@ each_way = pytest.mark.parametrize(
       [HALF([[[[0]]]])],
       [[[[65504]]]],
     ),
-    # The CPU has no float16 for these.
-    (tf.math.rint, [HALF([1.5, 2.5])], [2, 2]),
-    (tf.math.erfinv, [HALF(0.5)], HALF(0.47694)),
-    (tf.truncatemod, [HALF(-7), HALF(4)], -3),
-    (tf.linalg.cholesky, [HALF([[4, 2], [2, 10]])], [[2, 0], [1, 3]]),
-    (tf.linalg.triangular_solve, [HALF([[0.25]]), HALF([[6e4]])], [[65504]]),
     # In float16, the first would overflow on the way, and the second stall.
     (tf.reduce_mean, [np.full(70000, 0.5, HALF)], 0.5),
     (lambda x: tf.cumsum(x)[-1], [np.ones(4096, HALF)], 4096),
@@ -137,6 +131,21 @@ def test_results(run, function, inputs, expected):
   fixtures.strategy(1)
   actual = run(function, *map(tf.constant, inputs))
   np.testing.assert_array_equal(actual, expected)
+
+
+@pytest.mark.parametrize("run", [eagerly, with_the_scope_outside, in_a_program])
+@pytest.mark.parametrize(
+  ("function", "inputs", "expected"),
+  [
+    (tf.math.rint, [HALF([1.5, 2.5])], [2, 2]),
+    (tf.math.erfinv, [HALF(0.5)], HALF(0.47694)),
+    (tf.truncatemod, [HALF(-7), HALF(4)], -3),
+    (tf.linalg.cholesky, [HALF([[4, 2], [2, 10]])], [[2, 0], [1, 3]]),
+    (tf.linalg.triangular_solve, [HALF([[0.25]]), HALF([[6e4]])], [[65504]]),
+  ],
+)
+def test_float16_that_the_cpu_lacks(run, function, inputs, expected):
+  test_results(run, function, inputs, expected)
 
 
 def descend(w, step):
