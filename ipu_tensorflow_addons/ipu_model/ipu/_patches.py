@@ -108,15 +108,13 @@ def _ipu_for(function: Any) -> str | None:
   strategy = ipu_strategy.current()
   if strategy and function._jit_compile:
     return strategy.ipu_device
-  return placement.eager_ipu() if tf.executing_eagerly() else placement.current_ipu()
+  return placement.ipu_that_runs()
 
 
 def _ipu_outside_sessions() -> str | None:
   """A session itself compiles whatever has been placed in its graph."""
-  if tf.executing_eagerly():
-    return placement.eager_ipu()
   is_for_session = not tf.compat.v1.executing_eagerly_outside_functions()
-  return None if is_for_session else placement.current_ipu()
+  return None if is_for_session else placement.ipu_that_runs()
 
 
 def _is_from(packages: tuple[str, ...], function: Any) -> bool:

@@ -332,7 +332,9 @@ def test_a_function_around_a_program_follows_a_new_seed(uses_keras):
   with strategy.scope():
     layer = tf.keras.layers.Dropout(0.5)
   program = tf.function(
-    lambda: layer(ones, training=True) if uses_keras else tf.nn.dropout(ones, 0.5)
+    lambda: (
+      layer(ones, training=True) if uses_keras else tf.nn.dropout(ones, 0.5)
+    )
   )
   function = tf.function(lambda: strategy.run(program))
 
@@ -354,6 +356,8 @@ def test_a_trace_of_a_program_outlives_changes_that_do_not_concern_it():
 def test_an_eager_exchange_between_replicas_is_refused():
   fixtures.strategy(4)
   with tf.device("/device:IPU:0"):
-    with pytest.raises(NotImplementedError, match="Call it in a tf.function"):
+    with pytest.raises(NotImplementedError, match="an eager operation"):
       ipu.cross_replica_ops.cross_replica_sum(3.0)
-    assert tf.function(lambda: ipu.cross_replica_ops.cross_replica_sum(3.0))() == 12
+    assert (
+      tf.function(lambda: ipu.cross_replica_ops.cross_replica_sum(3.0))() == 12
+    )

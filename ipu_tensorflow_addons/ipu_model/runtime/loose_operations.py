@@ -99,7 +99,7 @@ def _is_loose() -> bool:
     not system.tracing.compiling
     and tf.compat.v1.executing_eagerly_outside_functions()
     and placement.is_tracing_for_ipu()
-    and bool(system.tracing.takes_eager_scope or placement.ipu_in_graphs())
+    and placement.ipu_that_runs() is not None
   )
 
 

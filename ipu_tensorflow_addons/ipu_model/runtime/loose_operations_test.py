@@ -390,7 +390,7 @@ def test_a_loaded_function_runs_where_it_is_called(run, tmp_path):
   module, x = tf.Module(), tf.constant(HALF(400))
   module.w = tf.Variable(x)
   module.scale = tf.function(lambda x: module.w * x, [tf.TensorSpec([], HALF)])
-  tf.saved_model.save(module, str(tmp_path), signatures=module.scale)
+  eagerly(tf.saved_model.save, module, str(tmp_path), module.scale)
   loaded = eagerly(tf.saved_model.load, str(tmp_path))
   signature = loaded.signatures["serving_default"]
   for scale in (loaded.scale, lambda x: signature(x=x)["output_0"]):
@@ -420,7 +420,9 @@ def test_rounding_does_not_stop_the_gradient_of_a_function(esr):
   w = tf.Variable(HALF([3, 400]))
   with tf.GradientTape() as tape:
     y = tf.function(square_on_an_ipu)(w)
-  np.testing.assert_array_equal([y, tape.gradient(y, w)], [[9, 65504], [6, 800]])
+  np.testing.assert_array_equal(
+    [y, tape.gradient(y, w)], [[9, 65504], [6, 800]]
+  )
 
 
 def test_the_host_still_overflows_to_infinity():

@@ -27,7 +27,7 @@ _HAS_STUB = _HAS_C_TENSORS and not hasattr(
 def current_ipu() -> str | None:
   """Returns the device of the innermost scope for an IPU, if one is open."""
   device = tf_internals.device_util.current()  # It knows eager scopes.
-  return ipu_in_graphs() or (device if is_ipu(device) else None)
+  return _ipu_in_graphs() or (device if is_ipu(device) else None)
 
 
 def eager_ipu() -> str | None:
@@ -36,8 +36,14 @@ def eager_ipu() -> str | None:
   return device if is_ipu(device) else None
 
 
-def ipu_in_graphs() -> str | None:
-  """Does as `current_ipu`, for the scopes of the graphs being built."""
+def ipu_that_runs() -> str | None:
+  """Does as `current_ipu`, unless this is traced to be called elsewhere."""
+  if tf.executing_eagerly():
+    return eager_ipu()
+  return current_ipu() if system.tracing.takes_eager_scope else _ipu_in_graphs()
+
+
+def _ipu_in_graphs() -> str | None:
   devices = []
   for graph in graphs.enclosing():
     probe = tf_internals.device_util._FakeOperation()
