@@ -8,8 +8,8 @@ from typing import Sequence
 
 import tensorflow as tf
 
-from ipu_tensorflow_addons.compat import tf_internals
-from ipu_tensorflow_addons.compat.tf_internals import NodeDef
+from ipu_tensorflow_addons.compat import tf_internals, traces
+from ipu_tensorflow_addons.compat.tf_internals import FunctionDef, NodeDef
 from ipu_tensorflow_addons.ipu_model.runtime import (
   collectives,
   errors,
@@ -88,7 +88,8 @@ class Executable:
       name = rewriter.rewrite(name)
     self._program, self._name = program, name
     self.is_unchanged = name == original
-    _register(program, functions)
+    self._functions = functions.new_functions
+    _register(program, self._functions)
 
   def __call__(self) -> list[list[tf.Tensor]]:
     """Adds a call to the function being traced, and returns the flat results.
@@ -96,6 +97,11 @@ class Executable:
     There is a list of them for each replica that is in lockstep.
     """
     tracing.keep_alive(self)
+    # TensorFlow knows the functions by name, but a file must hold them.
+    is_saving = tf_internals.save_context.in_save_context
+    traces.assume(is_saving, "whether it is being saved")
+    if is_saving():
+      _add_to_graph(self._program, self._functions)
     dtypes = [y.dtype for y in self._program.outputs]
     with self._variables.in_use():
       inputs = [x for r in range(self._count) for x in self._variables.of(r)]
@@ -140,15 +146,21 @@ def _drop_if_unused(node: NodeDef, editor: library.Editor) -> None:
 
 
 def _register(
-  program: tracing.ConcreteFunction, functions: library.Library
+  program: tracing.ConcreteFunction, functions: Sequence[FunctionDef]
 ) -> None:
   """Makes the new forms of a program known to TensorFlow by name."""
   with tf.init_scope():
     if tf.executing_eagerly():
-      for function in functions.new_functions:
+      for function in functions:
         tf_internals.eager_context.context().add_function_def(function)
     else:
-      program.add_to_graph(tf.compat.v1.get_default_graph())
-      definition = tf.compat.v1.GraphDef()
-      definition.library.function.extend(functions.new_functions)
-      tf.graph_util.import_graph_def(definition)
+      _add_to_graph(program, functions)
+
+
+def _add_to_graph(
+  program: tracing.ConcreteFunction, functions: Sequence[FunctionDef]
+) -> None:
+  program.add_to_graph(tf.compat.v1.get_default_graph())
+  definition = tf.compat.v1.GraphDef()
+  definition.library.function.extend(functions)
+  tf.graph_util.import_graph_def(definition)

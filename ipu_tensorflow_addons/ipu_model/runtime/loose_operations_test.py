@@ -397,6 +397,17 @@ def test_a_loaded_function_runs_where_it_is_called(run, tmp_path):
     assert [run(scale, x), scale(x)] == [65504, np.inf]
 
 
+def test_a_function_that_runs_a_program_can_be_saved(tmp_path):
+  strategy, module = fixtures.strategy(1), tf.Module()
+  module.w, x = tf.Variable(HALF(400)), tf.constant(HALF([400, 2]))
+  program = tf.function(lambda x: tf.map_fn(lambda y: module.w * y, x))
+  module.scale = tf.function(lambda x: strategy.run(program, [x]))
+  module.scale(x)
+  tf.saved_model.save(module, str(tmp_path))
+  for each in (tf.saved_model.load(str(tmp_path)), module):
+    np.testing.assert_array_equal(each.scale(x), [65504, 800])
+
+
 def test_a_dataset_that_is_made_in_the_scope_is_on_the_host():
   fixtures.strategy(1, {"floating_point_behaviour.div0": True})
   dataset = eagerly(tf.data.Dataset.from_tensors(0.0).map, lambda x: 1 / x)
