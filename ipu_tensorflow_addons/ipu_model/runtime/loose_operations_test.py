@@ -1,5 +1,6 @@
 """Operations on an IPU that are in no program overflow as a program's do."""
 
+import subprocess
 import sys
 import threading
 
@@ -439,3 +440,18 @@ def test_rounding_does_not_stop_the_gradient_of_a_function(esr):
 def test_the_host_still_overflows_to_infinity():
   x = tf.constant(HALF(400))
   assert x * x == tf.function(tf.square)(x) == np.inf
+
+
+STARTS_IN_A_GRAPH = """
+import tensorflow as tf
+from ipu_tensorflow_addons import ipu_model
+ipu_model.install()
+with tf.Graph().as_default():
+  tf.config.list_logical_devices()
+with tf.device("/device:IPU:0"):
+  assert tf.constant(2.0) * 3 == 6
+"""
+
+
+def test_eager_operations_run_if_tensorflow_was_first_used_in_a_graph():
+  subprocess.run([sys.executable, "-c", STARTS_IN_A_GRAPH], check=True)

@@ -93,6 +93,12 @@ def is_ipu(device: str | None) -> bool:
   return tf.DeviceSpec.from_string(device or "").device_type == "IPU"
 
 
+@patching.changes("tensorflow.config.get_soft_device_placement")
+def run_eager_ipu_operations_on_the_host() -> None:
+  """Soft placement would be off if TensorFlow were first used in a graph."""
+  tf.config.set_soft_device_placement(True)
+
+
 @patching.wraps("tensorflow.Operation._set_device_from_string")
 def run_ipu_operations_on_the_host(
   set_device: patching.Function, op: tf.Operation, device: str
