@@ -365,7 +365,12 @@ def test_a_concrete_function_is_refused_only_while_it_would_be_wrong():
 def test_a_function_overflows_alike_after_it_has_been_part_of_a_program():
   function, x = tf.function(square_on_an_ipu), tf.constant(HALF(400))
   assert [in_a_program(function, x), function(x)] == [65504] * 2
-  eagerly(tf.function(lambda: function(x)))
+
+
+def test_a_trace_for_a_program_is_not_handed_out():
+  fixtures.strategy(1)
+  function, x = tf.function(square_on_an_ipu), tf.constant(HALF(400))
+  with_the_scope_outside(function, x)
   assert function.get_concrete_function(x)(x) == 65504
 
 
