@@ -7,7 +7,6 @@ so those would be left out in silence.
 
 from __future__ import annotations
 
-import weakref
 from typing import Any, Sequence
 
 import keras
@@ -18,6 +17,7 @@ from ipu_tensorflow_addons.compat import (
   keras_internals,
   tf_internals,
 )
+from ipu_tensorflow_addons.compat.keras2 import side_table
 
 # These attributes list, by position, what their owner also has by name.
 POSITIONAL_LISTS = (
@@ -40,7 +40,7 @@ _DEPTHWISE = (keras.layers.DepthwiseConv1D, keras.layers.DepthwiseConv2D)
 
 # TensorFlow asks for a layer's parts several times in one save, and expects the
 # same objects. They are kept here because Keras would save an attribute.
-_containers: Any = weakref.WeakKeyDictionary()
+_containers: side_table.SideTable[dict[str, Any]] = side_table.SideTable()
 
 
 def children(

@@ -11,4 +11,5 @@ stored weights bring their meaning with them, to the layers that load them.
   revisions.py      Has the functions that called a changed layer traced again.
   copies.py         Hands that record on to the copies of a model.
   weight_lists.py   Hands it on from `get_weights` to `set_weights`.
+  side_table.py     Keeps values beside layers and arrays, by their identity.
 """

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import weakref
 from typing import Any, Iterable
 
 import tensorflow as tf
 
 from ipu_tensorflow_addons._typing import Layer, Nest
-from ipu_tensorflow_addons.compat import KERAS_3, patching, traces
+from ipu_tensorflow_addons.compat import KERAS_3, patching, tf_internals, traces
+from ipu_tensorflow_addons.compat.keras2 import side_table
 
 
 class _Revision:
@@ -20,17 +20,27 @@ class _Revision:
     return self.count
 
 
-_revisions: weakref.WeakKeyDictionary[Layer, _Revision] = (
-  weakref.WeakKeyDictionary()
-)
+_revisions: side_table.SideTable[_Revision] = side_table.SideTable()
 
 
 def advance(layers: Iterable[Layer]) -> None:
   """Notes that some layers now compute otherwise."""
   traces.outdate_unwatched()
   for layer in layers:
-    if layer in _revisions:
-      _revisions[layer].count += 1
+    if revision := _revisions.get(layer):
+      revision.count += 1
+    _forget_own_traces(layer)
+
+
+def _forget_own_traces(layer: Layer) -> None:
+  """Drops the traces of a layer's methods, which begin inside its call."""
+  function = tf_internals.def_function.Function
+  for owner in (layer, *type(layer).__mro__):
+    for value in list(vars(owner).values()):
+      if isinstance(value, function):
+        # A layer has a function of its own for each such method.
+        is_method = isinstance(owner, type)
+        traces.forget(value.__get__(layer, owner) if is_method else value)
 
 
 @patching.wraps("keras.layers.Layer.__call__", when=KERAS_3)

@@ -128,15 +128,15 @@ def _match_layer(
   order. So a part whose name the arrays have takes those, and the other parts
   take the rest in order.
   """
-  weights_of = collections.defaultdict(list)
+  by_layer: dict[int, tuple[Layer, list[Variable]]] = {}
   for layer, weight in owned:
-    weights_of[layer].append(weight)
+    by_layer.setdefault(id(layer), (layer, []))[1].append(weight)
   names_of = collections.defaultdict(list)
   for name in arrays:
     names_of[name.split("/")[-2] if "/" in name else ""].append(name)
   names: dict[int, str] = {}
-  for layer, weights in weights_of.items():
-    if len(weights_of) > 1 and len(names_of[layer.name]) == len(weights):
+  for layer, weights in by_layer.values():
+    if len(by_layer) > 1 and len(names_of[layer.name]) == len(weights):
       names.update(zip(map(id, weights), names_of.pop(layer.name)))
   taken = set(names.values())
   rest = (name for name in arrays if name not in taken)
@@ -147,7 +147,7 @@ def _match_layer(
     raise ValueError(f"No weight of the model takes the stored {left_over}.")
 
   matches = []
-  for layer, weights in weights_of.items():
+  for layer, weights in by_layer.values():
     if missing := [w.path for w in weights if not names[id(w)]]:
       raise ValueError(f"Nothing is stored for the weight {missing[0]}.")
     by_id = {id(arrays[names[id(w)]]): names[id(w)] for w in weights}
