@@ -42,13 +42,24 @@ assert model.weights[0].name.endswith("d/kernel:0")
 model.save("model.keras")
 np.testing.assert_allclose(keras.saving.load_model("model.keras")(x), 0.6, 1e-6)
 first, second = (keras.models.clone_model(model) for _ in range(2))
-first.compile("adam", "mse")
+first.compile(keras.optimizers.Adam(use_ema=True), "mse")
 first.train_on_batch(x, 0 * x)
 first.save_weights("checkpoint")
-second.compile("adam", "mse")
+second.compile(keras.optimizers.Adam(use_ema=True), "mse")
 second.load_weights("checkpoint")
 for each in (first, second):
   each.train_on_batch(x, 9 * x)
+np.testing.assert_array_equal(first(x), second(x))
+from ipu_tensorflow_addons import migration
+first.save_weights("later")
+for other in (keras.optimizers.Adamax, keras.optimizers.SGD):
+  second.compile(other(use_ema=True), "mse")
+  with pytest.raises(ValueError, match="takes the stored .*momentum"):
+    migration.load_weights(second, "later")
+second.compile(keras.optimizers.Adam(lambda: 0.001, use_ema=True), "mse")
+second.load_weights("later")
+for each in (first, second):
+  each.train_on_batch(x, 0 * x)
 np.testing.assert_array_equal(first(x), second(x))
 with pytest.raises(ValueError, match="Upgrade to Keras 3.6"):
   changes.hard_sigmoid(None)

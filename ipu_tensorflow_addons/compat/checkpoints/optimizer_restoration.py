@@ -6,7 +6,9 @@ for each kind of slot, in the order of the trainable weights.
 
 from __future__ import annotations
 
-from typing import Any, Iterator, Mapping, NamedTuple, Sequence
+import collections
+import re
+from typing import Any, Iterable, Iterator, Mapping, NamedTuple, Sequence
 
 import keras
 import tensorflow as tf
@@ -80,19 +82,21 @@ class OptimizerRestoration:
 
   def has_slots(self) -> bool:
     """Returns whether the checkpoint holds any slots for the optimizer."""
-    return any(self._stored_slots())
+    return any(self._stored_slots()) or bool(self._unlisted_nodes())
 
   def unused_slots(self, optimizer: keras.Optimizer) -> list[str]:
     """Names the trainable weights' slots that a built optimizer lacks."""
     inner = getattr(optimizer, "inner_optimizer", optimizer)
     taken = {target.node_id for target in self._slots(inner)}
-    return [
+    listed = [
       f"{self._weights[weight].path}/{name}"
       for weight, name, slot in self._stored_slots()
       if slot in self._graph.values
       and slot not in taken
       and getattr(self._weights.get(weight), "trainable", False)
     ]
+    unlisted = (node for node in self._unlisted_nodes() if node not in taken)
+    return [*listed, *map(self._graph.describe, unlisted)]
 
   def restore(self, optimizer: keras.Optimizer) -> None:
     """Restores what the optimizer has now, and the rest when it is built."""
@@ -136,18 +140,45 @@ class OptimizerRestoration:
       elif isinstance(vars(optimizer).get(name), float):
         yield _Target(child, optimizer, name)
 
-  def _slots(self, optimizer: keras.Optimizer) -> Iterator[_Target]:
-    """Yields the stored slots for which the optimizer has a variable."""
+  def _slots(self, optimizer: keras.Optimizer) -> list[_Target]:
+    """Returns the stored slots for which the optimizer has a variable."""
+    listed = []
     for weight_node, name, slot_node in self._stored_slots():
       slot = live_slot(optimizer, self._weights.get(weight_node), name)
       if slot is not None:
-        yield _Target(slot_node, slot)
-    # Before Keras 3.10, a checkpoint has them only among all the variables.
-    children = self._graph.children
-    stored = children(children(self._inner_node_id).get("_variables"))
-    if len(stored) == len(optimizer._variables) and not self.has_slots():
-      for index, node_id in stored.items():
-        yield _Target(node_id, optimizer._variables[int(index)])
+        listed.append(_Target(slot_node, slot))
+    taken = {*map(id, vars(optimizer).values()), *(id(x.owner) for x in listed)}
+    others = [x for x in optimizer._variables if id(x) not in taken]
+    return [*listed, *self._unlisted_slots(optimizer, others)]
+
+  def _unlisted_nodes(self) -> list[int]:
+    """Returns the slots that are stored only among all of the variables.
+
+    Before Keras 3.10, most are.
+    """
+    children = self._graph.children(self._inner_node_id)
+    known = {*children.values(), *(slot for *_, slot in self._stored_slots())}
+    nodes = self._graph.children(children.get("_variables")).values()
+    return [x for x in nodes if x in self._graph.values and x not in known]
+
+  def _unlisted_slots(
+    self, optimizer: keras.Optimizer, variables: Sequence[keras.Variable]
+  ) -> Iterator[_Target]:
+    """Pairs those with variables that are alike and for the same weights."""
+    graph = self._graph
+    children = graph.children(self._inner_node_id)
+    nodes = graph.children(children.get("_trainable_variables")).values()
+    weights = [id(self._weights.get(node)) for node in nodes]
+    if weights != list(map(id, optimizer._trainable_variables)):
+      return
+    stored = _by_kind(
+      (graph.nodes[node].attributes[0].full_name, node)
+      for node in self._unlisted_nodes()
+    )
+    live = _by_kind((x.path, x) for x in variables)
+    if all(len(live[kind]) == len(stored[kind]) for kind in {*stored, *live}):
+      for kind, nodes_of_kind in stored.items():
+        yield from map(_Target, nodes_of_kind, live[kind])
 
   def _stored_slots(self) -> Iterator[tuple[int, str, int]]:
     """Yields `(weight's node, slot's name, slot's node)` for each slot."""
@@ -164,6 +195,14 @@ class OptimizerRestoration:
         if name not in layer_parts.POSITIONAL_LISTS and index in weight_nodes:
           yield weight_nodes[index], name, slot_node
     yield from optimizer_slots.unusual_slots_among(children)
+
+
+def _by_kind(slots: Iterable[tuple[str, Any]]) -> dict[str, list[Any]]:
+  """Groups slots by the last word of their names, such as "momentum"."""
+  kinds = collections.defaultdict(list)
+  for name, slot in slots:
+    kinds[re.split("[/_]", name)[-1]].append(slot)
+  return kinds
 
 
 @patching.changes(
