@@ -136,6 +136,14 @@ def two_heads(ipu):
   return model, [normal(4, 4, 3)]
 
 
+def augmented(ipu):
+  """Its random layers store a generator, which is not a weight."""
+  x = keras.Input((4, 4, 3))
+  y = stock.RandomFlip()(x, training=False)
+  y = stock.RandomRotation(0.1)(y, training=False)
+  return keras.Model(x, stock.Conv2D(2, 1)(y)), [normal(4, 4, 4, 3)]
+
+
 def half(ipu):
   model = keras.Sequential(
     [
@@ -256,6 +264,7 @@ MODELS = [
   empty_rows,
   characters,
   two_heads,
+  augmented,
   half,
 ]
 # These load only into a model that this file has built.

@@ -24,6 +24,7 @@ _NOT_MODEL_PARTS = ("keras_api", "optimizer", *layer_parts.POSITIONAL_LISTS)
 # What one Keras stores under these names, the other may keep elsewhere.
 _NOT_WEIGHTS = (
   "_random_generator",
+  "_rng",
   "layer_metrics",
   "metrics",
   "save_counter",
