@@ -14,6 +14,7 @@ from ipu_tensorflow_addons.compat.checkpoints import (
   restoration,
 )
 
+_STATE_FILE = "checkpoint"  # In it, TensorFlow notes a directory's latest.
 _OPTIMIZER_STEPS = {"iter", "_iterations", "_variables"}
 
 
@@ -23,6 +24,9 @@ def prefix_of(path: Path) -> str | None:
   The path may also be one of its files, a directory of checkpoints, whose
   latest is meant, or a SavedModel.
   """
+  if path.name == _STATE_FILE and path.is_file():
+    is_prefix_too = path.with_suffix(".index").is_file()
+    return str(path) if is_prefix_too else prefix_of(path.parent)
   candidates = [re.sub(r"\.(index|data-\d+-of-\d+)$", "", str(path))]
   if path.is_dir():
     state = tf.train.get_checkpoint_state(str(path))
