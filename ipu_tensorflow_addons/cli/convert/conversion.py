@@ -139,9 +139,8 @@ def _convert(request: dict[str, Any]) -> tuple[str, dict[str, Any]]:
 
 def _note_from(warning: str) -> str | None:
   """Returns what the report should repeat of a warning from loading."""
-  if warning.startswith(adaptation.TRAINED_BY_KERAS_2):
-    return warning.partition(". ")[0] + "."
-  return warning if "add_loss" in warning else None
+  is_about_keras_2 = warning.startswith(adaptation.TRAINED_BY_KERAS_2)
+  return warning if is_about_keras_2 or "add_loss" in warning else None
 
 
 def _loses_keras_2_layers(request: dict[str, Any], model: Model) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import warnings
-from typing import Iterable, Iterator
+from typing import Iterable, Iterator, Sequence
 
 from tensorflow import keras
 
@@ -20,6 +20,14 @@ _ON_SEQUENCES = (
   keras.layers.GlobalAveragePooling1D,
   keras.layers.Masking,
   keras.layers.MultiHeadAttention,
+)
+
+# Graphcore's classes of these names hand no mask on. Ours do.
+_MASKLESS_FOR_GRAPHCORE = (
+  "AssumeEqualAcrossReplicas",
+  "Dropout",
+  "GroupNormalization",
+  "RecomputationCheckpoint",
 )
 
 _MAX_NAMES_SHOWN = 6
@@ -46,13 +54,71 @@ def loading(
   has_masks = any(map(_may_meet_a_mask, model._flatten_layers()))
   changed = [name for x in layers for name in adapt(x, release, has_masks)]
   if changed:
-    names = ", ".join(changed[:_MAX_NAMES_SHOWN])
-    if more := len(changed[_MAX_NAMES_SHOWN:]):
-      names += f" and {more} more"
     warnings.warn(
-      f"{TRAINED_BY_KERAS_2}, so {names} will compute as they did there.",
+      f"{TRAINED_BY_KERAS_2}, so {_listed(changed)} will compute as they did "
+      "there.",
       stacklevel=3,
     )
+  if release <= changes.SDK_RELEASE and (unsure := _masked_for_us(model)):
+    warnings.warn(
+      f"{TRAINED_BY_KERAS_2}, and the outputs are wrong if it did so with "
+      f"Graphcore's layers and a mask reaches {_listed(unsure)}. Those dropped "
+      "a mask, and ours hand it on. To drop it, put a ZeroPadding1D(0) before "
+      "each.",
+      stacklevel=3,
+    )
+
+
+def _listed(names: Sequence[str]) -> str:
+  more = len(names[_MAX_NAMES_SHOWN:])
+  shown = ", ".join(names[:_MAX_NAMES_SHOWN])
+  return f"{shown} and {more} more" if more else shown
+
+
+def is_maskless_for_graphcore(layer: Layer) -> bool:
+  """Returns whether Graphcore's version of a layer of ours dropped masks."""
+  return any(
+    cls.__name__ in _MASKLESS_FOR_GRAPHCORE
+    and cls.__module__.startswith("ipu_tensorflow_addons.")
+    for cls in type(layer).__mro__
+  )
+
+
+def _masked_for_us(model: Layer) -> list[str]:
+  """Names such layers, if a mask may reach them. Weights do not show whose."""
+  parts = changes.units(model)
+  if not any(map(_is_stock_mask_source, parts)):
+    return []
+  ours = filter(is_maskless_for_graphcore, parts)
+  return sorted(x.name for x in ours if _may_be_given_a_mask(x, model))
+
+
+def _is_stock_mask_source(layer: Layer) -> bool:
+  """Graphcore's layers made no masks, so one from ours shows whose they are."""
+  return isinstance(layer, keras.layers.Masking) or (
+    isinstance(layer, keras.layers.Embedding) and layer.mask_zero
+  )
+
+
+def _may_be_given_a_mask(layer: Layer, model: Layer) -> bool:
+  """Returns False if the model's graph shows that no mask gets to a layer."""
+  own_inputs = set(map(id, getattr(model, "inputs", None) or ()))
+  pending, seen = list(layer._inbound_nodes), set()
+  if not pending:
+    return True
+  while pending:
+    for x in pending.pop().input_tensors:
+      source, index, _ = x._keras_history
+      is_layer = isinstance(source, keras.layers.Layer)
+      if id(x) in seen or id(x) in own_inputs or not is_layer:
+        continue
+      seen.add(id(x))
+      is_edge = isinstance(source, (keras.Model, keras.layers.InputLayer))
+      if is_edge or any(map(_is_stock_mask_source, source._flatten_layers())):
+        return True
+      if source.supports_masking:
+        pending.append(source._inbound_nodes[index])
+  return False
 
 
 def adapt(model: Layer, release: int, has_masks: bool) -> list[str]:

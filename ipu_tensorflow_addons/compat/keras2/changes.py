@@ -21,9 +21,9 @@ from ipu_tensorflow_addons.compat.keras2 import calls, masked_layers, revisions
 from ipu_tensorflow_addons.compat.layer import mask_of
 
 HAS_PIPELINE = hasattr(keras.layers, "Pipeline")  # From Keras 3.6.
+SDK_RELEASE = 6  # Every change applies to the layers of Keras 2.6.
 
 _HAS_DEFAULT_GATES = "_has_default_gates"
-_SDK_RELEASE = 6  # Every change applies to the layers of Keras 2.6.
 
 # The arguments of the two layers that make Keras 2's `hard_sigmoid`.
 _SLOPE = {"scale": 0.2, "offset": 0.5}
@@ -156,7 +156,7 @@ def evident_mark(unit: Layer) -> Mark | None:
   has_masks = any(isinstance(x, masked_layers.Keras2Layer) for x in parts)
   values = (value for part in parts for value in vars(part).values())
   if has_masks or any(map(is_hard_sigmoid, values)):
-    return Mark(_SDK_RELEASE, has_masks, _has_hard_gates(parts))
+    return Mark(SDK_RELEASE, has_masks, _has_hard_gates(parts))
   return None
 
 

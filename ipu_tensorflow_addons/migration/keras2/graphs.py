@@ -24,13 +24,6 @@ _SUBLAYER_KEYS = ("backward_layer", "cell", "cells", "layer")
 _IPU_RELEASE = 6  # IPU Keras is Keras 2.6.
 _BASE_KEYS = ("name", "dtype", "trainable")
 _MASK_SOURCES = ('"mask_zero": true', '"Masking"', 'mask": [')
-# Graphcore's versions of these hand no mask on. Ours do.
-_MASKLESS = (
-  layers.AssumeEqualAcrossReplicas,
-  layers.Dropout,
-  layers.GroupNormalization,
-  layers.RecomputationCheckpoint,
-)
 
 
 class Builder:
@@ -162,8 +155,8 @@ class Builder:
 
   def _loses_masks(self, layer: Layer) -> bool:
     """Returns whether to keep masks from a layer, which used to lose them."""
-    is_maskless = id(layer) in self.graphcores and isinstance(layer, _MASKLESS)
-    return self._has_masks and is_maskless
+    is_maskless = adaptation.is_maskless_for_graphcore(layer)
+    return self._has_masks and is_maskless and id(layer) in self.graphcores
 
   # Models.
 
