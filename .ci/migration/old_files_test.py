@@ -17,7 +17,8 @@ from checkout import ROOT
 
 from ipu_tensorflow_addons import migration
 from ipu_tensorflow_addons.cli.plan import saved_models
-from ipu_tensorflow_addons.compat.keras2 import changes
+from ipu_tensorflow_addons.compat.checkpoints import layer_parts
+from ipu_tensorflow_addons.compat.keras2 import adaptation, changes
 
 each_package = pytest.mark.parametrize("package", ["ours", "graphcores"])
 each_model = pytest.mark.parametrize(
@@ -118,6 +119,41 @@ def test_functions_that_were_traced_before_a_load_follow_it(old_files, name):
   np.testing.assert_array_equal(bystander(inputs), inputs**2)
 
 
+class Gate(keras.layers.Layer):
+  """It defines equality, and so has no hash."""
+
+  def __init__(self):
+    super().__init__()
+    self.parts = [keras.layers.Dense(1, kernel_initializer="ones")]
+
+  def __eq__(self, other):
+    return isinstance(other, Gate)
+
+  def build(self, shape):
+    self.parts[0].build(shape)
+
+  def call(self, x):
+    return keras.activations.hard_sigmoid(self.parts[0](x))
+
+
+def test_a_layer_needs_no_hash():
+  gate, x = Gate(), tf.constant([[2.0]])
+  np.testing.assert_allclose(tf.function(lambda x: gate(x))(x), 5 / 6, 1e-6)
+  assert "parts" in layer_parts.children(gate, {})
+
+
+def test_a_call_that_is_a_function_itself_follows_a_load():
+  class Traced(keras.layers.Layer):
+    @tf.function
+    def call(self, x):
+      return keras.activations.hard_sigmoid(x)
+
+  layer, x = Traced(), tf.constant([[2.0]])
+  np.testing.assert_allclose(layer(x), 5 / 6, 1e-6)
+  adaptation.adapt(layer, 6, False)
+  np.testing.assert_allclose(layer(x), 0.9, 1e-6)
+
+
 BEFORE_THE_IMPORT = """
 import sys, keras, numpy as np, tensorflow as tf
 dense = keras.layers.Dense(1, "hard_sigmoid")
@@ -150,6 +186,32 @@ def test_a_list_of_weights_keeps_the_meaning(old_files, name):
     model.set_weights(old.get_weights())
     assert_computes(model, folder, "predicted")
   assert b"ipu_tensorflow_addons" not in pickle.dumps(old.get_weights())
+
+
+@pytest.mark.parametrize(
+  "handle",
+  [
+    list,
+    keras.tree.flatten,
+    lambda weights: tf.nest.map_structure(np.asarray, weights),
+    lambda weights: [np.copy(weights[0]), *weights[1:]],
+  ],
+)
+def test_it_is_a_plain_list_whose_arrays_keep_the_meaning(old_files, handle):
+  folder = old_files / "ours/masked_statistics"
+  old, new = (old_models.masked_statistics(old_models.OURS)[0] for _ in "ab")
+  migration.load_weights(old, folder / "checkpoints")
+  new.set_weights(handle(old.get_weights()))
+  assert_computes(new, folder, "predicted")
+
+
+def test_weights_that_are_copied_layer_by_layer_keep_it_too(old_files):
+  folder = old_files / "ours/masked_statistics"
+  old, new = (old_models.masked_statistics(old_models.OURS)[0] for _ in "ab")
+  migration.load_weights(old, folder / "checkpoints")
+  for source, target in zip(old.layers, new.layers):
+    target.set_weights(source.get_weights())
+  assert_computes(new, folder, "predicted")
 
 
 def from_json(model):
@@ -263,6 +325,26 @@ def test_weights_that_keras_3_trained_get_its_layers(
   np.testing.assert_array_equal(new(inputs), old(inputs))
 
 
+@pytest.mark.parametrize("file", ["checkpoints", "weights.h5", "model.h5"])
+def test_layers_that_graphcores_would_not_match_are_named(old_files, file):
+  folder = old_files / "graphcores/masked"
+  model, _ = old_models.masked(old_models.OURS)
+  with pytest.warns(UserWarning, match=r"mask reaches dropout\w*, layer_norm"):
+    migration.load_weights(model, folder / file)
+
+  def as_advised(cls):
+    return lambda *args: lambda x: cls(*args)(keras.layers.ZeroPadding1D(0)(x))
+
+  ipu = copy.copy(old_models.OURS)
+  ipu.Dropout = as_advised(ipu.Dropout)
+  ipu.LayerNormalization = as_advised(ipu.LayerNormalization)
+  model, _ = old_models.masked(ipu)
+  with pytest.warns(UserWarning, match="Keras 2 trained") as caught:
+    migration.load_weights(model, folder / file)
+  assert not any("mask reaches" in str(x.message) for x in caught)
+  assert_computes(model, folder, "predicted")
+
+
 def test_a_default_that_cannot_be_told_is_refused(old_files):
   model, _ = old_models.video(old_models.OURS)
   with pytest.raises(ValueError, match=r"default for .*recurrent_activation"):
@@ -323,6 +405,19 @@ def test_a_weight_that_is_left_over_on_either_side_is_named(old_files, file):
   extra = keras.layers.Dense(1, name="extra")
   with pytest.raises(ValueError, match="extra/kernel"):
     migration.load_weights(keras.Sequential([start, *parts, extra]), path)
+
+
+@pytest.mark.parametrize("name", ["checkpoint", "last"])
+def test_the_file_that_notes_the_latest_hides_no_checkpoint(
+  old_files, name, tmp_path
+):
+  folder = old_files / "ours/tagger"
+  for file in (folder / "checkpoints").glob("last.*"):
+    shutil.copy(file, tmp_path / file.name.replace("last", name))
+  (tmp_path / "checkpoint").write_text(f'model_checkpoint_path: "{name}"')
+  model, _ = old_models.tagger(old_models.OURS)
+  migration.load_weights(model, tmp_path / "checkpoint")
+  assert_computes(model, folder, "predicted")
 
 
 def test_state_that_another_optimizer_cannot_take_is_named(old_files):
