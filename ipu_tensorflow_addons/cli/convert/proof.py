@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import tempfile
 from typing import Any, Callable, NamedTuple, Sequence
 
@@ -31,11 +32,7 @@ _SUFFIXES = {
   "saved_model": "",
   "tflite": ".tflite",
 }
-_EXPORTERS = {
-  "onnx": "onnx",
-  "saved_model": "tf_saved_model",
-  "tflite": "litert",
-}
+_EXPORTERS = {"onnx": "onnx", "tflite": "litert"}
 _RUNTIME_SECONDS = 3600
 
 # The flat inputs of each of the calls by which models are compared.
@@ -113,6 +110,13 @@ class Prover:
   def _export(self, model: Model, path: str, signature: Nest) -> None:
     if self.format == "keras":
       model.save(path)
+    elif self.format == "saved_model":
+      # `model.export` lets each layer choose `training`, and some choose True.
+      archive = keras.export.ExportArchive()
+      archive.track(model)
+      infer = functools.partial(model.__call__, training=False)
+      archive.add_endpoint("serve", infer, [signature])
+      archive.write_out(path, verbose=False)
     else:
       model.export(
         path,

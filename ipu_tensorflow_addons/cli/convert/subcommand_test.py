@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import pytest
+import tensorflow as tf
 from tensorflow import keras
 
 from ipu_tensorflow_addons.cli import main
@@ -90,6 +91,16 @@ def test_a_stock_copy_trains_on_as_the_old_model_does(old, capsys):
   for model in (old, new):
     model.train_on_batch(X, np.ones(4))
   np.testing.assert_allclose(new(X), old(X), 1e-4)
+
+
+@needs_keras_3
+@marks.exhaustive
+def test_a_saved_model_infers_whatever_its_layers_do_by_default(convert):
+  rotation = keras.layers.RandomRotation(0.3)
+  keras.Sequential([keras.Input((4, 4, 1)), rotation]).save("images.keras")
+  path, _ = convert(old="images.keras", format="saved_model", stock=False)
+  loaded, images = tf.saved_model.load(path), X.reshape(3, 4, 4, 1)
+  np.testing.assert_array_equal(loaded.serve(images), images)
 
 
 @needs_keras_3
