@@ -16,6 +16,25 @@ model = keras.Sequential([keras.Input((4,)), activation, norm])
 model.save("ours.keras")
 migration.to_stock(model).save("stock.keras")
 """
+SAVE_BOTH_WAYS = """
+import keras, numpy as np
+from ipu_tensorflow_addons import migration
+from ipu_tensorflow_addons.compat.keras2 import adaptation
+from ipu_tensorflow_addons.keras import layers
+for name, cls in (("a", layers.GRU), ("b", keras.layers.GRU)):
+  gru = keras.layers.Bidirectional(cls(2, recurrent_activation="hard_sigmoid"))
+  norm = keras.layers.BatchNormalization()
+  model = keras.Sequential([keras.Input((3, 4)), gru, norm])
+  adaptation.adapt(model, 6, False)
+  migration.to_stock(model).save(f"{name}.keras")
+  np.save(name, model(np.ones((9, 3, 4)), training=False))
+"""
+CALL_BOTH_WAYS = """
+import keras, numpy as np
+for name in "ab":
+  outputs = keras.saving.load_model(f"{name}.keras")(np.ones((9, 3, 4)))
+  np.testing.assert_allclose(outputs, np.load(f"{name}.npy"), 1e-4, 1e-6)
+"""
 CALL_BARE = """
 import keras, numpy as np
 model, x = keras.saving.load_model("{}.keras"), np.ones((9, 4), "float32")
@@ -84,6 +103,10 @@ def run_on_keras(version, folder, *programs):
 def test_a_bare_call_does_not_train_after_a_hard_sigmoid(tmp_path):
   ours = "import ipu_tensorflow_addons.keras" + CALL_BARE.format("ours")
   run_on_keras("3.10.0", tmp_path, SAVE, ours, CALL_BARE.format("stock"))
+
+
+def test_nor_after_one_in_a_bidirectional_layer(tmp_path):
+  run_on_keras("3.10.0", tmp_path, SAVE_BOTH_WAYS, CALL_BOTH_WAYS)
 
 
 def test_a_keras_with_no_pipeline_layer_refuses_only_that_function(tmp_path):

@@ -74,6 +74,23 @@ def to_stock(model: Layer, keep: Collection[str] = ()) -> Layer:
   return Rewriter(keep).rewrite(model)
 
 
+def _leaves_the_mode_to_a_hard_sigmoid(unit: Layer) -> bool:
+  """A recurrent layer infers by default, but not inside a Bidirectional."""
+  if isinstance(unit, keras.layers.Bidirectional):
+    parts = unit._flatten_layers()
+  else:
+    parts = [] if hasattr(unit, "states") else [unit]
+  activations = (
+    getattr(part, name, None)
+    for part in parts
+    for name in ("activation", "recurrent_activation")
+  )
+  # Our recurrent layers hold names.
+  return any(
+    x == "hard_sigmoid" or changes.is_hard_sigmoid(x) for x in activations
+  )
+
+
 class Rewriter:
   """Rewrites one model.
 
@@ -170,11 +187,9 @@ class Rewriter:
 
     Before Keras 3.16, a call that does not say whether it is training takes the
     first default that it meets. That of Keras 2's `hard_sigmoid` is True, so a
-    `Dropout` that drops nothing goes first. A recurrent layer's is False.
+    `Dropout` that drops nothing goes first.
     """
-    units = [x for x in changes.units(old) if not hasattr(x, "states")]
-    activations = (getattr(x, "activation", None) for x in units)
-    if not any(map(changes.is_hard_sigmoid, activations)):
+    if not any(map(_leaves_the_mode_to_a_hard_sigmoid, changes.units(old))):
       return inputs
     return tf.nest.map_structure(
       lambda x: keras.layers.Dropout(
