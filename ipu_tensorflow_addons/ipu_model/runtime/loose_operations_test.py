@@ -1,5 +1,6 @@
 """Operations on an IPU that are in no program overflow as a program's do."""
 
+import os
 import subprocess
 import sys
 import threading
@@ -459,4 +460,6 @@ with tf.device("/device:IPU:0"):
 
 
 def test_eager_operations_run_if_tensorflow_was_first_used_in_a_graph():
-  subprocess.run([sys.executable, "-c", STARTS_IN_A_GRAPH], check=True)
+  environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
+  command = [sys.executable, "-c", STARTS_IN_A_GRAPH]
+  subprocess.run(command, env=environment, check=True)
