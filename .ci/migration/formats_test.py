@@ -117,6 +117,7 @@ def convert(tmp_path, monkeypatch):
   }
   request = {
     "keep": [],
+    "hand_on_masks": False,
     "source": None,
     **{k: str(v) for k, v in files.items()},
   }

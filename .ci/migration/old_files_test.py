@@ -108,6 +108,8 @@ def test_functions_that_were_traced_before_a_load_follow_it(old_files, name):
   functions = [inner, tf.function(lambda x: inner(x)), outer_model.predict]
   bystander = tf.function(lambda x: x * x).get_concrete_function(inputs)
   held = inner.get_concrete_function(inputs)
+  batches = tf.data.Dataset.from_tensors(inputs)
+  mapped = batches.map(lambda x: model(x)).prefetch(1)
   for function in functions:
     function(inputs)
   migration.load_weights(model, folder / "checkpoints")
@@ -116,6 +118,9 @@ def test_functions_that_were_traced_before_a_load_follow_it(old_files, name):
     np.testing.assert_allclose(function(inputs), expected, 2e-5, 2e-5)
   with pytest.raises(RuntimeError, match="get_concrete_function again"):
     held(inputs)
+  with pytest.raises(RuntimeError, match="make its dataset"):
+    iter(mapped)
+  assert len(list(batches.map(lambda x: x + 1))) == 1
   np.testing.assert_array_equal(bystander(inputs), inputs**2)
 
 
@@ -227,7 +232,7 @@ def test_a_copy_and_its_weights_keep_the_meaning(
 ):
   folder, make = old_files / "ours" / name, getattr(old_models, name)
   model, inputs = make(old_models.OURS)
-  migration.load_weights(model, folder / "checkpoints")
+  migration.load_weights(model, folder / "checkpoints", hand_on_masks=True)
   second = copy_of(model)
   second.set_weights(model.get_weights())
   assert_computes(second, folder, "predicted")
@@ -326,11 +331,14 @@ def test_weights_that_keras_3_trained_get_its_layers(
 
 
 @pytest.mark.parametrize("file", ["checkpoints", "weights.h5", "model.h5"])
-def test_layers_that_graphcores_would_not_match_are_named(old_files, file):
+def test_layers_that_graphcores_would_not_match_are_refused(old_files, file):
   folder = old_files / "graphcores/masked"
   model, _ = old_models.masked(old_models.OURS)
-  with pytest.warns(UserWarning, match=r"mask reaches dropout\w*, layer_norm"):
+  with pytest.raises(ValueError, match=r"got past dropout\w*, layer_norm"):
     migration.load_weights(model, folder / file)
+  ours = old_files / "ours/masked"
+  migration.load_weights(model, ours / file, hand_on_masks=file != "model.h5")
+  assert_computes(model, ours, "predicted")
 
   def as_advised(cls):
     return lambda *args: lambda x: cls(*args)(keras.layers.ZeroPadding1D(0)(x))
@@ -339,9 +347,7 @@ def test_layers_that_graphcores_would_not_match_are_named(old_files, file):
   ipu.Dropout = as_advised(ipu.Dropout)
   ipu.LayerNormalization = as_advised(ipu.LayerNormalization)
   model, _ = old_models.masked(ipu)
-  with pytest.warns(UserWarning, match="Keras 2 trained") as caught:
-    migration.load_weights(model, folder / file)
-  assert not any("mask reaches" in str(x.message) for x in caught)
+  migration.load_weights(model, folder / file)
   assert_computes(model, folder, "predicted")
 
 

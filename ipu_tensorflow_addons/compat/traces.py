@@ -95,7 +95,8 @@ def _checked(concrete: Any) -> _Assumptions:
     if read() != value:
       raise OutdatedTraceError(
         f"{concrete.graph.name} was traced before a change to {subject}. Call "
-        "its tf.function, or get_concrete_function again."
+        "its tf.function, or get_concrete_function again, or make its dataset "
+        "again."
       )
   return assumptions
 
@@ -120,6 +121,22 @@ def refuse_outdated_traces(
   if assumptions := _checked(concrete):
     _record(assumptions)
   return call(concrete, *args, **kwargs)
+
+
+@patching.wraps("tf_internals.iterator_ops.OwnedIterator._create_iterator")
+def refuse_outdated_datasets(
+  create: patching.Function, iterator: Any, dataset: Any
+) -> None:
+  """A dataset holds its traces, and runs them by itself."""
+  pending, seen = [dataset], set()
+  while pending:
+    part = pending.pop()
+    if id(part) not in seen:
+      seen.add(id(part))
+      pending += part._inputs()
+      for wrapper in part._functions():
+        _record(_checked(wrapper.function))
+  create(iterator, dataset)
 
 
 @patching.wraps("tf_internals.def_function.Function.__call__")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import functools
+import json
 import os
 import tempfile
 import warnings
@@ -15,7 +16,8 @@ import h5py
 import keras
 
 from ipu_tensorflow_addons._typing import Layer, Model
-from ipu_tensorflow_addons.compat.keras2 import marks
+from ipu_tensorflow_addons.compat import serialization
+from ipu_tensorflow_addons.compat.keras2 import dropped_masks, marks
 from ipu_tensorflow_addons.migration import (
   checkpoints,
   model_files,
@@ -76,7 +78,9 @@ def load_model(
   return loaded.model
 
 
-def load_weights(model: Model, path: PathLike) -> None:
+def load_weights(
+  model: Model, path: PathLike, hand_on_masks: bool = False
+) -> None:
   """Loads stored weights, and any optimizer's state, into a model of yours.
 
   Layers are matched by the model's structure, as Keras 2 matches them. If it
@@ -87,19 +91,44 @@ def load_weights(model: Model, path: PathLike) -> None:
     model: It must be built. Compile it first to resume its optimizer.
     path: A checkpoint's prefix or directory, a SavedModel, or any file of
       weights or of a whole model.
+    hand_on_masks: Says that the model has the masks that it was trained with.
+      Graphcore's `Dropout`, norms and markers dropped a mask, and ours do not.
 
   Raises:
-    ValueError: A weight of the model's or of the file's is left unmatched. The
-      message names it.
+    ValueError: A weight of the model's or of the file's is left unmatched, or
+      the masks are in doubt. The message names the weight or the layers.
   """
-  read_weights(model, Path(path))
+  read_weights(model, Path(path), hand_on_masks)
 
 
-def read_weights(model: Model, path: Path) -> Loaded:
+def read_weights(model: Model, path: Path, hand_on_masks: bool) -> Loaded:
   """Does as `load_weights`, and says whether an optimizer was left behind."""
   if not model.built:
     raise ValueError(f"{model.name} has no weights yet. Call it once first.")
   path = _existing(path)
+  are_masks_right = hand_on_masks or _names_our_classes(path)
+  try:
+    with warnings.catch_warnings():
+      warnings.simplefilter(
+        "ignore" if are_masks_right else "error", dropped_masks.MasksInDoubt
+      )
+      return _read_weights(model, path)
+  except dropped_masks.MasksInDoubt as doubt:
+    raise ValueError(
+      f"{doubt} If the model's masks are right, pass `hand_on_masks=True`."
+    ) from None
+
+
+def _names_our_classes(path: Path) -> bool:
+  """Returns whether a file has a config that our package has written."""
+  try:
+    content = json.dumps(read_config(path).content)
+  except ValueError:
+    return False
+  return serialization.registered_name("") in content
+
+
+def _read_weights(model: Model, path: Path) -> Loaded:
   is_compiled = getattr(model, "optimizer", None) is not None
   if prefix := checkpoints.prefix_of(path):
     checkpoint = checkpoints.Checkpoint(model, prefix)

@@ -181,7 +181,11 @@ def _load(
   if not all(part.built for part in model._flatten_layers()):
     signature = samples.signature(model, arrays)
     proof.outputs_of(model, signature, _rounds(model, signature, arrays)[0])
-  return loading.read_weights(model, path)
+  try:
+    return loading.read_weights(model, path, request["hand_on_masks"])
+  except ValueError as error:
+    message = str(error).replace("`hand_on_masks=True`", "--hand-on-masks")
+    raise ValueError(message) from None
 
 
 def _rounds(

@@ -55,6 +55,11 @@ def add_to(subcommands: common.Subcommands) -> None:
   )
   common.add_model_option(parser, "load OLD's weights into its model")
   add(
+    "--hand-on-masks",
+    action="store_true",
+    help="with --model, say that it has the masks that it was trained with",
+  )
+  add(
     "--sample",
     type=command.path,
     metavar="INPUTS.npz",
@@ -93,6 +98,7 @@ def _run(
       "format": format_,
       "stock": arguments.stock,
       "keep": arguments.keep,
+      "hand_on_masks": arguments.hand_on_masks,
       "source": common.as_json(arguments.source),
       "sample": arguments.sample and str(arguments.sample),
       "scratch": scratch,

@@ -68,6 +68,7 @@ def convert(old, tmp_path, monkeypatch):
     "format": "keras",
     "stock": True,
     "keep": [],
+    "hand_on_masks": False,
     "source": None,
     "sample": None,
     "scratch": str(tmp_path),

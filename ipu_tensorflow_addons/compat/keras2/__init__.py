@@ -6,6 +6,7 @@ stored weights bring their meaning with them, to the layers that load them.
   adaptation.py     Adapts a model to the weights that it is loading.
   changes.py        Changes one built layer in place, or changes it back.
   masked_layers.py  The subclasses that treat masks as Keras 2.6 did.
+  dropped_masks.py  Finds where Graphcore's layers would have lost a mask.
   calls.py          The functions that a user's own `call` may use.
   marks.py          Saves which layers were changed, and restores that.
   revisions.py      Has the functions that called a changed layer traced again.

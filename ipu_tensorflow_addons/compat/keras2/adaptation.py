@@ -9,7 +9,11 @@ from typing import Iterable, Iterator, Sequence
 from tensorflow import keras
 
 from ipu_tensorflow_addons._typing import Layer
-from ipu_tensorflow_addons.compat.keras2 import changes, masked_layers
+from ipu_tensorflow_addons.compat.keras2 import (
+  changes,
+  dropped_masks,
+  masked_layers,
+)
 
 TRAINED_BY_KERAS_2 = "Keras 2 trained these weights"
 
@@ -20,14 +24,6 @@ _ON_SEQUENCES = (
   keras.layers.GlobalAveragePooling1D,
   keras.layers.Masking,
   keras.layers.MultiHeadAttention,
-)
-
-# Graphcore's classes of these names hand no mask on. Ours do.
-_MASKLESS_FOR_GRAPHCORE = (
-  "AssumeEqualAcrossReplicas",
-  "Dropout",
-  "GroupNormalization",
-  "RecomputationCheckpoint",
 )
 
 _MAX_NAMES_SHOWN = 6
@@ -59,12 +55,15 @@ def loading(
       "there.",
       stacklevel=3,
     )
-  if release <= changes.SDK_RELEASE and (unsure := _masked_for_us(model)):
+  if release <= changes.SDK_RELEASE and (
+    unsure := dropped_masks.layers_in_doubt(model)
+  ):
     warnings.warn(
-      f"{TRAINED_BY_KERAS_2}, and the outputs are wrong if it did so with "
-      f"Graphcore's layers and a mask reaches {_listed(unsure)}. Those dropped "
-      "a mask, and ours hand it on. To drop it, put a ZeroPadding1D(0) before "
-      "each.",
+      f"{TRAINED_BY_KERAS_2}, and they do not show whether a mask got past "
+      f"{_listed(unsure)}. Graphcore's layers dropped it, and ours hand it on. "
+      "If they were Graphcore's, put a ZeroPadding1D(0) before each, which "
+      "drops it.",
+      dropped_masks.MasksInDoubt,
       stacklevel=3,
     )
 
@@ -73,52 +72,6 @@ def _listed(names: Sequence[str]) -> str:
   more = len(names[_MAX_NAMES_SHOWN:])
   shown = ", ".join(names[:_MAX_NAMES_SHOWN])
   return f"{shown} and {more} more" if more else shown
-
-
-def is_maskless_for_graphcore(layer: Layer) -> bool:
-  """Returns whether Graphcore's version of a layer of ours dropped masks."""
-  return any(
-    cls.__name__ in _MASKLESS_FOR_GRAPHCORE
-    and cls.__module__.startswith("ipu_tensorflow_addons.")
-    for cls in type(layer).__mro__
-  )
-
-
-def _masked_for_us(model: Layer) -> list[str]:
-  """Names such layers, if a mask may reach them. Weights do not show whose."""
-  parts = changes.units(model)
-  if not any(map(_is_stock_mask_source, parts)):
-    return []
-  ours = filter(is_maskless_for_graphcore, parts)
-  return sorted(x.name for x in ours if _may_be_given_a_mask(x, model))
-
-
-def _is_stock_mask_source(layer: Layer) -> bool:
-  """Graphcore's layers made no masks, so one from ours shows whose they are."""
-  return isinstance(layer, keras.layers.Masking) or (
-    isinstance(layer, keras.layers.Embedding) and layer.mask_zero
-  )
-
-
-def _may_be_given_a_mask(layer: Layer, model: Layer) -> bool:
-  """Returns False if the model's graph shows that no mask gets to a layer."""
-  own_inputs = set(map(id, getattr(model, "inputs", None) or ()))
-  pending, seen = list(layer._inbound_nodes), set()
-  if not pending:
-    return True
-  while pending:
-    for x in pending.pop().input_tensors:
-      source, index, _ = x._keras_history
-      is_layer = isinstance(source, keras.layers.Layer)
-      if id(x) in seen or id(x) in own_inputs or not is_layer:
-        continue
-      seen.add(id(x))
-      is_edge = isinstance(source, (keras.Model, keras.layers.InputLayer))
-      if is_edge or any(map(_is_stock_mask_source, source._flatten_layers())):
-        return True
-      if source.supports_masking:
-        pending.append(source._inbound_nodes[index])
-  return False
 
 
 def adapt(model: Layer, release: int, has_masks: bool) -> list[str]:

@@ -11,7 +11,11 @@ import tensorflow as tf
 
 from ipu_tensorflow_addons._typing import Config, Layer, Model, Nest
 from ipu_tensorflow_addons.compat import op_layer, pure_functions
-from ipu_tensorflow_addons.compat.keras2 import adaptation, changes
+from ipu_tensorflow_addons.compat.keras2 import (
+  adaptation,
+  changes,
+  dropped_masks,
+)
 from ipu_tensorflow_addons.compat.saving import graphcore_configs
 from ipu_tensorflow_addons.keras import layers
 from ipu_tensorflow_addons.migration import model_files, safe_configs
@@ -155,7 +159,7 @@ class Builder:
 
   def _loses_masks(self, layer: Layer) -> bool:
     """Returns whether to keep masks from a layer, which used to lose them."""
-    is_maskless = adaptation.is_maskless_for_graphcore(layer)
+    is_maskless = dropped_masks.is_maskless_for_graphcore(layer)
     return self._has_masks and is_maskless and id(layer) in self.graphcores
 
   # Models.
