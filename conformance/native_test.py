@@ -108,25 +108,104 @@ def test_a_jacobian():
   assert_all_close(tf.function(jacobian)(x), jacobian(x))
 
 
+def looping(kind, dtype):
+  """Returns a function of `[2, T, 2]` whose plain form has a loop over T."""
+  if kind is not layers.CTCLoss:
+    layer = kind(2, dtype=dtype)
+    layer.build((None, None, 2))
+    layer.set_weights([arrays.normal(*w.shape) for w in layer.get_weights()])
+    return lambda x: layer(x)
+  layer, ones = kind(from_logits=True, dtype=dtype), tf.ones(2, tf.int32)
+  return lambda x: layer(
+    ones[:, None], tf.transpose(x, [1, 0, 2]), ones, ones * tf.shape(x)[1]
+  )
+
+
+def gradient_of(function):
+  def gradient(x):
+    with tf.GradientTape() as tape:
+      tape.watch(x)
+      loss = tf.reduce_sum(tf.sin(function(x) + 1))
+    return tape.gradient(loss, x)
+
+  return gradient
+
+
+def jacobian_of(function, persistent=False):
+  def jacobian(x):
+    with tf.GradientTape(persistent) as tape:
+      tape.watch(x)
+      y = function(x)
+    return tape.jacobian(y, x)
+
+  return jacobian
+
+
+def differences(function, x):
+  """Returns a function's Jacobian, by central differences in float64."""
+  x, changes = np.float64(x), 1e-6 * np.eye(x.size).reshape(-1, *x.shape)
+  slopes = [
+    (function(tf.constant(x + d)) - function(tf.constant(x - d))) / 2e-6
+    for d in changes
+  ]
+  return np.stack(slopes, -1).reshape(*slopes[0].shape, *x.shape)
+
+
+each_loop = pytest.mark.parametrize(
+  "kind", [layers.GRU, layers.LSTM, layers.CTCLoss]
+)
+each_form = pytest.mark.parametrize(
+  "is_native", ["plain", "portable"], indirect=True
+)
+
+
 @marks.exhaustive
-@pytest.mark.parametrize("kind", [layers.GRU, layers.LSTM])
-def test_a_hessian(kind):
-  layer, x = kind(2), tf.constant(arrays.normal(1, 3, 2))
+@each_loop
+@each_form
+def test_a_hessian(kind, is_native):
+  x = arrays.normal(2, 3, 2)
+  expected = differences(gradient_of(looping(kind, "float64")), x)
+  hessian = jacobian_of(gradient_of(looping(kind, "float32")))
+  assert_all_close(hessian(tf.constant(x)), expected, 1e-4)
+  for steps in (3, None):
+    traced = tf.function(hessian, [tf.TensorSpec([2, steps, 2])])
+    assert_all_close(traced(x), expected, 1e-4)
 
-  def hessian():
-    with tf.GradientTape() as outer:
-      outer.watch(x)
-      with tf.GradientTape() as inner:
-        inner.watch(x)
-        loss = tf.reduce_sum(tf.sin(layer(x)))
-      gradient = inner.gradient(loss, x)
-    return outer.jacobian(gradient, x)
 
-  with library.plain_forms():
-    expected = hessian()
-  assert_all_close(hessian(), expected)
-  if library.instructions() is not None:
-    assert_all_close(tf.function(hessian)(), expected)
+@marks.exhaustive
+@each_loop
+def test_a_plain_jacobian_from_a_persistent_tape(kind):
+  x, function = arrays.normal(2, 3, 2), looping(kind, "float64")
+  jacobian = tf.function(jacobian_of(function, persistent=True))
+  assert_all_close(jacobian(np.float64(x)), differences(function, x))
+
+
+@marks.exhaustive
+@each_loop
+@each_form
+def test_a_third_derivative_inside_a_function(kind, is_native):
+  x = arrays.normal(2, 3, 2)
+  second = gradient_of(gradient_of(looping(kind, "float64")))
+  expected = differences(lambda x: tf.reduce_sum(tf.sin(second(x) + 1)), x)
+  third = gradient_of(gradient_of(gradient_of(looping(kind, "float32"))))
+  assert_all_close(tf.function(third)(x), expected, 1e-4)
+
+
+@marks.exhaustive
+def test_a_gradient_that_follows_a_vectorized_map_keeps_its_loop():
+  layer = looping(layers.GRU, "float64")
+
+  def gradient(x):
+    with tf.GradientTape(persistent=True) as tape:
+      tape.watch(x)
+      loss = tf.vectorized_map(lambda y: y * tf.reduce_sum(x), layer(x))
+    return tape.gradient(loss, x)
+
+  x = tf.constant(arrays.normal(2, 3, 2), tf.float64)
+  traced = tf.function(gradient).get_concrete_function(x)
+  types = [op.type for op in traced.graph.get_operations()]
+  assert sum(name.endswith("While") for name in types) == 2
+  assert_all_close(traced(x), gradient(x))
 
 
 def test_a_wide_layer_norm_that_starts_with_an_outlier(is_native):

@@ -32,7 +32,13 @@ def is_vectorized() -> bool:
 def are_vectorized(gradients: Nest) -> bool:
   """Does as `is_vectorized` for a tape's gradients, which have other scopes."""
   sources = (x.op for x in layer_calls.symbolic_tensors(gradients))
-  return any("loop_body" in op.name for op in layer_calls.ancestors(sources))
+  # This is the row's index. What has been vectorized no longer depends on it.
+  return any(
+    op.type == "PlaceholderWithDefault"
+    and "loop_body" in op.name
+    and op.outputs[0].shape.rank == 0
+    for op in layer_calls.ancestors(sources)
+  )
 
 
 def is_in_a_dataset() -> bool:

@@ -6,14 +6,12 @@ derivative is TensorFlow's own, of the kernel's plain form.
 
 from __future__ import annotations
 
-import contextlib
 from typing import Any, Callable, ClassVar, Sequence
 
 import tensorflow as tf
 
-from ipu_tensorflow_addons.backends import graphs
 from ipu_tensorflow_addons.backends.native import library
-from ipu_tensorflow_addons.backends.portable import autodiff, loops
+from ipu_tensorflow_addons.backends.portable import autodiff, derivatives
 
 PURE, STATEFUL = "IpuAddonsKernel", "IpuAddonsUpdate"
 
@@ -135,7 +133,7 @@ def _first_derivative(
   kernel: Kernel, inputs: Tensors, outputs: Tensors, upstream: Sequence[Any]
 ) -> Tensors:
   count = len(kernel.output_shapes(inputs))
-  d_outputs = _dense(upstream, outputs[:count])
+  d_outputs = derivatives.dense(upstream, outputs[:count])
   if len(outputs) == count:
     outputs = _operation(PURE, kernel.NAME, kernel, inputs, count + 1)
   saved = [*outputs[: kernel.SAVED_OUTPUTS], outputs[-1]]
@@ -163,11 +161,9 @@ def _second_derivative(
     return _plain_gradients(kernel, inputs, varied[count:])
 
   varied = [*operands[:count], *operands[first_upstream:]]
-  # If it ran eagerly, so would the plain form have, and left a tape no loop.
-  was_eager = hasattr(results[0], "numpy")
-  has_no_loop = was_eager or graphs.are_vectorized(upstream)
-  with loops.unrolled() if has_no_loop else contextlib.nullcontext():
-    gradients = _pullback(backward, varied, _dense(upstream, results[:count]))
+  gradients = derivatives.vectorizable_pullback(
+    backward, varied, derivatives.dense(upstream, results[:count])
+  )
   return [
     *gradients[:count],
     *[None] * (first_upstream - count),
@@ -184,7 +180,7 @@ def _plain_gradients(
   kernel: Kernel, inputs: Tensors, d_outputs: Tensors
 ) -> Tensors:
   count = kernel.DIFFERENTIABLE
-  return _pullback(
+  return derivatives.pullback(
     lambda varied: kernel.plain([*varied, *inputs[count:]]),
     inputs[:count],
     d_outputs,
@@ -214,37 +210,3 @@ def plain_form(
     return [*_plain_gradients(kernel, inputs, d_outputs), *factors]
 
   return backward if is_gradient else forward
-
-
-def _pullback(
-  function: Callable[[Tensors], Tensors], inputs: Tensors, d_outputs: Tensors
-) -> Tensors:
-  """Returns TensorFlow's own gradient of `function(inputs)`."""
-  inputs = [tf.identity(x) for x in inputs]  # One tensor may be two inputs.
-  zeros = tf.UnconnectedGradients.ZERO
-  if tf.executing_eagerly():
-    with tf.GradientTape() as tape:
-      tape.watch(inputs)
-      outputs = list(function(inputs))
-    gradients = tape.gradient(outputs, inputs, list(d_outputs), zeros)
-  else:
-    # A tape would record nothing while forward mode is transposing a gradient.
-    gradients = tf.gradients(
-      list(function(inputs)),
-      inputs,
-      list(d_outputs),
-      stop_gradients=inputs,
-      unconnected_gradients=zeros,
-    )
-  return [tf.convert_to_tensor(gradient) for gradient in gradients]
-
-
-def _dense(gradients: Sequence[Any], like: Tensors) -> Tensors:
-  """Returns gradients as tensors with the shapes of `like`, and 0 for None."""
-  dense = [
-    tf.zeros_like(tensor)
-    if gradient is None
-    else tf.convert_to_tensor(gradient)
-    for gradient, tensor in zip(gradients, like)
-  ]
-  return _with_shapes(dense, [tensor.shape for tensor in like])

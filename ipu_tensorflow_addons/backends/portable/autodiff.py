@@ -2,17 +2,38 @@
 
 from __future__ import annotations
 
-from typing import Callable, Sequence
+import contextlib
+from typing import Any, Callable, Iterator, Sequence
 
 import tensorflow as tf
 
 from ipu_tensorflow_addons._typing import Nest
 from ipu_tensorflow_addons.compat import tf_internals
 
+_HIGHER_ORDER = 2  # Among TensorFlow's possible types of gradient.
+
 
 def is_taped() -> bool:
   """Returns whether a `tf.GradientTape` is recording."""
   return not tf_internals.pywrap_tfe.TFE_Py_TapeSetIsEmpty()
+
+
+def is_taped_twice(tensors: Sequence[tf.Tensor]) -> bool:
+  """Returns whether two tapes watch these tensors, or a persistent one does."""
+  kind = tf_internals.pywrap_tfe.TFE_Py_TapeSetPossibleGradientTypes(tensors)
+  return bool(kind == _HIGHER_ORDER)
+
+
+@contextlib.contextmanager
+def untaped() -> Iterator[None]:
+  """Hides operations from all tapes, and from forward mode."""
+  was_stopped = tf_internals.pywrap_tfe.TFE_Py_TapeSetIsStopped()
+  tf_internals.pywrap_tfe.TFE_Py_TapeSetStopOnThread()
+  try:
+    yield
+  finally:
+    if not was_stopped:
+      tf_internals.pywrap_tfe.TFE_Py_TapeSetRestartOnThread()
 
 
 def is_in_forward_mode() -> bool:
@@ -34,11 +55,12 @@ def record(
   )
 
 
+def trace(function: Callable[..., Nest], *specs: tf.TensorSpec) -> Any:
+  """Returns a concrete function, whose tracing no tape has seen."""
+  with untaped():
+    return tf.function(function, autograph=False).get_concrete_function(*specs)
+
+
 def as_one_operation(function: Callable[[], Nest]) -> Nest:
   """Returns `function()`, which forward mode differentiates as a whole."""
-  tf_internals.pywrap_tfe.TFE_Py_TapeSetStopOnThread()
-  try:
-    concrete = tf.function(function, autograph=False).get_concrete_function()
-  finally:
-    tf_internals.pywrap_tfe.TFE_Py_TapeSetRestartOnThread()
-  return concrete()
+  return trace(function)()

@@ -13,7 +13,12 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from ipu_tensorflow_addons.backends.portable import log_space, loops, tensors
+from ipu_tensorflow_addons.backends.portable import (
+  derivatives,
+  log_space,
+  loops,
+  tensors,
+)
 
 
 class Lattice(NamedTuple):
@@ -30,6 +35,7 @@ class Lattice(NamedTuple):
   is_end: tf.Tensor
 
 
+@derivatives.vectorizable
 def log_likelihood(emissions: tf.Tensor, lattice: Lattice) -> tf.Tensor:
   """Returns `[B]`, the log-probability of all paths, by the forward pass."""
   _, batch, states = tensors.shape_of(emissions)

@@ -23,7 +23,7 @@ _is_unrolled = contextvars.ContextVar("is_unrolled", default=False)
 
 @contextlib.contextmanager
 def unrolled() -> Iterator[None]:
-  """Has `scan` make no loop if it knows the number of steps.
+  """Has `fold` and `scan` make no loop if they know the number of steps.
 
   `tf.vectorized_map` cannot convert the second derivative of a loop.
   """
@@ -55,6 +55,8 @@ def fold(
   step: Callable[..., State], state: State, sequences: Sequence[tf.Tensor]
 ) -> State:
   """Applies `state = step(state, *slices)` along the sequences' first axis."""
+  if _is_unrolled.get() and sequences[0].shape[0]:
+    return scan(step, state, sequences)[0]
 
   def body(_: tf.Tensor, state: State, *slices: tf.Tensor) -> State:
     return _with_shapes_of(state, step(state, *slices))

@@ -12,7 +12,7 @@ from typing import Callable, NamedTuple, Sequence
 import tensorflow as tf
 
 from ipu_tensorflow_addons.backends import cells
-from ipu_tensorflow_addons.backends.portable import loops, tensors
+from ipu_tensorflow_addons.backends.portable import derivatives, loops, tensors
 from ipu_tensorflow_addons.backends.portable.loops import State
 
 ACTIVATIONS: dict[str, Callable[[tf.Tensor], tf.Tensor]] = {
@@ -33,6 +33,7 @@ class Activations(NamedTuple):
   gates: str
 
 
+@derivatives.vectorizable
 def lstm_scan(
   activations: Activations,
   projected: tf.Tensor,
@@ -54,6 +55,7 @@ def lstm_scan(
   return _masked_scan(step, state, [projected], mask)
 
 
+@derivatives.vectorizable
 def gru_scan(
   activations: Activations,
   projected: tf.Tensor,
