@@ -192,6 +192,24 @@ def test_a_third_derivative_inside_a_function(kind, is_native):
 
 
 @marks.exhaustive
+@each_loop
+def test_the_gradient_of_a_tangent_inside_a_function(kind):
+  x, change = (np.float64(arrays.normal(2, 3, 2, seed=n)) for n in range(2))
+  function = looping(kind, "float64")
+
+  def tangent(x):
+    with tf.autodiff.ForwardAccumulator(x, tf.constant(change)) as accumulator:
+      y = function(x)
+    return accumulator.jvp(y)
+
+  expected = differences(lambda x: tf.reduce_sum(tf.sin(tangent(x) + 1)), x)
+  assert_all_close(tf.function(gradient_of(tangent))(x), expected)
+  any_steps = [tf.TensorSpec([2, None, 2], tf.float64)]
+  with pytest.raises(NotImplementedError, match="number of steps is known"):
+    tf.function(gradient_of(tangent), any_steps)(x)
+
+
+@marks.exhaustive
 def test_a_gradient_that_follows_a_vectorized_map_keeps_its_loop():
   layer = looping(layers.GRU, "float64")
 

@@ -18,6 +18,12 @@ def is_taped() -> bool:
   return not tf_internals.pywrap_tfe.TFE_Py_TapeSetIsEmpty()
 
 
+def is_watched(tensors: Sequence[tf.Tensor]) -> bool:
+  """Returns whether a tape watches any of these tensors."""
+  tapes = tf_internals.pywrap_tfe
+  return bool(tapes.TFE_Py_TapeSetShouldRecordBackprop(tensors))
+
+
 def is_taped_twice(tensors: Sequence[tf.Tensor]) -> bool:
   """Returns whether two tapes watch these tensors, or a persistent one does."""
   kind = tf_internals.pywrap_tfe.TFE_Py_TapeSetPossibleGradientTypes(tensors)
@@ -42,6 +48,11 @@ def is_in_forward_mode() -> bool:
     []
   )
   return bool(entry_for_each_accumulator)
+
+
+def tangents_of(tensors: Sequence[tf.Tensor]) -> list[tf.Tensor]:
+  """Returns all the tangents that forward mode has for these tensors."""
+  return list(tf_internals.forwardprop_util.pack_tangents(tensors).tangents)
 
 
 def record(

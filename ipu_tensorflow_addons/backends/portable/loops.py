@@ -9,7 +9,7 @@ from __future__ import annotations
 import contextlib
 import contextvars
 import functools
-from typing import Callable, Iterator, Sequence, Tuple
+from typing import Callable, Iterator, NoReturn, Sequence, Tuple
 
 import tensorflow as tf
 
@@ -38,16 +38,38 @@ def _supports_forward_mode(loop: Callable[..., Nest]) -> Callable[..., Nest]:
   """Decorates a loop so that forward mode can differentiate it in a graph.
 
   Forward mode cannot differentiate a graph's loop, but it can differentiate the
-  call of a function that holds one.
+  call of a function that holds one. A tape then misses how the tangents came
+  about. So under one the loop is unrolled, or else they have no gradient.
   """
 
   @functools.wraps(loop)
-  def wrapped(*arguments: Nest) -> Nest:
-    if tf.inside_function() and autodiff.is_in_forward_mode():
-      return autodiff.as_one_operation(lambda: loop(*arguments))
-    return loop(*arguments)
+  def wrapped(
+    step: Callable[..., State], state: State, sequences: Sequence[tf.Tensor]
+  ) -> Nest:
+    run = functools.partial(loop, step, state, sequences)
+    if not (tf.inside_function() and autodiff.is_in_forward_mode()):
+      return run()
+    traced = autodiff.trace(lambda: run())
+    inputs = traced.captured_inputs
+    inputs = [*inputs, *autodiff.tangents_of(inputs)]
+    if not autodiff.is_watched(inputs):
+      return traced()
+    if sequences[0].shape[0]:
+      with unrolled():
+        return run()
+    results = traced()
+    if tangents := autodiff.tangents_of(tf.nest.flatten(results)):
+      autodiff.record(tangents, inputs, _refuse_gradient)
+    return results
 
   return wrapped
+
+
+def _refuse_gradient(*_: tf.Tensor) -> NoReturn:
+  raise NotImplementedError(
+    "Inside a tf.function, a tape can differentiate forward mode's result only "
+    "if the number of steps is known. Use two tapes, or a fixed shape."
+  )
 
 
 @_supports_forward_mode
