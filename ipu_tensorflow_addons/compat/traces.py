@@ -134,8 +134,9 @@ def refuse_outdated_datasets(
     if id(part) not in seen:
       seen.add(id(part))
       pending += part._inputs()
-      for wrapper in part._functions():
-        _record(_checked(wrapper.function))
+      for wrapper in filter(None, part._functions()):
+        if isinstance(wrapper.function, tf_internals.ConcreteFunction):
+          _record(_checked(wrapper.function))
   create(iterator, dataset)
 
 

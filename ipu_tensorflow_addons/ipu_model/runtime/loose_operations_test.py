@@ -463,3 +463,9 @@ def test_eager_operations_run_if_tensorflow_was_first_used_in_a_graph():
   environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
   command = [sys.executable, "-c", STARTS_IN_A_GRAPH]
   subprocess.run(command, env=environment, check=True)
+
+
+def test_a_dataset_with_a_function_of_tensorflow_1s_is_still_read():
+  numbers = tf.compat.v1.data.Dataset.range(3)
+  doubles = numbers.map_with_legacy_function(lambda x: 2 * x)
+  assert list(doubles.as_numpy_iterator()) == [0, 2, 4]
