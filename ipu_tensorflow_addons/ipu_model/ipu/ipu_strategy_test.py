@@ -361,3 +361,15 @@ def test_an_eager_exchange_between_replicas_is_refused():
     assert (
       tf.function(lambda: ipu.cross_replica_ops.cross_replica_sum(3.0))() == 12
     )
+
+
+def test_a_method_keeps_autograph_after_it_has_run_on_the_host():
+  class Magnitude:
+    @tf.function
+    def of(self, x):
+      if x < 0:
+        x = -x
+      return x
+
+  magnitude, x = Magnitude(), tf.constant(-2)
+  assert magnitude.of(x) == fixtures.strategy(1).run(magnitude.of, (x,)) == 2

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 from typing import (
   Any,
   Callable,
@@ -125,7 +126,15 @@ def python_form(function: Callable[..., Nest]) -> Callable[..., Nest]:
   python_function = getattr(function, "python_function", function)
   if not getattr(function, "_autograph", True):
     return python_function
-  return with_autograph(python_function)
+  converted = with_autograph(python_function)
+
+  # A method that has been traced before follows its caller's status.
+  @functools.wraps(python_function, updated=())
+  def call(*args: Any, **kwargs: Any) -> Nest:
+    with autograph_enabled():
+      return converted(*args, **kwargs)
+
+  return call
 
 
 def call_by_name(
