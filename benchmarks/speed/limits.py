@@ -8,6 +8,7 @@ import timeit
 from concurrent import futures
 
 import numpy as np
+import tensorflow as tf
 
 _SIDE = 2048
 _STREAM = 2**26  # Floats, far more than a cache holds.
@@ -15,7 +16,12 @@ _STREAM = 2**26  # Floats, far more than a cache holds.
 
 def main() -> None:
   matrix = np.ones((_SIDE, _SIDE), np.float32)
-  product = min(timeit.repeat(lambda: matrix @ matrix, number=1, repeat=10))
+  tensor = tf.constant(matrix)
+  # Either library's product can be half as fast as the other's.
+  product = min(
+    *timeit.repeat(lambda: matrix @ matrix, number=1, repeat=10),
+    *timeit.repeat(lambda: tensor @ tensor, number=1, repeat=10),
+  )
   cores = len(os.sched_getaffinity(0))
   x, y = np.ones((2, cores, _STREAM // cores), np.float32)
   with futures.ThreadPoolExecutor(cores) as pool:
