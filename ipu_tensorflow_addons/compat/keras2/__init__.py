@@ -9,8 +9,8 @@ stored weights bring their meaning with them, to the layers that load them.
   dropped_masks.py  Finds where Graphcore's layers would have lost a mask.
   calls.py          The functions that a user's own `call` may use.
   marks.py          Saves which layers were changed, and restores that.
-  revisions.py      Has the functions that called a changed layer traced again.
   copies.py         Hands that record on to the copies of a model.
   weight_lists.py   Hands it on from `get_weights` to `set_weights`.
+  revisions.py      Has the functions that called a changed layer traced again.
   side_table.py     Keeps values beside layers and arrays, by their identity.
 """

@@ -113,9 +113,9 @@ def share_a_scalar_loss_among_replicas(
 ) -> tf.Tensor:
   """Keras 3 divides a mean loss by the replicas only if it is not a scalar."""
   loss = reduce(values, *args, **kwargs)
-  given = inspect.signature(reduce).bind(values, *args, **kwargs).arguments
-  reduction = given.get("reduction", "sum_over_batch_size")
   replicas = tf.distribute.get_strategy().num_replicas_in_sync
-  is_mean = reduction not in (None, "none", "sum")
-  is_undivided = replicas > 1 and is_mean and values.shape == ()
-  return loss / replicas if is_undivided else loss
+  if not (replicas > 1 and values.shape == ()):
+    return loss
+  given = inspect.signature(reduce).bind(values, *args, **kwargs).arguments
+  is_mean = given.get("reduction", "mean") not in (None, "none", "sum")
+  return loss / replicas if is_mean else loss

@@ -25,7 +25,6 @@ from ipu_tensorflow_addons.migration.stock import masks
 _OP_LAYERS = ("SlicingOpLambda", "TFOpLambda")
 _TRAINING_LAYERS = ("AddLoss", "AddMetric")
 _SUBLAYER_KEYS = ("backward_layer", "cell", "cells", "layer")
-_IPU_RELEASE = 6  # IPU Keras is Keras 2.6.
 _BASE_KEYS = ("name", "dtype", "trainable")
 _MASK_SOURCES = ('"mask_zero": true', '"Masking"', 'mask": [')
 
@@ -48,7 +47,7 @@ class Builder:
     safe_configs.count_calls(safe_configs.screened(saved.content, True))
     text = json.dumps(saved.content)
     self._has_masks = any(source in text for source in _MASK_SOURCES)
-    self._release = saved.keras_2_release or _IPU_RELEASE
+    self._release = saved.keras_2_release or changes.SDK_RELEASE
     self._root = values.decoded(saved.content)
     self._shared: dict[int, Layer] = {}
     self.orders: dict[int, list[Layer]] = {}
