@@ -11,6 +11,7 @@ from conformance import fixtures
 from ipu_tensorflow_addons.ipu_model.ipu import utils
 from ipu_tensorflow_addons.ipu_model.runtime.loose_operations_test import (
   HALF,
+  as_hardware,  # noqa: F401
   each_way,
   eagerly,
   in_a_program,
