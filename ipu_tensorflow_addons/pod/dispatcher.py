@@ -195,11 +195,11 @@ class Dispatcher:
     client: _Client,
     passed: bool | None,
     note: Any,
-    fixture_ipu_ids: list[int],
+    details: dict[str, Any],
   ) -> None:
     if note is not None:
       self.notes.append(note)
-    self._end_run(client, passed, fixture_ipu_ids)
+    self._end_run(client, passed, **details)
     client.answer(None)
 
   def _on_crash(self, client: _Client) -> None:
@@ -213,15 +213,15 @@ class Dispatcher:
   def _on_next_round(self, client: _Client) -> None:
     client.answer(self._inquiry.next_round())
 
+  def _on_suspects(self, client: _Client) -> None:
+    client.answer(self._inquiry.suspect_ipus)
+
   def _give_ticket(self, client: _Client, ticket: Ticket) -> None:
     client.ticket, self._clients[ticket] = ticket, client
     self._list.add(ticket)
 
   def _end_run(
-    self,
-    client: _Client,
-    passed: bool | None,
-    fixture_ipu_ids: Sequence[int] = (),
+    self, client: _Client, passed: bool | None, **details: Any
   ) -> None:
     run, client.ticket, client.crash_note = client.ticket, None, None
     if run is None:
@@ -231,11 +231,7 @@ class Dispatcher:
     if client.start and passed is not None:
       seconds = time.monotonic() - client.start
       trial = Trial(run.test, run.part, run.ipus, passed, seconds)
-      self._inquiry.add(
-        trial._replace(
-          is_extra=client.is_extra, fixture_ipu_ids=fixture_ipu_ids
-        )
-      )
+      self._inquiry.add(trial._replace(is_extra=client.is_extra, **details))
     client.start = 0
 
   def _advance(self) -> None:

@@ -33,7 +33,11 @@ _FEW_BROKEN_TESTS = 2
 
 
 class Trial(NamedTuple):
-  """One run of a test on a group of IPUs. See `results.Attempt`."""
+  """One run of a test on a group of IPUs.
+
+  Its fields are those of a `results.Attempt`. One that `is_evidence` did more
+  than skip, and so shows whether its IPUs work.
+  """
 
   test: str
   part: str
@@ -42,6 +46,8 @@ class Trial(NamedTuple):
   seconds: float = 0
   is_extra: bool = False
   fixture_ipu_ids: Sequence[int] = ()
+  has_skips: bool = False
+  is_evidence: bool = True
 
   @property
   def blamable_ipu_ids(self) -> tuple[int, ...]:

@@ -7,7 +7,7 @@ asks for *extra* runs, in rounds, until nothing is left in doubt:
   - Tests that have passed elsewhere are run on that device, as witnesses. The
     narrowest go first, which finds the IPU at fault within a group. One that
     fails is tried elsewhere again.
-  - A test that failed on a suspect IPU gets that attempt back.
+  - A test that failed or skipped on a suspect IPU gets that attempt back.
 """
 
 from __future__ import annotations
@@ -53,6 +53,8 @@ class Inquiry:
     self.suspects: list[Evidence] = []
     self.extra_runs: dict[str, Device | None] = {}
     self._sound = list(devices)
+    self._runs: dict[str, list[Trial]] = collections.defaultdict(list)
+    # These have only the runs that are evidence.
     self._trials: list[Trial] = []
     self._by_test: dict[str, list[Trial]] = collections.defaultdict(list)
     self._failures: collections.Counter[tuple[int, ...]] = collections.Counter()
@@ -68,6 +70,9 @@ class Inquiry:
 
   def add(self, trial: Trial) -> None:
     """Takes note of a run that has ended."""
+    self._runs[trial.test].append(trial)
+    if not trial.is_evidence:
+      return
     self._trials.append(trial)
     self._by_test[trial.test].append(trial)
     if not trial.passed:
@@ -177,9 +182,9 @@ class Inquiry:
     )
 
   def _tests_to_rerun(self, found: Sequence[Evidence]) -> Iterator[str]:
-    """Yields those that a suspect has failed, and those of open failures."""
+    """Yields those that a suspect has spoilt, and those of open failures."""
     suspect = self.suspect_ipus
-    for test, trials in self._by_test.items():
+    for test, trials in self._runs.items():
       parts = results.by_part(trials)
       is_owed = any(results.is_owed_a_run(part, suspect) for part in parts)
       if is_owed and hardware.has_group(len(trials[0].ipu_ids), self._sound):
@@ -188,8 +193,10 @@ class Inquiry:
       is_troubled = evidence.worst_odds >= _TROUBLED_ODDS
       for trial in evidence.open_failures:
         others = hardware.without(trial.ipu_ids, self._sound)
-        if (is_troubled or trial.is_extra) and hardware.has_group(
-          len(trial.ipu_ids), others
+        if (
+          (is_troubled or trial.is_extra)
+          and hardware.has_group(len(trial.ipu_ids), others)
+          and self._runs[trial.test][-1].is_evidence  # Or it would skip again.
         ):
           yield trial.test
 

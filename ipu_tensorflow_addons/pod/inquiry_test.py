@@ -166,3 +166,16 @@ def test_a_shard_that_passes_is_no_evidence_about_one_that_fails():
     inquiry.add(Trial(test, "first", (0,), passed=False, is_extra=True))
     inquiry.add(Trial(test, "second", (1,), passed=True))
   assert inquiry.suspect_ipus == []
+
+
+def test_a_pass_with_skips_on_a_suspect_ipu_is_run_again():
+  inquiry = Inquiry(hardware.aligned_devices(2))
+  inquiry.add(Trial("whole", "", (0,), passed=True))
+  inquiry.add(Trial("shy", "", (0,), passed=True, has_skips=True))
+  inquiry.add(Trial("shy_elsewhere", "", (1,), passed=True, has_skips=True))
+  for test in "abcdefgh":
+    inquiry.add(Trial(test, "", (0,), passed=False, is_extra=True))
+    inquiry.add(Trial(test, "", (1,), passed=True))
+  assert (inquiry.next_round(), inquiry.suspect_ipus) == (["shy"], [0])
+  inquiry.add(Trial("shy", "", (1,), True, is_extra=True, has_skips=True))
+  assert inquiry.next_round() == []

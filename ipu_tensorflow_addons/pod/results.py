@@ -58,9 +58,8 @@ class Attempt:
     cases: Those that a target's test.xml lists.
     part: Tells a target's shards and runs apart.
     is_extra: Whether it was run only for the sake of an `inquiry`.
-    is_inexcusable: Whether it failed in a way that no rerun would repeat, and
-      so counts wherever it ran.
-    is_excused: Whether it failed on a suspect IPU, and so does not count.
+    has_skips: Whether any of it was skipped, or failed as expected.
+    is_excused: Whether a suspect IPU `spoilt` it, so that it does not count.
   """
 
   passed: bool
@@ -76,18 +75,13 @@ class Attempt:
   cases: Sequence[Case] = ()
   part: str = ""
   is_extra: bool = False
-  is_inexcusable: bool = False
+  has_skips: bool = False
   is_excused: bool = False
   fixture_ipu_ids: Sequence[int] = ()
 
   @property
   def seconds(self) -> float:
     return self.end - self.start
-
-  @property
-  def blamable_ipu_ids(self) -> tuple[int, ...]:
-    """The IPUs in which a fault could have failed it."""
-    return () if self.is_inexcusable else (*self.ipu_ids, *self.fixture_ipu_ids)
 
 
 def by_part(runs: Iterable[_Run]) -> list[list[_Run]]:
@@ -100,16 +94,21 @@ def by_part(runs: Iterable[_Run]) -> list[list[_Run]]:
 
 def relied_on(run: _Run, ipus: Collection[int]) -> bool:
   """Returns whether a fault in any of these IPUs could have failed a run."""
-  return any(ipu in ipus for ipu in run.blamable_ipu_ids)
+  return any(ipu in ipus for ipu in (*run.ipu_ids, *run.fixture_ipu_ids))
+
+
+def spoilt(run: _Run, suspect_ipus: Collection[int]) -> bool:
+  """Returns whether a suspect IPU may have failed a run, or made it skip."""
+  return (run.has_skips or not run.passed) and relied_on(run, suspect_ipus)
 
 
 def deciding(runs: Sequence[_Run], suspect_ipus: Collection[int]) -> list[_Run]:
   """Returns those of a part's runs on which its verdict rests.
 
   They are as many as the user allowed it. An extra run is among them only in
-  place of a failure on a suspect IPU.
+  place of one that a suspect IPU spoilt.
   """
-  fair = [run for run in runs if run.passed or not relied_on(run, suspect_ipus)]
+  fair = [run for run in runs if not spoilt(run, suspect_ipus)]
   return fair[: _allowance(runs)]
 
 
@@ -187,11 +186,11 @@ class Result:
   def conclude_as_passed(self) -> None:
     """Concludes a test that has passed, which is flaky if it also failed."""
     attempts = self.own_attempts
+    notes = {attempt.reason for attempt in attempts if attempt.passed}
     # It may have failed as a witness. Unless it then passed, that shows only
     # that it cannot be repeated.
     if all(attempt.passed for attempt in [*attempts, *self._unexcused[-1:]]):
       attempts = self._unexcused
-    notes = {attempt.reason for attempt in attempts if attempt.passed}
     if "" in notes:  # Another shard has run some cases.
       notes -= {"", ALL_SKIPPED}
     failures = [attempt for attempt in attempts if not attempt.passed]
@@ -219,20 +218,19 @@ class Result:
       why_unfit: Why it can have no sound group, if that is so.
     """
     for attempt in self.attempts:
-      is_suspect = relied_on(attempt, suspect_ipus)
-      attempt.is_excused = is_suspect and not attempt.passed
+      attempt.is_excused = spoilt(attempt, suspect_ipus)
     if not any(a.is_extra or a.is_excused for a in self.attempts):
       return
     parts = [(p, deciding(p, suspect_ipus)) for p in by_part(self.attempts)]
     for attempts, fair in parts:
       if fair and not any(attempt.passed for attempt in fair):
         reason = fair[-1].reason
-        if any(attempt.passed for attempt in attempts):
+        if any(a.passed and a.is_extra and not a.reason for a in attempts):
           reason += " It passed an extra run, so it may be flaky."
         self.conclude(FAILED, reason)
         return
     if all(fair for _, fair in parts):
       self.conclude_as_passed()
     else:
-      reason = why_unfit or "It failed on a suspect IPU, and was not rerun."
+      reason = why_unfit or "It ran on a suspect IPU, and was not rerun."
       self.conclude(NOT_RUN, reason)

@@ -26,6 +26,16 @@ def read_record(results: ElementTree.Element) -> dict[str, Any] | None:
   return None if found is None else json.loads(found.attrib["value"])
 
 
+def has_skips(path: Path) -> bool:
+  """Returns whether a test's XML has a skipped case, or an expected failure."""
+  try:
+    results = ElementTree.parse(path)
+  except (OSError, ElementTree.ParseError):
+    return False
+  skips = (".//testcase[skipped]", ".//testcase[@status='notrun']")
+  return any(map(results.findall, skips))
+
+
 def write_record(
   path: Path, record: dict[str, Any], label: str, passed: bool
 ) -> None:

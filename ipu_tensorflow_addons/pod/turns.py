@@ -7,9 +7,10 @@ Each message is a line of JSON, which lists a verb and its arguments:
   start TEST PART IPUS  Is answered with a `Turn`, once a group is free.
   hold IPU_IDS          Tells which group the test has reserved.
   if_crashed NOTE       Leaves a note for the owner, in case it hangs up.
-  finish PASSED NOTE FIXTURE_IPU_IDS
+  finish PASSED NOTE DETAILS
                         Tells that it has given the group back.
   next_round            Is answered with the tests that should run again.
+  suspects              Is answered with the ids of the suspect IPUs.
 
 To hang up is to give up one's place.
 """
@@ -88,23 +89,24 @@ class Connection:
     self._ask("if_crashed", note)
 
   def finish(
-    self,
-    passed: bool | None,
-    note: Any = None,
-    fixture_ipu_ids: Sequence[int] = (),
+    self, passed: bool | None, note: Any = None, **details: Any
   ) -> None:
     """Ends a run, and waits until the dispatcher has taken that in.
 
     Args:
-      passed: Whether it passed, or None if it shows nothing about its IPUs.
+      passed: Whether it passed, or None if it does not count as a run.
       note: Something for the dispatcher's owner.
-      fixture_ipu_ids: See `results.Attempt`.
+      **details: Further fields of its `health.Trial`.
     """
-    self._ask("finish", passed, note, fixture_ipu_ids)
+    self._ask("finish", passed, note, details)
 
   def next_round(self) -> list[str]:
     """Returns what `Inquiry.next_round` does."""
     return list(self._ask("next_round"))
+
+  def suspects(self) -> list[int]:
+    """Returns the ids of the IPUs that are suspect so far."""
+    return list(self._ask("suspects"))
 
   def close(self) -> None:
     self._socket.close()

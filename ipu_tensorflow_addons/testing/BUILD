@@ -79,6 +79,7 @@ ipu_py_library(
         "hardware_summary.py",
         "plugin.py",
         "shared_fixtures.py",
+        "teardowns.py",
         "tries.py",
         "withholding.py",
     ],
@@ -149,8 +150,7 @@ ipu_py_test(
     srcs = glob(
         ["*_test.py"],
         exclude = [
-            "plugin_faults_test.py",
-            "plugin_test.py",
+            "plugin*_test.py",
             "runner_on_model_test.py",
         ],
     ),
@@ -163,6 +163,7 @@ ipu_py_test(
         ":runner",
         ":runner_parts",
         "//ipu_tensorflow_addons/pod",
+        "//ipu_tensorflow_addons/pod:sweep",
         "//ipu_tensorflow_addons/sdk",
         "//tools/configure:mock_sdk",
         "//tools/rules:sample_tests",

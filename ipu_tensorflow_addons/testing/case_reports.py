@@ -49,7 +49,9 @@ def attempt(reports: Sequence[Report]) -> results.Attempt:
   seconds = sum(report.duration for report in reports)
   where = records[-1] if records else {"start": now - seconds, "end": now}
   if not failures(reports):
-    return results.Attempt(True, why_skipped(reports), "", **where)
+    attempt = results.Attempt(True, why_skipped(reports), "", **where)
+    attempt.has_skips = any(report.skipped for report in reports)
+    return attempt
   failure = failures(reports)[0]
   captured = [text for _, text in failure.sections]
   log = "\n".join([*captured, failure.longreprtext])[-_MAX_LOG_LENGTH:]

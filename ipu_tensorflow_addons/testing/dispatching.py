@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pytest
@@ -43,6 +44,11 @@ class Dispatching:
       lambda: reservations.devices(hardware.count_ipus()), durations={}
     )
     return self._serving.enter_context(self.dispatcher.serving())
+
+  @property
+  def folder(self) -> Path:
+    """The folder of `address`, which lasts as long as the run."""
+    return Path(self.address).parent
 
   @pytest.hookimpl(optionalhook=True)
   def pytest_configure_node(self, node: Any) -> None:

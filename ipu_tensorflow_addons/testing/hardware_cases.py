@@ -164,7 +164,6 @@ class HardwareCases:
       self._refusal = str(error)
     else:
       self._fixture_ipu_ids = set()
-      self._fixtures.has_unrepeatable_failure = False
       crash = case_reports.crash(item)
       crash.ipus = len(self._reservation.device.ipus)
       crash.reservation = self._record()
@@ -176,7 +175,6 @@ class HardwareCases:
     return {
       **self._reservation.record(),
       "fixture_ipu_ids": sorted(self._fixture_ipu_ids),
-      "is_inexcusable": self._fixtures.has_unrepeatable_failure,
     }
 
   def _release(self) -> None:

@@ -20,6 +20,7 @@ from ipu_tensorflow_addons.testing import (
   dispatching,
   ipus_mark,
   placement,
+  teardowns,
   withholding,
 )
 from ipu_tensorflow_addons.testing.case_reports import Report
@@ -76,6 +77,7 @@ class HardwareSummary:
     self._is_logging_withheld = False
     self._suspects: list[Evidence] = []
     self._other_failures: dict[str, Report] = {}
+    self._teardown_errors: list[Report] = []
     self._draft: Draft | None = None
     self._history: History | None = None
     self._root = config.rootpath
@@ -172,6 +174,11 @@ class HardwareSummary:
         self._results[name], tries, inquiry.suspect_ipus
       ):
         self._config.hook.pytest_runtest_logreport(report=report)
+    self._teardown_errors = teardowns.standing_reports(
+      self._config, self._service.folder
+    )
+    for report in self._teardown_errors:
+      self._config.hook.pytest_runtest_logreport(report=report)
     self._is_logging_withheld = False
     if self._history:
       self._history.save(self._results.values())
@@ -193,7 +200,7 @@ class HardwareSummary:
     self._results.setdefault(name, results.Result(name, reports[0].ipus))
     if name in self._withheld or not is_extra:
       self._withheld.setdefault(name, []).append(reports)
-    self._add_try(reports)
+    self._add_try(reports, is_withheld=True)
 
   def _announce(self, result: results.Result) -> None:
     """Tells the user of a failure that pytest will hear of only at the end."""
@@ -206,9 +213,11 @@ class HardwareSummary:
         f"its verdict awaits a check of the IPUs: {attempt.reason}"
       )
 
-  def _add_try(self, reports: Sequence[Report]) -> None:
+  def _add_try(
+    self, reports: Sequence[Report], is_withheld: bool = False
+  ) -> None:
     result = self._results[reports[0].nodeid]
-    _conclude(result, reports)
+    _conclude(result, reports, is_withheld)
     self._remember(result)
     if self._draft:
       self._draft.refresh()
@@ -245,6 +254,10 @@ class HardwareSummary:
         f"Of the tests that need no IPUs, or that could not be collected, "
         f"{len(self._other_failures)} failed, such as {names}."
       )
+    if self._teardown_errors:
+      first = self._teardown_errors[0]
+      reason = case_reports.attempt([first]).reason
+      return f"The teardown of {first.head_line} failed: {reason}"
     has_failure = any(
       r.status == results.FAILED for r in self._results.values()
     )
@@ -281,11 +294,13 @@ def _device() -> str:
   return command.plural(hardware.count_ipus(), noun)
 
 
-def _conclude(result: results.Result, reports: Sequence[Report]) -> None:
+def _conclude(
+  result: results.Result, reports: Sequence[Report], is_withheld: bool = False
+) -> None:
   """Adds one try at a case to its result, given the reports of its phases."""
   refusals = [r.refusal for r in reports if hasattr(r, "refusal")]
   reason = refusals[0] if refusals else case_reports.why_skipped(reports)
-  if reason and not result.attempts:
+  if reason and not (result.attempts or is_withheld):
     result.conclude(results.NOT_RUN, reason)
     return
   attempt = case_reports.attempt(reports)

@@ -10,6 +10,7 @@ keeps to hooks that pytest 6 has.
   tries.py               Withholds their failures, and makes the extra runs.
   crashes.py             Withholds the crashes of pytest-xdist's workers.
   shared_fixtures.py     Sets wider fixtures up anew after a failure.
+  teardowns.py           Withholds the errors in their teardowns.
   configurations.py      Gives each case a fresh configuration.
   hardware_summary.py    Counts those cases, and writes the report.
 """
@@ -35,6 +36,7 @@ from ipu_tensorflow_addons.testing import (
   ipus_mark,
   placement,
   shared_fixtures,
+  teardowns,
   tensorflow_plugin,
   tries,
 )
@@ -126,6 +128,7 @@ def _start(config: pytest.Config, options: argparse.Namespace) -> None:
   config.pluginmanager.register(service, dispatching.__name__)
   config.pluginmanager.register(follower)
   config.pluginmanager.register(fixtures)
+  config.pluginmanager.register(teardowns.Teardowns(follower, fixtures))
   config.pluginmanager.register(fresh)
   config.pluginmanager.register(cases, hardware_cases.__name__)
 

@@ -5,7 +5,12 @@ from xml.etree import ElementTree
 import pytest
 
 from ipu_tensorflow_addons.testing import marks
-from ipu_tensorflow_addons.testing.sample_project import ROOT, Project
+from ipu_tensorflow_addons.testing.sample_project import (
+  COMPUTES,
+  ON_4_IPUS,
+  ROOT,
+  Project,
+)
 
 
 @pytest.fixture
@@ -171,59 +176,55 @@ def test_wrong_numbers_in_a_wider_fixture_are_not_blamed(project):
   assert first["ipu_ids"] != [0]
 
 
-# IPU 0 gives wrong numbers, as the cases after the sample show.
-COMPUTES = """
-from ipu_tensorflow_addons.pod import leases
-pytestmark = pytest.mark.ipus(1)
-
-def compute():
-  leases.sign(print)  # As configuring IPUs does.
-  return 41 if "0" in os.environ["IPU_ADDONS_IPU_IDS"].split(",") else 42
-{}
-@pytest.mark.parametrize("_", range(4))
-def test_good(_): assert compute() == 42
-"""
-ON_4_IPUS = "--simulate-ipus 4 --ipu-report=out"
-
-BROKEN_TEARDOWNS = {
-  "of_another_case": """
-@pytest.fixture(scope="class")
-def broken(): compute(); yield; assert False, "It leaked."
-class TestIt:
-  def test_a(self, broken): pass
-  def test_b(self): pass
+SKIPS = {
+  "an_expected_failure": """
+@pytest.mark.xfail(strict=True)
+def test_hidden(): assert compute() == 42
 """,
-  "of_another_parameter": """
-@pytest.fixture(scope="module", params=[1, 2])
-def broken(request): compute(); yield; assert request.param == 2, "It leaked."
-def test_a(broken): pass
+  "a_skip": """
+def test_hidden():
+  if compute() != 42: pytest.skip("No IPU works.")
+  assert False
 """,
-  "by_another_case": """
-@pytest.fixture(scope="class")
-def leaks(): found = []; yield found; assert not found, "It leaked."
-class TestIt:
-  def test_a(self, leaks): leaks.append(1)
-  def test_b(self, leaks): pass
+  "a_skip_in_a_wider_fixture": """
+@pytest.fixture(scope="module")
+def ipu():
+  if compute() != 42: pytest.skip("No IPU works.")
+def test_first(ipu): pass
+def test_alone(): assert compute() == 42
+def test_hidden(ipu): assert False
 """,
 }
 
 
-@pytest.mark.parametrize("kind", BROKEN_TEARDOWNS)
-def test_a_teardown_that_no_rerun_would_repeat_is_not_excused(project, kind):
-  log = project.run(COMPUTES.format(BROKEN_TEARDOWNS[kind]), ON_4_IPUS, 1)
-  assert "IPU 0 is suspect" in log and "passed, 1 error in" in log
-  assert "5 passed, 0 flaky, 1 failed" in log and "It leaked." in log
+@pytest.mark.parametrize("kind", SKIPS)
+def test_a_bad_ipu_hides_no_failure_behind(project, kind):
+  log = project.run(COMPUTES.format(SKIPS[kind]), ON_4_IPUS, status=1)
+  assert "IPU 0 is suspect" in log and "1 failed, 0 not run" in log
+  result = project.results()["test_hidden"]
+  assert result["status"] == "failed" and "flaky" not in result["reason"]
 
 
-def test_a_teardown_that_a_bad_ipu_has_failed_is_excused(project):
+def test_a_skip_that_no_bad_ipu_caused_is_run_again_once(project):
   source = """
-@pytest.fixture(scope="class")
-def checked(): answer = compute(); yield; assert answer == 42
-class TestIt:
-  def test_a(self, checked): pass
-  def test_b(self, checked): pass
+def test_skips(): pytest.skip("Not today.")
+@pytest.mark.skip
+def test_is_marked(): pass
+@pytest.mark.xfail(strict=True)
+def test_passes_only_on_0(): assert compute() == 41
 """
-  assert "= 6 passed in" in project.run(COMPUTES.format(source), ON_4_IPUS)
+  log = project.run(COMPUTES.format(source), f"{ON_4_IPUS} --junitxml=j.xml")
+  assert "= 4 passed, 2 skipped, 1 xfailed in" in log
+  results = list(project.results().values())[:3]
+  assert [result["status"] for result in results] == 3 * ["not run"]
+  assert [len(result["attempts"]) for result in results] == [2, 0, 2]
+  assert len(ElementTree.parse(project.path / "j.xml").find("testsuite")) == 7
+
+
+def test_a_skip_that_is_left_with_no_sound_group_is_not_run(project):
+  source = "@pytest.mark.ipus(4)\ndef test_wide(): pytest.skip()"
+  log = project.run(COMPUTES.format(source), ON_4_IPUS, status=1)
+  assert "1 failed, 4 passed in" in log and "no sound one" in log
 
 
 @pytest.mark.parametrize("name", ["answer", "derived"])

@@ -115,12 +115,14 @@ class _Keeper:
           child.give(reservation.variables())
         status = processes.wait(child.id)
         timer.stop()
-      times = {"start": start, "end": time.time()}
+      times: dict[str, Any] = {"start": start, "end": time.time()}
       record = reservation.record() if reservation else times
 
     passed = status == 0 and not timer.has_expired
     if self._dispatcher:
-      self._dispatcher.finish(passed)
+      xml = Path(os.environ["XML_OUTPUT_FILE"])
+      record["has_skips"] = has_skips = sweep_protocol.has_skips(xml)
+      self._dispatcher.finish(passed, has_skips=has_skips)
     elif reservation:
       last_failure.note(self._test, self._part, reservation.device, passed)
     if timer.has_expired:

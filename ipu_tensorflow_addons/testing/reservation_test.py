@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from ipu_tensorflow_addons.pod import locks, sweep_protocol, turns
+from ipu_tensorflow_addons.pod import dispatcher, locks, sweep_protocol, turns
 from ipu_tensorflow_addons.sdk import hardware
 from ipu_tensorflow_addons.testing import marks, reservation
 
@@ -59,6 +59,28 @@ def test_the_device_is_recorded_beside_the_cases(start, tmp_path):
   assert (held["ipu_ids"], held["pod_ipus"]) == ([2, 3], [0, 1, 2, 3])
   assert held["simulated"]
   assert "<testcase" in (tmp_path / "test.xml").read_text()
+
+
+@pytest.mark.parametrize(
+  ("case", "has_skips"),
+  [
+    ("<testcase/>", False),
+    ("<testcase><skipped/></testcase>", True),
+    ('<testcase status="notrun"/>', True),
+  ],
+)
+def test_the_dispatcher_is_told_of_skips(
+  start, tmp_path, monkeypatch, case, has_skips
+):
+  server = dispatcher.Dispatcher(lambda: hardware.aligned_devices(4), {})
+  trials = []
+  with server.inquiry() as inquiry:
+    monkeypatch.setattr(inquiry, "add", trials.append)
+  with server.serving() as address:
+    monkeypatch.setenv(turns.ADDRESS, address)
+    script = f"echo '<testsuite>{case}</testsuite>' >\"$XML_OUTPUT_FILE\""
+    _, _, held = finish(start(script), tmp_path)
+  assert [held["has_skips"], trials[0].has_skips] == 2 * [has_skips]
 
 
 @marks.exhaustive

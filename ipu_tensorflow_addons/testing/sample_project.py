@@ -14,6 +14,20 @@ _PLUGIN = "ipu_tensorflow_addons.testing.plugin"
 ROOT = Path(ipu_tensorflow_addons.__file__).parents[1]
 _IMPORTS = "import os, sys, time, pytest\n"
 
+# A test file in which IPU 0 gives wrong numbers, with a place for more cases.
+COMPUTES = """
+from ipu_tensorflow_addons.pod import leases
+pytestmark = pytest.mark.ipus(1)
+
+def compute():
+  leases.sign(print)  # As configuring IPUs does.
+  return 41 if "0" in os.environ["IPU_ADDONS_IPU_IDS"].split(",") else 42
+{}
+@pytest.mark.parametrize("_", range(4))
+def test_good(_): assert compute() == 42
+"""
+ON_4_IPUS = "--simulate-ipus 4 --ipu-report=out"
+
 
 class Project:
   """Has one test file, and an empty module in place of TensorFlow."""

@@ -8,8 +8,7 @@ that hold other IPUs. One that was set up with no IPUs configured is left alone.
 from __future__ import annotations
 
 import contextlib
-import functools
-from typing import Any, Callable, Collection, Generator, NamedTuple
+from typing import Any, Collection, Generator, NamedTuple
 
 import pytest
 
@@ -35,20 +34,12 @@ class _Setup(NamedTuple):
 
 
 class SharedFixtures:
-  """Knows where such fixtures were set up, and drops those of a failure.
-
-  Attributes:
-    has_unrepeatable_failure: Set when one fails in its teardown, if running the
-      current case again would not show whether the IPUs were to blame.
-  """
+  """Knows where such fixtures were set up, and drops those of a failure."""
 
   def __init__(self) -> None:
-    self.has_unrepeatable_failure = False
     self._setups: list[_Setup] = []  # Those in force, the oldest first.
     self._is_on = False
     self._has_failed = False
-    self._item: pytest.Item | None = None
-    self._used: list[Any] = []  # The requests of the setups that it has used.
 
   def ipu_ids(self, item: pytest.Item) -> set[int]:
     """Returns the IPUs on which those that a case uses were set up."""
@@ -59,8 +50,8 @@ class SharedFixtures:
     self._is_on = has_marked_cases or hardware.simulated_ipus() > 0
 
   @pytest.hookimpl(tryfirst=True)
-  def pytest_runtest_setup(self, item: pytest.Item) -> None:
-    self._item, self._has_failed, self._used = item, False, []
+  def pytest_runtest_setup(self) -> None:
+    self._has_failed = False
 
   @pytest.hookimpl(hookwrapper=True)
   def pytest_fixture_setup(
@@ -70,11 +61,9 @@ class SharedFixtures:
       yield
       return
     asked_for = _watch_arguments(request)
-    self._watch_teardown(request)
-    failure = (yield).excinfo
-    has_failed = failure and not issubclass(failure[0], pytest.skip.Exception)
+    has_raised = bool((yield).excinfo)
     setup = _Setup(fixturedef, request, set(), set())
-    if leases.is_signed() or (has_failed and leases.is_granted()):
+    if leases.is_signed() or (has_raised and leases.is_granted()):
       setup.ipu_ids.update(steering.held_ipus())
     for source in self._named(asked_for):
       setup.ipu_ids.update(source.ipu_ids)
@@ -89,9 +78,8 @@ class SharedFixtures:
   ) -> Generator[None, Any, None]:
     report = (yield).get_result()
     self._has_failed |= report.failed
-    if report.when != "teardown":
-      self._used = [setup.request for setup in self._of(item)]
-    elif report.failed:  # Then `pytest_runtest_teardown` was not reached.
+    if report.when == "teardown" and report.failed:
+      # Then `pytest_runtest_teardown` was not reached.
       try:
         self._drop(item)
       except (Exception, pytest.fail.Exception) as error:
@@ -108,23 +96,6 @@ class SharedFixtures:
       with contextlib.ExitStack() as teardowns:
         for setup in self._of(item):
           teardowns.callback(setup.fixture.finish, setup.request)
-
-  def _watch_teardown(self, request: Any) -> None:
-    """Has a fixture's finalizers set `has_unrepeatable_failure`."""
-    first_user, add_finalizer = self._item, request.addfinalizer
-
-    def run(finalizer: Callable[[], object]) -> None:
-      __tracebackhide__ = True
-      try:
-        finalizer()
-      except (Exception, pytest.fail.Exception):
-        if self._item is not first_user and request not in self._used:
-          self.has_unrepeatable_failure = True
-        raise
-
-    request.addfinalizer = lambda finalizer: add_finalizer(
-      functools.partial(run, finalizer)
-    )
 
   def _of(self, item: pytest.Item) -> list[_Setup]:
     # Only the request knows those that came from `getfixturevalue`.

@@ -2,7 +2,8 @@
 
 A failure that pytest has counted cannot be taken back. So the process that runs
 a case diverts its reports, and sends those of a failure to the dispatcher's
-owner, which logs the ones that stand once the inquiry is over.
+owner, which logs the ones that stand once the inquiry is over. The same goes
+for a skip or an expected failure, behind which a bad IPU can hide a failure.
 """
 
 from __future__ import annotations
@@ -100,7 +101,7 @@ def standing_reports(
   reports_of = dict(zip(map(id, result.attempts), tries))
   fair = results.deciding(result.attempts, suspect_ipus)
   if not fair:
-    failure = case_reports.failures(tries[-1])[0]
+    failure = next(report for report in tries[-1] if not report.passed)
     case_reports.make_failure(failure, f"Not run: {result.reason}")
     return [failure]
   last = next((i for i, a in enumerate(fair) if a.passed), len(fair) - 1)
