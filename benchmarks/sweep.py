@@ -35,6 +35,7 @@ _CTEST = (
   "COST {2:.2f})\n"
 )
 _MAX_WORKERS = 40
+_ORDERS = 21
 _IMPORT = "import tensorflow\n"
 _PLUGIN = "ipu_tensorflow_addons.testing.plugin"
 
@@ -153,7 +154,19 @@ def _ctest(mix: Mix) -> dict[str, Timing]:
   return {"CTest": _time([*command, "--resource-spec-file", str(spec)])}
 
 
+def _blind(mix: Mix) -> dict[str, Timing]:
+  """Calculates what the order of arrival costs a sweep that has no history."""
+  times = sorted(
+    mixes.blind_seconds(mix.tests, mix.pod, seed) for seed in range(_ORDERS)
+  )
+  picks = {"least": times[0], "median": times[_ORDERS // 2], "most": times[-1]}
+  return {
+    f"blind, {name}": Timing(seconds, 0) for name, seconds in picks.items()
+  }
+
+
 _RUNNERS = {
+  "blind": _blind,
   "sweep": _sweep,
   "pytest": _pytest,
   "ctest": _ctest,
