@@ -49,7 +49,11 @@ ipu_py_binary(
 
 ipu_py_library(
     name = "mixes",
-    deps = ["//ipu_tensorflow_addons/pod:simulated_sweeps"],
+    deps = [
+        "//ipu_tensorflow_addons/pod:simulated_sweeps",
+        "//ipu_tensorflow_addons/pod:sweep",
+        "//ipu_tensorflow_addons/sdk",
+    ],
 )
 
 ipu_py_binary(
