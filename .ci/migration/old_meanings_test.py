@@ -1,7 +1,6 @@
 """Layers that take Keras 2's weights compute as they did there, and stay so."""
 
 import copy
-import os
 import pickle
 import subprocess
 import sys
@@ -100,6 +99,37 @@ def test_a_call_that_is_a_function_itself_follows_a_load():
   np.testing.assert_allclose(layer(x), 0.9, 1e-6)
 
 
+class Coder(keras.Model):
+  def call(self, x):
+    return keras.activations.hard_sigmoid(x)
+
+  def decode(self, x):
+    return keras.activations.hard_sigmoid(x)
+
+
+@pytest.mark.parametrize("wrap", [lambda method: method, tf.function])
+def test_so_does_a_method_that_is_called_without_keras(wrap):
+  coder, x = Coder(), tf.constant([[2.0]])
+  dense = keras.layers.Dense(1, "hard_sigmoid", kernel_initializer="ones")
+  dense.build(x.shape)
+  methods = list(map(wrap, [coder.call, coder.decode, dense.call]))
+  np.testing.assert_allclose([f(x) for f in methods], 5 / 6, 1e-6)
+  for layer in (coder, dense):
+    adaptation.adapt(layer, 6, False)
+  np.testing.assert_allclose([f(x) for f in methods], 0.9, 1e-6)
+  np.testing.assert_allclose(Coder().decode(x), 5 / 6, 1e-6)
+
+
+def test_a_callback_is_no_part_of_the_model():
+  coder, seen = Coder(), []
+  adaptation.adapt(coder, 6, False)
+  callback = keras.callbacks.LambdaCallback(
+    on_predict_end=lambda _: seen.append(keras.activations.hard_sigmoid(2.0))
+  )
+  predicted = coder.predict(np.float32([[2]]), callbacks=[callback])
+  np.testing.assert_allclose([predicted.item(), *seen], [0.9, 5 / 6], 1e-6)
+
+
 BEFORE_THE_IMPORT = """
 import sys, keras, numpy as np, tensorflow as tf
 dense = keras.layers.Dense(1, "hard_sigmoid")
@@ -158,6 +188,25 @@ def test_weights_that_are_copied_layer_by_layer_keep_it_too(old_files):
   for source, target in zip(old.layers, new.layers):
     target.set_weights(source.get_weights())
   assert_computes(new, folder, "predicted")
+
+
+def test_a_stock_copy_stays_stock_when_it_takes_the_old_weights():
+  layers = keras.layers
+  old = keras.Sequential(
+    [
+      keras.Input((5,), dtype="int32"),
+      layers.Embedding(10, 4, mask_zero=True),
+      layers.Rescaling(2.0),
+      layers.GlobalAveragePooling1D(),
+    ]
+  )
+  adaptation.adapt(old, 6, has_masks=True)
+  stock = migration.to_stock(old)
+  old.set_weights([2 * weight for weight in old.get_weights()])
+  stock.set_weights(old.get_weights())
+  ids = old_models.IDS
+  np.testing.assert_allclose(stock(ids), old(ids), 1e-6, 1e-6)
+  assert "ipu_tensorflow_addons" not in stock.to_json()
 
 
 def from_json(model):
@@ -269,74 +318,3 @@ def test_weights_that_keras_3_trained_get_its_layers(
   migration.load_weights(new, old_files / "ours/masked_statistics/weights.h5")
   load(new, path)
   np.testing.assert_array_equal(new(inputs), old(inputs))
-
-
-@pytest.mark.parametrize("file", ["checkpoints", "weights.h5", "model.h5"])
-def test_layers_that_graphcores_would_not_match_are_refused(old_files, file):
-  folder = old_files / "graphcores/masked"
-  model, _ = old_models.masked(old_models.OURS)
-  with pytest.raises(ValueError, match=r"got past dropout\w*, layer_norm"):
-    migration.load_weights(model, folder / file)
-  ours = old_files / "ours/masked"
-  migration.load_weights(model, ours / file, hand_on_masks=file != "model.h5")
-  assert_computes(model, ours, "predicted")
-
-  def as_advised(cls):
-    return lambda *args: lambda x: cls(*args)(keras.layers.ZeroPadding1D(0)(x))
-
-  ipu = copy.copy(old_models.OURS)
-  ipu.Dropout = as_advised(ipu.Dropout)
-  ipu.LayerNormalization = as_advised(ipu.LayerNormalization)
-  model, _ = old_models.masked(ipu)
-  migration.load_weights(model, folder / file)
-  assert_computes(model, folder, "predicted")
-
-
-def test_a_default_that_cannot_be_told_is_refused(old_files):
-  model, _ = old_models.video(old_models.OURS)
-  with pytest.raises(ValueError, match=r"default for .*recurrent_activation"):
-    migration.load_weights(model, old_files / "ours/video/checkpoints")
-
-
-UNDER_RUN = """
-import sys, numpy as np, tensorflow as tf, old_models as m
-from tensorflow.python import ipu
-def check(model, name):
-  (inputs,), (expected,) = (
-    np.load(f"{sys.argv[1]}/{name}/{x}.npz").values()
-    for x in ("inputs", "predicted")
-  )
-  np.testing.assert_allclose(model(inputs), expected, 2e-5, 2e-5, err_msg=name)
-for name in ("masked", "characters", "subclassed", "product", "video"):
-  first = f"{sys.argv[1]}/{name}/checkpoints/last"
-  for path, next_ in ((first, "new"), ("new", "new.h5"), ("new.h5", "last")):
-    model, _ = getattr(m, name)(m.OURS)
-    model.load_weights(path)
-    check(model, name)
-    model.save_weights(next_)
-unbuilt = m.Translator(m.OURS)
-tf.train.Checkpoint(net=unbuilt).read(f"{sys.argv[1]}/subclassed/loop/step-1")
-check(unbuilt, "subclassed")
-config = ipu.config.IPUConfig()
-config.auto_select_ipus = 1
-config.configure_ipu_system()
-with ipu.ipu_strategy.IPUStrategy().scope():
-  model, (ids,) = m.masked_statistics(m.OURS)
-  model.predict(ids, 4)
-  model.load_weights(f"{sys.argv[1]}/masked_statistics/weights.h5")
-  check(lambda x: model.predict(x, 4), "masked_statistics")
-"""
-
-
-def test_a_program_resumes_again_and_again_with_the_same_meaning(
-  old_files, tmp_path
-):
-  (tmp_path / "program.py").write_text(UNDER_RUN)
-  run = [sys.executable, "-m", "ipu_tensorflow_addons", "run", "program.py"]
-  path = os.pathsep.join([str(ROOT), os.path.dirname(__file__)])
-  subprocess.run(
-    [*run, old_files / "ours"],
-    cwd=tmp_path,
-    env={**os.environ, "PYTHONPATH": path},
-    check=True,
-  )

@@ -106,17 +106,13 @@ def read_weights(model: Model, path: Path, hand_on_masks: bool) -> Loaded:
   if not model.built:
     raise ValueError(f"{model.name} has no weights yet. Call it once first.")
   path = _existing(path)
-  are_masks_right = hand_on_masks or _names_our_classes(path)
   try:
-    with warnings.catch_warnings():
-      warnings.simplefilter(
-        "ignore" if are_masks_right else "error", dropped_masks.MasksInDoubt
-      )
-      return _read_weights(model, path)
-  except dropped_masks.MasksInDoubt as doubt:
-    raise ValueError(
-      f"{doubt} If the model's masks are right, pass `hand_on_masks=True`."
-    ) from None
+    return _read_weights(model, path)
+  except dropped_masks.MasksInDoubtError as doubt:
+    if not (hand_on_masks or _names_our_classes(path)):
+      raise ValueError(doubt.advising("pass `hand_on_masks=True`")) from None
+  with dropped_masks.vouched_for():
+    return _read_weights(model, path)
 
 
 def _names_our_classes(path: Path) -> bool:

@@ -20,7 +20,7 @@ from ipu_tensorflow_addons.compat.checkpoints import (
   checkpoint_graph,
   optimizer_restoration,
 )
-from ipu_tensorflow_addons.compat.keras2 import adaptation, marks
+from ipu_tensorflow_addons.compat.keras2 import adaptation, dropped_masks, marks
 
 # The entry of a model's `vars` that waits for the model to be compiled.
 _PENDING_OPTIMIZER = "_pending_optimizer_restoration"
@@ -138,6 +138,7 @@ class Restoration:
     if model is layer:
       self._models.append(layer)
     if self._release is not None:
+      dropped_masks.refuse_doubt(model, self._release)
       with adaptation.loading(model, self._release):
         yield
       return

@@ -6,8 +6,8 @@ stored weights bring their meaning with them, to the layers that load them.
   adaptation.py     Adapts a model to the weights that it is loading.
   changes.py        Changes one built layer in place, or changes it back.
   masked_layers.py  The subclasses that treat masks as Keras 2.6 did.
-  dropped_masks.py  Finds where Graphcore's layers would have lost a mask.
-  calls.py          The functions that a user's own `call` may use.
+  dropped_masks.py  Refuses weights that may be from without a mask.
+  calls.py          The functions that a user's own layer may use.
   marks.py          Saves which layers were changed, and restores that.
   copies.py         Hands that record on to the copies of a model.
   weight_lists.py   Hands it on from `get_weights` to `set_weights`.

@@ -9,11 +9,7 @@ from typing import Iterable, Iterator, Sequence
 from tensorflow import keras
 
 from ipu_tensorflow_addons._typing import Layer
-from ipu_tensorflow_addons.compat.keras2 import (
-  changes,
-  dropped_masks,
-  masked_layers,
-)
+from ipu_tensorflow_addons.compat.keras2 import calls, changes, masked_layers
 
 TRAINED_BY_KERAS_2 = "Keras 2 trained these weights"
 
@@ -51,24 +47,14 @@ def loading(
   changed = [name for x in layers for name in adapt(x, release, has_masks)]
   if changed:
     warnings.warn(
-      f"{TRAINED_BY_KERAS_2}, so {_listed(changed)} will compute as they did "
+      f"{TRAINED_BY_KERAS_2}, so {listed(changed)} will compute as they did "
       "there.",
       stacklevel=3,
     )
-  if release <= changes.SDK_RELEASE and (
-    unsure := dropped_masks.layers_in_doubt(model)
-  ):
-    warnings.warn(
-      f"{TRAINED_BY_KERAS_2}, and they do not show whether a mask got past "
-      f"{_listed(unsure)}. Graphcore's layers dropped it, and ours hand it on. "
-      "If they were Graphcore's, put a ZeroPadding1D(0) before each, which "
-      "drops it.",
-      dropped_masks.MasksInDoubt,
-      stacklevel=3,
-    )
 
 
-def _listed(names: Sequence[str]) -> str:
+def listed(names: Sequence[str]) -> str:
+  """Returns the first few of some layers' names, for a message."""
   more = len(names[_MAX_NAMES_SHOWN:])
   shown = ", ".join(names[:_MAX_NAMES_SHOWN])
   return f"{shown} and {more} more" if more else shown
@@ -101,7 +87,7 @@ def _may_meet_a_mask(layer: Layer) -> bool:
     isinstance(layer, _ON_SEQUENCES)
     or getattr(layer, "mask_zero", False)
     or type(layer).__name__ == "EffectiveTransformer"
-    or not module.startswith(("keras.", "ipu_tensorflow_addons."))
+    or not module.startswith(calls.LIBRARIES)
   )
 
 

@@ -16,8 +16,12 @@ import tensorflow as tf
 from tensorflow import keras
 
 from ipu_tensorflow_addons._typing import Layer
-from ipu_tensorflow_addons.compat import patching
-from ipu_tensorflow_addons.compat.keras2 import calls, masked_layers, revisions
+from ipu_tensorflow_addons.compat.keras2 import (
+  calls,
+  masked_layers,
+  revisions,
+  side_table,
+)
 from ipu_tensorflow_addons.compat.layer import mask_of
 
 HAS_PIPELINE = hasattr(keras.layers, "Pipeline")  # From Keras 3.6.
@@ -34,6 +38,8 @@ _CONV_LSTMS = (
   keras.layers.ConvLSTM2D,
   keras.layers.ConvLSTM3D,
 )
+
+_settled: side_table.SideTable[bool] = side_table.SideTable()
 
 
 class Mark(NamedTuple):
@@ -160,6 +166,11 @@ def evident_mark(unit: Layer) -> Mark | None:
   return None
 
 
+def settle(unit: Layer) -> None:
+  """Exempts a unit from marks, as it is made to compute as Keras 2's did."""
+  _settled.setdefault(unit, True)
+
+
 def set_mark(unit: Layer, mark: Mark | None, if_needed: bool = False) -> bool:
   """Has a unit compute as a mark says, or as it was made to if there is none.
 
@@ -171,7 +182,7 @@ def set_mark(unit: Layer, mark: Mark | None, if_needed: bool = False) -> bool:
   Returns:
     Whether any of Keras's layers or arguments had to change.
   """
-  if mark == mark_of(unit):
+  if mark == mark_of(unit) or _settled.get(unit):
     return False
   earlier = unit.__dict__.pop(calls.ADAPTATION, None)
   parts = _own_parts(unit)
@@ -186,8 +197,6 @@ def set_mark(unit: Layer, mark: Mark | None, if_needed: bool = False) -> bool:
   if mark.has_masks and any(are_changed):
     _forget_recorded_masks(unit)
   has_users_code = any(map(_runs_users_code, parts))
-  if has_users_code:
-    patching.apply(calls)
   if any(are_changed) or has_users_code:
     revisions.advance(parts)
   if any(are_changed) or has_users_code or earlier or not if_needed:
@@ -241,10 +250,8 @@ def _outside_pipelines(layer: Layer) -> Iterator[Layer]:
 
 
 def _runs_users_code(layer: Layer) -> bool:
-  module = type(layer).__module__
-  return isinstance(layer, keras.layers.Lambda) or not module.startswith(
-    ("keras.", "ipu_tensorflow_addons.")
-  )
+  is_users = not type(layer).__module__.startswith(calls.LIBRARIES)
+  return is_users or isinstance(layer, keras.layers.Lambda)
 
 
 def would_change(unit: Layer, mark: Mark) -> bool:

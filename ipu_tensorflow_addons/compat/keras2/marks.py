@@ -20,8 +20,12 @@ import numpy as np
 from tensorflow import keras
 
 from ipu_tensorflow_addons._typing import Layer, Model
-from ipu_tensorflow_addons.compat import KERAS_3, patching
-from ipu_tensorflow_addons.compat.keras2 import adaptation, changes
+from ipu_tensorflow_addons.compat import KERAS_3, patching, serialization
+from ipu_tensorflow_addons.compat.keras2 import (
+  adaptation,
+  changes,
+  dropped_masks,
+)
 from ipu_tensorflow_addons.compat.keras2.changes import Mark
 
 # Whether to load as Keras does where this package is not installed.
@@ -146,16 +150,19 @@ def loading_h5(
   """Has a model suit an h5 file's weights, once the body has loaded them.
 
   Raises:
-    ValueError: As `adaptation.loading`.
+    ValueError: As `adaptation.loading` and `dropped_masks.refuse_doubt`.
   """
   with h5py.File(path, "r") as file:
     group = file.get("model_weights", file)
     release = release_of_version(group.attrs.get("keras_version"))
     named = [x for x in model.layers if x.name in group] if by_name else None
+    config = str(file.attrs.get("model_config"))
   if release is None:
     yield
     restore_from_h5(path, model, named)
   else:
+    if serialization.registered_name("") not in config:  # Or it is ours.
+      dropped_masks.refuse_doubt(model, release)
     with adaptation.loading(model, release, named):
       yield
 

@@ -23,6 +23,15 @@ class _Revision:
 _revisions: side_table.SideTable[_Revision] = side_table.SideTable()
 
 
+def note_use(layer: Layer) -> None:
+  """Has any function that is being traced last only until a layer changes."""
+  if tf.inside_function():
+    traces.assume(
+      _revisions.setdefault(layer, _Revision()).read,
+      "its layers, which have taken the weights of another Keras",
+    )
+
+
 def advance(layers: Iterable[Layer]) -> None:
   """Notes that some layers now compute otherwise."""
   traces.outdate_unwatched()
@@ -48,9 +57,5 @@ def note_traced_layers(
   call: patching.Function, layer: Layer, /, *args: Any, **kwargs: Any
 ) -> Nest:
   """Weights from Keras 2 may change a layer that a function has traced."""
-  if tf.inside_function():
-    traces.assume(
-      _revisions.setdefault(layer, _Revision()).read,
-      "its layers, which have taken the weights of another Keras",
-    )
+  note_use(layer)
   return call(layer, *args, **kwargs)

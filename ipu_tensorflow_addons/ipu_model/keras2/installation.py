@@ -5,14 +5,19 @@ from __future__ import annotations
 import types
 
 from ipu_tensorflow_addons.compat import KERAS_3, patching
-from ipu_tensorflow_addons.compat.keras2 import marks, revisions, weight_lists
-from ipu_tensorflow_addons.ipu_model.keras2 import moved_names
+from ipu_tensorflow_addons.compat.keras2 import (
+  calls,
+  marks,
+  revisions,
+  weight_lists,
+)
+from ipu_tensorflow_addons.ipu_model.keras2 import masked_losses, moved_names
 
 
 def patch_modules() -> list[types.ModuleType]:
   """Imports and returns the modules whose patches this Keras needs."""
   if not KERAS_3:
-    return [moved_names]
+    return [moved_names, masked_losses]
   # These can be imported only on Keras 3.
   from ipu_tensorflow_addons.ipu_model.keras2 import (
     arguments,
@@ -63,10 +68,12 @@ def patch_modules() -> list[types.ModuleType]:
     hooks,
     loss_scaling,
     losses,
+    masked_losses,
     v1_optimizers,
     callbacks,
     # Files.
     marks,
+    calls,
     revisions,
     weight_lists,
     tracking,

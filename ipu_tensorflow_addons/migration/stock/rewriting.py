@@ -139,6 +139,10 @@ class Rewriter:
       weight.assign(source.arrange(np.asarray(source.weight)))
     for rewrite in self.rewrites.values():
       copies.copy_state(rewrite)
+    if any(changes.marks_in(old)):
+      shared = set(map(id, changes.units(old)))
+      for unit in (x for x in changes.units(new) if id(x) not in shared):
+        changes.settle(unit)
     return new
 
   def weights(self) -> Iterator[tuple[Variable, Source]]:

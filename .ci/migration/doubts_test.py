@@ -1,0 +1,94 @@
+"""Keras 2's weights are refused, until the user says what they mean."""
+
+import copy
+import os
+import subprocess
+import sys
+
+import keras
+import old_models
+import pytest
+from checkout import ROOT
+from predictions import assert_computes
+
+from ipu_tensorflow_addons import migration
+
+
+@pytest.mark.parametrize("file", ["checkpoints", "weights.h5", "model.h5"])
+def test_layers_that_graphcores_would_not_match_are_refused(old_files, file):
+  folder = old_files / "graphcores/masked"
+  model, _ = old_models.masked(old_models.OURS)
+  with pytest.raises(ValueError, match=r"got past dropout\w*, layer_norm"):
+    migration.load_weights(model, folder / file)
+  ours = old_files / "ours/masked"
+  migration.load_weights(model, ours / file, hand_on_masks=file != "model.h5")
+  assert_computes(model, ours, "predicted")
+
+  def as_advised(cls):
+    return lambda *args: lambda x: cls(*args)(keras.layers.ZeroPadding1D(0)(x))
+
+  ipu = copy.copy(old_models.OURS)
+  ipu.Dropout = as_advised(ipu.Dropout)
+  ipu.LayerNormalization = as_advised(ipu.LayerNormalization)
+  model, _ = old_models.masked(ipu)
+  migration.load_weights(model, folder / file)
+  assert_computes(model, folder, "predicted")
+
+
+def test_a_default_that_cannot_be_told_is_refused(old_files):
+  model, _ = old_models.video(old_models.OURS)
+  with pytest.raises(ValueError, match=r"default for .*recurrent_activation"):
+    migration.load_weights(model, old_files / "ours/video/checkpoints")
+
+
+UNDER_RUN = """
+import os, sys, pytest, numpy as np, tensorflow as tf, old_models as m
+from tensorflow.python import ipu
+def check(model, name):
+  (inputs,), (expected,) = (
+    np.load(f"{sys.argv[1]}/{name}/{x}.npz").values()
+    for x in ("inputs", "predicted")
+  )
+  np.testing.assert_allclose(model(inputs), expected, 2e-5, 2e-5, err_msg=name)
+model, _ = m.masked(m.OURS)
+before = model.get_weights()
+for file in ("checkpoints/last", "weights.h5", "model.h5"):
+  with pytest.raises(ValueError, match="set IPU_ADDONS_HAND_ON_MASKS=1"):
+    model.load_weights(f"{sys.argv[1]}/../graphcores/masked/{file}")
+np.testing.assert_equal(model.get_weights(), before)
+model.load_weights(f"{sys.argv[1]}/masked/model.h5")
+check(model, "masked")
+os.environ["IPU_ADDONS_HAND_ON_MASKS"] = "1"
+for name in ("masked", "characters", "subclassed", "product", "video"):
+  first = f"{sys.argv[1]}/{name}/checkpoints/last"
+  for path, next_ in ((first, "new"), ("new", "new.h5"), ("new.h5", "last")):
+    model, _ = getattr(m, name)(m.OURS)
+    model.load_weights(path)
+    check(model, name)
+    model.save_weights(next_)
+unbuilt = m.Translator(m.OURS)
+tf.train.Checkpoint(net=unbuilt).read(f"{sys.argv[1]}/subclassed/loop/step-1")
+check(unbuilt, "subclassed")
+config = ipu.config.IPUConfig()
+config.auto_select_ipus = 1
+config.configure_ipu_system()
+with ipu.ipu_strategy.IPUStrategy().scope():
+  model, (ids,) = m.masked_statistics(m.OURS)
+  model.predict(ids, 4)
+  model.load_weights(f"{sys.argv[1]}/masked_statistics/weights.h5")
+  check(lambda x: model.predict(x, 4), "masked_statistics")
+"""
+
+
+def test_a_program_resumes_again_and_again_with_the_same_meaning(
+  old_files, tmp_path
+):
+  (tmp_path / "program.py").write_text(UNDER_RUN)
+  run = [sys.executable, "-m", "ipu_tensorflow_addons", "run", "program.py"]
+  path = os.pathsep.join([str(ROOT), os.path.dirname(__file__)])
+  subprocess.run(
+    [*run, old_files / "ours"],
+    cwd=tmp_path,
+    env={**os.environ, "PYTHONPATH": path},
+    check=True,
+  )
