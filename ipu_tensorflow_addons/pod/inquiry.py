@@ -221,6 +221,8 @@ class Inquiry:
     steady: list[str] = []
     struck: list[str] = []
     for test, trials in self._by_test.items():
+      if self._would_skip(test, ipus):
+        continue
       elsewhere = [t.passed for t in trials if ipus.isdisjoint(t.ipu_ids)]
       if len(trials[0].ipu_ids) == len(ipus) and any(elsewhere[-1:]):
         ranks[test] = (len(trials) - len(elsewhere), self.usual_seconds(test))
@@ -232,6 +234,11 @@ class Inquiry:
     if steady and all(ranks[test][0] for test in steady):
       steady += struck
     return sorted(steady or ranks, key=ranks.__getitem__)
+
+  def _would_skip(self, test: str, ipus: set[int]) -> bool:
+    """Returns whether a test has skipped on any of these IPUs."""
+    skips = (run for run in self._runs[test] if not run.is_evidence)
+    return any(results.relied_on(run, ipus) for run in skips)
 
 
 def _is_in_doubt(evidence: Evidence) -> bool:

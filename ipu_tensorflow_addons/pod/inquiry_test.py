@@ -179,3 +179,19 @@ def test_a_pass_with_skips_on_a_suspect_ipu_is_run_again():
   assert (inquiry.next_round(), inquiry.suspect_ipus) == (["shy"], [0])
   inquiry.add(Trial("shy", "", (1,), True, is_extra=True, has_skips=True))
   assert inquiry.next_round() == []
+
+
+def test_a_witness_that_skips_gives_way_to_another():
+  inquiry = Inquiry(hardware.aligned_devices(2))
+
+  def run(test, ipu, is_extra=False):
+    skips = test == "shy" and ipu == 0
+    trial = Trial(test, "", (ipu,), skips or ipu == 1, is_extra=is_extra)
+    inquiry.add(trial._replace(has_skips=skips, is_evidence=not skips))
+
+  for test, ipu in {"shy": 1, "a": 0, "b": 1, "c": 1}.items():
+    run(test, ipu)
+  while tests := inquiry.next_round():
+    for test in tests:
+      run(test, inquiry.choices(test, "", 1)[0].ipus[0], is_extra=True)
+  assert inquiry.suspect_ipus == [0]
