@@ -213,8 +213,8 @@ class Dispatcher:
   def _on_next_round(self, client: _Client) -> None:
     client.answer(self._inquiry.next_round())
 
-  def _on_suspects(self, client: _Client) -> None:
-    client.answer(self._inquiry.suspect_ipus)
+  def _on_findings(self, client: _Client) -> None:
+    client.answer([self._inquiry.suspect_ipus, self._inquiry.failing_tests])
 
   def _give_ticket(self, client: _Client, ticket: Ticket) -> None:
     client.ticket, self._clients[ticket] = ticket, client

@@ -68,6 +68,12 @@ class Inquiry:
     """The ids of the IPUs in `suspects`."""
     return sorted(ipu for found in self.suspects for ipu in found.device.ipus)
 
+  @property
+  def failing_tests(self) -> list[str]:
+    """The tests that have failed, and have never passed."""
+    tests = self._by_test.items()
+    return [test for test, runs in tests if not any(r.passed for r in runs)]
+
   def add(self, trial: Trial) -> None:
     """Takes note of a run that has ended."""
     self._runs[trial.test].append(trial)

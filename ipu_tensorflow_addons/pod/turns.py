@@ -10,7 +10,7 @@ Each message is a line of JSON, which lists a verb and its arguments:
   finish PASSED NOTE DETAILS
                         Tells that it has given the group back.
   next_round            Is answered with the tests that should run again.
-  suspects              Is answered with the ids of the suspect IPUs.
+  findings              Is answered with the suspect IPUs and the failing tests.
 
 To hang up is to give up one's place.
 """
@@ -104,9 +104,10 @@ class Connection:
     """Returns what `Inquiry.next_round` does."""
     return list(self._ask("next_round"))
 
-  def suspects(self) -> list[int]:
-    """Returns the ids of the IPUs that are suspect so far."""
-    return list(self._ask("suspects"))
+  def findings(self) -> tuple[set[int], set[str]]:
+    """Returns the inquiry's `suspect_ipus` and `failing_tests`, so far."""
+    suspect_ipus, failing_tests = self._ask("findings")
+    return set(suspect_ipus), set(failing_tests)
 
   def close(self) -> None:
     self._socket.close()

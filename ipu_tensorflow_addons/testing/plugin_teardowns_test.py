@@ -47,6 +47,18 @@ def leaky(): found = []; yield found; assert not found, "It leaked."
 def test_a(leaky): assert compute() == 42; leaky.append(1)
 def test_b(leaky): pass
 """,
+  "with_a_setup_that_works_once": """
+@pytest.fixture(scope="module")
+def leaky(): os.mkdir("work"); yield; assert False, "It leaked."
+def test_a(leaky): pass
+def test_b(leaky): pass
+""",
+  "by_a_case_that_works_once": """
+@pytest.fixture(scope="module")
+def leaky(): found = []; yield found; assert not found, "It leaked."
+def test_a(leaky): time.sleep(0.1); os.mkdir("work"); leaky.append(1)
+def test_b(leaky): pass
+""",
 }
 
 
@@ -93,6 +105,25 @@ def test_b(counted): counted.append(2)
 def test_a_teardown_that_a_bad_ipu_has_failed_is_excused(project, kind):
   log = project.run(COMPUTES.format(SOUND[kind]), ON_4_IPUS)
   assert "IPU 0 is suspect" in log and "= 6 passed in" in log
+
+
+def test_a_broken_case_does_not_keep_a_teardown_from_being_excused(project):
+  source = COMPUTES.format("""
+@pytest.fixture(scope="module")
+def checked(): answers = []; yield answers; assert 41 not in answers
+def test_a(checked): checked.append(compute()); assert checked[-1] == 42
+def test_b(): assert compute() == 42
+""")
+  source += "def test_broken(checked): assert False"
+  log = project.run(source, ON_4_IPUS, status=1)
+  assert "IPU 0 is suspect" in log and "= 1 failed, 6 passed in" in log
+
+
+def test_an_error_that_recurs_stands_though_a_case_had_no_ipus(project):
+  source = BROKEN["by_a_case_that_the_bad_ipu_stopped"]
+  source += "@pytest.mark.ipus(4)\ndef test_wide(leaky): pass"
+  log = project.run(COMPUTES.format(source), ON_4_IPUS, status=1)
+  assert "= 7 passed, 1 error in" in log and "It leaked." in log
 
 
 def test_an_error_stands_if_its_cases_cannot_be_replayed(project):

@@ -3,7 +3,7 @@
 pytest gives such an error to whichever case is running, and no rerun of that
 case alone could show whether a bad IPU caused it. So the error is put aside, as
 a file beside the dispatcher's socket. If it may be a suspect IPU's doing, the
-fixture's cases are *replayed* on sound ones, and it stands only if it recurs.
+fixture's cases are *replayed* on sound ones, and a clean replay excuses it.
 """
 
 from __future__ import annotations
@@ -146,10 +146,14 @@ class Teardowns:
     folder = self._tries.folder
     if is_complete and folder and _errors(folder):
       with self._tries.taking_turn(session) as connection:
-        self._settle(session, folder, set(connection.suspects()))
+        self._settle(session, folder, *connection.findings())
 
   def _settle(
-    self, session: pytest.Session, folder: Path, suspect_ipus: set[int]
+    self,
+    session: pytest.Session,
+    folder: Path,
+    suspect_ipus: set[int],
+    failing: set[str],
   ) -> None:
     """Replaces the errors that are in doubt with those of a replay."""
     doubts: dict[tuple[str, str], list[Path]] = {}
@@ -169,7 +173,9 @@ class Teardowns:
       if not error.is_extra and suspect_ipus.isdisjoint(error.ipu_ids)
     }
     for fixture, paths in doubts.items():
-      recurring = [] if fixture in sure else self._replay(session, *fixture)
+      recurring = (
+        [] if fixture in sure else self._replay(session, *fixture, failing)
+      )
       if recurring is not None:
         for error in recurring:
           error.save(folder)
@@ -177,9 +183,19 @@ class Teardowns:
           path.unlink()
 
   def _replay(
-    self, session: pytest.Session, name: str, scope: str
+    self, session: pytest.Session, name: str, scope: str, failing: set[str]
   ) -> list[_Error] | None:
-    """Returns a fixture's errors in a replay, or None if a case had no IPUs."""
+    """Returns a fixture's errors in a replay, or None if that shows nothing.
+
+    A case that fails only now, as one may that has no IPUs or that cannot be
+    repeated, may have stopped short of what broke the teardown.
+
+    Args:
+      session: The run.
+      name: The fixture's.
+      scope: The node id that it lasts for.
+      failing: The cases that have failed all along.
+    """
     items = [
       item
       for item in session.items
@@ -191,6 +207,6 @@ class Teardowns:
     self._replayed_errors = errors
     reports = self._tries.replay(session, items)
     self._replayed_errors = None
-    if not items or any(hasattr(report, "refusal") for report in reports):
-      return None
-    return [e for e in errors if (e.name, e.scope) == (name, scope)]
+    recurring = [e for e in errors if (e.name, e.scope) == (name, scope)]
+    failed = {report.nodeid for report in reports if report.failed}
+    return recurring if recurring or (items and failed <= failing) else None
