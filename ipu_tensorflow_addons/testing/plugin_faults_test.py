@@ -227,6 +227,22 @@ def test_a_skip_that_is_left_with_no_sound_group_is_not_run(project):
   assert "1 failed, 4 passed in" in log and "no sound one" in log
 
 
+def test_a_skip_by_a_decorator_needs_no_sound_group(project):
+  source = """
+import unittest
+@pytest.mark.ipus(4)
+class Some(unittest.TestCase):
+  @unittest.skipIf(True, "Not here.")
+  def test_wide(self): pass
+@pytest.mark.ipus(4)
+@unittest.skip("Not here.")
+class All(unittest.TestCase):
+  def test_wide(self): pass
+"""
+  log = project.run(COMPUTES.format(source), ON_4_IPUS)
+  assert "IPU 0 is suspect" in log and "= 4 passed, 2 skipped in" in log
+
+
 @pytest.mark.parametrize("name", ["answer", "derived"])
 def test_a_fixture_is_as_suspect_as_those_that_it_asks_for(project, name):
   source = f"""

@@ -7,6 +7,7 @@ IPU could explain, and at the end makes the inquiry's extra runs.
 from __future__ import annotations
 
 import contextlib
+import unittest
 from pathlib import Path
 from typing import Any, Callable, Generator, Iterator, Sequence
 
@@ -20,6 +21,15 @@ from ipu_tensorflow_addons.testing import (
   withholding,
 )
 from ipu_tensorflow_addons.testing.case_reports import Report
+
+
+def _is_skipped_by_decorator(item: pytest.Item) -> bool:
+  """Returns whether unittest will skip a case, whatever its IPUs do."""
+  owner: Any = getattr(item, "cls", None)
+  return bool(owner and issubclass(owner, unittest.TestCase)) and any(
+    getattr(part, "__unittest_skip__", False)
+    for part in (owner, getattr(owner, item.name, None))
+  )
 
 
 class Tries:
@@ -87,8 +97,9 @@ class Tries:
     if self._connection and self._can_withhold(item.config):
       self._connection.if_crashed(withholding.pack(item.config, [report]))
 
-  def pytest_runtest_setup(self) -> None:
-    self._has_begun = True  # A mark that skips the case prevents this call.
+  def pytest_runtest_setup(self, item: pytest.Item) -> None:
+    # A mark that skips the case prevents this call.
+    self._has_begun = not _is_skipped_by_decorator(item)
 
   def end_try(self, config: pytest.Config) -> bool:
     """Ends the try whose reports are waiting, and returns whether one was."""
