@@ -71,7 +71,8 @@ class HardwareSummary:
     self._only_collects = config.option.collectonly
     self._cases = inventory.cases
     self._results: dict[str, results.Result] = {}
-    self._reports: dict[str, list[pytest.TestReport]] = {}
+    # Those of the tries under way, by their cases and their `_part`.
+    self._reports: dict[tuple[str, str], list[pytest.TestReport]] = {}
     self._withheld: dict[str, list[list[Report]]] = {}
     self._extra_tries: list[list[Report]] = []
     self._is_logging_withheld = False
@@ -139,17 +140,23 @@ class HardwareSummary:
       if report.failed:
         self._other_failures[name] = report
       return
+    key = (name, self._part(report))
     # An early pytest-rerunfailures logs no teardown before a rerun.
     is_rerun = any(
       case_reports.is_rerun(earlier) and not case_reports.is_subtest(earlier)
-      for earlier in self._reports.get(name, ())
+      for earlier in self._reports.get(key, ())
     )
     if is_rerun and report.when == "setup":
-      self._add_try(self._reports.pop(name))
-    self._reports.setdefault(name, []).append(report)
+      self._add_try(self._reports.pop(key))
+    self._reports.setdefault(key, []).append(report)
     is_crash = report.failed and not hasattr(report, "ipus")
     if report.when == "teardown" or is_crash:
-      self._add_try(self._reports.pop(name))
+      self._add_try(self._reports.pop(key))
+
+  def _part(self, report: Report) -> str:
+    """Names a report's worker, if each of them runs every case."""
+    is_each = self._config.getoption("dist", None) == "each"
+    return report.node.gateway.id if is_each and hasattr(report, "node") else ""
 
   def pytest_runtest_logfinish(self) -> None:
     self._take_withheld_tries()
@@ -217,7 +224,7 @@ class HardwareSummary:
     self, reports: Sequence[Report], is_withheld: bool = False
   ) -> None:
     result = self._results[reports[0].nodeid]
-    _conclude(result, reports, is_withheld)
+    _conclude(result, reports, is_withheld, self._part(reports[0]))
     self._remember(result)
     if self._draft:
       self._draft.refresh()
@@ -295,7 +302,10 @@ def _device() -> str:
 
 
 def _conclude(
-  result: results.Result, reports: Sequence[Report], is_withheld: bool = False
+  result: results.Result,
+  reports: Sequence[Report],
+  is_withheld: bool = False,
+  part: str = "",
 ) -> None:
   """Adds one try at a case to its result, given the reports of its phases."""
   refusals = [r.refusal for r in reports if hasattr(r, "refusal")]
@@ -304,10 +314,12 @@ def _conclude(
     result.conclude(results.NOT_RUN, reason)
     return
   attempt = case_reports.attempt(reports)
+  attempt.part = part
   result.attempts.append(attempt)
   if attempt.is_extra:
     return  # The inquiry will review it.
-  if attempt.passed:
-    result.conclude_as_passed()
+  latest = [attempts[-1] for attempts in results.by_part(result.attempts)]
+  if failures := [attempt for attempt in latest if not attempt.passed]:
+    result.conclude(results.FAILED, failures[0].reason)
   else:
-    result.conclude(results.FAILED, attempt.reason)
+    result.conclude_as_passed()

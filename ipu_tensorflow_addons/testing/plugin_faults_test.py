@@ -367,3 +367,17 @@ def test_each_fault_of_the_simulated_pod_is_found(project):
   )
   assert "= 12 passed" in log
   assert project.report()["pods"][0]["suspect_ipu_ids"] == [0, 1, 2]
+
+
+@marks.exhaustive
+def test_with_dist_each_a_failure_in_any_worker_stands(project):
+  source = """
+pytestmark = pytest.mark.ipus(1)
+def test_fails_first():
+  assert os.environ["PYTEST_XDIST_WORKER"] == "gw1"
+  time.sleep(1)
+@pytest.mark.parametrize("_", range(20))
+def test_good(_): pass
+"""
+  log = project.run(source, f"{ON_4_IPUS} -n 2 --dist each", status=1)
+  assert "20 passed, 0 flaky, 1 failed, 0 not run" in log
