@@ -68,6 +68,8 @@ class Evidence:
     open_failures: Those that could still become strikes.
     odds: That it is faulty, by its passes and strikes.
     worst_odds: The same, if each open failure were to become a strike.
+    has_failed_last: Whether it has passed nothing since a strike or an open
+      failure in which it had no other IPU beside it.
   """
 
   device: Device
@@ -76,6 +78,7 @@ class Evidence:
   open_failures: list[Trial]
   odds: float
   worst_odds: float
+  has_failed_last: bool
 
   @property
   def tests(self) -> list[str]:
@@ -113,17 +116,21 @@ def weigh(trials: Sequence[Trial], devices: Iterable[Device]) -> list[Evidence]:
   def evidence_on(device: Device) -> Evidence:
     ipus = set(device.ipus)
     strikes, open_failures, record, worst_record = [], [], [], []
+    has_failed_last = False
     for trial in (t for t in trials if _tells_of(t, ipus)):
+      is_own = trial.ipu_ids == device.ipus
       if not trial.passed:
         before, after = _elsewhere(trial, runs[trial.test, trial.part], ipus)
         if not after and all(before[-1:]):
           open_failures.append(trial)
           worst_record.append(False)
+          has_failed_last |= is_own
         if not any(after):
           continue
         strikes.append(trial)
       record.append(trial.passed)
       worst_record.append(trial.passed)
+      has_failed_last = not trial.passed and (is_own or has_failed_last)
     return Evidence(
       device,
       record.count(True),
@@ -131,6 +138,7 @@ def weigh(trials: Sequence[Trial], devices: Iterable[Device]) -> list[Evidence]:
       open_failures,
       _odds(record, _failure_rate(telling, ipus)),
       _odds(worst_record, _failure_rate(background, ipus)),
+      has_failed_last,
     )
 
   return [evidence_on(device) for device in devices]

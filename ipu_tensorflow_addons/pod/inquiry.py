@@ -249,6 +249,8 @@ class Inquiry:
 
 def _is_in_doubt(evidence: Evidence) -> bool:
   """Returns whether witnesses could either clear a device or condemn it."""
+  if evidence.has_failed_last:  # Its earlier passes do not show that it works.
+    return True
   if evidence.strikes:
     has_own = bool(evidence.own(evidence.strikes))
     return evidence.odds >= (_CLEARED_ODDS if has_own else _CLEARED_SHARED_ODDS)

@@ -195,3 +195,27 @@ def test_a_witness_that_skips_gives_way_to_another():
     for test in tests:
       run(test, inquiry.choices(test, "", 1)[0].ipus[0], is_extra=True)
   assert inquiry.suspect_ipus == [0]
+
+
+def one_at_a_time(passes):
+  """Returns the inquiry into 40 tests, and how many extra runs it made."""
+  inquiry, runs = Inquiry(hardware.aligned_devices(4)), []
+  tests = [str(number) for number in range(40)]
+  while tests:
+    for test in tests:
+      ipus = inquiry.choices(test, "", 1)[0].ipus
+      runs.append(test)
+      passed = passes(len(runs), ipus)
+      inquiry.add(Trial(test, "", ipus, passed, is_extra=len(runs) > 40))
+    tests = inquiry.next_round()
+  return inquiry, len(runs) - 40
+
+
+def test_an_ipu_that_got_no_test_after_its_failure_is_found():
+  inquiry, _ = one_at_a_time(lambda run, ipus: run <= 20 or ipus != (0,))
+  assert inquiry.suspect_ipus == [0] and not inquiry.failing_tests
+
+
+def test_one_witness_clears_an_ipu_whose_last_test_failed():
+  inquiry, extra_runs = one_at_a_time(lambda run, ipus: run != 20)
+  assert (inquiry.suspect_ipus, extra_runs) == ([], 1)
