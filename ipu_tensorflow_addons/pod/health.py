@@ -36,7 +36,8 @@ class Trial(NamedTuple):
   """One run of a test on a group of IPUs.
 
   Its fields are those of a `results.Attempt`. One that `is_evidence` did more
-  than skip, and so shows whether its IPUs work.
+  than skip, and so shows whether its IPUs work. One of Bazel's also names its
+  `failed_cases`, and the `skipped_cases`, which include expected failures.
   """
 
   test: str
@@ -48,11 +49,19 @@ class Trial(NamedTuple):
   fixture_ipu_ids: Sequence[int] = ()
   has_skips: bool = False
   is_evidence: bool = True
+  failed_cases: Sequence[str] = ()
+  skipped_cases: Sequence[str] = ()
 
   @property
   def blamable_ipu_ids(self) -> tuple[int, ...]:
     """The IPUs in which a fault could have failed it."""
     return (*self.ipu_ids, *self.fixture_ipu_ids)
+
+  def dodges(self, other: Trial) -> bool:
+    """Returns whether it passed, but skipped all that failed in another run."""
+    if not (self.passed and other.failed_cases and other.part == self.part):
+      return False
+    return set(other.failed_cases) <= set(self.skipped_cases)
 
 
 @dataclasses.dataclass

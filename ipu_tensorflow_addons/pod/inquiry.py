@@ -81,6 +81,7 @@ class Inquiry:
       return
     self._trials.append(trial)
     self._by_test[trial.test].append(trial)
+    self._discount_dodges(trial.test)
     if not trial.passed:
       self._failures[trial.ipu_ids] += 1
     if self._failures and len(self._trials) >= self._next_review:
@@ -148,6 +149,15 @@ class Inquiry:
     """Concludes a test anew, if it met a suspect IPU or had extra runs."""
     result.review(self.suspect_ipus, self.why_unfit(result.ipus))
 
+  def _discount_dodges(self, test: str) -> None:
+    """Takes out of the evidence each pass that `dodges` a failure."""
+    runs = self._runs[test]
+    for index, run in enumerate(runs):
+      if run.is_evidence and any(map(run.dodges, runs)):
+        runs[index] = run._replace(is_evidence=False)
+        self._trials.remove(run)
+        self._by_test[test].remove(run)
+
   def _weigh(self, devices: Iterable[Device]) -> list[Evidence]:
     """Weighs the trials that no known suspect explains."""
     suspect = set(self.suspect_ipus)
@@ -199,10 +209,11 @@ class Inquiry:
       is_troubled = evidence.worst_odds >= _TROUBLED_ODDS
       for trial in evidence.open_failures:
         others = hardware.without(trial.ipu_ids, self._sound)
+        runs = [run for run in self._runs[trial.test] if run.part == trial.part]
         if (
           (is_troubled or trial.is_extra)
           and hardware.has_group(len(trial.ipu_ids), others)
-          and self._runs[trial.test][-1].is_evidence  # Or it would skip again.
+          and runs[-1].is_evidence  # Or it would skip again.
         ):
           yield trial.test
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from ipu_tensorflow_addons.pod import health, simulated_sweeps
+from ipu_tensorflow_addons.pod import health, results, simulated_sweeps
 from ipu_tensorflow_addons.pod.health import Trial
 from ipu_tensorflow_addons.pod.inquiry import Inquiry
 from ipu_tensorflow_addons.pod.simulated_sweeps import Sweep
@@ -219,3 +219,37 @@ def test_an_ipu_that_got_no_test_after_its_failure_is_found():
 def test_one_witness_clears_an_ipu_whose_last_test_failed():
   inquiry, extra_runs = one_at_a_time(lambda run, ipus: run != 20)
   assert (inquiry.suspect_ipus, extra_runs) == ([], 1)
+
+
+@pytest.mark.parametrize("order", [(0, 1), (1, 0)])
+def test_a_pass_that_skips_what_failed_elsewhere_is_no_evidence(order):
+  inquiry = Inquiry(hardware.aligned_devices(4))
+
+  def run(test, ipu, is_extra=False):
+    passed = test.startswith("broken") == (ipu == 0)
+    trial = Trial(test, "", (ipu,), passed, is_extra=is_extra)
+    if passed:
+      inquiry.add(trial._replace(has_skips=True, skipped_cases=["shy"]))
+    else:
+      failed = ["shy", "other"] if ipu == 0 else ["shy"]
+      inquiry.add(trial._replace(failed_cases=failed))
+
+  for ipu in order:
+    run("broken", ipu)
+    run("broken_too", ipu)
+  for test, ipu in {"a": 0, "b": 2, "c": 2}.items():
+    run(test, ipu)
+  while tests := inquiry.next_round():
+    for test in tests:
+      run(test, inquiry.choices(test, "", 1)[0].ipus[0], is_extra=True)
+  assert inquiry.suspect_ipus == [0]
+  assert sorted(inquiry.failing_tests) == ["broken", "broken_too"]
+
+
+def test_skips_on_a_suspect_ipu_are_no_hint_that_a_test_is_flaky():
+  failure = results.Attempt(False, "It broke.", "", 0, 1, ipu_ids=[1])
+  extra = results.Attempt(True, "", "", 1, 2, ipu_ids=[0], is_extra=True)
+  extra.has_skips = True
+  result = results.Result("a", 1, attempts=[failure, extra])
+  result.review([0], "")
+  assert (result.status, result.reason) == ("failed", "It broke.")

@@ -225,7 +225,8 @@ class Result:
     for attempts, fair in parts:
       if fair and not any(attempt.passed for attempt in fair):
         reason = fair[-1].reason
-        if any(a.passed and a.is_extra and not a.reason for a in attempts):
+        extras = [a for a in attempts if a.is_extra and not a.is_excused]
+        if any(extra.passed and not extra.reason for extra in extras):
           reason += " It passed an extra run, so it may be flaky."
         self.conclude(FAILED, reason)
         return

@@ -7,6 +7,7 @@ one file that comes back from a remote worker too.
 
 from __future__ import annotations
 
+import contextlib
 import json
 from pathlib import Path
 from typing import Any
@@ -26,14 +27,19 @@ def read_record(results: ElementTree.Element) -> dict[str, Any] | None:
   return None if found is None else json.loads(found.attrib["value"])
 
 
-def has_skips(path: Path) -> bool:
-  """Returns whether a test's XML has a skipped case, or an expected failure."""
-  try:
-    results = ElementTree.parse(path)
-  except (OSError, ElementTree.ParseError):
-    return False
-  skips = (".//testcase[skipped]", ".//testcase[@status='notrun']")
-  return any(map(results.findall, skips))
+def failed_and_skipped(path: Path) -> tuple[list[str], list[str]]:
+  """Names those cases of a test's XML. An expected failure is a skip there."""
+  failed: list[str] = []
+  skipped: list[str] = []
+  with contextlib.suppress(OSError, ElementTree.ParseError):
+    for case in ElementTree.parse(path).iter("testcase"):
+      name = f"{case.get('classname', '')}.{case.get('name', '')}"
+      tags = {part.tag for part in case}
+      if "skipped" in tags or case.get("status") == "notrun":
+        skipped.append(name)
+      elif tags & {"failure", "error"}:
+        failed.append(name)
+  return failed, skipped
 
 
 def write_record(

@@ -121,8 +121,14 @@ class _Keeper:
     passed = status == 0 and not timer.has_expired
     if self._dispatcher:
       xml = Path(os.environ["XML_OUTPUT_FILE"])
-      record["has_skips"] = has_skips = sweep_protocol.has_skips(xml)
-      self._dispatcher.finish(passed, has_skips=has_skips)
+      failed, skipped = sweep_protocol.failed_and_skipped(xml)
+      record["has_skips"] = bool(skipped)
+      self._dispatcher.finish(
+        passed,
+        has_skips=bool(skipped),
+        failed_cases=failed,
+        skipped_cases=skipped,
+      )
     elif reservation:
       last_failure.note(self._test, self._part, reservation.device, passed)
     if timer.has_expired:

@@ -62,15 +62,16 @@ def test_the_device_is_recorded_beside_the_cases(start, tmp_path):
 
 
 @pytest.mark.parametrize(
-  ("case", "has_skips"),
+  ("case", "failed", "skipped"),
   [
-    ("<testcase/>", False),
-    ("<testcase><skipped/></testcase>", True),
-    ('<testcase status="notrun"/>', True),
+    ('<testcase name="a"/>', [], []),
+    ('<testcase classname="T" name="a"><skipped/></testcase>', [], ["T.a"]),
+    ('<testcase name="a" status="notrun"/>', [], [".a"]),
+    ('<testcase name="a"><failure/></testcase>', [".a"], []),
   ],
 )
 def test_the_dispatcher_is_told_of_skips(
-  start, tmp_path, monkeypatch, case, has_skips
+  start, tmp_path, monkeypatch, case, failed, skipped
 ):
   server = dispatcher.Dispatcher(lambda: hardware.aligned_devices(4), {})
   trials = []
@@ -80,7 +81,8 @@ def test_the_dispatcher_is_told_of_skips(
     monkeypatch.setenv(turns.ADDRESS, address)
     script = f"echo '<testsuite>{case}</testsuite>' >\"$XML_OUTPUT_FILE\""
     _, _, held = finish(start(script), tmp_path)
-  assert [held["has_skips"], trials[0].has_skips] == 2 * [has_skips]
+  assert [held["has_skips"], trials[0].has_skips] == 2 * [bool(skipped)]
+  assert (trials[0].failed_cases, trials[0].skipped_cases) == (failed, skipped)
 
 
 @marks.exhaustive
