@@ -1,13 +1,16 @@
 """Keras 2's weights are refused, until the user says what they mean."""
 
 import copy
+import functools
 import os
 import subprocess
 import sys
 
 import keras
+import old_masks
 import old_models
 import pytest
+import tensorflow as tf
 from checkout import ROOT
 from predictions import assert_computes
 
@@ -33,6 +36,45 @@ def test_layers_that_graphcores_would_not_match_are_refused(old_files, file):
   model, _ = old_models.masked(ipu)
   migration.load_weights(model, folder / file)
   assert_computes(model, folder, "predicted")
+
+
+def _load(old_files, name, file="checkpoints", package="graphcores", **options):
+  """Returns a model of `old_masks`, once it has loaded its weights."""
+  model, _ = getattr(old_masks, name)(old_models.OURS)
+  model(old_models.IDS)
+  migration.load_weights(model, old_files / package / name / file, **options)
+  return model
+
+
+@pytest.mark.parametrize("file", ["checkpoints", "weights.h5"])
+@pytest.mark.parametrize("name", ["own_source", "argument", "in_a_block"])
+def test_a_mask_from_any_source_is_a_doubt(old_files, name, file):
+  with pytest.raises(ValueError, match="got past"):
+    _load(old_files, name, file)
+  model = _load(old_files, name, file, "ours", hand_on_masks=True)
+  assert_computes(model, old_files / "ours" / name, "predicted")
+
+
+@pytest.mark.parametrize("file", ["checkpoints", "weights.h5"])
+def test_a_mask_that_only_a_call_shows_is_refused_then(old_files, file):
+  model, _ = old_masks.in_code(old_models.OURS)
+  traced = tf.function(model)
+  traced(old_models.IDS)
+  folder = old_files / "ours/in_code"
+  migration.load_weights(model, folder / file)
+  for call in (model, traced, functools.partial(model.predict, verbose=0)):
+    with pytest.raises(ValueError, match="got past dropout"):
+      call(old_models.IDS)
+  migration.load_weights(model, folder / file, hand_on_masks=True)
+  assert_computes(model, folder, "predicted")
+
+
+@pytest.mark.parametrize(
+  ("package", "name"), [("graphcores", "pooled"), ("ours", "our_mask")]
+)
+def test_a_mask_that_has_ended_or_is_ours_is_no_doubt(old_files, package, name):
+  model = _load(old_files, name, package=package)
+  assert_computes(model, old_files / package / name, "predicted")
 
 
 def test_a_default_that_cannot_be_told_is_refused(old_files):

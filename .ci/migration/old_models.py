@@ -11,6 +11,7 @@ import types
 from pathlib import Path
 
 import numpy as np
+import old_masks
 import tensorflow as tf
 from tensorflow import keras
 
@@ -289,7 +290,7 @@ def save(make, ipu, folder):
   )
   for _ in range(2 if model.optimizer else 0):
     train(model, inputs)
-  if make in MODELS:
+  if make in MODELS + old_masks.GRAPHS:
     model.save(f"{folder}/model.h5")
     model.save(f"{folder}/saved_model", save_traces=False)
   model.save_weights(f"{folder}/weights.h5")
@@ -310,7 +311,8 @@ if __name__ == "__main__":
   import graphcore
 
   for package, ipu in (("ours", OURS), ("graphcores", graphcore)):
-    for make in MODELS + (NEEDING_CODE if ipu is OURS else []):
+    only_ours = NEEDING_CODE + old_masks.SUBCLASSED if ipu is OURS else []
+    for make in MODELS + old_masks.GRAPHS + only_ours:
       folder = Path(sys.argv[1], package, make.__name__)
       folder.mkdir(parents=True)
       save(make, ipu, folder)

@@ -106,13 +106,13 @@ def read_weights(model: Model, path: Path, hand_on_masks: bool) -> Loaded:
   if not model.built:
     raise ValueError(f"{model.name} has no weights yet. Call it once first.")
   path = _existing(path)
+  if hand_on_masks or _names_our_classes(path):
+    with dropped_masks.vouched_for():
+      return _read_weights(model, path)
   try:
     return _read_weights(model, path)
   except dropped_masks.MasksInDoubtError as doubt:
-    if not (hand_on_masks or _names_our_classes(path)):
-      raise ValueError(doubt.advising("pass `hand_on_masks=True`")) from None
-  with dropped_masks.vouched_for():
-    return _read_weights(model, path)
+    raise ValueError(doubt.advising("pass `hand_on_masks=True`")) from None
 
 
 def _names_our_classes(path: Path) -> bool:

@@ -141,6 +141,7 @@ class Restoration:
       dropped_masks.refuse_doubt(model, self._release)
       with adaptation.loading(model, self._release):
         yield
+      dropped_masks.watch(model, self._release)
       return
     yield
     stored = [

@@ -161,10 +161,11 @@ def loading_h5(
     yield
     restore_from_h5(path, model, named)
   else:
-    if serialization.registered_name("") not in config:  # Or it is ours.
-      dropped_masks.refuse_doubt(model, release)
+    unsure = () if serialization.registered_name("") in config else None
+    dropped_masks.refuse_doubt(model, release, unsure)
     with adaptation.loading(model, release, named):
       yield
+    dropped_masks.watch(model, release, unsure)
 
 
 def restore_from_h5(

@@ -7,6 +7,7 @@ import types
 from ipu_tensorflow_addons.compat import KERAS_3, patching
 from ipu_tensorflow_addons.compat.keras2 import (
   calls,
+  dropped_masks,
   marks,
   revisions,
   weight_lists,
@@ -74,6 +75,7 @@ def patch_modules() -> list[types.ModuleType]:
     # Files.
     marks,
     calls,
+    dropped_masks,
     revisions,
     weight_lists,
     tracking,
