@@ -77,6 +77,19 @@ def test_a_mask_that_has_ended_or_is_ours_is_no_doubt(old_files, package, name):
   assert_computes(model, old_files / package / name, "predicted")
 
 
+@pytest.mark.parametrize("file", ["model.h5", "saved_model"])
+def test_load_model_minds_the_masks_of_the_users_classes(old_files, file):
+  classes = {
+    "Block": old_masks.block_class(old_models.OURS),
+    "Words": old_masks.Words,
+  }
+  for name in ("graphcores/own_source", "ours/own_source", "graphcores/pooled"):
+    model = migration.load_model(old_files / name / file, classes)
+    assert_computes(model, old_files / name, "predicted")
+  with pytest.raises(ValueError, match="got past layer_norm"):
+    migration.load_model(old_files / "graphcores/in_a_block" / file, classes)
+
+
 def test_a_default_that_cannot_be_told_is_refused(old_files):
   model, _ = old_models.video(old_models.OURS)
   with pytest.raises(ValueError, match=r"default for .*recurrent_activation"):

@@ -71,7 +71,8 @@ def load_model(
       cannot be done, there is a warning, and the model is not compiled.
 
   Raises:
-    ValueError: It cannot be rebuilt safely, or a weight is left unmatched.
+    ValueError: It cannot be rebuilt safely, a weight is left unmatched, or the
+      masks in a class of yours are in doubt.
   """
   loaded = read_model(Path(path), custom_objects, compile)
   loaded.warn_of_lost_optimizer()

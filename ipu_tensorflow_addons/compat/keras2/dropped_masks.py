@@ -15,6 +15,7 @@ from ipu_tensorflow_addons._typing import Layer, Nest
 from ipu_tensorflow_addons.compat import KERAS_3, patching
 from ipu_tensorflow_addons.compat.keras2 import (
   adaptation,
+  calls,
   changes,
   masked_layers,
   revisions,
@@ -132,6 +133,14 @@ def refuse_masks_in_doubt(
 def is_maskless_for_graphcore(layer: Layer) -> bool:
   """Returns whether Graphcore's version of a layer of ours dropped masks."""
   return _is_one_of_ours(layer, _MASKLESS_FOR_GRAPHCORE)
+
+
+def may_make_masks(layer: Layer) -> bool:
+  """Returns whether a layer has a stock source of masks, or the user's rule."""
+  return _holds_a_stock_mask_source(layer) or not all(
+    type(x).compute_mask.__module__.startswith(calls.LIBRARIES)
+    for x in layer._flatten_layers()
+  )
 
 
 def _has_only_our_masks(layer: Layer) -> bool:

@@ -10,7 +10,7 @@ import keras
 import tensorflow as tf
 
 from ipu_tensorflow_addons._typing import Config, Layer, Model, Nest
-from ipu_tensorflow_addons.compat import op_layer, pure_functions
+from ipu_tensorflow_addons.compat import op_layer, pure_functions, serialization
 from ipu_tensorflow_addons.compat.keras2 import (
   adaptation,
   changes,
@@ -47,6 +47,7 @@ class Builder:
     safe_configs.count_calls(safe_configs.screened(saved.content, True))
     text = json.dumps(saved.content)
     self._has_masks = any(source in text for source in _MASK_SOURCES)
+    self._is_ours = serialization.registered_name("") in text
     self._release = saved.keras_2_release or changes.SDK_RELEASE
     self._root = values.decoded(saved.content)
     self._shared: dict[int, Layer] = {}
@@ -60,7 +61,9 @@ class Builder:
 
     Raises:
       NeedsCode: It has a part that only the user's code can make.
+      MasksInDoubtError: A mask may reach an IPU layer in a class of the user's.
     """
+    had_masks = self._has_masks
     for record in (
       self._shared,
       self.orders,
@@ -70,7 +73,14 @@ class Builder:
       record.clear()
     with warnings.catch_warnings():
       warnings.filterwarnings("ignore", ".*destroy the mask")
-      return self._layer(self._root)
+      model = self._layer(self._root)
+    if self._has_masks and not had_masks:  # A class of the user's has shown it.
+      return self.build()
+    if not self._is_ours:
+      in_code = [x for x in changes.units(model) if id(x) not in self.configs]
+      dropped_masks.refuse_doubt(model, self._release, in_code)
+      dropped_masks.watch(model, self._release, in_code)
+    return model
 
   # Layers.
 
@@ -88,6 +98,7 @@ class Builder:
     """Has a new layer compute what it did, before it is first called."""
     if type(layer).__module__.startswith("keras."):  # Its config has it all.
       changes.set_default_gates(layer, False)
+    self._has_masks |= dropped_masks.may_make_masks(layer)
     inner = getattr(layer, "layer", None)
     if any(masks.of(x) is not None for x in getattr(inner, "outputs", ())):
       raise values.NeedsCode(f"The model in {layer.name} returns a mask.")
