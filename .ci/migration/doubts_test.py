@@ -110,6 +110,10 @@ before = model.get_weights()
 for file in ("checkpoints/last", "weights.h5", "model.h5"):
   with pytest.raises(ValueError, match="set IPU_ADDONS_HAND_ON_MASKS=1"):
     model.load_weights(f"{sys.argv[1]}/../graphcores/masked/{file}")
+with pytest.raises(ValueError, match="set IPU_ADDONS_HAND_ON_MASKS=1"):
+  tf.train.CheckpointManager(
+    tf.train.Checkpoint(net=model), f"{sys.argv[1]}/masked/loop", 1
+  ).restore_or_initialize()
 np.testing.assert_equal(model.get_weights(), before)
 model.load_weights(f"{sys.argv[1]}/masked/model.h5")
 check(model, "masked")

@@ -16,10 +16,10 @@ import tensorflow as tf
 from ipu_tensorflow_addons.compat import keras_internals, tf_internals
 from ipu_tensorflow_addons.compat.checkpoints import layer_parts
 
+GRAPH_KEY = "_CHECKPOINTABLE_OBJECT_GRAPH"
 ROOT = 0
 VARIABLE_TYPES = (keras_internals.Variable, tf.Variable)
 
-_GRAPH_KEY = "_CHECKPOINTABLE_OBJECT_GRAPH"
 _NOT_MODEL_PARTS = ("keras_api", "optimizer", *layer_parts.POSITIONAL_LISTS)
 # What one Keras stores under these names, the other may keep elsewhere.
 _NOT_WEIGHTS = (
@@ -51,13 +51,13 @@ class CheckpointGraph:
     self._orders = orders or {}
     self.root = ROOT
     reader = tf.train.load_checkpoint(prefix)
-    if not reader.has_tensor(_GRAPH_KEY):
+    if not reader.has_tensor(GRAPH_KEY):
       raise ValueError(
         f"{prefix} is a TensorFlow 1 checkpoint, which Keras 3 cannot match to "
         "a model. Read it with tf.train.load_variable, and call `set_weights`."
       )
     proto = tf_internals.trackable_object_graph_pb2.TrackableObjectGraph
-    self.nodes = proto.FromString(reader.get_tensor(_GRAPH_KEY)).nodes
+    self.nodes = proto.FromString(reader.get_tensor(GRAPH_KEY)).nodes
     self.values = {
       node_id: np.asarray(reader.get_tensor(attribute.checkpoint_key))
       for node_id, node in enumerate(self.nodes)

@@ -64,15 +64,25 @@ class Restoration:
     self._release = marks.release_of_checkpoint(self.graph.nodes)
     self._models: list[keras.Layer] = []
 
+  def refuse_doubts(self) -> None:
+    """Raises what `restore_all` would, if the weights' meaning is in doubt."""
+    if self._release is not None:
+      for layer in self._outermost_layers():
+        dropped_masks.refuse_doubt(layer, self._release)
+        adaptation.refuse_unknown_meanings(layer)
+
+  def _outermost_layers(self) -> list[keras.Layer]:
+    matched = self.graph.match(self._root)
+    layers = [value for _, value in matched if isinstance(value, keras.Layer)]
+    nested = {id(part) for layer in layers for part in layer._layers}
+    return [layer for layer in layers if id(layer) not in nested]
+
   def restore_all(self) -> None:
     """Restores every layer and optimizer that the root holds."""
     matched = list(self.graph.match(self._root))
-    layers = [value for _, value in matched if isinstance(value, keras.Layer)]
-    nested = {id(part) for layer in layers for part in layer._layers}
-    for layer in layers:
-      if id(layer) not in nested:
-        cancel_deferred_reads(layer)
-        self.restore_weights(layer)
+    for layer in self._outermost_layers():
+      cancel_deferred_reads(layer)
+      self.restore_weights(layer)
 
     optimizers_of_models = set()
     for node_id, value in matched:

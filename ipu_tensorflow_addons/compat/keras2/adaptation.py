@@ -41,7 +41,7 @@ def loading(
   """
   layers = [model] if layers is None else list(layers)
   for layer in layers:
-    _refuse_unknown_meanings(layer)
+    refuse_unknown_meanings(layer)
   yield
   has_masks = any(map(_may_meet_a_mask, model._flatten_layers()))
   changed = [name for x in layers for name in adapt(x, release, has_masks)]
@@ -91,7 +91,8 @@ def _may_meet_a_mask(layer: Layer) -> bool:
   )
 
 
-def _refuse_unknown_meanings(model: Layer) -> None:
+def refuse_unknown_meanings(model: Layer) -> None:
+  """Raises ValueError if some layer cannot be adapted."""
   for layer in model._flatten_layers():
     if (
       changes.has_sigmoid_gates(layer)

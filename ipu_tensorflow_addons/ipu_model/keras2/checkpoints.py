@@ -9,7 +9,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from ipu_tensorflow_addons.compat import KERAS_3, patching, tf_internals
+from ipu_tensorflow_addons.compat import KERAS_3, patching
 from ipu_tensorflow_addons.compat.checkpoints import (
   checkpoint_graph,
   restoration,
@@ -79,13 +79,26 @@ def restore_keras_objects(
   options: tf.train.CheckpointOptions | None = None,
 ) -> Any:
   """TensorFlow cannot restore Keras 2's slots, or weights not yet built."""
-  status = read(checkpoint, save_path, options)
   root = checkpoint._saver._graph_view.root
-  is_loaded = isinstance(status, tf_internals.checkpoint.CheckpointLoadStatus)
-  if is_loaded and tf.executing_eagerly() and _holds_keras_objects(root):
-    prefix = os.fspath(save_path)
-    restoration.Restoration(prefix, root, warnings.warn).restore_all()
+  if not (
+    tf.executing_eagerly()
+    and _holds_keras_objects(root)
+    and _has_objects(save_path)
+  ):
+    return read(checkpoint, save_path, options)
+  ours = restoration.Restoration(os.fspath(save_path), root, warnings.warn)
+  ours.refuse_doubts()  # Before TensorFlow has changed anything.
+  status = read(checkpoint, save_path, options)
+  ours.restore_all()
   return status
+
+
+def _has_objects(prefix: files.PathLike | None) -> bool:
+  """Returns whether TensorFlow 2 has written a checkpoint at a prefix."""
+  if prefix is None or not tf.io.gfile.exists(f"{os.fspath(prefix)}.index"):
+    return False
+  reader = tf.train.load_checkpoint(os.fspath(prefix))
+  return reader.has_tensor(checkpoint_graph.GRAPH_KEY)
 
 
 def _holds_keras_objects(root: Any) -> bool:
