@@ -22,7 +22,7 @@ from ipu_tensorflow_addons.compat.checkpoints import (
 from ipu_tensorflow_addons.compat.saving import optimizer_slots
 
 # The attribute in which Keras 3 lists each of Keras 2's slots.
-_SLOT_LISTS = {
+SLOT_LISTS = {
   "Adadelta": {
     "accum_grad": "_accumulated_grads",
     "accum_var": "_accumulated_delta_vars",
@@ -239,7 +239,7 @@ def live_slot(
     except KeyError:
       return None
   for cls in type(optimizer).__mro__:
-    name = _SLOT_LISTS.get(cls.__name__, {}).get(name, name)
+    name = SLOT_LISTS.get(cls.__name__, {}).get(name, name)
   slots = vars(optimizer).get(name)
   if isinstance(slots, list) and len(slots) == len(indices):
     return slots[indices[id(weight)]]

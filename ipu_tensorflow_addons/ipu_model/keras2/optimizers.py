@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from ipu_tensorflow_addons import _typing
 from ipu_tensorflow_addons.compat import KERAS_3, patching
+from ipu_tensorflow_addons.compat.checkpoints import optimizer_restoration
 from ipu_tensorflow_addons.compat.optimizers import interface
 
 
@@ -69,6 +70,49 @@ def transform_gradients_and_decay(
   if optimizer._initial_decay:
     rate = optimizer._decayed_lr(tf.float32)
   update(optimizer, grads, variables, rate)
+
+
+@patching.wraps(
+  "keras.optimizers.Adadelta.update_step",
+  "keras.optimizers.Adamax.update_step",
+  "keras.optimizers.Ftrl.update_step",
+  "keras.optimizers.RMSprop.update_step",
+  "keras.optimizers.SGD.update_step",
+  when=KERAS_3,
+)
+def update_only_the_rows_used(
+  update: patching.Function,
+  optimizer: keras.Optimizer,
+  gradient: interface.Gradient,
+  variable: _typing.Variable,
+  learning_rate: _typing.TensorLike,
+) -> None:
+  """These of Keras 2's leave alone the rows that a sparse gradient lacks."""
+  # With no momentum, the two versions of SGD and of RMSprop treat rows alike.
+  is_alike = not getattr(optimizer, "momentum", True)
+  if is_alike or not isinstance(gradient, tf.IndexedSlices):
+    update(optimizer, gradient, variable, learning_rate)
+    return
+  state = [variable, *_slots_of(optimizer, variable)]
+  before = [tf.identity(part) for part in state]
+  update(optimizer, gradient, variable, learning_rate)
+  rows = gradient.indices
+  for part, old in zip(state, before):
+    new = tf.gather(tf.convert_to_tensor(part), rows)
+    part.assign(tf.tensor_scatter_nd_update(old, rows[:, None], new))
+
+
+def _slots_of(
+  optimizer: keras.Optimizer, variable: _typing.Variable
+) -> list[_typing.Variable]:
+  """Returns the state that one of Keras's optimizers has for a variable."""
+  index = optimizer._get_variable_index(variable)
+  lists = [
+    getattr(optimizer, name, None)
+    for cls in type(optimizer).__mro__
+    for name in optimizer_restoration.SLOT_LISTS.get(cls.__name__, {}).values()
+  ]
+  return [slots[index] for slots in lists if slots]
 
 
 @patching.wraps("keras.optimizers.Optimizer.apply_gradients", when=KERAS_3)

@@ -1,8 +1,11 @@
 """Keras 2.6's use of stock optimizers and loss scaling, on either Keras."""
 
+import numpy as np
+import pytest
 import tensorflow as tf
 
 from conformance import fixtures  # noqa: F401
+from ipu_tensorflow_addons.compat import KERAS_3
 from ipu_tensorflow_addons.keras import optimizers
 
 keras = tf.keras
@@ -16,6 +19,32 @@ def test_stock_optimizers():
   optimizer._set_hyper("learning_rate", 2.0)
   optimizer.minimize(lambda: 1 * weight, [weight])
   assert (weight.numpy(), optimizer.lr.numpy()) == (-5, 2)
+
+
+@pytest.mark.parametrize(
+  ("name", "arguments", "expected"),
+  [
+    ("SGD", (0.1, 0.9), [2.08, 3.6172]),
+    ("SGD", (0.1, 0.9, True), [2.5552, 3.6496458]),
+    ("Adadelta", (100.0, 0.5), [1.0959675, 1.2113503]),
+    ("Adamax", (0.1,), [1.1395223, 1.2782722]),
+    ("Ftrl", (0.1,), [1.0911058, 1.194997]),
+    ("RMSprop", (0.1, 0.9, 0.5), [1.6842384, 2.2992606]),
+    ("RMSprop", (0.1,), [1.5497911, 1.8301601]),
+  ],
+)
+def test_the_rows_that_a_batch_lacks_are_treated_as_in_keras_2_6(
+  name, arguments, expected
+):
+  classes = keras.optimizers
+  if not KERAS_3:
+    classes = getattr(classes, "legacy", classes)
+  table = keras.layers.Embedding(3, 1, "ones")
+  model = keras.Sequential([keras.Input((2,), dtype="int32"), table])
+  model.compile(getattr(classes, name)(*arguments), "mse")
+  for row in (0, 1, 1, 1, 1, 0):
+    model.train_on_batch(np.int32([[row, row]]), np.full((1, 2, 1), 3.0))
+  np.testing.assert_allclose(table.get_weights()[0][:, 0], [*expected, 1], 1e-5)
 
 
 def test_loss_scaling_by_hand():
