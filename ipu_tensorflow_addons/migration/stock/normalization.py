@@ -9,6 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from ipu_tensorflow_addons._typing import Layer
+from ipu_tensorflow_addons.keras import layers
 from ipu_tensorflow_addons.migration.stock import calls, masks
 from ipu_tensorflow_addons.migration.stock.calls import Rewrite, Source
 from ipu_tensorflow_addons.migration.stock.masks import Tensor
@@ -65,6 +66,28 @@ def group_norm(
   rewrite.note("Its channels are put in the order of their groups, and back.")
   outputs = layer(ops.take(inputs, order.astype("int32"), axis))
   return ops.take(outputs, np.argsort(order).astype("int32"), axis)
+
+
+def steps_for(
+  rewrite: Rewrite, inputs: Tensor, mask: Tensor | None = None, **_: Any
+) -> Tensor:
+  """Returns the input for the copy of a TimeDistributed layer.
+
+  A norm of ours in it gives `beta` at a masked step, as stock's does for zeros.
+  """
+  inner, mask = rewrite.layer.layer, masks.of(inputs, mask)
+  norms = [
+    x
+    for x in inner._flatten_layers()
+    if isinstance(x, layers.GroupNormalization)
+  ]
+  if mask is None or not norms:
+    return inputs
+  if norms[0] is not inner or mask.ndim != 2 or not inner.epsilon:
+    raise calls.NoStockEqual(
+      "Keras's norm inside it cannot leave masked places out."
+    )
+  return masks.zeroed_and_attached(rewrite, inputs, mask)
 
 
 def _group_of_each_channel(old: Layer) -> np.ndarray:

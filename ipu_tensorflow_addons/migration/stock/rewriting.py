@@ -240,6 +240,10 @@ class Rewriter:
         for layer in self._rewrite_of(old).made.values():
           copies.require_stock(layer)
         return self._without_stale_mask(old, args, outputs)
+      if isinstance(old, keras.layers.TimeDistributed):
+        args = (
+          normalization.steps_for(self._rewrite_of(old), *args, **kwargs),
+        )
       if (
         isinstance(old, masked_layers.SEQUENCE_LAYERS) and old.supports_masking
       ):
@@ -313,7 +317,7 @@ class Rewriter:
   def _stock_layer(self, old: Layer, inputs: Nest) -> Layer:
     """Returns a copy of a stock layer, with any layers inside rewritten."""
     rewrite = self._rewrite_of(old)
-    if rewrite.made:
+    if "" in rewrite.made:
       return rewrite.made[""]
     if masked_layers.stock_class(old) in WRAPPERS and not copies.is_stock(old):
       return self._wrapper(rewrite, inputs)

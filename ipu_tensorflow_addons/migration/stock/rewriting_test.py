@@ -120,6 +120,21 @@ def test_a_single_layer_takes_other_batches(name):
   assert_same(new(X[:2]), old(X[:2]))
 
 
+@pytest.mark.parametrize(
+  "make", [layers.LayerNorm, lambda: layers.GroupNorm(2)]
+)
+@needs_keras_3
+def test_a_distributed_norm_gives_beta_at_a_masked_step(make, tmp_path):
+  def masked(layer):
+    ids = keras.Input((3,), dtype="int32")
+    words = stock.Embedding(3, 6, mask_zero=True)(ids)
+    return keras.Model(ids, stock.TimeDistributed(layer)(words))
+
+  assert_rewrites(masked(make()), np.int32([[1, 2, 0]]), tmp_path, 1e-4)
+  with pytest.raises(ValueError, match="masked places"):
+    migration.to_stock(masked(keras.Sequential([stock.Dense(6), make()])))
+
+
 @needs_keras_3
 def test_a_single_block_follows_a_mask_that_it_meets_later():
   old = block()
