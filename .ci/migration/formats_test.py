@@ -149,6 +149,19 @@ def test_the_layers_that_have_equals(convert, tmp_path, format_, stock):
   assert [x["name"] for x in report["outputs"]] == sorted(model.output)
 
 
+@pytest.mark.parametrize("stock", [False, True])
+def test_onnx_takes_a_layer_distributed_over_any_length(
+  convert, tmp_path, stock
+):
+  ids = keras.Input((None,), dtype="int32", name="ids")
+  x = keras.layers.Embedding(4, 4, mask_zero=True)(ids)
+  for layer in (layers.LayerNormalization(), keras.layers.Dense(3, "softmax")):
+    x = keras.layers.TimeDistributed(layer)(x)
+  keras.Model(ids, x).save(tmp_path / "old.keras")
+  np.savez(tmp_path / "sample.npz", ids=SAMPLE["ids"])
+  convert("onnx", stock)
+
+
 @pytest.mark.parametrize("name", WITH_NO_EQUAL)
 def test_the_layers_that_have_none(convert, tmp_path, name):
   saved(WITH_NO_EQUAL[name], tmp_path)

@@ -12,10 +12,10 @@ import numpy as np
 import tensorflow as tf
 
 from ipu_tensorflow_addons._support import isolation
-from ipu_tensorflow_addons._typing import Model, Nest
+from ipu_tensorflow_addons._typing import Layer, Model, Nest
 from ipu_tensorflow_addons.cli import common, errors
 from ipu_tensorflow_addons.cli.convert import runtimes
-from ipu_tensorflow_addons.compat import keras_internals
+from ipu_tensorflow_addons.compat import KERAS_3, keras_internals, patching
 
 # By the coarsest dtype in which a model computes, how far an output may differ,
 # as a share of its largest magnitude.
@@ -118,12 +118,13 @@ class Prover:
       archive.add_endpoint("serve", infer, [signature])
       archive.write_out(path, verbose=False)
     else:
-      model.export(
-        path,
-        format=_EXPORTERS[self.format],
-        input_signature=[signature],
-        verbose=False,
-      )
+      with fold_steps_into_the_batch.applied():
+        model.export(
+          path,
+          format=_EXPORTERS[self.format],
+          input_signature=[signature],
+          verbose=False,
+        )
 
   def _run(
     self, model: Model, path: str, signature: Nest, files: Sequence[str]
@@ -196,6 +197,29 @@ class Prover:
       ):
         return f"{layer.name}/{inner}"
     return f"{layer.name} ({type(layer).__name__})"
+
+
+@patching.wraps(
+  "keras.layers.TimeDistributed.call", when=KERAS_3, temporary=True
+)
+def fold_steps_into_the_batch(
+  call: patching.Function,
+  layer: Layer,
+  inputs: tf.Tensor,
+  training: bool | None = None,
+  mask: tf.Tensor | None = None,
+) -> tf.Tensor:
+  """Keras 3's map over any number of steps comes out wrong in ONNX."""
+  if inputs.shape[1] is not None:
+    return call(layer, inputs, training, mask)
+
+  def as_one_step(x: tf.Tensor) -> tf.Tensor:
+    return tf.reshape(x, (-1, 1, *keras.ops.shape(x)[2:]))
+
+  mask = None if mask is None else as_one_step(mask)
+  outputs = call(layer, as_one_step(inputs), training, mask)
+  shape = (*keras.ops.shape(inputs)[:2], *keras.ops.shape(outputs)[2:])
+  return tf.reshape(outputs, shape)
 
 
 def owners_of(model: Model) -> set[str]:
