@@ -16,6 +16,9 @@ from predictions import assert_computes
 
 from ipu_tensorflow_addons import migration
 
+PATH = os.pathsep.join([str(ROOT), os.path.dirname(__file__)])
+ENVIRONMENT = {**os.environ, "PYTHONPATH": PATH}
+
 
 @pytest.mark.parametrize("file", ["checkpoints", "weights.h5", "model.h5"])
 def test_layers_that_graphcores_would_not_match_are_refused(old_files, file):
@@ -67,6 +70,25 @@ def test_a_mask_that_only_a_call_shows_is_refused_then(old_files, file):
       call(old_models.IDS)
   migration.load_weights(model, folder / file, hand_on_masks=True)
   assert_computes(model, folder, "predicted")
+
+
+def test_convert_gives_the_way_through_such_a_mask(old_files, tmp_path):
+  (tmp_path / "build.py").write_text(
+    "import old_masks, old_models\n"
+    "def build(): return old_masks.in_code(old_models.OURS)[0]\n"
+  )
+  folder = old_files / "ours/in_code"
+  command = [sys.executable, "-m", "ipu_tensorflow_addons", "convert"]
+  command += [folder / "checkpoints", "new", "--model", "build.py:build"]
+  result = subprocess.run(
+    [*command, "--sample", folder / "inputs.npz"],
+    cwd=tmp_path,
+    env=ENVIRONMENT,
+    capture_output=True,
+    text=True,
+    check=False,
+  )
+  assert "right, pass --hand-on-masks." in result.stderr
 
 
 @pytest.mark.parametrize(
@@ -144,10 +166,9 @@ def test_a_program_resumes_again_and_again_with_the_same_meaning(
 ):
   (tmp_path / "program.py").write_text(UNDER_RUN)
   run = [sys.executable, "-m", "ipu_tensorflow_addons", "run", "program.py"]
-  path = os.pathsep.join([str(ROOT), os.path.dirname(__file__)])
   subprocess.run(
     [*run, old_files / "ours"],
     cwd=tmp_path,
-    env={**os.environ, "PYTHONPATH": path},
+    env=ENVIRONMENT,
     check=True,
   )

@@ -15,7 +15,11 @@ import tensorflow as tf
 from ipu_tensorflow_addons._typing import Model, Nest
 from ipu_tensorflow_addons.cli import errors, user_models
 from ipu_tensorflow_addons.compat import KERAS_3
-from ipu_tensorflow_addons.compat.keras2 import adaptation, changes
+from ipu_tensorflow_addons.compat.keras2 import (
+  adaptation,
+  changes,
+  dropped_masks,
+)
 
 if not KERAS_3:
   raise ImportError(
@@ -82,6 +86,8 @@ def _convert(request: dict[str, Any]) -> tuple[str, dict[str, Any]]:
   try:
     proof.outputs_of(old, signature, rounds[0])
   except Exception as error:
+    if doubt := dropped_masks.doubt_in(error):
+      raise ValueError(doubt.advising("pass --hand-on-masks")) from None
     advice = "Check the sample." if arrays else "Give real ones with --sample."
     raise ValueError(
       f"It fails on {_inputs_name(request)}: {errors.first_sentence(error)}. "

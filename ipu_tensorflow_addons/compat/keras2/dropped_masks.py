@@ -6,6 +6,7 @@ import contextlib
 import contextvars
 import dataclasses
 import os
+import re
 from typing import Any, Iterable, Iterator, Sequence
 
 import tensorflow as tf
@@ -57,6 +58,13 @@ class MasksInDoubtError(ValueError):
   def advising(self, way: str) -> str:
     """Returns the message, with another way to say that the masks are right."""
     return str(self).replace(f"set {_VARIABLE}=1", way)
+
+
+def doubt_in(error: Exception) -> MasksInDoubtError | None:
+  """Returns any doubt that a call raised, without what Keras has added."""
+  pattern = f"{adaptation.TRAINED_BY_KERAS_2}.*{_VARIABLE}=1."
+  match = re.search(pattern, str(error))
+  return MasksInDoubtError(match[0]) if match else None
 
 
 @contextlib.contextmanager
