@@ -77,6 +77,7 @@ def image(ipu):
   y = stock.LayerNormalization(axis=[1, 3])(y)
   y = stock.Conv2DTranspose(2, 2)(stock.DepthwiseConv2D(2)(y))
   y = tf.concat([y[:, 1:, ..., :1], tf.nn.relu(y[:, :-1])], axis=-1)
+  y = tf.math.l2_normalize(tf.reverse(y, [2, 3]), -1)
   y = tf.reshape(tf.reduce_mean(1 - y, axis=1), [-1, 18])
   model = keras.Model(x, ipu.AssumeEqualAcrossReplicas()(stock.Dense(2)(y)))
   rate = keras.optimizers.schedules.ExponentialDecay(0.01, 2, 0.5)

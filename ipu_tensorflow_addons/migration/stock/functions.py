@@ -59,6 +59,13 @@ def _split(
   return ops.split(value, parts, axis)
 
 
+def _l2_normalize(
+  x: Tensor, axis: Any = None, epsilon: float = 1e-12
+) -> Tensor:
+  squares = ops.sum(ops.square(x), axis, keepdims=True)
+  return x * ops.rsqrt(ops.maximum(squares, epsilon))
+
+
 def _last_axis_by_default(
   function: Callable[..., Tensor],
 ) -> Callable[..., Tensor]:
@@ -77,6 +84,7 @@ _EQUALS: dict[str, Callable[..., Nest]] = {
   "gather": lambda x, indices, _=None, axis=0: ops.take(x, indices, axis or 0),
   "gelu": lambda x, approximate=False: ops.gelu(x, approximate),
   "getitem": operator.getitem,
+  "l2_normalize": _l2_normalize,
   "leaky_relu": lambda x, alpha=0.2: ops.leaky_relu(x, alpha),
   "log_softmax": _last_axis_by_default(ops.log_softmax),
   "matmul": _matmul,
@@ -84,6 +92,7 @@ _EQUALS: dict[str, Callable[..., Nest]] = {
   "ones_like": ops.ones_like,
   "pad": lambda x, paddings: ops.pad(x, paddings),
   "reshape": lambda x, shape: ops.reshape(x, tuple(shape)),
+  "reverse": lambda x, axes: ops.flip(x, tuple(axes)),
   "softmax": _last_axis_by_default(ops.softmax),
   "split": _split,
   "stack": ops.stack,
