@@ -7,6 +7,7 @@ import subprocess
 import sys
 
 import keras
+import numpy as np
 import old_masks
 import old_models
 import pytest
@@ -53,7 +54,7 @@ def _load(old_files, name, file="checkpoints", package="graphcores", **options):
 @pytest.mark.parametrize("name", ["own_source", "argument", "in_a_block"])
 def test_a_mask_from_any_source_is_a_doubt(old_files, name, file):
   with pytest.raises(ValueError, match="got past"):
-    _load(old_files, name, file)
+    _load(old_files, name, file)(old_models.IDS)
   model = _load(old_files, name, file, "ours", hand_on_masks=True)
   assert_computes(model, old_files / "ours" / name, "predicted")
 
@@ -70,6 +71,26 @@ def test_a_mask_that_only_a_call_shows_is_refused_then(old_files, file):
       call(old_models.IDS)
   migration.load_weights(model, folder / file, hand_on_masks=True)
   assert_computes(model, folder, "predicted")
+
+
+@pytest.mark.parametrize("file", ["new.weights.h5", "new", None])
+def test_the_doubt_goes_with_the_weights(old_files, file, tmp_path):
+  first, second, fresh = (old_masks.in_code(old_models.OURS)[0] for _ in "abc")
+  folder = old_files / "ours/in_code"
+  migration.load_weights(first, folder / "checkpoints")
+  first.save_weights(tmp_path / "new.weights.h5")
+  tf.train.Checkpoint(first).write(tmp_path / "new")
+  if file:
+    migration.load_weights(second, tmp_path / file)
+  else:
+    second.set_weights(first.get_weights())
+  with pytest.raises(ValueError, match="got past dropout"):
+    second(old_models.IDS)
+  migration.load_weights(second, tmp_path / "new", hand_on_masks=True)
+  assert_computes(second, folder, "predicted")
+  fresh.save_weights(tmp_path / "fresh.weights.h5")
+  first.load_weights(tmp_path / "fresh.weights.h5")
+  np.testing.assert_array_equal(first(old_models.IDS), fresh(old_models.IDS))
 
 
 def test_convert_gives_the_way_through_such_a_mask(old_files, tmp_path):
@@ -92,7 +113,8 @@ def test_convert_gives_the_way_through_such_a_mask(old_files, tmp_path):
 
 
 @pytest.mark.parametrize(
-  ("package", "name"), [("graphcores", "pooled"), ("ours", "our_mask")]
+  ("package", "name"),
+  [("graphcores", "pooled"), ("ours", "our_mask"), ("ours", "classifier")],
 )
 def test_a_mask_that_has_ended_or_is_ours_is_no_doubt(old_files, package, name):
   model = _load(old_files, name, package=package)
@@ -109,7 +131,8 @@ def test_load_model_minds_the_masks_of_the_users_classes(old_files, file):
     model = migration.load_model(old_files / name / file, classes)
     assert_computes(model, old_files / name, "predicted")
   with pytest.raises(ValueError, match="got past layer_norm"):
-    migration.load_model(old_files / "graphcores/in_a_block" / file, classes)
+    path = old_files / "graphcores/in_a_block" / file
+    migration.load_model(path, classes)(old_models.IDS)
 
 
 def test_a_default_that_cannot_be_told_is_refused(old_files):

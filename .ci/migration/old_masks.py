@@ -102,5 +102,22 @@ def our_mask(ipu):
   return _subclassed(ipu, ipu.GRU)
 
 
+def classifier(ipu):
+  """Only its code shows that its mask ends before the Dropout."""
+
+  class Classifier(keras.Model):
+    def __init__(self):
+      super().__init__()
+      self.table = stock.Embedding(10, 4, mask_zero=True)
+      self.gru, self.dropout = stock.GRU(2), ipu.Dropout(0.0)
+
+    def call(self, ids):
+      return self.dropout(self.gru(self.table(ids)))
+
+  model = Classifier()
+  model(IDS)
+  return model, [IDS]
+
+
 GRAPHS = [own_source, argument, in_a_block, pooled]
-SUBCLASSED = [in_code, our_mask]
+SUBCLASSED = [in_code, our_mask, classifier]

@@ -83,6 +83,25 @@ np.testing.assert_array_equal(first(x), second(x))
 with pytest.raises(ValueError, match="Upgrade to Keras 3.6"):
   changes.hard_sigmoid(None)
 """
+MASKS = """
+import sys, pytest
+sys.path.append({here!r})
+import old_masks, old_models, predictions
+from pathlib import Path
+from ipu_tensorflow_addons import migration
+ours = Path({old_files!r}, "ours")
+for make in (old_masks.argument, old_masks.in_code):
+  model, _ = make(old_models.OURS)
+  with pytest.raises(ValueError, match="Upgrade to Keras 3.12"):
+    path = ours / make.__name__ / "checkpoints"
+    migration.load_weights(model, path, hand_on_masks=True)
+for name in ("masked", "empty_rows"):
+  with pytest.raises(ValueError, match="Upgrade to Keras 3.12"):
+    migration.load_model(ours / name / "model.h5")
+for name in ("tagger", "image"):
+  stock = migration.to_stock(migration.load_model(ours / name / "model.h5"))
+  predictions.assert_computes(stock, ours / name, "predicted")
+"""
 
 
 def run_on_keras(version, folder, *programs):
@@ -107,6 +126,13 @@ def test_a_bare_call_does_not_train_after_a_hard_sigmoid(tmp_path):
 
 def test_nor_after_one_in_a_bidirectional_layer(tmp_path):
   run_on_keras("3.10.0", tmp_path, SAVE_BOTH_WAYS, CALL_BOTH_WAYS)
+
+
+def test_masks_that_an_older_keras_would_lose_are_refused(old_files, tmp_path):
+  program = MASKS.format(
+    here=os.path.dirname(__file__), old_files=str(old_files)
+  )
+  run_on_keras("3.10.0", tmp_path, program)
 
 
 def test_a_keras_with_no_pipeline_layer_refuses_only_that_function(tmp_path):

@@ -17,7 +17,7 @@ import keras
 
 from ipu_tensorflow_addons._typing import Layer, Model
 from ipu_tensorflow_addons.compat import serialization
-from ipu_tensorflow_addons.compat.keras2 import dropped_masks, marks
+from ipu_tensorflow_addons.compat.keras2 import adaptation, dropped_masks, marks
 from ipu_tensorflow_addons.migration import (
   checkpoints,
   model_files,
@@ -109,7 +109,10 @@ def read_weights(model: Model, path: Path, hand_on_masks: bool) -> Loaded:
   path = _existing(path)
   if hand_on_masks or _names_our_classes(path):
     with dropped_masks.vouched_for():
-      return _read_weights(model, path)
+      loaded = _read_weights(model, path)
+    if hand_on_masks:  # The file itself may record a doubt.
+      dropped_masks.dismiss(model)
+    return loaded
   try:
     return _read_weights(model, path)
   except dropped_masks.MasksInDoubtError as doubt:
@@ -179,6 +182,7 @@ def read_model(
       resume = checkpoints.Checkpoint(
         model, prefix, builder.orders
       ).resume_optimizer
+    adaptation.refuse_masks_on_older_keras(model)
     if compile and saved.training:
       try:
         training.compile_as_saved(model, saved.training, custom_objects or {})

@@ -6,6 +6,7 @@ stored weights bring their meaning with them, to the layers that load them.
   adaptation.py     Adapts a model to the weights that it is loading.
   changes.py        Changes one built layer in place, or changes it back.
   masked_layers.py  The subclasses that treat masks as Keras 2.6 did.
+  mask_paths.py     Finds which layers a graph's masks may reach.
   dropped_masks.py  Refuses weights that may be from without a mask.
   calls.py          The functions that a user's own layer may use.
   marks.py          Saves which layers were changed, and restores that.

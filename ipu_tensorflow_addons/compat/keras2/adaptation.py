@@ -6,10 +6,16 @@ import contextlib
 import warnings
 from typing import Iterable, Iterator, Sequence
 
+from packaging.version import Version
 from tensorflow import keras
 
 from ipu_tensorflow_addons._typing import Layer
-from ipu_tensorflow_addons.compat.keras2 import calls, changes, masked_layers
+from ipu_tensorflow_addons.compat.keras2 import (
+  calls,
+  changes,
+  mask_paths,
+  masked_layers,
+)
 
 TRAINED_BY_KERAS_2 = "Keras 2 trained these weights"
 
@@ -23,6 +29,8 @@ _ON_SEQUENCES = (
 )
 
 _MAX_NAMES_SHOWN = 6
+# Earlier releases lose masks that the subclasses in `masked_layers` hand on.
+_FIRST_KERAS_FOR_MASKS = "3.12"
 
 
 @contextlib.contextmanager
@@ -91,8 +99,27 @@ def _may_meet_a_mask(layer: Layer) -> bool:
   )
 
 
+def refuse_masks_on_older_keras(model: Layer) -> None:
+  """Raises ValueError if a model may have masks that this Keras would lose."""
+  if Version(keras.__version__) >= Version(_FIRST_KERAS_FOR_MASKS):
+    return
+  parts = list(model._flatten_layers())
+  nodes = [node for part in parts for node in part._inbound_nodes]
+  if any(map(_may_meet_a_mask, parts)) and (
+    mask_paths.may_make_masks(model)
+    or any(map(mask_paths.is_passed_a_mask, nodes))
+    or any(map(changes.runs_users_code, parts))
+  ):
+    raise ValueError(
+      f"{TRAINED_BY_KERAS_2}, and {model.name} may have masks, which Keras "
+      f"{keras.__version__} cannot treat as Keras 2 did. Upgrade to Keras "
+      f"{_FIRST_KERAS_FOR_MASKS} or later."
+    )
+
+
 def refuse_unknown_meanings(model: Layer) -> None:
   """Raises ValueError if some layer cannot be adapted."""
+  refuse_masks_on_older_keras(model)
   for layer in model._flatten_layers():
     if (
       changes.has_sigmoid_gates(layer)

@@ -49,16 +49,19 @@ class Mark(NamedTuple):
     release: The minor release of Keras 2 that trained it.
     has_masks: Whether its model may have any.
     has_hard_gates: Whether it has a ConvLSTM with Keras 2's default gates.
+    is_unsure: Whether it is a model whose masks `dropped_masks` doubts.
   """
 
   release: int
   has_masks: bool
   has_hard_gates: bool
+  is_unsure: bool = False
 
   @property
   def edge(self) -> str:
     """Its name in a checkpoint. Stored weights hold it, so it cannot change."""
-    return "_keras_2_{}_{:d}_{:d}".format(*self)
+    name = "_keras_2_{}_{:d}_{:d}".format(*self)
+    return f"{name}_1" if self.is_unsure else name
 
 
 @dataclasses.dataclass
@@ -196,7 +199,7 @@ def set_mark(unit: Layer, mark: Mark | None, if_needed: bool = False) -> bool:
   are_changed = [_change(part, mark, undo) for part in parts]
   if mark.has_masks and any(are_changed):
     _forget_recorded_masks(unit)
-  has_users_code = any(map(_runs_users_code, parts))
+  has_users_code = any(map(runs_users_code, parts))
   if any(are_changed) or has_users_code:
     revisions.advance(parts)
   if any(are_changed) or has_users_code or earlier or not if_needed:
@@ -249,7 +252,8 @@ def _outside_pipelines(layer: Layer) -> Iterator[Layer]:
       yield from _outside_pipelines(part)
 
 
-def _runs_users_code(layer: Layer) -> bool:
+def runs_users_code(layer: Layer) -> bool:
+  """Returns whether a layer is a Lambda, or of a class of the user's."""
   is_users = not type(layer).__module__.startswith(calls.LIBRARIES)
   return is_users or isinstance(layer, keras.layers.Lambda)
 

@@ -1,4 +1,9 @@
-"""Finds the layers of ours that hand on a mask where Graphcore's dropped it."""
+"""Refuses Keras 2.6's weights where a mask meets a layer that may have lost it.
+
+Graphcore's `Dropout`, norms and markers dropped a mask, and ours hand it on.
+Weights do not show whose wrote them. A mask that a graph shows is refused at
+the load, and one that only code makes is refused at the call.
+"""
 
 from __future__ import annotations
 
@@ -7,35 +12,17 @@ import contextvars
 import dataclasses
 import os
 import re
-from typing import Any, Iterable, Iterator, Sequence
-
-import tensorflow as tf
-from tensorflow import keras
+import weakref
+from typing import Any, Callable, Iterable, Iterator, Sequence
 
 from ipu_tensorflow_addons._typing import Layer, Nest
 from ipu_tensorflow_addons.compat import KERAS_3, patching
 from ipu_tensorflow_addons.compat.keras2 import (
   adaptation,
-  calls,
   changes,
-  masked_layers,
+  mask_paths,
   revisions,
   side_table,
-)
-from ipu_tensorflow_addons.compat.layer import mask_of
-
-# Graphcore's classes of these names hand no mask on. Ours do.
-_MASKLESS_FOR_GRAPHCORE = (
-  "AssumeEqualAcrossReplicas",
-  "Dropout",
-  "GroupNormalization",
-  "RecomputationCheckpoint",
-)
-# Its classes of these names refuse a mask, or make none.
-_NEVER_MASKED_FOR_GRAPHCORE = (
-  "EffectiveTransformer",
-  "Embedding",
-  "RecurrentLayer",
 )
 
 _VARIABLE = "IPU_ADDONS_HAND_ON_MASKS"
@@ -47,6 +34,12 @@ class _Watch:
   """Has the ids of a model's layers that refuse a mask, in a set they share."""
 
   unsure: set[int] = dataclasses.field(default_factory=set)
+  model: Callable[[], Layer | None] = lambda: None
+
+  @property
+  def is_on(self) -> bool:
+    """Whether the model still has the weights that are in doubt."""
+    return bool(self.unsure) and _is_unsure(self.model())
 
 
 _watches: side_table.SideTable[_Watch] = side_table.SideTable()
@@ -94,11 +87,11 @@ def refuse_doubt(
   """
   if _is_certain(release):
     return
-  parts = changes.units(model)
-  unsure = filter(
-    is_maskless_for_graphcore, parts if layers is None else layers
-  )
-  if names := sorted(x.name for x in unsure if _may_be_given_a_mask(x, parts)):
+  if names := sorted(
+    layer.name
+    for layer in _unsure(model, layers)
+    if mask_paths.may_be_given_a_mask(layer, model)
+  ):
     raise MasksInDoubtError(_doubt_of(names))
 
 
@@ -107,18 +100,42 @@ def watch(
 ) -> None:
   """Has the same layers refuse a mask that only a call can show.
 
-  The arguments are those of `refuse_doubt`, once the weights are loaded.
+  The model's mark records the doubt, so that copies and files have it too. The
+  arguments are those of `refuse_doubt`, once the weights are loaded.
   """
-  parts = list(model._flatten_layers())
-  unsure = filter(
-    is_maskless_for_graphcore, parts if layers is None else layers
-  )
-  ids = set() if _is_certain(release) else set(map(id, unsure))
-  for part in parts:
-    if id(part) in ids or _has_only_our_masks(part) or _watches.get(part):
-      _watches.setdefault(part, _Watch()).unsure = ids
-  if ids:
-    revisions.advance(parts)
+  unsure = [] if _is_certain(release) else _unsure(model, layers)
+  if not unsure:
+    dismiss(model)
+    return
+  mark = changes.mark_of(model) or changes.Mark(release, False, False)
+  changes.set_mark(model, mark._replace(is_unsure=True))
+  _begin_watch(model, unsure)
+  revisions.advance(model._flatten_layers())
+
+
+def dismiss(model: Layer) -> None:
+  """Takes a model's masks for those of its training, from now on."""
+  for unit in changes.units(model):
+    if (mark := changes.mark_of(unit)) and mark.is_unsure:
+      changes.set_mark(unit, mark._replace(is_unsure=False))
+
+
+def _unsure(model: Layer, layers: Iterable[Layer] | None) -> list[Layer]:
+  layers = model._flatten_layers() if layers is None else layers
+  return list(filter(mask_paths.is_maskless_for_graphcore, layers))
+
+
+def _is_unsure(model: Layer | None) -> bool:
+  mark = changes.mark_of(model)
+  return bool(mark and mark.is_unsure)
+
+
+def _begin_watch(model: Layer, unsure: Sequence[Layer]) -> None:
+  ids = set(map(id, unsure))
+  for part in model._flatten_layers():
+    if part is model or id(part) in ids or mask_paths.has_only_our_masks(part):
+      watched = _watches.setdefault(part, _Watch())
+      watched.unsure, watched.model = ids, weakref.ref(model)
 
 
 @patching.wraps("keras.layers.Layer.__call__", when=KERAS_3)
@@ -126,42 +143,18 @@ def refuse_masks_in_doubt(
   call: patching.Function, layer: Layer, /, *args: Any, **kwargs: Any
 ) -> Nest:
   """A user's code may give a layer a mask that Keras 2.6 never got past it."""
+  if _is_unsure(layer) and not _watches.get(layer):  # Its mark has been copied.
+    _begin_watch(layer, _unsure(layer, None))
   watched = _watches.get(layer)
-  if not (watched and watched.unsure) or _is_certain(changes.SDK_RELEASE):
+  if not (watched and watched.is_on) or _is_certain(changes.SDK_RELEASE):
     return call(layer, *args, **kwargs)
-  if id(layer) in watched.unsure and _has_a_mask((args, kwargs)):
+  if id(layer) in watched.unsure and mask_paths.has_a_mask((args, kwargs)):
     # AutoGraph would give an error of ours another type.
     raise ValueError(_doubt_of([layer.name]))
   outputs = call(layer, *args, **kwargs)
-  if _has_only_our_masks(layer) and _has_a_mask(outputs):
+  if mask_paths.has_only_our_masks(layer) and mask_paths.has_a_mask(outputs):
     watched.unsure.clear()
   return outputs
-
-
-def is_maskless_for_graphcore(layer: Layer) -> bool:
-  """Returns whether Graphcore's version of a layer of ours dropped masks."""
-  return _is_one_of_ours(layer, _MASKLESS_FOR_GRAPHCORE)
-
-
-def may_make_masks(layer: Layer) -> bool:
-  """Returns whether a layer has a stock source of masks, or the user's rule."""
-  return _holds_a_stock_mask_source(layer) or not all(
-    type(x).compute_mask.__module__.startswith(calls.LIBRARIES)
-    for x in layer._flatten_layers()
-  )
-
-
-def _has_only_our_masks(layer: Layer) -> bool:
-  """Returns whether a mask from a layer shows that the weights are ours."""
-  return _is_one_of_ours(layer, _NEVER_MASKED_FOR_GRAPHCORE)
-
-
-def _is_one_of_ours(layer: Layer, names: Sequence[str]) -> bool:
-  return any(
-    cls.__name__ in names
-    and cls.__module__.startswith("ipu_tensorflow_addons.keras.")
-    for cls in type(layer).__mro__
-  )
 
 
 def _is_certain(release: int) -> bool:
@@ -177,68 +170,3 @@ def _doubt_of(names: Sequence[str]) -> str:
     "before each, which drops it. If the model's masks are right, "
     f"set {_VARIABLE}=1."
   )
-
-
-def _has_a_mask(values: Nest) -> bool:
-  return any(mask_of(x, None) is not None for x in tf.nest.flatten(values))
-
-
-def _holds_a_stock_mask_source(layer: Layer) -> bool:
-  return any(
-    isinstance(x, keras.layers.Masking)
-    or (isinstance(x, keras.layers.Embedding) and x.mask_zero)
-    for x in layer._flatten_layers()
-  )
-
-
-def _starts_a_mask(layer: Layer, node: Any) -> bool:
-  """Returns whether a call in a graph makes a mask, or has one passed to it."""
-  if _has_a_mask(node.input_tensors) or any(
-    map(_has_only_our_masks, layer._flatten_layers())
-  ):
-    return False
-  passed = tf.nest.flatten(node.arguments.kwargs.get("mask"))
-  return _has_a_mask(node.output_tensors) or any(x is not None for x in passed)
-
-
-def _may_be_given_a_mask(layer: Layer, parts: Sequence[Layer]) -> bool:
-  """Returns whether a model may give a layer a mask, as far as its graph shows.
-
-  Args:
-    layer: One of the parts.
-    parts: The model's units, of which it is itself the first.
-  """
-  has_source = _holds_a_stock_mask_source(parts[0])
-  if not layer._inbound_nodes:
-    # Some code calls it, so it may get any mask that its caller has.
-    holders = [x for x in parts[1:] if any(y is layer for y in x._layers)]
-    return has_source and (
-      not holders
-      or any(map(_holds_a_stock_mask_source, holders))
-      or any(_may_be_given_a_mask(x, parts) for x in holders)
-    )
-  own_inputs = set(map(id, getattr(parts[0], "inputs", None) or ()))
-  pending, seen = list(layer._inbound_nodes), set()
-  while pending:
-    for x in pending.pop().input_tensors:
-      source, index, _ = x._keras_history
-      is_layer = isinstance(source, keras.layers.Layer)
-      if id(x) in seen or id(x) in own_inputs or not is_layer:
-        continue
-      seen.add(id(x))
-      if len(x.shape) < 3 and not _has_a_mask(x):  # Its steps have been pooled.
-        continue
-      node = source._inbound_nodes[index]
-      is_edge = isinstance(source, (keras.Model, keras.layers.InputLayer))
-      if (
-        (is_edge and has_source)
-        or _holds_a_stock_mask_source(source)
-        or _starts_a_mask(source, node)
-      ):
-        return True
-      # Some hand a mask on only once they have taken Keras 2's weights.
-      if source.supports_masking or masked_layers.subclass_for(
-        source.__class__
-      ):
-        pending.append(node)
-  return False

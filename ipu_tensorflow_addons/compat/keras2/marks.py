@@ -33,7 +33,7 @@ are_ignored = contextvars.ContextVar("are_ignored", default=False)
 
 # Stored weights hold this name, so it can never change.
 _ENTRY = "_keras_2"
-_EDGE = re.compile(rf"{_ENTRY}_(\d+)_([01])_([01])")
+_EDGE = re.compile(rf"{_ENTRY}_(\d+)_([01])_([01])(?:_(1))?")
 _ONLY_IN_KERAS_2 = ("keras_api", "layer-0")
 
 
@@ -63,7 +63,7 @@ def _mark(numbers: Iterable[Any]) -> Mark:
 def among_edges(names: Iterable[str]) -> Mark | None:
   """Returns any mark among the names of a layer's parts in a checkpoint."""
   matches = filter(None, map(_EDGE.fullmatch, names))
-  return next((_mark(match.groups()) for match in matches), None)
+  return next((_mark(match.groups(default=0)) for match in matches), None)
 
 
 def restore(marks: Iterable[tuple[Layer, Mark | None]]) -> None:

@@ -12,6 +12,8 @@ from ipu_tensorflow_addons.compat import KERAS_3, patching
 from ipu_tensorflow_addons.compat.checkpoints import optimizer_restoration
 from ipu_tensorflow_addons.compat.optimizers import interface
 
+_STRATEGY = "_distribution_strategy"
+
 
 @patching.changes("keras.optimizers.Optimizer", when=KERAS_3)
 def add_keras_2_methods() -> None:
@@ -19,6 +21,21 @@ def add_keras_2_methods() -> None:
   for name, member in vars(interface.Keras2Methods).items():
     if not name.startswith("__"):
       setattr(keras.optimizers.Optimizer, name, member)
+
+
+@patching.changes(
+  adding=("keras.optimizers.Optimizer._distribution_strategy",), when=KERAS_3
+)
+def follow_the_current_strategy() -> None:
+  """An optimizer that is made outside any strategy may be used inside one."""
+
+  def get(optimizer: keras.Optimizer) -> tf.distribute.Strategy:
+    return vars(optimizer).get(_STRATEGY) or tf.distribute.get_strategy()
+
+  def keep(optimizer: keras.Optimizer, value: tf.distribute.Strategy) -> None:
+    vars(optimizer)[_STRATEGY] = value if tf.distribute.has_strategy() else None
+
+  setattr(keras.optimizers.Optimizer, _STRATEGY, property(get, keep))
 
 
 @patching.wraps("keras.optimizers.Optimizer.__init__", when=KERAS_3)

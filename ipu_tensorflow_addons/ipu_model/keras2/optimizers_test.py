@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from conformance import fixtures  # noqa: F401
+from conformance import fixtures
 from ipu_tensorflow_addons.compat import KERAS_3
 from ipu_tensorflow_addons.keras import optimizers
 
@@ -83,3 +83,16 @@ def test_loss_scaling_passes_on_that_gradients_are_aggregated():
     [(tf.constant(1.0), weight)], experimental_aggregate_gradients=False
   )
   assert weight.numpy() == -1
+
+
+@pytest.mark.parametrize("is_ours", [False, True])
+def test_an_optimizer_may_be_made_outside_the_strategy(is_ours):
+  cls = optimizers.SGDIpuOptimizer if is_ours else keras.optimizers.SGD
+  optimizer, x = cls(0.1, 0.5), np.ones((2, 1), "float32")
+  with fixtures.strategy().scope():
+    dense = keras.layers.Dense(1, use_bias=False, kernel_initializer="ones")
+    model = keras.Sequential([keras.Input((1,)), dense])
+    model.compile(optimizer, "mse")
+    model.fit(x, 0 * x, batch_size=1)
+  # The steps are 0.2, and then 0.16 and half of 0.2.
+  np.testing.assert_allclose(dense.get_weights()[0], [[0.54]], 1e-6)

@@ -15,6 +15,7 @@ from ipu_tensorflow_addons.compat.keras2 import (
   adaptation,
   changes,
   dropped_masks,
+  mask_paths,
 )
 from ipu_tensorflow_addons.compat.saving import graphcore_configs
 from ipu_tensorflow_addons.keras import layers
@@ -98,7 +99,7 @@ class Builder:
     """Has a new layer compute what it did, before it is first called."""
     if type(layer).__module__.startswith("keras."):  # Its config has it all.
       changes.set_default_gates(layer, False)
-    self._has_masks |= dropped_masks.may_make_masks(layer)
+    self._has_masks |= mask_paths.may_make_masks(layer)
     inner = getattr(layer, "layer", None)
     if any(masks.of(x) is not None for x in getattr(inner, "outputs", ())):
       raise values.NeedsCode(f"The model in {layer.name} returns a mask.")
@@ -169,7 +170,7 @@ class Builder:
 
   def _loses_masks(self, layer: Layer) -> bool:
     """Returns whether to keep masks from a layer, which used to lose them."""
-    is_maskless = dropped_masks.is_maskless_for_graphcore(layer)
+    is_maskless = mask_paths.is_maskless_for_graphcore(layer)
     return self._has_masks and is_maskless and id(layer) in self.graphcores
 
   # Models.

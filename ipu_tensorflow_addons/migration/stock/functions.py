@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 import operator
 from typing import Any, Callable, Sequence
@@ -92,7 +93,7 @@ _EQUALS: dict[str, Callable[..., Nest]] = {
   "ones_like": ops.ones_like,
   "pad": lambda x, paddings: ops.pad(x, paddings),
   "reshape": lambda x, shape: ops.reshape(x, tuple(shape)),
-  "reverse": lambda x, axes: ops.flip(x, tuple(axes)),
+  "reverse": lambda x, axes: functools.reduce(ops.flip, axes, x),
   "softmax": _last_axis_by_default(ops.softmax),
   "split": _split,
   "stack": ops.stack,
