@@ -16,12 +16,12 @@ _IMPORTS = "import os, sys, time, pytest\n"
 
 # A test file in which IPU 0 gives wrong numbers, with a place for more cases.
 COMPUTES = """
-from ipu_tensorflow_addons.pod import leases
+from ipu_tensorflow_addons.pod import leases, steering
 pytestmark = pytest.mark.ipus(1)
 
 def compute():
   leases.sign(print)  # As configuring IPUs does.
-  return 41 if "0" in os.environ["IPU_ADDONS_IPU_IDS"].split(",") else 42
+  return 41 if 0 in steering.held_ipus() else 42
 {}
 @pytest.mark.parametrize("_", range(4))
 def test_good(_): assert compute() == 42
