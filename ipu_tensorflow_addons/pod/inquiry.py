@@ -81,7 +81,7 @@ class Inquiry:
       return
     self._trials.append(trial)
     self._by_test[trial.test].append(trial)
-    self._discount_dodges(trial.test)
+    self._discount_dodges(trial)
     if not trial.passed:
       self._failures[trial.ipu_ids] += 1
     if self._failures and len(self._trials) >= self._next_review:
@@ -149,14 +149,15 @@ class Inquiry:
     """Concludes a test anew, if it met a suspect IPU or had extra runs."""
     result.review(self.suspect_ipus, self.why_unfit(result.ipus))
 
-  def _discount_dodges(self, test: str) -> None:
-    """Takes out of the evidence each pass that `dodges` a failure."""
-    runs = self._runs[test]
+  def _discount_dodges(self, new: Trial) -> None:
+    """Takes out of the evidence each pass that now `dodges` a failure."""
+    runs = self._runs[new.test]
     for index, run in enumerate(runs):
-      if run.is_evidence and any(map(run.dodges, runs)):
+      others = runs if run is new else [new]
+      if run.is_evidence and any(map(run.dodges, others)):
         runs[index] = run._replace(is_evidence=False)
         self._trials.remove(run)
-        self._by_test[test].remove(run)
+        self._by_test[new.test].remove(run)
 
   def _weigh(self, devices: Iterable[Device]) -> list[Evidence]:
     """Weighs the trials that no known suspect explains."""

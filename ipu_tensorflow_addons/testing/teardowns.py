@@ -116,8 +116,10 @@ class Teardowns:
   # Around that of `SharedFixtures`, which may tear fixtures down.
   @pytest.hookimpl(hookwrapper=True, tryfirst=True)
   def pytest_runtest_makereport(self, item: pytest.Item) -> Iterator[None]:
-    for life in self._lives if self._tries.folder else ():
-      life.ipu_ids.update(steering.held_ipus(), self._fixtures.ipu_ids(item))
+    if self._lives and self._tries.folder:
+      relied_on = {*steering.held_ipus(), *self._fixtures.ipu_ids(item)}
+      for life in self._lives:
+        life.ipu_ids |= relied_on
     yield
     while self._failures:
       self._put_aside(item, *self._failures.pop(0))

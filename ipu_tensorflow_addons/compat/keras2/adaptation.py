@@ -11,7 +11,6 @@ from tensorflow import keras
 
 from ipu_tensorflow_addons._typing import Layer
 from ipu_tensorflow_addons.compat.keras2 import (
-  calls,
   changes,
   mask_paths,
   masked_layers,
@@ -90,12 +89,11 @@ def _may_meet_a_mask(layer: Layer) -> bool:
     return not nodes or any(len(node.input_tensors) > 1 for node in nodes)
   if isinstance(layer, keras.layers.Lambda):
     return layer.mask is not None
-  module = type(layer).compute_mask.__module__
   return (
     isinstance(layer, _ON_SEQUENCES)
     or getattr(layer, "mask_zero", False)
     or type(layer).__name__ == "EffectiveTransformer"
-    or not module.startswith(calls.LIBRARIES)
+    or mask_paths.has_the_users_rule(layer)
   )
 
 

@@ -15,8 +15,6 @@ from ipu_tensorflow_addons.compat.keras2 import masked_layers, revisions
 
 # The attribute that such a layer has.
 ADAPTATION = "_adaptation_to_keras_2"
-# The name of a module begins with one of these, unless it is the user's.
-LIBRARIES = ("keras.", "ipu_tensorflow_addons.")
 
 _CALLS = ("call", "tf__call")  # The second is AutoGraph's copy.
 
@@ -63,6 +61,6 @@ def _owner_of_running_method() -> Layer | None:
       owner = frame.f_locals.get("self")
       if isinstance(owner, keras.layers.Layer):
         # A library's other methods, such as `fit`, run unrelated code too.
-        is_users = not frame.f_globals.get("__name__", "").startswith(LIBRARIES)
+        is_users = masked_layers.is_users(frame.f_globals.get("__name__", ""))
         return owner if is_users or code.co_name in _CALLS else None
   return None

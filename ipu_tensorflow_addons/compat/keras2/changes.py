@@ -254,7 +254,7 @@ def _outside_pipelines(layer: Layer) -> Iterator[Layer]:
 
 def runs_users_code(layer: Layer) -> bool:
   """Returns whether a layer is a Lambda, or of a class of the user's."""
-  is_users = not type(layer).__module__.startswith(calls.LIBRARIES)
+  is_users = masked_layers.is_users(type(layer).__module__)
   return is_users or isinstance(layer, keras.layers.Lambda)
 
 

@@ -8,7 +8,7 @@ import tensorflow as tf
 from tensorflow import keras
 
 from ipu_tensorflow_addons._typing import Layer, Nest
-from ipu_tensorflow_addons.compat.keras2 import calls, masked_layers
+from ipu_tensorflow_addons.compat.keras2 import masked_layers
 from ipu_tensorflow_addons.compat.layer import mask_of
 
 # Graphcore's classes of these names hand no mask on. Ours do.
@@ -51,10 +51,13 @@ def has_a_mask(values: Nest) -> bool:
 
 def may_make_masks(layer: Layer) -> bool:
   """Returns whether a layer has a stock source of masks, or the user's rule."""
-  return _holds_a_stock_source(layer) or not all(
-    type(x).compute_mask.__module__.startswith(calls.LIBRARIES)
-    for x in layer._flatten_layers()
-  )
+  parts = layer._flatten_layers()
+  return _holds_a_stock_source(layer) or any(map(has_the_users_rule, parts))
+
+
+def has_the_users_rule(layer: Layer) -> bool:
+  """Returns whether the user has written a layer's `compute_mask`."""
+  return masked_layers.is_users(type(layer).compute_mask.__module__)
 
 
 def _holds_a_stock_source(layer: Layer) -> bool:

@@ -24,6 +24,11 @@ SEQUENCE_LAYERS = (
 )
 
 
+def is_users(module: str) -> bool:
+  """Returns whether the module of this name is neither Keras's nor ours."""
+  return not module.startswith(("keras.", "ipu_tensorflow_addons."))
+
+
 def _mask_of_steps(distributed: Layer, inputs: Nest, mask: Any) -> Any:
   """Returns the mask of a TimeDistributed layer's output."""
   inner = distributed.layer
@@ -250,7 +255,7 @@ def subclass_for(cls: type) -> Any:
     return None
   if cls is stock:
     return SUBCLASSES[stock]
-  if cls.__module__.startswith(("keras.", "ipu_tensorflow_addons.")):
+  if not is_users(cls.__module__):
     return None
   # The user's methods come first, and their `super()` then finds ours.
   members = {"__module__": cls.__module__, "__qualname__": cls.__qualname__}
