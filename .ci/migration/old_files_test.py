@@ -1,9 +1,11 @@
 """Files that TensorFlow 2.6 wrote, against what it computed from them."""
 
 import shutil
+import subprocess
 
 import h5py
 import keras
+import numpy as np
 import old_models
 import pytest
 from predictions import assert_computes, assert_resumes
@@ -104,3 +106,27 @@ def test_the_planner_reads_both_formats_alike(old_files, make):
     for name in ("model.h5", "saved_model")
   )
   assert h5["layerFlops"] == saved["layerFlops"] and any(h5["layerFlops"])
+
+
+WITH_AN_ADDED_LOSS = """
+import tensorflow as tf
+x = tf.keras.Input((2,))
+y = tf.keras.layers.Dense(1, kernel_initializer="ones")(x)
+model = tf.keras.Model(x, y)
+model.add_loss(tf.reduce_mean(y))
+model.compile("sgd", "mse")
+model.save("model.h5")
+model.save("saved_model", save_traces=False)
+"""
+
+
+def test_a_model_never_trains_without_its_added_loss(tensorflow_26, tmp_path):
+  program = [tensorflow_26, "-c", WITH_AN_ADDED_LOSS]
+  subprocess.run(program, cwd=tmp_path, check=True)
+  x = np.ones((1, 2))
+  for file in ("model.h5", "saved_model"):
+    with pytest.warns(UserWarning, match="not compiled.*add_loss"):
+      model = migration.load_model(tmp_path / file)
+    np.testing.assert_array_equal(model(x), [[2]])
+    with pytest.raises(ValueError, match="compile"):
+      model.fit(x, x[:, :1])

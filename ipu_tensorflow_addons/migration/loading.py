@@ -184,6 +184,9 @@ def read_model(
       ).resume_optimizer
     adaptation.refuse_masks_on_older_keras(model)
     if compile and saved.training:
+      if builder.lacks_losses:
+        reason = "It would train without the term that `add_loss` gave it."
+        return Loaded(model, builder, reason)
       try:
         training.compile_as_saved(model, saved.training, custom_objects or {})
         resume()

@@ -39,6 +39,7 @@ class Builder:
     graphcores: By their ids, the layers that were of Graphcore's classes.
     recovered: By the id of such a config, the base arguments that it lacks, as
       far as the caller has learnt them since the last `build`.
+    lacks_losses: Whether the file has a term from `add_loss`, which is lost.
   """
 
   def __init__(
@@ -56,6 +57,7 @@ class Builder:
     self.configs: dict[int, Config] = {}
     self.graphcores: dict[int, Layer] = {}
     self.recovered: dict[int, Config] = {}
+    self.lacks_losses = '"class_name": "AddLoss"' in text
 
   def build(self) -> Model:
     """Returns a new model, and forgets any earlier one.
