@@ -83,7 +83,7 @@ class Checkpoint:
       return
     state = self._restoration.of_optimizer(self._optimizer_node)
     if not optimizer.built:
-      optimizer.build(self._model.trainable_variables)
+      state.build(optimizer, self._model)
     if unused := state.unused_slots(optimizer):
       raise ValueError(
         f"Nothing in {type(optimizer).__name__} takes the stored {unused[0]}. "

@@ -84,6 +84,26 @@ class OptimizerRestoration:
     """Returns whether the checkpoint holds any slots for the optimizer."""
     return any(self._stored_slots()) or bool(self._unlisted_nodes())
 
+  def build(self, optimizer: keras.Optimizer, model: keras.Model) -> None:
+    """Builds an optimizer for the weights that its stored state is for.
+
+    With `use_ema`, it goes on averaging those that have since been frozen.
+    """
+    weights = model.trainable_variables
+    if getattr(optimizer, "use_ema", False):
+      stored = self._stored_weights()
+      if set(map(id, weights)) < set(map(id, stored)) and all(
+        weight is not None for weight in stored
+      ):
+        weights = stored
+    optimizer.build(weights)
+
+  def _stored_weights(self) -> list[keras.Variable | None]:
+    """Returns the weights that one of Keras 3's optimizers had, in order."""
+    children = self._graph.children(self._inner_node_id)
+    nodes = self._graph.children(children.get("_trainable_variables")).values()
+    return [self._weights.get(node) for node in nodes]
+
   def unused_slots(self, optimizer: keras.Optimizer) -> list[str]:
     """Names the trainable weights' slots that a built optimizer lacks."""
     inner = getattr(optimizer, "inner_optimizer", optimizer)
@@ -166,9 +186,7 @@ class OptimizerRestoration:
   ) -> Iterator[_Target]:
     """Pairs those with variables that are alike and for the same weights."""
     graph = self._graph
-    children = graph.children(self._inner_node_id)
-    nodes = graph.children(children.get("_trainable_variables")).values()
-    weights = [id(self._weights.get(node)) for node in nodes]
+    weights = list(map(id, self._stored_weights()))
     if weights != list(map(id, optimizer._trainable_variables)):
       return
     stored = _by_kind(

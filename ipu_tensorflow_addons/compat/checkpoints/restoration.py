@@ -240,7 +240,7 @@ class Restoration:
     is_built = all(layer.built for layer in model._flatten_layers())
     if is_built and not optimizer.built and restoration.has_slots():
       with model.distribute_strategy.scope():
-        optimizer.build(model.trainable_variables)
+        restoration.build(optimizer, model)
 
   def of_optimizer(
     self, node_id: int

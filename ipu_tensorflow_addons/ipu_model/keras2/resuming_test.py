@@ -102,3 +102,29 @@ def test_fit_calls_an_optimizers_own_minimize_or_refuses():
       train(model)
   else:
     np.testing.assert_array_equal(train(model, 0), train(model))
+
+
+@pytest.mark.skipif(not KERAS_3, reason="Keras 2.6 has no `use_ema`.")
+def test_a_frozen_layer_keeps_its_average(tmp_path):
+  def new_model():
+    dense = [keras.layers.Dense(1) for _ in range(2)]
+    return keras.Sequential([keras.Input((1,)), *dense])
+
+  def new_optimizer():
+    return keras.optimizers.Adam(
+      0.1, use_ema=True, ema_momentum=0.5, ema_overwrite_frequency=4
+    )
+
+  first, second, x = new_model(), new_model(), np.ones((2, 1), "float32")
+  first.compile(new_optimizer(), "mse")
+  for _ in range(3):
+    first.train_on_batch(x, 9 * x)
+  for model, optimizer in ((first, first.optimizer), (second, new_optimizer())):
+    model.layers[0].trainable = False
+    model.compile(optimizer, "mse")
+  first.save_weights(str(tmp_path / "checkpoint"))
+  second.load_weights(str(tmp_path / "checkpoint"))
+  assert len(second.optimizer.variables) == len(first.optimizer.variables)
+  for model in (first, second):
+    model.train_on_batch(x, 9 * x)
+  np.testing.assert_allclose(second(x), first(x), 1e-6)
